@@ -1,0 +1,44 @@
+import { list, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { IMPORT_SOURCE_PREFIX } from "../../lib/store/inbox.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+
+const NO_SUCH_PART = "232";
+
+/** Drops the inbox's settled parts. By name, so that a row which lands meanwhile cannot go with them. */
+export function sweepInbox({ store }: Project): Promise<void> {
+  return store.inTurn("sweep", () =>
+    store.use("sweep", async (db) => {
+      const { cursors } = await lastBatch(db);
+      const parts = await db.rows<{ part: string; source: string; last: number }>(sql`
+        SELECT _part AS part, source, max(offset) AS last FROM inbox
+        WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY part, source`);
+      for (const { part, source, last } of parts) {
+        if (last > (cursors[source]?.offset ?? 0)) continue;
+        await db.run(sql`ALTER TABLE inbox DROP PART ${part}`).catch((error) => {
+          // It was merged just now. The next sweep takes the merged part.
+          if (error.code !== NO_SUCH_PART) throw error;
+        });
+      }
+    }),
+  );
+}
+
+export async function dropSources(db: Db, sources: readonly string[]): Promise<void> {
+  if (sources.length === 0) return;
+  await db.run(sql`
+    ALTER TABLE inbox ${list(sources.map((source) => sql`DROP PARTITION ${source}`))}
+    SETTINGS max_partition_size_to_drop = 0`);
+}
+
+/** Removes what killed imports left. Call it at start: on a shared server, others' imports get a week. */
+export function sweepDeadImports({ store }: Project): Promise<void> {
+  return store.use("sweep", async (db) => {
+    const dead = await db.column<string>(sql`
+      SELECT partition FROM system.parts
+      WHERE database = currentDatabase() AND table = 'inbox' AND active AND startsWith(partition, ${IMPORT_SOURCE_PREFIX})
+      GROUP BY partition HAVING ${store.exclusive} OR max(modification_time) < now() - INTERVAL 7 DAY`);
+    await dropSources(db, dead);
+  });
+}

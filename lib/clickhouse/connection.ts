@@ -1,0 +1,46 @@
+import type { ClickHouseClient } from "@clickhouse/client";
+
+export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow";
+
+/** The seam between the embedded engine and a server. A connection runs one statement at a time. */
+export interface Connection {
+  client: ClickHouseClient;
+  /** Writes a query's result to a local file without holding it in memory. */
+  exportTo(file: string, query: string, format: ExportFormat): Promise<void>;
+}
+
+export interface Engine {
+  /** No other process can be using the store. */
+  exclusive: boolean;
+  connect(database?: string): Promise<Connection>;
+}
+
+const MIB = 2 ** 20;
+
+/** Everything that our SQL assumes, so that neither the host nor a server's defaults change a result. */
+export const SETTINGS: Record<string, string | number> = {
+  session_timezone: "UTC",
+  async_insert: 0,
+  enable_analyzer: 1,
+  prefer_column_name_to_alias: 1,
+  join_use_nulls: 0,
+  precise_float_parsing: 1,
+  // Our statements are each run with new literals, so compiling or caching them only costs time.
+  compile_expressions: 0,
+  compile_aggregate_expressions: 0,
+  compile_sort_description: 0,
+  use_query_condition_cache: 0,
+  input_format_skip_unknown_fields: 0,
+  output_format_json_quote_64bit_integers: 0,
+  output_format_json_escape_forward_slashes: 0,
+  output_format_json_named_tuples_as_objects: 1,
+  date_time_output_format: "iso",
+  max_query_size: 16 * MIB,
+  max_ast_elements: 1_000_000,
+  max_memory_usage: 1536 * MIB,
+  max_bytes_before_external_group_by: 512 * MIB,
+  max_bytes_before_external_sort: 512 * MIB,
+  min_insert_block_size_bytes: 128 * MIB,
+};
+
+export const isOutOfMemory = (error: unknown): boolean => (error as { code?: string }).code === "241";

@@ -1,0 +1,41 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { createClient } from "@clickhouse/client";
+import { Refusal } from "../refusal.ts";
+import { type Connection, type Engine, SETTINGS } from "./connection.ts";
+import { identifier, list, Sql, sql } from "./sql.ts";
+
+/** ClickHouse inside this process. The only module that imports chdb, whose hook is marked experimental. */
+export function embeddedEngine(path: string): Engine {
+  async function connect(database?: string): Promise<Connection> {
+    // Loaded late: commands that talk to a server should not map a 500 MB library.
+    const { createChdbConnection } = await import("chdb/connection");
+    let connection: ReturnType<typeof createChdbConnection>;
+    try {
+      connection = createChdbConnection({ path });
+    } catch (cause) {
+      throw new Refusal("unavailable", `Cannot open the store in ${path}. Is another joinery using it?`, { cause });
+    }
+    const client = createClient({ connection: connection as never });
+    const settings = Object.entries(SETTINGS).map(([name, value]) => sql`${identifier(name)} = ${value}`);
+    await client.command({ query: sql`SET ${list(settings)}`.text });
+    if (database) await client.command({ query: sql`USE ${identifier(database)}`.text });
+    return {
+      client,
+      async exportTo(file, query, format) {
+        await client.command({ query: sql`INSERT INTO FUNCTION file(${file}, ${format}) ${new Sql(query)}`.text });
+      },
+    };
+  }
+  return { exclusive: true, connect };
+}
+
+/** The live process that the engine's status file names, if it is not this one. */
+export function processHolding(path: string): number | undefined {
+  try {
+    const pid = Number(/^PID: (\d+)/.exec(readFileSync(join(path, "status"), "utf8"))?.[1]);
+    return pid !== process.pid && process.kill(pid, 0) ? pid : undefined;
+  } catch {
+    return undefined;
+  }
+}

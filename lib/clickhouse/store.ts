@@ -1,0 +1,120 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { Refusal } from "../refusal.ts";
+import type { Connection, Engine, ExportFormat } from "./connection.ts";
+import { identifier, type Sql, sql } from "./sql.ts";
+
+/** One connection, lent for one piece of work. Await each call before making the next. */
+export interface Db {
+  run(statement: Sql): Promise<void>;
+  /** 64-bit integers come back as numbers: select hashes with `toString`. */
+  rows<Row>(query: Sql): Promise<Row[]>;
+  /** For a query that always gives a row, such as an aggregate. */
+  one<Row>(query: Sql): Promise<Row>;
+  column<Value>(query: Sql): Promise<Value[]>;
+  /** `jsonLines` holds one object a line. */
+  insert(table: string, jsonLines: string): Promise<void>;
+  /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
+  stage(name: string, query: Sql): Promise<Sql>;
+  exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
+}
+
+export interface Store {
+  exclusive: boolean;
+  /** `origin` tags each statement, for the server's query log. */
+  use<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result>;
+  /** Runs `work` after all earlier work of the same name in this process. */
+  inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result>;
+  /** Waits for running work first: closing a busy connection aborts the embedded engine. */
+  close(): Promise<void>;
+}
+
+export const toJsonLines = (rows: readonly object[]): string => rows.map((row) => JSON.stringify(row)).join("\n");
+
+function lend(connection: Connection, origin: string, staged: Set<string>): Db {
+  const { client } = connection;
+  const tagged = (statement: Sql): string => `/* joinery ${origin} */ ${statement.text}`;
+  const db: Db = {
+    async run(statement) {
+      await client.command({ query: tagged(statement) });
+    },
+    async rows<Row>(query: Sql) {
+      return (await client.query({ query: tagged(query), format: "JSONEachRow" })).json<Row>();
+    },
+    async one<Row>(query: Sql) {
+      const [row] = await db.rows<Row>(query);
+      if (row === undefined) throw new Error(`A query of ${origin} gave no row`);
+      return row;
+    },
+    async column<Value>(query: Sql) {
+      return (await db.rows<Record<string, Value>>(query)).flatMap(Object.values);
+    },
+    async insert(table, jsonLines) {
+      if (!jsonLines) return;
+      await client.command({
+        query: `${tagged(sql`INSERT INTO ${identifier(table)}`)} FORMAT JSONEachRow\n${jsonLines}`,
+      });
+    },
+    async stage(name, query) {
+      const table = identifier(`stage_${name}`);
+      if (staged.has(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+      staged.add(name);
+      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = Memory AS ${query}`);
+      return table;
+    },
+    exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
+  };
+  return db;
+}
+
+export async function openStore(engine: Engine, database: string): Promise<Store> {
+  const first = await engine.connect();
+  const idle: Connection[] = [];
+  const running = new Set<Promise<unknown>>();
+  const turns = new Map<string, LimitFunction>();
+  let closed = false;
+
+  try {
+    const exists = await lend(first, "open", new Set()).column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
+    if (!exists[0])
+      await first.client.command({ query: sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`.text });
+  } catch (error) {
+    await first.client.close();
+    throw error;
+  }
+
+  async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result> {
+    const connection = idle.pop() ?? (await engine.connect(database));
+    const staged = new Set<string>();
+    const db = lend(connection, origin, staged);
+    try {
+      const result = await work(db);
+      for (const name of staged) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${identifier(`stage_${name}`)}`);
+      idle.push(connection);
+      return result;
+    } catch (error) {
+      await connection.client.close();
+      throw error;
+    }
+  }
+
+  return {
+    exclusive: engine.exclusive,
+    async use(origin, work) {
+      if (closed) throw new Refusal("unavailable", "The store is closing");
+      const result = borrow(origin, work);
+      running.add(result);
+      return result.finally(() => running.delete(result));
+    },
+    inTurn(name, work) {
+      const turn = turns.get(name) ?? pLimit(1);
+      turns.set(name, turn);
+      return turn(work);
+    },
+    async close() {
+      closed = true;
+      await Promise.allSettled(running);
+      // The first connection goes last: the embedded engine shuts down with it.
+      for (const connection of [...idle.splice(0), first]) await connection.client.close();
+    },
+  };
+}

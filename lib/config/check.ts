@@ -1,0 +1,109 @@
+import { eventSchemas } from "../../schemas/index.ts";
+import type {
+  ConfigFile,
+  DatasetEntry,
+  ExclusionEntry,
+  FeatureEntry,
+  TeamSchemaEntry,
+} from "../../schemas/types/config.ts";
+import { findField } from "../events/fields.ts";
+import { compilePart, SCHEMA_PARTS } from "../events/team-schemas.ts";
+import { checkWhere } from "../events/where.ts";
+import { show, type Violation } from "../json/schema-errors.ts";
+import { messageOf } from "../refusal.ts";
+import { parseTimeRange } from "../time/instant.ts";
+import { nextRun } from "../time/schedule.ts";
+import { columnsOf } from "./columns.ts";
+import { datasetKey, defineDataset, keyField } from "./dataset.ts";
+
+/** Turns what `attempt` throws into a violation. */
+export function violationOf(path: string[], rule: string, attempt: () => unknown): Violation[] {
+  try {
+    attempt();
+    return [];
+  } catch (error) {
+    return [{ path, rule: `${rule}: ${messageOf(error)}` }];
+  }
+}
+
+function checkUnique(section: string, keys: string[]): Violation[] {
+  return keys.flatMap((key, index) =>
+    keys.indexOf(key) < index ? { path: [section, String(index), "name"], rule: `declares ${key} a second time` } : [],
+  );
+}
+
+function checkSchema(entry: TeamSchemaEntry, at: string[], configPath: string): Violation[] {
+  const parts = SCHEMA_PARTS.filter((part) => entry[part]);
+  if (parts.length === 0) return [{ path: at, rule: "needs a JSON Schema under properties, inputs or values" }];
+  return [
+    ...checkWhere(entry.type, entry.where, [...at, "where"]),
+    ...parts.flatMap((part) =>
+      Object.hasOwn(eventSchemas[entry.type].properties as object, part)
+        ? violationOf([...at, part], "is not a usable JSON Schema", () => compilePart(entry[part] ?? {}, configPath))
+        : { path: [...at, part], rule: `is not a field of ${entry.type}s` },
+    ),
+  ];
+}
+
+function checkFeature(entry: FeatureEntry, at: string[]): Violation[] {
+  const key = keyField(entry);
+  if (!key) return [{ path: [...at, "key"], rule: "is required: the impression's field that names the entity" }];
+  if (!findField("impression", key))
+    return [{ path: [...at, "key"], rule: "must be a field of impressions", got: key }];
+  if ((entry.entity === "user") !== (key === "user_id")) {
+    return [
+      { path: [...at, "key"], rule: "must be user_id for the entity user and for no other: only those are hashed" },
+    ];
+  }
+  return [];
+}
+
+function checkExclusion(entry: ExclusionEntry, at: string[]): Violation[] {
+  if (!entry.from && !entry.to && !entry.where) return [{ path: at, rule: "needs from, to or where" }];
+  return [
+    ...violationOf(at, "has a bad range", () => parseTimeRange(entry)),
+    ...checkWhere("impression", entry.where, [...at, "where"]),
+  ];
+}
+
+function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Violation[] {
+  // Compared without case, as DuckDB and Spark compare column names.
+  const columns = columnsOf(defineDataset(entry, config).definition).map(({ name }) => name.toLowerCase());
+  const { schedule } = entry;
+  return [
+    ...checkWhere("impression", entry.where, [...at, "where"]),
+    ...Object.entries(entry.labels).flatMap(([name, label]) =>
+      checkWhere("outcome", label.where, [...at, "labels", name, "where"]),
+    ),
+    ...(entry.features ?? []).flatMap((name, index) =>
+      config.features?.some((feature) => feature.name === name)
+        ? []
+        : { path: [...at, "features", String(index)], rule: "must be declared under features", got: show(name) },
+    ),
+    ...columns
+      .filter((name, index) => columns.indexOf(name) < index)
+      .map((name) => ({ path: at, rule: `would have two columns named ${name}: rename the label or feature` })),
+    ...(schedule
+      ? violationOf([...at, "schedule"], "must be an interval such as 1h, or a cron line", () => nextRun(schedule, 0))
+      : []),
+    ...(entry.exclude ?? []).flatMap((exclusion, index) =>
+      checkExclusion(exclusion, [...at, "exclude", String(index)]),
+    ),
+  ];
+}
+
+/** The rules that the JSON Schema cannot state. */
+export function checkConfig(config: ConfigFile, configPath: string): Violation[] {
+  const { schemas = [], features = [], datasets = [] } = config;
+  return [
+    ...checkUnique("schemas", schemas.map(datasetKey)),
+    ...checkUnique(
+      "features",
+      features.map(({ name }) => name),
+    ),
+    ...checkUnique("datasets", datasets.map(datasetKey)),
+    ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
+    ...features.flatMap((entry, index) => checkFeature(entry, ["features", String(index)])),
+    ...datasets.flatMap((entry, index) => checkDataset(entry, ["datasets", String(index)], config)),
+  ];
+}

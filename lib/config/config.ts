@@ -1,0 +1,49 @@
+import { configSchema } from "../../schemas/index.ts";
+import type { ConfigFile } from "../../schemas/types/config.ts";
+import { compileTeamSchema, type TeamSchema } from "../events/team-schemas.ts";
+import { createValidator } from "../json/schema-errors.ts";
+import { checkConfig } from "./check.ts";
+import { type Dataset, defineDataset } from "./dataset.ts";
+import { parseYaml, type TextFile } from "./yaml-file.ts";
+
+export type Limits = Required<NonNullable<ConfigFile["limits"]>>;
+
+export interface Config {
+  defaultConsent?: boolean;
+  userIds: "hashed" | "as_sent";
+  corsOrigins?: string[];
+  limits: Limits;
+  teamSchemas: TeamSchema[];
+  datasets: Dataset[];
+}
+
+const MIB = 2 ** 20;
+const DEFAULT_LIMITS: Limits = {
+  body_bytes: 5 * MIB,
+  batch_events: 5000,
+  event_bytes: MIB,
+  nesting: 32,
+  pending_bytes: 64 * MIB,
+};
+
+const validate = createValidator({ allErrors: true }).compile<ConfigFile>(configSchema);
+
+const datasetsOf = (parsed: ConfigFile): Dataset[] =>
+  (parsed.datasets ?? []).map((entry) => defineDataset(entry, parsed));
+
+export function parseConfig(file: TextFile): Config {
+  const parsed = parseYaml(file, validate, (value) => checkConfig(value, file.name));
+  return {
+    defaultConsent: parsed.default_consent,
+    userIds: parsed.user_ids ?? "hashed",
+    corsOrigins: parsed.cors_origins,
+    limits: { ...DEFAULT_LIMITS, ...parsed.limits },
+    teamSchemas: (parsed.schemas ?? []).map((entry) => compileTeamSchema(entry, file.name)),
+    datasets: datasetsOf(parsed),
+  };
+}
+
+/** The datasets of a configuration that came over the network. It opens none of the files that it names. */
+export function parseDatasets(file: TextFile): Dataset[] {
+  return datasetsOf(parseYaml(file, validate, (value) => checkConfig({ ...value, schemas: [] }, file.name)));
+}

@@ -1,0 +1,165 @@
+import type { ValidateFunction } from "ajv";
+import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
+import type { Batch } from "../../schemas/types/batch.ts";
+import type { Config } from "../config/config.ts";
+import { findFlaw, isObject, type JsonObject } from "../json/canonical.ts";
+import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
+import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
+import { findViolation } from "./team-schemas.ts";
+import { clockCorrection, readTime, resolveTimes, type Times } from "./times.ts";
+import type { HashUser } from "./user-hash.ts";
+
+export type RejectionCode = "unreadable" | "over_limit" | "not_allowed" | "schema" | "team_schema" | "consent" | "time";
+
+export interface Rejection extends Violation {
+  code: RejectionCode;
+  schemaOwner?: string;
+}
+
+export interface Door {
+  config: Config;
+  hashUser: HashUser;
+}
+
+/** How some events arrived, and what they share. */
+export interface Delivery extends Pick<Batch, "consent" | "context"> {
+  now: number;
+  producer: string;
+  allowedTypes: readonly EventType[];
+  /** From the batch's `sent_at` or `clock_offset_ms`. */
+  correction: number;
+  /** No event in it can be larger than this, which often spares measuring each. */
+  bytes: number;
+  imported: boolean;
+}
+
+export type Verdict = { row: InboxRow; rejection?: undefined } | { row?: undefined; rejection: Rejection };
+
+const ajv = createValidator();
+
+function compileAll(adapt: (schema: JsonObject) => JsonObject): Record<EventType, ValidateFunction<WireEvent>> {
+  return Object.fromEntries(EVENT_TYPES.map((type) => [type, ajv.compile(adapt(eventSchemas[type]))])) as never;
+}
+
+const liveValidators = compileAll((schema) => schema);
+const importValidators = compileAll((schema) => {
+  const properties = schema.properties as Record<string, JsonObject>;
+  const position = properties.position && { position: { ...properties.position, type: ["integer", "null"] } };
+  return {
+    ...schema,
+    required: (schema.required as string[]).filter((field) => field !== "position"),
+    properties: { ...properties, ...position, received_at: { type: ["string", "number", "null"] } },
+  };
+});
+
+const isGiven = (value: unknown): boolean => value !== undefined && value !== null;
+
+/** The event with what its batch or the configuration supplies. Its own values win. */
+export function withSharedValues(event: JsonObject, delivery: Delivery, config: Config): JsonObject {
+  const consent = event.consent ?? delivery.consent ?? config.defaultConsent;
+  let { context } = event;
+  if (delivery.context && (isObject(context) || !isGiven(context))) {
+    const own = Object.entries(context ?? {}).filter(([, value]) => value !== null);
+    context = own.length ? { ...delivery.context, ...Object.fromEntries(own) } : delivery.context;
+  }
+  return consent === event.consent && context === event.context ? event : { ...event, consent, context };
+}
+
+function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
+  const flaw = findFlaw(event, limits.nesting);
+  if (flaw?.kind === "not_finite") return { code: "schema", path: flaw.path, rule: "must be a finite number" };
+  if (flaw) {
+    const rule = `is nested beyond the limit of ${limits.nesting} levels`;
+    return { code: "over_limit", path: flaw.path.slice(0, 1), rule };
+  }
+  if (bytes <= limits.event_bytes || Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;
+  return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
+}
+
+function checkType({ type }: JsonObject, { allowedTypes }: Delivery): Rejection | undefined {
+  if (allowedTypes.includes(type as EventType)) return undefined;
+  if (EVENT_TYPES.includes(type as EventType)) {
+    return { code: "not_allowed", path: ["type"], rule: `${type} needs a server key; a client key is public` };
+  }
+  return { code: "schema", path: ["type"], rule: `must be one of ${EVENT_TYPES.join(", ")}`, got: show(type) };
+}
+
+function checkSchema(event: JsonObject, { imported }: Delivery): Rejection | undefined {
+  if (!imported && isGiven(event.received_at)) {
+    return { code: "schema", path: ["received_at"], rule: "is stamped by the collector; only an import may set it" };
+  }
+  const validate = (imported ? importValidators : liveValidators)[event.type as EventType];
+  const error = validate(event) ? undefined : validate.errors?.[0];
+  if (!error) return undefined;
+  // A required field is often missing because it is misspelt, and the misspelling is the better clue.
+  const known = error.keyword === "required" && isObject(error.data) ? error.parentSchema?.properties : undefined;
+  const stray = known && Object.keys(error.data as JsonObject).find((field) => !Object.hasOwn(known, field));
+  const violation = describeError(error);
+  const rule = stray ? `${violation.rule} (and ${show(stray)} is not a known field)` : violation.rule;
+  return { code: "schema", ...violation, rule, schemaOwner: String(eventSchemas[event.type as EventType]["x-owner"]) };
+}
+
+const ID_FIELDS = ["id", "user_id", "session_id", "item_id", "request_id", "impression_id", "key"];
+
+/** Other text is repaired, but two repaired ids could become one. */
+function checkIds(event: JsonObject): Rejection | undefined {
+  const broken = ID_FIELDS.find((field) => typeof event[field] === "string" && !event[field].isWellFormed());
+  return broken ? { code: "schema", path: [broken], rule: "holds half of a surrogate pair" } : undefined;
+}
+
+function checkConsent(event: WireEvent): Rejection | undefined {
+  const personal = isGiven(event.user_id) || isGiven(event.session_id) || describesPerson(event);
+  if (!personal || isGiven(event.consent)) return undefined;
+  const rule = "is required with a user or session: set it on the event or its batch, or set default_consent";
+  return { code: "consent", path: ["consent"], rule };
+}
+
+function checkTeamSchemas(event: WireEvent, { teamSchemas }: Config): Rejection | undefined {
+  const version = event.schema_version ?? 1;
+  const covering = teamSchemas.filter((schema) => schema.covers(event));
+  const known = covering.length ? covering : teamSchemas.filter((schema) => schema.type === event.type);
+  if (version !== 1 && !known.some((schema) => schema.version === version)) {
+    const versions = [...new Set([1, ...known.map((schema) => schema.version)])].join(", ");
+    const rule = `must be a version declared under schemas (${versions})`;
+    return { code: "team_schema", path: ["schema_version"], rule, got: String(version), schemaOwner: known[0]?.owner };
+  }
+  // Without consent the parts that these schemas describe are not stored, and a careful app does not send them.
+  if (event.consent === false) return undefined;
+  for (const schema of covering) {
+    const violation = schema.version === version && findViolation(schema, event);
+    if (violation) return { code: "team_schema", ...violation, schemaOwner: schema.owner };
+  }
+  return undefined;
+}
+
+function timesOf(event: WireEvent & { received_at?: unknown }, delivery: Delivery): Times | Violation {
+  let receivedAt = delivery.imported ? undefined : delivery.now;
+  if (isGiven(event.received_at)) {
+    const stated = readTime("received_at", event.received_at);
+    if (typeof stated !== "number") return stated;
+    if (stated > delivery.now) return { path: ["received_at"], rule: "is in the future", got: show(event.received_at) };
+    receivedAt = stated;
+  }
+  const hints = receivedAt === undefined ? { clock_offset_ms: event.clock_offset_ms } : event;
+  const hasOwnHints = isGiven(event.sent_at) || isGiven(event.clock_offset_ms);
+  const correction = hasOwnHints ? clockCorrection(hints, receivedAt ?? delivery.now) : delivery.correction;
+  return typeof correction === "number" ? resolveTimes(event.time, correction, receivedAt, delivery.now) : correction;
+}
+
+/** The checks at the door, the same for a request and for a file. */
+export function admit(input: unknown, delivery: Delivery, { config, hashUser }: Door): Verdict {
+  if (!isObject(input)) return { rejection: { code: "schema", path: [], rule: "an event must be a JSON object" } };
+  const candidate = withSharedValues(input, delivery, config);
+  const event = candidate as unknown as WireEvent;
+  const rejection =
+    checkLimits(input, delivery, config) ??
+    checkType(candidate, delivery) ??
+    checkSchema(candidate, delivery) ??
+    checkIds(candidate) ??
+    checkConsent(event) ??
+    checkTeamSchemas(event, config);
+  if (rejection) return { rejection };
+  const times = timesOf(event, delivery);
+  if ("rule" in times) return { rejection: { code: "time", ...times } };
+  return { row: toRow(event, times, delivery.producer, hashUser) };
+}

@@ -1,0 +1,72 @@
+import { show, type Violation } from "../json/schema-errors.ts";
+import { HOUR, MINUTE } from "../time/duration.ts";
+import { parseRfc3339 } from "../time/instant.ts";
+
+export interface Times {
+  deviceTime: number;
+  receivedAt: number;
+  eventTime: number;
+}
+
+export interface ClockHints {
+  sent_at?: string | number | null;
+  clock_offset_ms?: number | null;
+}
+
+const YEAR_2000 = Date.UTC(2000, 0, 1);
+const YEAR_10000 = Date.UTC(10000, 0, 1);
+const NETWORK_DELAY = 2 * MINUTE;
+const FURTHEST_AHEAD = 48 * HOUR;
+
+function readInstant(field: string, value: unknown): number | Violation {
+  const time = typeof value === "string" ? parseRfc3339(value) : value;
+  if (typeof time === "number") return Math.floor(time);
+  return { path: [field], rule: "must be RFC 3339 with an offset, or epoch milliseconds", got: show(value) };
+}
+
+export function readTime(field: string, value: unknown): number | Violation {
+  const time = readInstant(field, value);
+  if (typeof time !== "number" || (time >= YEAR_2000 && time < YEAR_10000)) return time;
+  if (time >= YEAR_10000) {
+    return {
+      path: [field],
+      rule: "is too far in the future: if it is in microseconds, send milliseconds",
+      got: show(value),
+    };
+  }
+  const looksLikeSeconds = typeof value === "number" && time * 1000 >= YEAR_2000 && time < 1e10;
+  const hint = looksLikeSeconds ? " and looks like seconds: send milliseconds" : "";
+  return { path: [field], rule: `is before the year 2000${hint}`, got: show(value) };
+}
+
+/** What to add to a device's times. A difference small enough to be network delay is left alone. */
+export function clockCorrection(hints: ClockHints, receivedAt: number): number | Violation {
+  let difference = hints.clock_offset_ms ?? 0;
+  if ((hints.clock_offset_ms ?? undefined) === undefined && (hints.sent_at ?? undefined) !== undefined) {
+    const sentAt = readTime("sent_at", hints.sent_at);
+    if (typeof sentAt !== "number") return sentAt;
+    difference = receivedAt - sentAt;
+  }
+  return Math.abs(difference) > NETWORK_DELAY ? Math.round(difference) : 0;
+}
+
+/** `receivedAt` is undefined for an imported event that counts as received on time. */
+export function resolveTimes(
+  time: unknown,
+  correction: number,
+  receivedAt: number | undefined,
+  now: number,
+): Times | Violation {
+  const deviceTime = readTime("time", time);
+  if (typeof deviceTime !== "number") return deviceTime;
+  const corrected = deviceTime + correction;
+  const latest = receivedAt ?? now;
+  if (corrected > latest + FURTHEST_AHEAD) {
+    return { path: ["time"], rule: "is more than 48 hours after it was received", got: show(time) };
+  }
+  if (corrected < YEAR_2000) {
+    return { path: ["time"], rule: "is before the year 2000 once the device's clock is corrected", got: show(time) };
+  }
+  const eventTime = Math.min(corrected, latest);
+  return { deviceTime, receivedAt: receivedAt ?? eventTime, eventTime };
+}

@@ -1,0 +1,86 @@
+import type { EventType } from "../../schemas/index.ts";
+import type { Where } from "../../schemas/types/config.ts";
+import { allOf, anyOf, identifier, isIn, list, type Sql, sql } from "../clickhouse/sql.ts";
+import { type Field, findField } from "./fields.ts";
+import { operandFor, type Scalar, type Test, testsOf } from "./where.ts";
+
+export type ValueType = "number" | "text" | "boolean" | "list";
+
+const COMPARISONS = { gt: sql`>`, gte: sql`>=`, lt: sql`<`, lte: sql`<=` };
+
+/** The JSON text of a member, or empty text. */
+export const jsonMember = (object: Sql, path: readonly string[]): Sql => sql`JSONExtractRaw(${object}, ${list(path)})`;
+
+const jsonString = (json: Sql): Sql => sql`if(startsWith(${json}, '"'), JSONExtractString(${json}), NULL)`;
+
+/** A JSON value as a typed one: null if it is of another type, except that any scalar can be text. */
+export function typedValue(json: Sql, type: ValueType): Sql {
+  switch (type) {
+    case "number":
+      return sql`toFloat64OrNull(${json})`;
+    case "boolean":
+      return sql`CAST(multiIf(${json} = 'true', 1, ${json} = 'false', 0, NULL), 'Nullable(Bool)')`;
+    case "text":
+      return sql`multiIf(
+        startsWith(${json}, '"'), JSONExtractString(${json}),
+        ${json} IN ('', 'null') OR left(${json}, 1) IN ('[', '{'), NULL,
+        ${json})`;
+    case "list":
+      // Not JSONExtract, which gives up on a list that holds a number beyond 64 bits.
+      return sql`if(startsWith(${json}, '['),
+        arrayMap(part -> toFloat64OrZero(part), extractAll(${json}, '[^\\[\\],]+')), [])`;
+  }
+}
+
+/** The field's value, null when missing. Inside JSON, only a value of the same type as `like` is seen. */
+function valueLike(field: Field, like: Scalar): Sql {
+  const column = identifier(field.column);
+  if (field.kind === "text") return sql`nullIf(${column}, '')`;
+  if (field.kind !== "json") return column;
+  const json = jsonMember(column, field.path);
+  return typeof like === "string" ? jsonString(json) : typedValue(json, typeof like as ValueType);
+}
+
+function isPresent(field: Field): Sql {
+  if (field.kind !== "json") return sql`${valueLike(field, "")} IS NOT NULL`;
+  return sql`${jsonMember(identifier(field.column), field.path)} NOT IN ('', 'null')`;
+}
+
+function testSql(field: Field, { operator, values }: Test): Sql {
+  if (operator === "exists") return isPresent(field);
+  if (operator === "missing") return sql`NOT (${isPresent(field)})`;
+  const operands = values.map((value) => operandFor(field, value) as Scalar);
+  if (operator !== "in" && operator !== "not") {
+    const [bound = 0] = operands;
+    return sql`ifNull(${valueLike(field, bound)} ${COMPARISONS[operator]} ${bound}, false)`;
+  }
+  const byType = ["string", "number", "boolean"].map((type) => operands.filter((value) => typeof value === type));
+  const listed = anyOf(
+    byType.flatMap((group) =>
+      group[0] === undefined ? [] : sql`ifNull(${isIn(valueLike(field, group[0]), group)}, 0)`,
+    ),
+  );
+  return operator === "in" ? listed : sql`NOT ${listed}`;
+}
+
+function knownField(type: EventType, name: string): Field {
+  const field = findField(type, name);
+  if (!field) throw new Error(`${name} is not a field of ${type}s`);
+  return field;
+}
+
+/** A checked `where` as a condition on the columns of `events`. It is never null. */
+export function whereSql(type: EventType, where: Where = {}): Sql {
+  return allOf(
+    Object.entries(where).flatMap(([name, condition]) =>
+      testsOf(condition).map((test) => testSql(knownField(type, name), test)),
+    ),
+  );
+}
+
+/** A field as text, empty when missing. */
+export function fieldText(type: EventType, name: string): Sql {
+  const { kind, column, path } = knownField(type, name);
+  const value = kind === "json" ? typedValue(jsonMember(identifier(column), path), "text") : identifier(column);
+  return sql`ifNull(toString(${value}), '')`;
+}

@@ -1,0 +1,140 @@
+// Generated from the JSON Schema by `npm run types`.
+
+/**
+ * a duration such as 500ms, 30s, 15m, 6h or 7d
+ */
+export type Duration = string;
+/**
+ * a name of up to 64 letters, digits, _ and -, starting with a letter
+ */
+export type Name = string;
+export type Version = number;
+export type Condition =
+  | string
+  | number
+  | boolean
+  | {
+      in?: (string | number | boolean)[];
+      not?: string | number | boolean | (string | number | boolean)[];
+      gt?: string | number;
+      gte?: string | number;
+      lt?: string | number;
+      lte?: string | number;
+      exists?: boolean;
+    };
+/**
+ * a name of up to 64 letters, digits and _, starting with a letter
+ */
+export type Column = string;
+export type FeatureType = "number" | "text" | "boolean" | "list";
+export type ValueRule = "sum" | "max" | "min" | "first" | "last" | "count";
+export type ScalarType = "number" | "text" | "boolean";
+export type ScalarType1 = "number" | "text" | "boolean";
+
+/**
+ * joinery.yaml
+ */
+export interface ConfigFile {
+  default_consent?: boolean;
+  user_ids?: "hashed" | "as_sent";
+  session_max?: Duration;
+  session_gap?: Duration;
+  cors_origins?: string[];
+  limits?: {
+    body_bytes?: number;
+    batch_events?: number;
+    event_bytes?: number;
+    nesting?: number;
+    pending_bytes?: number;
+  };
+  schemas?: TeamSchemaEntry[];
+  features?: FeatureEntry[];
+  datasets?: DatasetEntry[];
+}
+export interface TeamSchemaEntry {
+  name: Name;
+  owner: string;
+  version: Version;
+  type: "impression" | "prediction" | "outcome" | "attribute";
+  where?: Where;
+  properties?:
+    | string
+    | {
+        [k: string]: unknown;
+      };
+  inputs?:
+    | string
+    | {
+        [k: string]: unknown;
+      };
+  values?:
+    | string
+    | {
+        [k: string]: unknown;
+      };
+}
+export interface Where {
+  [k: string]: Condition;
+}
+export interface FeatureEntry {
+  name: Column;
+  owner: string;
+  description?: string;
+  entity: string;
+  key?: string;
+  attribute: string;
+  type?: FeatureType;
+  /**
+   * a duration such as 15m, or streaming
+   */
+  refresh: string;
+  freshness: {
+    target: Duration;
+    basis?: "value" | "pipeline";
+    /**
+     * keep, drop or { constant: value }
+     */
+    fallback?: "keep" | "drop" | {constant: string | number | boolean};
+  };
+}
+export interface DatasetEntry {
+  name: Name;
+  version: Version;
+  owner: string;
+  description?: string;
+  where?: Where;
+  labels: {
+    [k: string]: LabelEntry;
+  };
+  features?: string[];
+  inputs?: {
+    [k: string]: ScalarType;
+  };
+  properties?: {
+    [k: string]: ScalarType1;
+  };
+  visible?: {
+    fraction?: number;
+    ms?: number;
+  };
+  keep_negatives?: number;
+  schedule?: string;
+  exclude?: ExclusionEntry[];
+}
+export interface LabelEntry {
+  action: string;
+  where?: Where;
+  /**
+   * a duration such as 1h, or session
+   */
+  window: string;
+  grace?: Duration;
+  value?: ValueRule;
+  attribution?: "impression_id" | "last_touch";
+}
+export interface ExclusionEntry {
+  from?: string;
+  to?: string;
+  where?: Where;
+  reason: string;
+}
