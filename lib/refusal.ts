@@ -1,4 +1,5 @@
-export type RefusalCode = "invalid" | "not_found" | "conflict" | "too_large" | "unavailable";
+export type RefusalCode =
+  "invalid" | "unauthorized" | "forbidden" | "not_found" | "conflict" | "too_large" | "busy" | "unavailable";
 
 /** An error that the user can act on. Its message is shown as it is, with no stack. */
 export class Refusal extends Error {

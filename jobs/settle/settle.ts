@@ -45,7 +45,7 @@ export function settle({ store, clock }: Project): Promise<Snapshot> {
       for (;;) {
         const { cursors, position, abandoned, displacements } = await lastBatch(db);
         if (unsettled(ends, cursors).length === 0) return { position, abandoned, displacements };
-        await inBatch(db, store.exclusive, async (batch) => {
+        await inBatch(db, store.engine.exclusive, async (batch) => {
           const step = nextStep(ends, batch.before.cursors, clock());
           const { displaced } = await deduplicate(db, step.rows, batch, clock());
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
@@ -83,7 +83,7 @@ export function settleImport(
     store.use("settle", async (db) => {
       const ranges = await bucketRanges(db, source);
       const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0 };
-      await inBatch(db, store.exclusive, async (batch) => {
+      await inBatch(db, store.engine.exclusive, async (batch) => {
         for (const [done, rows] of ranges.entries()) {
           onProgress({ step: "Storing events", done, total: ranges.length });
           const step = await deduplicate(db, rows, batch, clock());

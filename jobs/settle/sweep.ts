@@ -38,7 +38,7 @@ export function sweepDeadImports({ store }: Project): Promise<void> {
     const dead = await db.column<string>(sql`
       SELECT partition FROM system.parts
       WHERE database = currentDatabase() AND table = 'inbox' AND active AND startsWith(partition, ${IMPORT_SOURCE_PREFIX})
-      GROUP BY partition HAVING ${store.exclusive} OR max(modification_time) < now() - INTERVAL 7 DAY`);
+      GROUP BY partition HAVING ${store.engine.exclusive} OR max(modification_time) < now() - INTERVAL 7 DAY`);
     await dropSources(db, dead);
   });
 }

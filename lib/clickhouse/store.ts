@@ -12,27 +12,30 @@ export interface Db {
   one<Row>(query: Sql): Promise<Row>;
   column<Value>(query: Sql): Promise<Value[]>;
   /** `jsonLines` holds one object a line. */
-  insert(table: string, jsonLines: string): Promise<void>;
+  insert(table: string | Sql, jsonLines: string): Promise<void>;
   /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
-  stage(name: string, query: Sql): Promise<Sql>;
+  stage(name: string, query: Sql, engine?: Sql): Promise<Sql>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
 }
 
 export interface Store {
-  exclusive: boolean;
+  engine: Engine;
   /** `origin` tags each statement, for the server's query log. */
   use<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result>;
   /** Runs `work` after all earlier work of the same name in this process. */
   inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result>;
-  /** Waits for running work first: closing a busy connection aborts the embedded engine. */
+  /** Running work fails at its next statement. It is waited for: closing a busy connection aborts the engine. */
   close(): Promise<void>;
 }
 
 export const toJsonLines = (rows: readonly object[]): string => rows.map((row) => JSON.stringify(row)).join("\n");
 
-function lend(connection: Connection, origin: string, staged: Set<string>): Db {
+function lend(connection: Connection, origin: string, staged: Set<string>, closing: AbortSignal): Db {
   const { client } = connection;
-  const tagged = (statement: Sql): string => `/* joinery ${origin} */ ${statement.text}`;
+  const tagged = (statement: Sql): string => {
+    closing.throwIfAborted();
+    return `/* joinery ${origin} */ ${statement.text}`;
+  };
   const db: Db = {
     async run(statement) {
       await client.command({ query: tagged(statement) });
@@ -50,15 +53,16 @@ function lend(connection: Connection, origin: string, staged: Set<string>): Db {
     },
     async insert(table, jsonLines) {
       if (!jsonLines) return;
+      const target = typeof table === "string" ? identifier(table) : table;
       await client.command({
-        query: `${tagged(sql`INSERT INTO ${identifier(table)}`)} FORMAT JSONEachRow\n${jsonLines}`,
+        query: `${tagged(sql`INSERT INTO ${target}`)} FORMAT JSONEachRow\n${jsonLines}`,
       });
     },
-    async stage(name, query) {
+    async stage(name, query, engine = sql`Memory`) {
       const table = identifier(`stage_${name}`);
       if (staged.has(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
       staged.add(name);
-      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = Memory AS ${query}`);
+      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${engine} AS ${query}`);
       return table;
     },
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
@@ -71,10 +75,12 @@ export async function openStore(engine: Engine, database: string): Promise<Store
   const idle: Connection[] = [];
   const running = new Set<Promise<unknown>>();
   const turns = new Map<string, LimitFunction>();
-  let closed = false;
+  const closing = new AbortController();
 
   try {
-    const exists = await lend(first, "open", new Set()).column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
+    const exists = await lend(first, "open", new Set(), closing.signal).column<number>(
+      sql`EXISTS DATABASE ${identifier(database)}`,
+    );
     if (!exists[0])
       await first.client.command({ query: sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`.text });
   } catch (error) {
@@ -85,7 +91,7 @@ export async function openStore(engine: Engine, database: string): Promise<Store
   async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result> {
     const connection = idle.pop() ?? (await engine.connect(database));
     const staged = new Set<string>();
-    const db = lend(connection, origin, staged);
+    const db = lend(connection, origin, staged, closing.signal);
     try {
       const result = await work(db);
       for (const name of staged) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${identifier(`stage_${name}`)}`);
@@ -98,9 +104,9 @@ export async function openStore(engine: Engine, database: string): Promise<Store
   }
 
   return {
-    exclusive: engine.exclusive,
+    engine,
     async use(origin, work) {
-      if (closed) throw new Refusal("unavailable", "The store is closing");
+      closing.signal.throwIfAborted();
       const result = borrow(origin, work);
       running.add(result);
       return result.finally(() => running.delete(result));
@@ -111,7 +117,7 @@ export async function openStore(engine: Engine, database: string): Promise<Store
       return turn(work);
     },
     async close() {
-      closed = true;
+      closing.abort(new Refusal("unavailable", "Joinery is shutting down"));
       await Promise.allSettled(running);
       // The first connection goes last: the embedded engine shuts down with it.
       for (const connection of [...idle.splice(0), first]) await connection.client.close();

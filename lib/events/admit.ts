@@ -101,10 +101,14 @@ function checkSchema(event: JsonObject, { imported }: Delivery): Rejection | und
 
 const ID_FIELDS = ["id", "user_id", "session_id", "item_id", "request_id", "impression_id", "key"];
 
+const isDamaged = (id: unknown): boolean => typeof id === "string" && (!id.isWellFormed() || id.includes("\ufffd"));
+
 /** Other text is repaired, but two repaired ids could become one. */
 function checkIds(event: JsonObject): Rejection | undefined {
-  const broken = ID_FIELDS.find((field) => typeof event[field] === "string" && !event[field].isWellFormed());
-  return broken ? { code: "schema", path: [broken], rule: "holds half of a surrogate pair" } : undefined;
+  const broken = ID_FIELDS.find((field) => isDamaged(event[field]));
+  return broken
+    ? { code: "schema", path: [broken], rule: "holds a broken character: send whole UTF-8 text" }
+    : undefined;
 }
 
 function checkConsent(event: WireEvent): Rejection | undefined {

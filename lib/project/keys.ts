@@ -23,8 +23,9 @@ export function loadKeys(dataDir: string, env: NodeJS.ProcessEnv): Keys {
 }
 
 /** Looks keys up by digest, so that the time taken says nothing about a key. */
-export function createKeyring(keys: Keys): (key: string) => Role | undefined {
+export function createKeyring(keys: Keys, localAdminKey?: string): (key: string) => Role | undefined {
   const digest = (key: string): string => createHash("sha256").update(key).digest("base64");
   const roles = new Map(ROLES.map((role) => [digest(keys[role]), role]));
+  if (localAdminKey) roles.set(digest(localAdminKey), "admin");
   return (key) => roles.get(digest(key));
 }

@@ -1,6 +1,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { Engine } from "../clickhouse/connection.ts";
 import { embeddedEngine } from "../clickhouse/embedded.ts";
 import { serverEngine } from "../clickhouse/server.ts";
 import { type Db, openStore, type Store } from "../clickhouse/store.ts";
@@ -20,6 +21,8 @@ export interface Project {
   inbox: InboxWriter;
   hashUser: HashUser;
   clock: Clock;
+  /** An engine that can read this machine's files. */
+  localEngine: Engine;
   /** For uploads and exports on their way. Emptied on close. */
   scratchDir: string;
   close(): Promise<void>;
@@ -80,7 +83,7 @@ export async function openProjectOn(store: Store, { config, dataDir, env, clock 
     throw error;
   }
   const scratchRoot = resolve(dataDir, "scratch");
-  if (store.exclusive) rmSync(scratchRoot, { recursive: true, force: true });
+  if (store.engine.exclusive) rmSync(scratchRoot, { recursive: true, force: true });
   const scratchDir = join(scratchRoot, randomBytes(6).toString("hex"));
   mkdirSync(scratchDir, { recursive: true, mode: 0o700 });
   const inbox = createInboxWriter(store);
@@ -90,6 +93,7 @@ export async function openProjectOn(store: Store, { config, dataDir, env, clock 
     inbox,
     hashUser: createUserHash(secret, config.userIds),
     clock,
+    localEngine: store.engine.exclusive ? store.engine : embeddedEngine(join(scratchDir, "engine")),
     scratchDir,
     async close() {
       await inbox.drain();

@@ -1,5 +1,5 @@
 import { v4 as uuid } from "uuid";
-import { sql } from "../clickhouse/sql.ts";
+import { type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 
 export interface Entry<Value> {
@@ -28,9 +28,24 @@ export async function readEntry<Value>(db: Db, kind: string, number?: number): P
 }
 
 /**
- * Writes an entry unless one with that kind and number exists, and returns the one that stands. Writers that
- * race send the same deduplication token, and the table keeps only the first insert.
+ * Lets exactly one of several racing writers insert, and returns what `read` then finds. They all send the same
+ * deduplication token, and a table with a deduplication window keeps only the first insert.
  */
+export async function insertOnce<Found>(
+  token: string,
+  read: () => Promise<Found | undefined>,
+  insert: (settings: Sql) => Promise<void>,
+): Promise<Found> {
+  // A crash can record a token without its rows. All writers then move on to the same next token.
+  for (let attempt = 0; attempt <= MOST_TOKENS; attempt++) {
+    const found = await read();
+    if (found !== undefined) return found;
+    await insert(sql`insert_deduplicate = 1, insert_deduplication_token = ${`${token}/${attempt}`}`);
+  }
+  throw new Error(`The store did not take ${token}`);
+}
+
+/** Writes an entry unless one with that kind and number exists, and returns the one that stands. */
 export async function claim<Value>(
   db: Db,
   kind: string,
@@ -38,14 +53,13 @@ export async function claim<Value>(
   value: Value,
   owner: string = uuid(),
 ): Promise<Entry<Value> & { won: boolean }> {
-  // A crash can record a token without its row. All writers then move on to the same next token.
-  for (let attempt = 0; attempt <= MOST_TOKENS; attempt++) {
-    const entry = await readEntry<Value>(db, kind, number);
-    if (entry) return { ...entry, won: entry.owner === owner };
-    await db.run(sql`
-      INSERT INTO ledger (kind, number, owner, value)
-      SETTINGS insert_deduplicate = 1, insert_deduplication_token = ${`${kind}/${number}/${attempt}`}
-      VALUES (${kind}, ${number}, ${owner}, ${JSON.stringify(value)})`);
-  }
-  throw new Error(`The ledger did not take entry ${number} of ${kind}`);
+  const entry = await insertOnce(
+    `${kind}/${number}`,
+    () => readEntry<Value>(db, kind, number),
+    (settings) =>
+      db.run(sql`
+        INSERT INTO ledger (kind, number, owner, value) SETTINGS ${settings}
+        VALUES (${kind}, ${number}, ${owner}, ${JSON.stringify(value)})`),
+  );
+  return { ...entry, won: entry.owner === owner };
 }

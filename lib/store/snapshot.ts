@@ -23,8 +23,9 @@ export interface Snapshot extends Pick<BatchRecord, "abandoned" | "displacements
 /** The part of a snapshot that a job stores, to ask later what has changed since. */
 export type Cursor = Pick<Snapshot, "position" | "asOf">;
 
-export async function lastBatch(db: Db): Promise<BatchRecord & Snapshot> {
-  const entry = await readEntry<BatchRecord>(db, "batch");
+/** The store as it stands, or as it stood at an earlier position. */
+export async function lastBatch(db: Db, position?: number): Promise<BatchRecord & Snapshot> {
+  const entry = await readEntry<BatchRecord>(db, "batch", position);
   return { abandoned: [], displacements: false, cursors: {}, ...entry?.value, position: entry?.number ?? 0 };
 }
 
@@ -36,7 +37,8 @@ export function committed(snapshot: Snapshot): Sql {
   return sql`(batch <= ${snapshot.position} AND NOT ${isIn(sql`batch`, snapshot.abandoned)})`;
 }
 
-function displacedRows(snapshot: Snapshot, type: EventType, condition: Sql): Sql {
+/** The `(id, batch)` of events that have lost their place. */
+export function displacedRows(snapshot: Snapshot, type: EventType, condition: Sql): Sql {
   return sql`(SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(snapshot)} AND ${condition})`;
 }
 

@@ -38,6 +38,7 @@ export interface MappingFile {
 export interface EventTemplate {
   type: "impression" | "prediction" | "outcome" | "attribute";
   each?: string;
+  separator?: string;
   when?: string | Record<string, string | number | boolean | object>;
   where?: Where;
   columns?: {

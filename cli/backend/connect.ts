@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { processHolding } from "../../lib/clickhouse/embedded.ts";
+import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
+import { findServer, type RunningServer } from "../../lib/project/running-server.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { loadConfig, readConfigFile, type SharedOptions } from "../options.ts";
+import { warn } from "../output.ts";
+import type { Backend } from "./backend.ts";
+import { localBackend } from "./local.ts";
+import { remoteBackend } from "./remote.ts";
+
+const POLL_MS = 200;
+
+/** The server that holds the data folder, or else the folder itself, once any other command is done with it. */
+export async function reachFolder(options: SharedOptions): Promise<{ server: RunningServer } | { project: Project }> {
+  const { data: dataDir } = options;
+  const holder = (): number | undefined =>
+    process.env.CLICKHOUSE_URL ? undefined : processHolding(enginePath(dataDir));
+  for (let told = false; ; await sleep(POLL_MS)) {
+    const server = await findServer(dataDir);
+    if (server) return { server };
+    const pid = holder();
+    if (pid && !told) warn(`Waiting for process ${pid}, which is using ${dataDir}`);
+    told ||= Boolean(pid);
+    if (pid) continue;
+    try {
+      return {
+        project: await openProject({ config: loadConfig(options), dataDir, env: process.env, clock: Date.now }),
+      };
+    } catch (error) {
+      if (!holder()) throw error;
+    }
+  }
+}
+
+async function connect(options: SharedOptions): Promise<Backend> {
+  const { JOINERY_URL: url, JOINERY_KEY: key } = process.env;
+  if (url) {
+    if (!/^https?:/.test(url) || !URL.canParse(url))
+      throw new Refusal("invalid", "JOINERY_URL must look like https://host:7340");
+    if (!key)
+      throw new Refusal(
+        "invalid",
+        "JOINERY_URL is set, so set JOINERY_KEY too. `joinery keys` on the server shows the keys.",
+      );
+    return remoteBackend(url, key);
+  }
+  const reached = await reachFolder(options);
+  if ("project" in reached) return localBackend(reached.project);
+  return remoteBackend(reached.server.url, reached.server.key, () => {
+    const file = readConfigFile(options);
+    return file.text ? file : undefined;
+  });
+}
+
+export async function withBackend<Result>(
+  options: SharedOptions,
+  work: (backend: Backend) => Promise<Result>,
+): Promise<Result> {
+  const backend = await connect(options);
+  try {
+    return await work(backend);
+  } finally {
+    await backend.close();
+  }
+}

@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../lib/datasets/manifest.ts";
+import { withBackend } from "../backend/connect.ts";
+import { addCommand, type SharedOptions } from "../options.ts";
+import { count, percent, plural, report, withProgress } from "../output.ts";
+
+export const revisionName = ({ dataset, version, revision }: Manifest): string =>
+  `${dataset}@${version} revision ${revision}`;
+
+export function describeManifest(manifest: Manifest): string {
+  const { rows, positives, left_out, labels_changed, mistyped_values, empty_because } = manifest;
+  const built = `Built ${revisionName(manifest)} as of ${manifest.as_of}: ${plural(rows, "example")}`;
+  if (empty_because) return `${built}\n${empty_because}`;
+  const given = (counts: object): [string, number][] => Object.entries(counts).filter(([, number]) => number > 0);
+  return [
+    built,
+    ...Object.entries(positives).map(
+      ([label, number]) => `  ${label}: ${plural(number, "positive")} (${percent(number / rows)})`,
+    ),
+    ...given(labels_changed).map(
+      ([label, number]) => `  ${label}: ${plural(number, "label")} changed since the last revision`,
+    ),
+    ...given(mistyped_values).map(
+      ([feature, number]) => `  ${feature}: null in ${plural(number, "example")} whose value had another type`,
+    ),
+    ...given(left_out).map(([reason, number]) => `  left out: ${count(number)} ${LEFT_OUT[reason as LeftOutReason]}`),
+  ].join("\n");
+}
+
+export function addBuild(program: Command): void {
+  addCommand(program, "build <dataset>", "build the next revision of a dataset, such as feed@1")
+    .option("--as-of <time>", "see only the events received by then (default: now)")
+    .action(async (dataset: string, options: SharedOptions & { asOf?: string }) => {
+      const manifest = await withBackend(options, (backend) =>
+        withProgress((onProgress) => backend.build(dataset, options.asOf, onProgress)),
+      );
+      report(options, manifest, describeManifest);
+    });
+}

@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import type { VersionListing } from "../../jobs/pull/catalog.ts";
+import { datasetKey } from "../../lib/config/dataset.ts";
+import type { Manifest } from "../../lib/datasets/manifest.ts";
+import { withBackend } from "../backend/connect.ts";
+import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
+import { count, report, table } from "../output.ts";
+
+const HEADINGS = ["revision", "as of", "examples", "positives"];
+
+function cellsOf({ revision, as_of, rows, positives }: Manifest): string[] {
+  const perLabel = Object.entries(positives).map(([label, number]) => `${label} ${count(number)}`);
+  return [String(revision), as_of, count(rows), perLabel.join(", ")];
+}
+
+function describeVersions(versions: VersionListing[]): string {
+  if (versions.length === 0) return "No dataset is declared. `joinery init` writes a configuration to start from.";
+  const rows = versions.map((version) => [
+    datasetKey(version),
+    version.owner,
+    ...(version.latest ? cellsOf(version.latest) : ["none"]),
+  ]);
+  return table([["dataset", "owner", ...HEADINGS], ...rows]);
+}
+
+const describeRevisions = (manifests: Manifest[]): string =>
+  manifests.length ? table([HEADINGS, ...manifests.map(cellsOf)]) : "It has not been built yet.";
+
+export function addDatasets(program: Command): void {
+  addCommand(program, "datasets [dataset]", "list datasets and versions, or the revisions of one such as feed@1")
+    .option("--limit <number>", "how many revisions, newest first", wholeNumber(1, 9999), 100)
+    .action((dataset: string | undefined, options: SharedOptions & { limit: number }) =>
+      withBackend(options, async (backend) =>
+        dataset === undefined
+          ? report(options, await backend.datasets(), describeVersions)
+          : report(options, await backend.revisions(dataset, options.limit), describeRevisions),
+      ),
+    );
+}

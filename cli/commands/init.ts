@@ -1,0 +1,59 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Command } from "commander";
+import { Refusal } from "../../lib/refusal.ts";
+import { addCommand, type SharedOptions } from "../options.ts";
+import { report } from "../output.ts";
+
+const STARTER = `# Joinery's configuration. \`joinery check\` validates it, and docs/configuration.md lists every setting.
+
+datasets:
+  # For a first try: an impression becomes an example ten seconds after it was shown.
+  - name: quickstart
+    version: 1
+    owner: my-team
+    labels:
+      clicked: { action: click, window: 10s, grace: 0s }
+
+  # A version never changes once it is built. To change a window, give the dataset a new version.
+  - name: feed
+    version: 1
+    owner: my-team
+    # where: { context.surface: home }
+    labels:
+      # A click counts for an hour. The example then waits a day, for phones that were offline.
+      clicked: { action: click, window: 1h, grace: 1d }
+      # bought: { action: purchase, window: 3d, grace: 1d, value: sum, attribution: last_touch }
+    # features: [item_price]
+    # inputs: { ctr_prior: number }
+    # schedule: 1h
+
+# Each example gets the value that was known when its impression was scored.
+# features:
+#   - name: item_price
+#     owner: my-team
+#     entity: item
+#     attribute: price
+#     refresh: 15m
+#     freshness: { target: 30m, fallback: drop }
+
+# Your own rules for events. One that breaks them is rejected, with the reason.
+# schemas:
+#   - name: watch
+#     owner: my-team
+#     version: 1
+#     type: outcome
+#     where: { action: watch }
+#     properties: { required: [seconds], properties: { seconds: { type: number, minimum: 0 } } }
+`;
+
+export function addInit(program: Command): void {
+  addCommand(program, "init", "write a starter configuration").action((options: SharedOptions) => {
+    const { config } = options;
+    if (existsSync(config))
+      throw new Refusal("conflict", `${config} exists already. Edit it, or name another file with --config.`);
+    mkdirSync(dirname(config), { recursive: true });
+    writeFileSync(config, STARTER, { flag: "wx" });
+    report(options, { config }, () => `Wrote ${config}. Next: joinery serve`);
+  });
+}

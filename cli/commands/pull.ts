@@ -1,0 +1,65 @@
+import { existsSync } from "node:fs";
+import { mkdir, rename, rm, stat } from "node:fs/promises";
+import { dirname, extname } from "node:path";
+import { type Command, Option } from "commander";
+import { FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import type { Backend, Range } from "../backend/backend.ts";
+import { withBackend } from "../backend/connect.ts";
+import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
+import { plural, report, warn, withProgress } from "../output.ts";
+import { revisionName } from "./build.ts";
+
+interface Options extends SharedOptions, Range {
+  output: string;
+  revision?: number;
+  format?: FileFormat;
+}
+
+function formatOf({ output, format }: Options): FileFormat {
+  const named = format ?? extname(output).slice(1).toLowerCase().replace("jsonl", "ndjson");
+  if (Object.hasOwn(FILE_FORMATS, named)) return named as FileFormat;
+  throw new Refusal("invalid", `${output} must end in .parquet, .csv or .ndjson, or give --format`);
+}
+
+async function pull(backend: Backend, dataset: string, format: FileFormat, options: Options): Promise<void> {
+  const { output, from, to } = options;
+  const manifest = await backend.manifest(dataset, options.revision);
+  // The file gets its name only when it is whole.
+  const partial = `${output}.${process.pid}.partial`;
+  await mkdir(dirname(output), { recursive: true });
+  try {
+    const rows = await withProgress((onProgress) =>
+      backend.download(dataset, manifest.revision, { format, from, to }, partial, onProgress),
+    );
+    await rename(partial, output);
+    if (manifest.empty_because) warn(manifest.empty_because);
+    report(
+      options,
+      { file: output, rows, manifest },
+      () => `Wrote ${plural(rows, "example")} of ${revisionName(manifest)} to ${output}`,
+    );
+  } finally {
+    await rm(partial, { force: true });
+  }
+}
+
+export function addPull(program: Command): void {
+  addCommand(program, "pull <dataset>", "download a revision of a dataset, such as feed@1")
+    .requiredOption("-o, --output <file>", "a .parquet, .csv or .ndjson file")
+    .option("--revision <number>", "which revision (default: the latest)", wholeNumber(1, 999_999_999))
+    .option("--from <time>", "only examples shown at or after this date or time")
+    .option("--to <time>", "only examples shown before it")
+    .addOption(new Option("--format <name>", "overrides the extension").choices(Object.keys(FILE_FORMATS)))
+    .action(async (dataset: string, options: Options) => {
+      const format = formatOf(options);
+      // Renaming over a device such as /dev/stdout would replace it.
+      if (
+        (existsSync(options.output) && !(await stat(options.output)).isFile()) ||
+        /^\/dev\/(std|fd\/)/.test(options.output)
+      ) {
+        throw new Refusal("invalid", `${options.output} is not a regular file`);
+      }
+      await withBackend(options, (backend) => pull(backend, dataset, format, options));
+    });
+}

@@ -1,0 +1,39 @@
+import { Command } from "commander";
+import { messageOf, Refusal } from "../lib/refusal.ts";
+import { VERSION } from "../lib/version.ts";
+import { addBuild } from "./commands/build.ts";
+import { addCheck } from "./commands/check.ts";
+import { addDatasets } from "./commands/datasets.ts";
+import { addDemo } from "./commands/demo.ts";
+import { addHealth } from "./commands/health.ts";
+import { addImport } from "./commands/import.ts";
+import { addInit } from "./commands/init.ts";
+import { addKeys } from "./commands/keys.ts";
+import { addPull } from "./commands/pull.ts";
+import { addServe } from "./commands/serve.ts";
+import { warn } from "./output.ts";
+
+const program = new Command("joinery")
+  .description("Turns impressions, predictions and outcomes into training data that can be trusted.")
+  .version(VERSION)
+  .showHelpAfterError("Add --help to see the options.")
+  .addHelpText(
+    "after",
+    "\nWith JOINERY_URL and JOINERY_KEY set, import, build, datasets, pull and health use that server.",
+  );
+
+for (const add of [addDemo, addInit, addCheck, addKeys, addServe, addImport, addBuild, addDatasets, addPull, addHealth])
+  add(program);
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const explainsItself = error instanceof Refusal || (error instanceof Error && "syscall" in error);
+  warn(explainsItself ? messageOf(error) : String((error as Error).stack ?? error));
+  process.exitCode = 1;
+}

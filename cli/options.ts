@@ -1,0 +1,35 @@
+import { existsSync } from "node:fs";
+import { type Command, InvalidArgumentError } from "commander";
+import { type Config, parseConfig } from "../lib/config/config.ts";
+import { readTextFile, type TextFile } from "../lib/config/yaml-file.ts";
+
+export const DEFAULT_CONFIG = "joinery.yaml";
+export const DEFAULT_DATA = ".joinery";
+
+export interface SharedOptions {
+  config: string;
+  data: string;
+  json?: boolean;
+}
+
+export function addCommand(program: Command, usage: string, description: string): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .option("--config <file>", "the configuration", DEFAULT_CONFIG)
+    .option("--data <dir>", "the folder with the store, the keys and the hashing secret", DEFAULT_DATA)
+    .option("--json", "print only the result, as JSON");
+}
+
+export const wholeNumber =
+  (least: number, most: number) =>
+  (text: string): number => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+
+/** Events can be collected before anything is configured, so only a file that was asked for must exist. */
+export const readConfigFile = ({ config }: SharedOptions): TextFile =>
+  config === DEFAULT_CONFIG && !existsSync(config) ? { name: config, text: "" } : readTextFile(config);
+
+export const loadConfig = (options: SharedOptions): Config => parseConfig(readConfigFile(options));

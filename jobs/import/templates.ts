@@ -1,0 +1,175 @@
+import { passes, type Test, testsOf } from "../../lib/events/where.ts";
+import { isObject, type JsonObject, ownValue } from "../../lib/json/canonical.ts";
+import { show, type Violation } from "../../lib/json/schema-errors.ts";
+import type { EventTemplate, MappingFile } from "../../schemas/types/mapping.ts";
+import { BadCell } from "./bad-cell.ts";
+import { isSet, readList } from "./cells.ts";
+import type { Columns, Place, ReadCell } from "./columns.ts";
+import { type FieldReaders, type ReadField, TIME_FIELDS } from "./field-readers.ts";
+import { conditionsOf, givenFields, testedColumns } from "./mapping.ts";
+import { looseName, type Table } from "./tables/table.ts";
+
+/** An event that a row yields, before it is checked. */
+export interface Draft {
+  event: JsonObject;
+  /** The first cell that could not be read. */
+  fault?: Violation;
+  index?: number;
+  each?: string;
+  needsId?: boolean;
+  /** An outcome that takes the id of its row's impression, or an impression whose outcomes do. */
+  joinsInRow?: boolean;
+}
+
+export type DraftRow = (cells: unknown) => Draft[];
+
+interface Tools {
+  columns: Columns;
+  readers: FieldReaders;
+}
+
+interface Source {
+  path: string[];
+  cell: ReadCell;
+  read: ReadField;
+}
+
+/** Copies the objects on the way, which may be constants that every row shares. */
+function withValue(holder: unknown, [name = "", ...rest]: readonly string[], value: unknown): JsonObject {
+  return {
+    ...(isObject(holder) && holder),
+    [name]: rest.length ? withValue(ownValue(holder, name), rest, value) : value,
+  };
+}
+
+function put(draft: Draft, path: string[], cell: unknown, read: ReadField): void {
+  if (cell === undefined) return;
+  const value = read(cell);
+  const [field = "", ...rest] = path;
+  if (value instanceof BadCell) draft.fault ??= { path, rule: value.rule, got: show(cell) };
+  else draft.event[field] = rest.length ? withValue(draft.event[field], rest, value) : value;
+}
+
+function sourcesOf(fields: [field: string, column: string][], { columns, readers }: Tools): Source[] {
+  return fields
+    .map(([field, column]) => ({
+      path: field.split("."),
+      cell: columns.reader(column),
+      read: readers.forField(field, column),
+    }))
+    .sort((a, b) => a.path.length - b.path.length);
+}
+
+/** A cell is compared as the type of what it is compared with. */
+function compileTest(cell: ReadCell, test: Test, { forType }: FieldReaders): (place: Place) => boolean {
+  const types = [
+    ...new Set(test.values.map((value) => (typeof value === "string" ? "text" : (typeof value as "number")))),
+  ];
+  return (place) => {
+    const raw = cell(place);
+    const readings = raw === undefined || types.length === 0 ? [raw] : types.map((type) => forType[type](raw));
+    return readings[test.operator === "not" ? "every" : "some"]((reading) => passes(reading, test));
+  };
+}
+
+function compileCondition(template: EventTemplate, { columns, readers }: Tools): (place: Place) => boolean {
+  const checks = conditionsOf(template).flatMap(([column, condition]) =>
+    testsOf(condition).map((test) => compileTest(columns.reader(column), test, readers)),
+  );
+  if (typeof template.when === "string") {
+    const cell = columns.reader(template.when);
+    checks.push((place) => isSet(cell(place)));
+  }
+  return (place) => checks.every((check) => check(place));
+}
+
+/** Two templates that test the same column are taken to pick different rows, as in a log with an event a row. */
+function shareRows(impression: EventTemplate, outcome: EventTemplate): boolean {
+  const tested = testedColumns(impression).filter((column) => !column.startsWith("$"));
+  return !testedColumns(outcome).some((column) => tested.includes(column));
+}
+
+function joinsInRow(template: EventTemplate, all: EventTemplate[]): boolean {
+  const takesId = (other: EventTemplate): boolean =>
+    other.type === "outcome" && !givenFields(other).includes("impression_id");
+  const namesOwnRow = ({ columns }: EventTemplate): boolean =>
+    columns?.impression_id !== undefined && columns.impression_id === template.columns?.id;
+  if (template.type !== "impression") return takesId(template);
+  return all.some((other) => (takesId(other) || namesOwnRow(other)) && shareRows(template, other));
+}
+
+function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: Tools): DraftRow {
+  const { columns, readers } = tools;
+  const { type, each, separator } = template;
+  const applies = compileCondition(template, tools);
+  const sources = sourcesOf(
+    Object.entries(template.columns ?? {}).map(([field, column]) => [field, String(column)]),
+    tools,
+  );
+  const constants: Draft = { event: { type } };
+  for (const [field, value] of Object.entries(template.constants ?? {})) {
+    put(constants, field.split("."), value, TIME_FIELDS.includes(field) ? readers.forField(field, field) : () => value);
+  }
+  const traits = { each, needsId: !givenFields(template).includes("id"), joinsInRow: joinsInRow(template, all) };
+
+  function draftAt(place: Place): Draft {
+    const draft: Draft = { event: { ...constants.event }, fault: constants.fault, index: place.index, ...traits };
+    for (const { path, cell, read } of sources) put(draft, path, cell(place), read);
+    if (template.properties !== "rest") return draft;
+    const rest = columns.unmapped(place.cells).map(([name, cell]) => {
+      const value = readers.forMember(name)(cell);
+      if (value instanceof BadCell) draft.fault ??= { path: ["properties", name], rule: value.rule, got: show(cell) };
+      return [name, value];
+    });
+    draft.event.properties = { ...Object.fromEntries(rest), ...(draft.event.properties as object) };
+    return draft;
+  }
+
+  if (!each) return (cells) => (applies({ cells }) ? [draftAt({ cells })] : []);
+  const listCell = columns.reader(each);
+  return (cells) => {
+    const cell = listCell({ cells });
+    const elements = readList(cell, separator);
+    if (elements instanceof BadCell)
+      return [{ event: { type }, fault: { path: [each], rule: elements.rule, got: show(cell) } }];
+    return elements
+      .map((element, index) => ({ cells, element, index }))
+      .filter((place) => place.element !== "" && applies(place))
+      .map(draftAt);
+  };
+}
+
+/** `Context.App Version` is `context.app_version`. A team's own names keep their case unless the header lost it. */
+function fieldNamed(column: string): string {
+  const [head = "", ...rest] = column.split(".");
+  const keepsCase = head !== "context" && head === looseName(head);
+  return [looseName(head), ...(keepsCase ? rest : rest.map(looseName))].join(".");
+}
+
+function compileEventRows({ columns }: Table, tools: Tools): DraftRow {
+  if (columns) {
+    tools.columns.reader("type");
+    const sources = sourcesOf(
+      columns.filter(Boolean).map((column) => [fieldNamed(column), column]),
+      tools,
+    );
+    return (cells) => {
+      const draft: Draft = { event: {} };
+      for (const { path, cell, read } of sources) put(draft, path, cell({ cells }), read);
+      return [draft];
+    };
+  }
+  const readTime = tools.readers.forField("time", "time");
+  return (cells) => {
+    const draft: Draft = { event: cells as JsonObject };
+    for (const field of TIME_FIELDS) put(draft, [field], draft.event[field] ?? undefined, readTime);
+    return [draft];
+  };
+}
+
+/** How the rows of a table become events. Without templates, each row is an event already. */
+export function compileRows({ events }: MappingFile, table: Table, tools: Tools): DraftRow {
+  if (!events) return compileEventRows(table, tools);
+  const templates = events.map((template) => compileTemplate(template, events, tools));
+  return (cells) => templates.flatMap((draftsOf) => draftsOf(cells));
+}

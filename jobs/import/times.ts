@@ -1,0 +1,152 @@
+import { Info, type Zone } from "luxon";
+import { DAY, HOUR, MINUTE } from "../../lib/time/duration.ts";
+import { calendarTime } from "../../lib/time/instant.ts";
+import type { MappingFile } from "../../schemas/types/mapping.ts";
+import { BadCell } from "./bad-cell.ts";
+
+/** Gives epoch milliseconds. */
+export type ReadTime = (cell: unknown) => number | BadCell;
+
+type Parts = Record<string, string | undefined>;
+
+const MONTHS = "january february march april may june july august september october november december".split(" ");
+const OFFSET = String.raw`(?<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)`;
+const CLOCK = String.raw`(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?\s*(?<half>[AP]M)?\s*${OFFSET}?)?`;
+const NUMBERS_EITHER_WAY = String.raw`(?<first>\d\d?)[/-](?<next>\d\d?)[/-](?<year>\d{4}|\d\d)`;
+const WEEKDAY = String.raw`(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?`;
+const COMMON_SPELLINGS = [
+  String.raw`(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)`,
+  String.raw`(?<day>\d\d?)\.(?<month>\d\d?)\.(?<year>\d{4}|\d\d)`,
+  NUMBERS_EITHER_WAY,
+  String.raw`${WEEKDAY}(?<day>\d\d?)[ -](?<month>[a-z]{3,9})\.?[ -](?<year>\d{4}|\d\d)`,
+  String.raw`${WEEKDAY}(?<month>[a-z]{3,9})\.? (?<day>\d\d?),? (?<year>\d{4})`,
+].map((date) => new RegExp(`^${date}${CLOCK}$`, "i"));
+
+const DIRECTIVES: Record<string, string> = {
+  Y: String.raw`(?<year>\d{4})`,
+  y: String.raw`(?<year>\d\d)`,
+  m: String.raw`(?<month>\d\d?)`,
+  b: "(?<month>[a-z]{3,9})",
+  B: "(?<month>[a-z]{3,9})",
+  d: String.raw`(?<day>\d\d?)`,
+  e: String.raw`\s?(?<day>\d\d?)`,
+  a: "[a-z]+",
+  A: "[a-z]+",
+  H: String.raw`(?<hour>\d\d?)`,
+  I: String.raw`(?<hour>\d\d?)`,
+  M: String.raw`(?<minute>\d\d?)`,
+  S: String.raw`(?<second>\d\d?)`,
+  f: String.raw`(?<fraction>\d+)`,
+  p: "(?<half>[AP]M)",
+  z: OFFSET,
+  Z: OFFSET,
+  "%": "%",
+};
+
+function compileFormat(format: string): RegExp {
+  const expanded = format.replaceAll("%F", "%Y-%m-%d").replaceAll("%T", "%H:%M:%S");
+  const pattern = expanded.replaceAll(/%-?(.?)|\s+|\W/g, (match, letter?: string) => {
+    if (letter === undefined) return /\s/.test(match) ? String.raw`\s+` : `\\${match}`;
+    const directive = DIRECTIVES[letter];
+    if (!directive)
+      throw new RangeError(
+        `${match} is not one of ${Object.keys(DIRECTIVES)
+          .map((known) => `%${known}`)
+          .join(" ")}`,
+      );
+    return directive;
+  });
+  if (!["year", "month", "day"].every((part) => pattern.includes(`<${part}>`))) {
+    throw new RangeError("it must be epoch_s, epoch_ms, or hold a year, a month and a day, such as %d/%m/%Y %H:%M");
+  }
+  if (expanded.includes("%I") && !expanded.includes("%p")) throw new RangeError("%I needs %p, for AM or PM");
+  return new RegExp(`^${pattern}$`, "i");
+}
+
+/** Whether dates such as 13/01/2026 among these cells show the day to come first, if they agree. */
+export function findDayOrder(cells: readonly string[]): boolean | undefined {
+  const pattern = new RegExp(`^${NUMBERS_EITHER_WAY}\\b`);
+  const dates = cells.map((cell) => pattern.exec(cell)?.groups);
+  const [dayFirst, monthFirst] = ["first", "next"].map((part) => dates.some((date) => Number(date?.[part]) > 12));
+  return dayFirst === monthFirst ? undefined : dayFirst;
+}
+
+function wallClock(parts: Parts, dayFirst?: boolean): number | BadCell {
+  let { day, month = "" } = parts;
+  const { first, next = "", year = "", hour = "0", minute = 0, second = 0, fraction, half } = parts;
+  if (first !== undefined) {
+    if (dayFirst === undefined && Number(first) !== Number(next) && Math.max(Number(first), Number(next)) <= 12) {
+      return new BadCell(
+        'could have the day or the month first: set time_format in the mapping, such as "%d/%m/%Y %H:%M"',
+      );
+    }
+    [day, month] = (dayFirst ?? Number(first) > 12) ? [first, next] : [next, first];
+  }
+  const monthNumber = Number(month) || MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
+  const hours = half ? (Number(hour) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hour);
+  const fullYear = Number(year) + (year.length === 2 ? 2000 : 0);
+  const time = calendarTime(fullYear, monthNumber, Number(day), hours, Number(minute), Number(second), fraction);
+  return time ?? new BadCell("is not a real date and time: check time_format in the mapping");
+}
+
+function offsetOf(text: string): number {
+  const [, sign, hours = 0, minutes = 0] = /([+-])(\d\d):?(\d\d)?/.exec(text) ?? [];
+  return (sign === "-" ? -1 : 1) * (Number(hours) * HOUR + Number(minutes) * MINUTE);
+}
+
+function findZone(name: string): Zone {
+  const zone = Info.normalizeZone(/^[+-]/.test(name) ? `UTC${name}` : name);
+  if (!zone.isValid || zone.type === "system") throw new RangeError("give a zone such as UTC, Europe/Berlin or +02:00");
+  return zone;
+}
+
+function createZoneReader(name?: string): (wall: number) => number | BadCell {
+  if (name === undefined) return () => new BadCell("has no offset: set timezone in the mapping, such as timezone: UTC");
+  const zone = findZone(name);
+  const offsetAt = (time: number): number => zone.offset(time) * MINUTE;
+  // Asking a zone is slow, and on most days it has one answer.
+  const offsetsByDay = new Map<number, number[]>();
+  return (wall) => {
+    const day = Math.floor(wall / DAY);
+    const offsets = offsetsByDay.get(day) ?? [...new Set([offsetAt((day - 1) * DAY), offsetAt((day + 2) * DAY)])];
+    offsetsByDay.set(day, offsets);
+    const [only, other] =
+      offsets.length === 1 ? offsets : offsets.filter((offset) => offsetAt(wall - offset) === offset);
+    if (only !== undefined && other === undefined) return wall - only;
+    const fate = only === undefined ? "never happened" : "happened twice";
+    return new BadCell(
+      `${fate} in ${name}, as the clocks changed: export times with an offset, or set a fixed timezone`,
+    );
+  };
+}
+
+function readEpoch(count: number, format?: string): number | BadCell {
+  if (format === "epoch_s") return Math.floor(Math.round(count * 1e6) / 1000);
+  return format === undefined && count > 9e8 && count < 1e10
+    ? new BadCell("looks like epoch seconds: set time_format: epoch_s in the mapping")
+    : count;
+}
+
+/** A spelling that `time_format` does not describe is still read if it is a common one and unambiguous. */
+export function createTimeReader(mapping: Pick<MappingFile, "timezone" | "time_format">, dayFirst?: boolean): ReadTime {
+  const format = mapping.time_format;
+  const own = format === undefined || /^epoch_m?s$/.test(format) ? undefined : compileFormat(format);
+  const dayComesFirst = own ? own.source.indexOf("<day>") < own.source.indexOf("<month>") : dayFirst;
+  const fromZone = createZoneReader(mapping.timezone);
+  return (cell) => {
+    const text = String(cell).trim();
+    let parts = own?.exec(text)?.groups;
+    if (!parts && /^\d+(\.\d+)?$/.test(text)) return readEpoch(Number(text), format);
+    for (const spelling of COMMON_SPELLINGS) parts ??= spelling.exec(text)?.groups;
+    if (!parts) {
+      return new BadCell(
+        own
+          ? `does not match time_format ${format}`
+          : "is not a known spelling of a time: set time_format in the mapping",
+      );
+    }
+    const wall = wallClock(parts, dayComesFirst);
+    if (wall instanceof BadCell) return wall;
+    return parts.offset ? wall - offsetOf(parts.offset) : fromZone(wall);
+  };
+}

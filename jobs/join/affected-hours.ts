@@ -1,0 +1,151 @@
+import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Revision } from "../../lib/datasets/revisions.ts";
+import { fieldText } from "../../lib/events/where-sql.ts";
+import { canonicalJson } from "../../lib/json/canonical.ts";
+import { hoursOfIds } from "../../lib/store/hashes.ts";
+import { betweenHours, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { HOUR, parseDuration } from "../../lib/time/duration.ts";
+import { hourOf, parseTimeRange } from "../../lib/time/instant.ts";
+import type { EventType } from "../../schemas/index.ts";
+import type { Join } from "./context.ts";
+import { isVisible } from "./eligibility.ts";
+import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
+import { LOGGING_DELAY } from "./predictions.ts";
+import type { Tally } from "./tally.ts";
+import { hoursReached, longestWindow, windowLength } from "./windows.ts";
+
+// Which hours of a revision a new build must redo. Too many only costs time; too few leaves a wrong label.
+
+const FOREVER = 2 ** 30;
+/** With more changes than this many slices hold, their keys are not collected and every hour in reach is redone. */
+const MOST_SLICES_OF_KEYS = 20;
+
+type Changed = (type: EventType) => Sql;
+
+/** Changed events that bear on the impressions of hours `first` to `last` that share a key with them. */
+interface Influence {
+  /** A query that gives `first` and `last`, and what `bearsOn` needs. */
+  changes: Sql;
+  /** Over the columns of an impression in `hours`. */
+  bearsOn(changes: Sql, hours: number[]): Sql;
+}
+
+const sharesKey =
+  (key: Sql): Influence["bearsOn"] =>
+  (changes) =>
+    sql`cityHash64(${key}) IN (SELECT key_hash FROM ${changes})`;
+
+function predictionInfluence(changed: Changed): Influence {
+  return {
+    changes: sql`
+      SELECT intDiv(event_time - ${LOGGING_DELAY}, ${HOUR}) AS first, ${FOREVER} AS last, cityHash64(request_id) AS key_hash
+      FROM ${changed("prediction")} WHERE NOT shadow`,
+    bearsOn: sharesKey(sql`request_id`),
+  };
+}
+
+function attributeInfluences({ definition }: Join, changed: Changed): Influence[] {
+  return Object.values(definition.features).map(({ entity, attribute, key }) => ({
+    changes: sql`
+      SELECT intDiv(received_at, ${HOUR}) AS first, ${FOREVER} AS last, cityHash64(key) AS key_hash
+      FROM ${changed("attribute")} WHERE entity = ${entity} AND JSONHas(values, ${attribute})`,
+    bearsOn: sharesKey(fieldText("impression", key)),
+  }));
+}
+
+/** A new outcome looks back for an impression, and a new impression may take an outcome from an earlier one. */
+function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[] {
+  return lastTouchLabels(definition).map((label) => ({
+    changes: sql`
+      SELECT hour - ${hoursReached(windowLength(label, definition))} AS first, hour AS last,
+        cityHash64(user_id, item_id) AS key_hash
+      FROM (
+        SELECT hour, user_id, item_id FROM ${changed("outcome")} WHERE ${seeksImpression(label)}
+        UNION ALL
+        SELECT hour, user_id, item_id FROM ${changed("impression")} WHERE user_id != '' AND ${isVisible(definition)})`,
+    bearsOn: sharesKey(sql`user_id, item_id`),
+  }));
+}
+
+/** Any activity of a user can close a gap. An impression also lends its user to outcomes that follow it. */
+function sessionInfluences({ definition, snapshot }: Join, changed: Changed): Influence[] {
+  if (!definition.session) return [];
+  const reach = hoursReached(parseDuration(definition.session.max));
+  const bearsOn = (changes: Sql, hours: number[]): Sql => {
+    const nearby = betweenHours((hours[0] ?? 0) - reach, (hours.at(-1) ?? 0) + reach);
+    const lendersOfUsers = sql`
+      SELECT user_id FROM ${eventsOf(snapshot, "impression", nearby)}
+      WHERE cityHash64(id) IN (SELECT named FROM ${changes})`;
+    return sql`user_id != '' AND ${anyOf([sharesKey(sql`user_id`)(changes, hours), sql`user_id IN (${lendersOfUsers})`])}`;
+  };
+  const changes = sql`
+    SELECT hour - ${reach} AS first, hour + ${reach} AS last, cityHash64(user_id) AS key_hash, 0 AS named
+    FROM ${changed("impression")} WHERE user_id != ''
+    UNION ALL
+    SELECT hour - ${reach}, hour, cityHash64(user_id), if(user_id = '', cityHash64(impression_id), 0)
+    FROM ${changed("outcome")}`;
+  return [{ changes, bearsOn }];
+}
+
+/** `hours` is in ascending order. */
+async function hoursUnder({ db, snapshot, sliceRows }: Join, influence: Influence, hours: number[]): Promise<number[]> {
+  if (hours.length === 0) return [];
+  const changes = sql`(SELECT * FROM (${influence.changes}) WHERE first <= ${hours.at(-1) ?? 0} AND last >= ${hours[0] ?? 0})`;
+  const reaches = await db.rows<{ first: number; last: number; count: number }>(sql`
+    SELECT first, last, count() AS count FROM ${changes} GROUP BY first, last`);
+  const suspects = hours.filter((hour) => reaches.some(({ first, last }) => hour >= first && hour <= last));
+  const count = reaches.reduce((sum, reach) => sum + reach.count, 0);
+  if (suspects.length === 0 || count > MOST_SLICES_OF_KEYS * sliceRows) return suspects;
+  return db.column(sql`
+    SELECT DISTINCT hour FROM ${eventsOf(snapshot, "impression", inHours(suspects))}
+    WHERE ${influence.bearsOn(changes, suspects)}`);
+}
+
+async function hoursNamedByOutcomes({ db, sliceRows }: Join, changed: Changed, hours: number[]): Promise<number[]> {
+  if (hours.length === 0) return [];
+  const ids = sql`SELECT impression_id AS id FROM ${changed("outcome")} WHERE impression_id != ''`;
+  const { count } = await db.one<{ count: number }>(sql`SELECT count() AS count FROM (${ids})`);
+  if (count > MOST_SLICES_OF_KEYS * sliceRows) return hours;
+  const named = new Set(await hoursOfIds(db, "impression", ids));
+  return hours.filter((hour) => named.has(hour));
+}
+
+/** The hours in which time, a longer log or an edited `exclude` changes which impressions are examples. */
+function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, tallies: Map<number, Tally>): number[] {
+  const horizons = [previous.horizon, cutoffs.horizon].map((time) => hourOf(time - longestWindow(definition)));
+  const [before, after] = [previous.manifest.exclude, cutoffs.exclude];
+  const edited = [...before, ...after]
+    .filter((entry) => ![before, after].every((side) => side.map(canonicalJson).includes(canonicalJson(entry))))
+    .map(parseTimeRange);
+  const isAffected = (hour: number, { nextMaturesAt = Infinity, openEnded }: Tally): boolean =>
+    nextMaturesAt <= cutoffs.asOf ||
+    (openEnded > 0 &&
+      previous.horizon !== cutoffs.horizon &&
+      hour >= Math.min(...horizons) &&
+      hour <= Math.max(...horizons)) ||
+    edited.some(({ from = -Infinity, to = Infinity }) => hour >= hourOf(from) && hour <= hourOf(to));
+  return [...tallies].filter(([hour, tally]) => isAffected(hour, tally)).map(([hour]) => hour);
+}
+
+/** `tallies` are those of `previous`, by ascending hour. Its `as_of` is not after this build's. */
+export async function affectedHours(join: Join, previous: Revision, tallies: Map<number, Tally>): Promise<number[]> {
+  const cursor = { position: previous.manifest.position, asOf: Date.parse(previous.manifest.as_of) };
+  const changed: Changed = (type) => changedSince(cursor, join.snapshot, type);
+  const affected = new Set([
+    ...(await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${changed("impression")}`)),
+    ...hoursWithNewCutoffs(join, previous, tallies),
+  ]);
+  const remaining = (): number[] =>
+    [...tallies].filter(([hour, { labelled }]) => labelled > 0 && !affected.has(hour)).map(([hour]) => hour);
+
+  for (const hour of await hoursNamedByOutcomes(join, changed, remaining())) affected.add(hour);
+  for (const influence of [
+    predictionInfluence(changed),
+    ...attributeInfluences(join, changed),
+    ...lastTouchInfluences(join, changed),
+    ...sessionInfluences(join, changed),
+  ]) {
+    for (const hour of await hoursUnder(join, influence, remaining())) affected.add(hour);
+  }
+  return [...affected];
+}

@@ -1,0 +1,48 @@
+import { allOf, anyOf, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Definition } from "../../lib/config/dataset.ts";
+import { whereSql } from "../../lib/events/where-sql.ts";
+import { parseDuration } from "../../lib/time/duration.ts";
+import { parseTimeRange } from "../../lib/time/instant.ts";
+import type { ExclusionEntry } from "../../schemas/types/config.ts";
+import type { Cutoffs } from "./context.ts";
+import { longestWindow, windowLength } from "./windows.ts";
+
+// The rules that an impression meets or fails by itself, over the columns of `events`.
+
+/** Each threshold applies only where it was measured. */
+export const isVisible = ({ visible }: Definition): Sql =>
+  sql`(ifNull(visible_fraction >= ${visible.fraction}, true) AND ifNull(visible_ms >= ${visible.ms}, true))`;
+
+/** Positives wait as long as negatives: releasing them early would inflate the rate. */
+export function maturesAt(definition: Definition): Sql {
+  const perLabel = Object.values(definition.labels).map(
+    (label) =>
+      sql`greatest(event_time + ${windowLength(label, definition)}, received_at) + ${parseDuration(label.grace)}`,
+  );
+  return sql`greatest(${list(perLabel)})`;
+}
+
+function isExcludedBy(entry: ExclusionEntry): Sql {
+  const { from, to } = parseTimeRange(entry);
+  return allOf([
+    ...(from === undefined ? [] : [sql`event_time >= ${from}`]),
+    ...(to === undefined ? [] : [sql`event_time < ${to}`]),
+    whereSql("impression", entry.where),
+  ]);
+}
+
+/** The reason for leaving an impression out, or empty text. */
+export function leftOutBecause(definition: Definition, { asOf, horizon, exclude }: Cutoffs): Sql {
+  return sql`multiIf(
+    NOT consent, 'no_consent',
+    NOT ${whereSql("impression", definition.where)}, 'where',
+    ${anyOf(exclude.map(isExcludedBy))}, 'excluded',
+    NOT ${isVisible(definition)}, 'not_visible',
+    ${maturesAt(definition)} > ${asOf}, 'immature',
+    open_ended AND event_time + ${longestWindow(definition)} > ${horizon}, 'log_cut_short',
+    '')`;
+}
+
+/** By a hash of the id, so that every build keeps the same negatives. */
+export const isKeptNegative = ({ keep_negatives: share }: Definition): Sql =>
+  share === 1 ? sql`true` : sql`(bitShiftRight(halfMD5(id), 11) < ${share * 2 ** 53})`;

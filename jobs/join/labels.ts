@@ -1,0 +1,89 @@
+import { anyOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Definition, Label } from "../../lib/config/dataset.ts";
+import { whereSql } from "../../lib/events/where-sql.ts";
+import { findLinked } from "../../lib/store/hashes.ts";
+import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import type { ValueRule } from "../../schemas/types/config.ts";
+import type { Join } from "./context.ts";
+import { ACTOR, withContinuity } from "./sessions.ts";
+import { windowLength } from "./windows.ts";
+
+// The labelling rule. It works on pairs of an impression (`shown_…`) and an outcome (`acted_…`).
+
+/** An outcome that names its impression followed it, even if clocks put it up to this much earlier. */
+const CLOCK_TOLERANCE = DAY;
+
+export const labelColumn = (part: "positive" | "value" | "delay", index: number): Sql => identifier(`${part}_${index}`);
+
+export const isAnyPositive = (definition: Definition): Sql =>
+  anyOf(Object.keys(definition.labels).map((_, index) => labelColumn("positive", index)));
+
+/** Over the columns of an outcome. */
+export const matches = (label: Label): Sql => sql`(action = ${label.action} AND ${whereSql("outcome", label.where)})`;
+
+export const ACTED_COLUMNS = sql`
+  id AS acted_id, event_time AS acted_at, received_at AS acted_received_at, session_id AS acted_session, value`;
+
+/** Over a pair that has been through `withContinuity`. */
+export function isInWindow(label: Label, definition: Definition): Sql {
+  const inTime = sql`acted_at BETWEEN shown_at - ${CLOCK_TOLERANCE} AND shown_at + ${windowLength(label, definition)}`;
+  if (label.window !== "session") return sql`(${inTime})`;
+  return sql`(${inTime} AND if(shown_session != '' AND acted_session != '', shown_session = acted_session, unbroken))`;
+}
+
+/** An outcome without a value is passed over. */
+function labelValue(rule: ValueRule, counts: Sql): Sql {
+  const order = sql`(acted_at, acted_received_at, acted_id)`;
+  const valued = sql`${counts} AND value IS NOT NULL`;
+  return {
+    // Sorted, because a sum of floats depends on its order.
+    sum: sql`if(countIf(${valued}) > 0, arraySum(arraySort(groupArrayIf(assumeNotNull(value), ${valued}))), NULL)`,
+    max: sql`maxIf(value, ${valued})`,
+    min: sql`minIf(value, ${valued})`,
+    first: sql`argMinIf(value, ${order}, ${valued})`,
+    last: sql`argMaxIf(value, ${order}, ${valued})`,
+    count: sql`toFloat64(nullIf(countIf(${counts}), 0))`,
+  }[rule];
+}
+
+async function pairByImpressionId({ db, snapshot, definition }: Join, candidates: Sql): Promise<Sql> {
+  const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`);
+  const matchesEach = Object.values(definition.labels).map(matches);
+  return sql`
+    SELECT shown_id, shown_at, shown_session, actor,
+      acted_id, acted_at, acted_received_at, acted_session, value, consent, matches_label
+    FROM (
+      SELECT id AS shown_id, shown_at, session_id AS shown_session, ${ACTOR} AS actor
+      FROM ${candidates} WHERE ${linked.has(sql`id`)})
+    JOIN (
+      SELECT impression_id, ${ACTED_COLUMNS}, consent, CAST(${matchesEach}, 'Array(UInt8)') AS matches_label
+      FROM ${eventsOf(snapshot, "outcome", inHours(linked.hours))} WHERE ${linked.has(sql`impression_id`)})
+    ON shown_id = impression_id`;
+}
+
+/**
+ * One row for each of the staged `candidates` that has outcomes: its labels, when the first outcome was, and
+ * whether one came without consent. `touches` holds the pairs that last-touch attribution made.
+ */
+export async function stageLabels(join: Join, candidates: Sql, touches?: Sql): Promise<Sql> {
+  const { db, definition } = join;
+  const named = await pairByImpressionId(join, candidates);
+  const pairs = await db.stage("pairs", touches ? unionAll([named, touches]) : named);
+  const perLabel = Object.values(definition.labels).flatMap((label, index) => {
+    const counts = sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
+    return [
+      sql`countIf(${counts}) > 0 AS ${labelColumn("positive", index)}`,
+      sql`${labelValue(label.value, counts)} AS ${labelColumn("value", index)}`,
+      sql`minOrNullIf(greatest(acted_at - shown_at, 0), ${counts}) AS ${labelColumn("delay", index)}`,
+    ];
+  });
+  return db.stage(
+    "labels",
+    sql`
+      SELECT shown_id, toNullable(min(acted_at)) AS first_acted_at, countIf(NOT consent) > 0 AS consent_refused,
+        ${list(perLabel)}
+      FROM ${await withContinuity(join, pairs)}
+      GROUP BY shown_id`,
+  );
+}

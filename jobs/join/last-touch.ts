@@ -1,0 +1,89 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Definition, Label } from "../../lib/config/dataset.ts";
+import { inPieces } from "../../lib/store/slices.ts";
+import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { HOUR } from "../../lib/time/duration.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import type { Join } from "./context.ts";
+import { isVisible } from "./eligibility.ts";
+import { ACTED_COLUMNS, isInWindow, matches } from "./labels.ts";
+import { ACTOR, withContinuity } from "./sessions.ts";
+import { hoursReached, windowLength } from "./windows.ts";
+
+/** Over the columns of an outcome. */
+export const seeksImpression = (label: Label): Sql =>
+  sql`(impression_id = '' AND user_id != '' AND item_id != '' AND ${matches(label)})`;
+
+export const lastTouchLabels = (definition: Definition): Label[] =>
+  Object.values(definition.labels).filter((label) => label.attribution === "last_touch");
+
+/**
+ * An outcome looks for the latest impression in each of its lanes. Under a session window one that has a session
+ * looks among impressions of that session and among those with none; any other looks among all.
+ */
+function lanesOf({ window }: Label): { shown: Sql; acted: Sql } {
+  if (window !== "session") return { shown: sql`['all']`, acted: sql`['all']` };
+  const own = sql`concat('session ', session_id)`;
+  return { shown: sql`['all', ${own}]`, acted: sql`if(session_id = '', ['all'], [${own}, 'session '])` };
+}
+
+/** Gives each of some outcomes to one impression, or to none. */
+async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> {
+  const { db, snapshot, definition } = join;
+  const lanes = lanesOf(label);
+  const seeking = await db.stage(
+    "seeking",
+    sql`SELECT ${ACTED_COLUMNS}, user_id, item_id, arrayJoin(${lanes.acted}) AS lane FROM ${outcomes}`,
+  );
+  const hours = await db.column<number>(sql`
+    SELECT DISTINCT arrayJoin(range(greatest(hour - ${hoursReached(windowLength(label, definition))}, 0), hour + 1))
+    FROM (SELECT DISTINCT intDiv(acted_at, ${HOUR}) AS hour FROM ${seeking})`);
+  const nearest = await db.stage(
+    "nearest",
+    sql`
+      SELECT * FROM ${seeking}
+      ASOF JOIN (
+        SELECT id AS shown_id, hour AS shown_hour, event_time AS shown_at, received_at AS shown_received_at,
+          session_id AS shown_session, user_id AS shown_user, item_id AS shown_item, ${ACTOR} AS actor,
+          arrayJoin(${lanes.shown}) AS shown_lane
+        FROM ${eventsOf(snapshot, "impression", inHours(hours))}
+        WHERE (user_id, item_id) IN (SELECT user_id, item_id FROM ${seeking}) AND ${isVisible(definition)}
+        ORDER BY shown_received_at DESC, shown_id DESC
+        LIMIT 1 BY shown_user, shown_item, shown_lane, shown_at)
+      ON user_id = shown_user AND item_id = shown_item AND lane = shown_lane AND acted_at >= shown_at`,
+  );
+  const matchesEach = Object.values(definition.labels).map((other) => Number(other === label));
+  return sql`
+    SELECT shown_hour, shown_id, shown_at, shown_session, actor,
+      acted_id, acted_at, acted_received_at, acted_session, value, true AS consent, ${matchesEach} AS matches_label
+    FROM ${await withContinuity(join, nearest)}
+    WHERE ${isInWindow(label, definition)}
+    ORDER BY shown_at DESC, shown_received_at DESC, shown_id DESC
+    LIMIT 1 BY acted_id`;
+}
+
+/**
+ * Attributes the outcomes that may belong to impressions of `hours`. It is done once for a build, on disk: done for
+ * each slice, every one would read all the impressions that could take an outcome from it.
+ */
+export async function stageTouches(join: Join, hours: readonly number[]): Promise<Sql | undefined> {
+  const { db, snapshot, definition, cutoffs, sliceRows } = join;
+  let touches: Sql | undefined;
+  for (const label of lastTouchLabels(definition)) {
+    const length = windowLength(label, definition);
+    const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
+    const reached = sql`hour IN (
+      SELECT arrayJoin(range(start, start + ${hoursReached(length) + 1}))
+      FROM (SELECT arrayJoin(CAST(${closed}, 'Array(Int32)')) AS start))`;
+    const outcomes = sql`(SELECT * FROM ${eventsOf(snapshot, "outcome", reached)} WHERE ${seeksImpression(label)})`;
+    for (const piece of await inPieces(db, outcomes, sliceRows)) {
+      const pairs = await attribute(join, label, piece);
+      if (touches) await db.run(sql`INSERT INTO ${touches} ${pairs}`);
+      else touches = await db.stage("touches", pairs, sql`MergeTree ORDER BY shown_hour`);
+    }
+  }
+  return touches;
+}
+
+export const touchesOf = (touches: Sql, hours: readonly number[], candidates: Sql): Sql => sql`
+  SELECT * EXCEPT shown_hour FROM ${touches} WHERE has(${hours}, shown_hour) AND shown_id IN (SELECT id FROM ${candidates})`;

@@ -1,0 +1,75 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { findLinked } from "../../lib/store/hashes.ts";
+import { eventsOf, inHours, type Snapshot } from "../../lib/store/snapshot.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
+
+// The impressions here are staged, with `request_id`, `item_id`, `model_version` and `shown_at`.
+
+/** A prediction may be logged this long after the impression that it led to. */
+export const LOGGING_DELAY = 2 * MINUTE;
+
+/** One row for each time that a live model scored the item of one of the impressions, in its request. */
+export async function scoredItems(db: Db, snapshot: Snapshot, impressions: Sql): Promise<Sql> {
+  const linked = await findLinked(
+    db,
+    "prediction",
+    sql`SELECT request_id AS id FROM ${impressions} WHERE request_id != ''`,
+  );
+  return sql`(
+    SELECT request_id AS scored_request, scored_item, toString(model_version) AS scored_model,
+      event_time AS scored_at, received_at AS scored_received_at, id AS scored_id, place,
+      score, scored_propensity, scored_inputs, inputs AS shared_inputs, inputs_ref AS scored_inputs_ref,
+      experiments AS scored_experiments
+    FROM (
+      SELECT * FROM ${eventsOf(snapshot, "prediction", inHours(linked.hours))}
+      WHERE NOT shadow AND ${linked.has(sql`request_id`)})
+    ARRAY JOIN candidate_items AS scored_item, candidate_scores AS score, candidate_propensities AS scored_propensity,
+      candidate_inputs AS scored_inputs, arrayEnumerate(candidate_items) AS place
+    WHERE (request_id, scored_item) IN (SELECT request_id, item_id FROM ${impressions} WHERE request_id != ''))`;
+}
+
+/** Adds `models`: those whose prediction could have led to the impression. It is joined only if there is one. */
+export function withModels(impressions: Sql, scored: Sql): Sql {
+  return sql`(
+    SELECT * EXCEPT (scored_request, scored_item, scoring_models, first_times),
+      arrayFilter(
+        (model, first_time) -> first_time <= shown_at + ${LOGGING_DELAY} AND (model_version = '' OR model = model_version),
+        scoring_models, first_times) AS models
+    FROM ${impressions}
+    LEFT JOIN (
+      SELECT scored_request, scored_item, groupArray(scored_model) AS scoring_models, groupArray(first_time) AS first_times
+      FROM (SELECT scored_request, scored_item, scored_model, min(scored_at) AS first_time FROM ${scored} GROUP BY ALL)
+      GROUP BY ALL)
+    ON request_id = scored_request AND item_id = scored_item)`;
+}
+
+/** Each impression's prediction: the latest at or before it, else the first soon after. */
+export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: Sql): Promise<Sql> {
+  const scored = await db.stage("scored", await scoredItems(db, snapshot, impressions));
+  const scoring = sql`scored_request, scored_item, scored_model`;
+  const requested = sql`(SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions} WHERE request_id != '')`;
+  return db.stage(
+    "predictions",
+    sql`
+      WITH
+        ranked AS (
+          SELECT *,
+            row_number() OVER (
+              PARTITION BY ${scoring} ORDER BY scored_at, scored_received_at, scored_id, place) = 1 AS is_first,
+            row_number() OVER (
+              PARTITION BY ${scoring}, scored_at ORDER BY scored_received_at DESC, scored_id DESC, place) = 1 AS is_latest
+          FROM ${scored}),
+        timeline AS (
+          SELECT *, valid_from FROM ranked
+          ARRAY JOIN arrayFilter(
+            (start, applies) -> applies, [scored_at - ${LOGGING_DELAY}, scored_at], [is_first, is_latest]) AS valid_from)
+      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_model, score, scored_propensity,
+        shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
+      FROM (
+        SELECT id, request_id, item_id, shown_at, models[1] AS model
+        FROM ${withModels(requested, scored)} WHERE length(models) = 1)
+      ASOF JOIN timeline
+      ON request_id = scored_request AND item_id = scored_item AND model = scored_model AND shown_at >= valid_from`,
+  );
+}

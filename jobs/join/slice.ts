@@ -1,0 +1,148 @@
+import { v4 as uuid } from "uuid";
+import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Column } from "../../lib/config/columns.ts";
+import { checksumSql, fromExamples } from "../../lib/datasets/examples.ts";
+import type { Counts } from "../../lib/datasets/manifest.ts";
+import type { Revision } from "../../lib/datasets/revisions.ts";
+import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
+import { type Slice, shardsBy } from "../../lib/store/slices.ts";
+import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { HOUR } from "../../lib/time/duration.ts";
+import type { Join } from "./context.ts";
+import { isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
+import { exampleColumns } from "./example-columns.ts";
+import { featureKeys, type JoinedFeature, withFeatures } from "./features.ts";
+import { isAnyPositive, labelColumn, stageLabels } from "./labels.ts";
+import { touchesOf } from "./last-touch.ts";
+import { stagePredictions } from "./predictions.ts";
+import { addCounts, addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
+
+export interface Target {
+  table: string;
+  columns: Column[];
+  features: JoinedFeature[];
+  touches?: Sql;
+  previous?: Revision;
+}
+
+export interface SliceResult {
+  /** Tags the rows. They stay invisible unless a published revision names it. */
+  run: string;
+  tallies: Map<number, Tally>;
+  labelsChanged: Counts;
+}
+
+type HourTally = Partial<Tally> & { hour: number };
+
+async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Sql): Promise<HourTally[]> {
+  const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
+    SELECT hour, ${leftOutBecause(definition, cutoffs)} AS reason, count() AS count, countIf(open_ended) AS openEnded,
+      min(${maturesAt(definition)}) AS matures
+    FROM ${impressions} GROUP BY hour, reason`);
+  return groups.map(({ hour, reason, count, openEnded, matures }) => ({
+    hour,
+    openEnded,
+    ...(reason ? { leftOut: { [reason]: count } } : { labelled: count }),
+    ...(reason === "immature" && { nextMaturesAt: matures }),
+  }));
+}
+
+/** A negative that the revision before dropped by sampling had a label there too. */
+function wasDroppedNegative({ definition }: Join, previous?: Revision): Sql {
+  if (!previous || definition.keep_negatives === 1) return sql`false`;
+  const { as_of, position, exclude } = previous.manifest;
+  const reason = leftOutBecause(definition, { asOf: Date.parse(as_of), horizon: previous.horizon, exclude });
+  return sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
+}
+
+function stageCandidates(join: Join, { features, previous }: Target, impressions: Sql): Promise<Sql> {
+  const lowCardinality = ["model_version", ...CONTEXT_FIELDS].map(identifier);
+  return join.db.stage(
+    "candidates",
+    sql`
+      SELECT id, hour, event_time AS shown_at, request_id, user_id, session_id, item_id, position, experiments,
+        propensity, inputs, inputs_ref, properties, ${wasDroppedNegative(join, previous)} AS was_dropped,
+        ${list([...lowCardinality, ...featureKeys(features)])}
+      FROM ${impressions} WHERE ${leftOutBecause(join.definition, join.cutoffs)} = ''`,
+  );
+}
+
+async function countChangedLabels(join: Join, previous: Revision, hours: number[], labelled: Sql): Promise<Counts> {
+  const names = Object.keys(join.definition.labels);
+  const before = names.map((name, index) => sql`${identifier(name)} AS ${identifier(`was_${index}`)}`);
+  const differs = names.map(
+    (_, index) => sql`countIf(${labelColumn("positive", index)} != ${identifier(`was_${index}`)})`,
+  );
+  const { changed } = await join.db.one<{ changed: number[] }>(sql`
+    SELECT ${differs} AS changed
+    FROM ${labelled}
+    LEFT JOIN (
+      SELECT impression_id AS _earlier_id, ${list(before)} ${fromExamples(previous)} AND ${isIn(sql`_hour`, hours)})
+    ON id = _earlier_id
+    WHERE NOT consent_refused AND (_earlier_id != '' OR was_dropped)`);
+  return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));
+}
+
+async function writeExamples(join: Join, target: Target, run: string, kept: Sql, candidates: Sql): Promise<void> {
+  const { db, snapshot, definition, today } = join;
+  // The earliest time of all, so that nothing that followed from the impression enters its own features.
+  const examples = sql`(
+    SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
+    FROM ${kept} LEFT JOIN ${await stagePredictions(db, snapshot, candidates)} ON id = predicted_id)`;
+  const columns = exampleColumns(definition, target.features);
+  await db.run(sql`
+    INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
+    SELECT ${today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
+    FROM ${await withFeatures(join, target.features, examples)}`);
+}
+
+/** Read back from the table, so that the manifest describes what was stored. */
+function tallyExamples({ db, definition }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
+  const positives = Object.keys(definition.labels).flatMap((name) => [name, sql`sum(${identifier(name)})`]);
+  return db.rows(sql`
+    SELECT _hour AS hour, count() AS rows, map(${list(positives)}) AS positives,
+      CAST(sumMap(_mistyped, arrayMap(name -> 1, _mistyped)), 'Map(String, UInt64)') AS mistyped,
+      ${checksumSql(target.columns)} AS checksum,
+      toUnixTimestamp64Milli(min(shown_at)) AS firstShownAt, toUnixTimestamp64Milli(max(shown_at)) AS lastShownAt
+    FROM ${identifier(target.table)} WHERE ${isIn(sql`_hour`, hours)} AND _run = ${run}
+    GROUP BY _hour`);
+}
+
+/** Writes the examples of some hours. Nothing in it depends on how the hours were cut into slices. */
+export async function buildSlice(join: Join, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
+  const { db, snapshot, definition } = join;
+  const run = uuid();
+  const parts: HourTally[] = [];
+  let labelsChanged: Counts = {};
+
+  for (const shard of shardsBy(sql`id`, shards)) {
+    const impressions = sql`(SELECT * FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE ${shard})`;
+    const eligibility = await tallyEligibility(join, impressions);
+    parts.push(...eligibility);
+    if (!eligibility.some((part) => part.labelled)) continue;
+
+    const candidates = await stageCandidates(join, target, impressions);
+    const labels = await stageLabels(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
+    const labelled = sql`(
+      SELECT *,
+        multiIf(consent_refused, 'no_consent', ${isAnyPositive(definition)} OR ${isKeptNegative(definition)}, '', 'sampled')
+          AS reason
+      FROM ${candidates} LEFT JOIN ${labels} ON id = shown_id)`;
+    parts.push(
+      ...(await db.rows<HourTally>(sql`
+        SELECT hour, map(reason, count()) AS leftOut FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),
+    );
+    if (target.previous) {
+      labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
+    }
+    // An hour early, since predictions put many moments a little before their impressions.
+    for (const { history } of target.features) await history.checkpoint((Math.min(...hours) - 1) * HOUR);
+    await writeExamples(join, target, run, sql`(SELECT * FROM ${labelled} WHERE reason = '')`, candidates);
+  }
+
+  const tallies = new Map(hours.map((hour) => [hour, EMPTY_TALLY]));
+  for (const part of [...parts, ...(await tallyExamples(join, target, run, hours))]) {
+    tallies.set(part.hour, addTally(tallies.get(part.hour) ?? EMPTY_TALLY, part));
+  }
+  return { run, tallies, labelsChanged };
+}

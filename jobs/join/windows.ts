@@ -1,0 +1,12 @@
+import type { Definition, Label } from "../../lib/config/dataset.ts";
+import { HOUR, parseDuration } from "../../lib/time/duration.ts";
+
+/** How long after an impression the label's window ends. */
+export const windowLength = ({ window }: Label, { session }: Definition): number =>
+  parseDuration(window === "session" && session ? session.max : window);
+
+export const longestWindow = (definition: Definition): number =>
+  Math.max(...Object.values(definition.labels).map((label) => windowLength(label, definition)));
+
+/** How many hours after its own an event can be that follows it by at most `length`. */
+export const hoursReached = (length: number): number => Math.ceil(length / HOUR);

@@ -1,0 +1,43 @@
+import { createHash } from "node:crypto";
+import { identifier, list, Sql, sql } from "../clickhouse/sql.ts";
+import type { Db } from "../clickhouse/store.ts";
+import type { Column, ColumnType } from "../config/columns.ts";
+import type { DatasetId } from "../config/dataset.ts";
+import { hoursOfRevision, type Revision } from "./revisions.ts";
+
+const STORED_TYPES: Record<ColumnType, string> = {
+  text: "String",
+  json: "String",
+  number: "Float64",
+  integer: "Int64",
+  label: "Int8",
+  boolean: "Bool",
+  list: "Array(Float64)",
+  timestamp: "DateTime64(3, 'UTC')",
+};
+
+export const storedType = ({ type, nullable }: Column): string =>
+  nullable ? `Nullable(${STORED_TYPES[type]})` : STORED_TYPES[type];
+
+/** One table holds the examples of all revisions that have the same columns. Returns its name. */
+export async function createExamplesTable(db: Db, id: DatasetId, columns: readonly Column[]): Promise<string> {
+  const shape = createHash("sha256").update(JSON.stringify(columns)).digest("hex").slice(0, 8);
+  const table = `examples_${id.name}_v${id.version}_${shape}`;
+  await db.run(sql`
+    CREATE TABLE IF NOT EXISTS ${identifier(table)} (
+      _stored_on Date, _hour Int32, _run LowCardinality(String), _mistyped Array(String),
+      ${list(columns.map((column) => sql`${identifier(column.name)} ${new Sql(storedType(column))}`))})
+    ENGINE = MergeTree PARTITION BY _stored_on ORDER BY (_hour, _run, shown_at, impression_id)
+    SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`);
+  return table;
+}
+
+/** The rest of a query over a revision's examples, from `FROM` to a condition that others can be added to. */
+export const fromExamples = (revision: Revision): Sql => sql`
+  FROM ${identifier(revision.table)} WHERE (_hour, _run) IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
+
+/** A sum of row hashes modulo 2^64, so that it depends on no order and parts of it can be replaced. */
+export function checksumSql(columns: readonly Column[]): Sql {
+  const names = columns.map(({ name }) => name).sort();
+  return sql`toString(sum(sipHash64(tuple(${list(names.map(identifier))}))))`;
+}

@@ -1,0 +1,48 @@
+import type { ExclusionEntry } from "../../schemas/types/config.ts";
+import type { Column } from "../config/columns.ts";
+import type { Definition } from "../config/dataset.ts";
+
+/** Why an impression is not an example. It is counted under the first reason that holds. */
+export const LEFT_OUT = {
+  no_consent: "without consent",
+  where: "outside the dataset's where",
+  excluded: "excluded",
+  not_visible: "not visible",
+  immature: "still waiting for their window and grace",
+  log_cut_short: "from an imported log that ends before their window does (if it is whole, import it with --complete)",
+  sampled: "negatives dropped by keep_negatives",
+} as const;
+
+export type LeftOutReason = keyof typeof LEFT_OUT;
+export type Counts = Record<string, number>;
+
+export interface Manifest {
+  dataset: string;
+  version: number;
+  revision: number;
+  owner: string;
+  as_of: string;
+  /** The last batch of events that it sees. */
+  position: number;
+  built_at: string;
+  rows: number;
+  positives: Counts;
+  left_out: Record<LeftOutReason, number>;
+  /** Examples of the revision before whose label is now another. */
+  labels_changed: Counts;
+  /** Examples in which a feature is null because its value had another type. */
+  mistyped_values: Counts;
+  /** The first and last `shown_at`. */
+  span: { from: string; to: string } | null;
+  next_matures_at: string | null;
+  empty_because: string | null;
+  outcome_match_rate: number | null;
+  prediction_match_rate: number | null;
+  /** Hours of impressions that this build worked on, and that it took from the revision before. */
+  hours: { computed: number; shared: number };
+  checksum: string;
+  definition_hash: string;
+  definition: Definition;
+  exclude: ExclusionEntry[];
+  columns: Column[];
+}

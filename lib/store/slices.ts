@@ -1,0 +1,49 @@
+import { type Sql, sql } from "../clickhouse/sql.ts";
+import type { Db } from "../clickhouse/store.ts";
+import { inHours } from "./snapshot.ts";
+
+/** How many events a job holds in memory at a time. */
+export const SLICE_ROWS = 500_000;
+const MOST_HOURS = 1000;
+
+export interface HourCount {
+  hour: number;
+  rows: number;
+}
+
+/** Whole hours that are worked on together. An hour too full for one slice stands alone, in several shards. */
+export interface Slice {
+  hours: number[];
+  rows: number;
+  shards: number;
+}
+
+export const countByHour = (db: Db, events: Sql): Promise<HourCount[]> =>
+  db.rows(sql`SELECT hour, count() AS rows FROM ${events} GROUP BY hour ORDER BY hour`);
+
+export function planSlices(counts: readonly HourCount[], size: number): Slice[] {
+  const slices: Slice[] = [];
+  for (const { hour, rows } of counts) {
+    const last = slices.at(-1);
+    if (last && last.rows + rows <= size && last.hours.length < MOST_HOURS) {
+      last.hours.push(hour);
+      last.rows += rows;
+    } else {
+      slices.push({ hours: [hour], rows, shards: Math.max(1, Math.ceil(rows / size)) });
+    }
+  }
+  return slices;
+}
+
+/** Conditions that split rows by a key, so that rows with the same key stay together. */
+export const shardsBy = (key: Sql, shards: number): Sql[] =>
+  Array.from({ length: shards }, (_, shard) =>
+    shards === 1 ? sql`true` : sql`cityHash64(${key}) % ${shards} = ${shard}`,
+  );
+
+/** A subquery of events as several, each of bounded size. */
+export async function inPieces(db: Db, events: Sql, size: number): Promise<Sql[]> {
+  return planSlices(await countByHour(db, events), size).flatMap(({ hours, shards }) =>
+    shardsBy(sql`id`, shards).map((shard) => sql`(SELECT * FROM ${events} WHERE ${inHours(hours)} AND ${shard})`),
+  );
+}

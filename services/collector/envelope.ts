@@ -1,0 +1,74 @@
+import type { Limits } from "../../lib/config/config.ts";
+import type { Delivery, Rejection } from "../../lib/events/admit.ts";
+import { clockCorrection } from "../../lib/events/times.ts";
+import { isObject, type JsonObject } from "../../lib/json/canonical.ts";
+import { createValidator, describeError } from "../../lib/json/schema-errors.ts";
+import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { batchSchema } from "../../schemas/index.ts";
+import type { Batch } from "../../schemas/types/batch.ts";
+
+/** Stands for a line of NDJSON that is not JSON. */
+export const UNREADABLE = Symbol("unreadable");
+
+export interface Envelope {
+  events: unknown[];
+  shared: Pick<Delivery, "consent" | "context" | "correction">;
+  /** A fault in the batch's own fields. It rejects every event, so that they reach quarantine and health. */
+  fault?: Rejection;
+}
+
+const validateBatch = createValidator().compile<Batch>(batchSchema);
+
+function checkCount(count: number, limits: Limits): void {
+  if (count <= limits.batch_events) return;
+  throw new Refusal("too_large", `The batch has ${count} events, and the limit is ${limits.batch_events}. Split it.`);
+}
+
+function parseLine(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return UNREADABLE;
+  }
+}
+
+export function openLines(text: string, limits: Limits): Envelope {
+  const lines = text.split("\n").filter((line) => line.trim());
+  checkCount(lines.length, limits);
+  const events = lines.map(parseLine);
+  if (events.length > 0 && events.every((event) => event === UNREADABLE)) {
+    throw new Refusal("invalid", "The content type says NDJSON, and no line of the body is JSON");
+  }
+  return { events, shared: { correction: 0 } };
+}
+
+function openBatch(batch: JsonObject, events: unknown[], now: number): Envelope {
+  const error = validateBatch(batch) ? undefined : validateBatch.errors?.[0];
+  const correction = error ? describeError(error) : clockCorrection(batch, now);
+  const consent = typeof batch.consent === "boolean" ? batch.consent : undefined;
+  const context = isObject(batch.context) ? batch.context : undefined;
+  if (typeof correction === "number") return { events, shared: { consent, context, correction } };
+  const fault: Rejection = { ...correction, code: error ? "schema" : "time", rule: `of the batch ${correction.rule}` };
+  // The faulty field may be a misspelt refusal of consent, so nothing personal is kept unless it was given.
+  return { events, shared: { consent: consent ?? false, context, correction: 0 }, fault };
+}
+
+/** The body is one event, a list of events or a batch. */
+export function openJson(text: string, limits: Limits, now: number): Envelope {
+  let body: unknown;
+  try {
+    body = JSON.parse(text);
+  } catch (error) {
+    throw new Refusal(
+      "invalid",
+      `The body is not JSON: ${messageOf(error)}. NDJSON needs the content type application/x-ndjson.`,
+    );
+  }
+  const batch = isObject(body) && "events" in body && !("type" in body) ? body : undefined;
+  const events = batch ? batch.events : isObject(body) ? [body] : body;
+  if (!Array.isArray(events)) {
+    throw new Refusal("invalid", 'The body must be an event, a list of events, or a batch with a list under "events"');
+  }
+  checkCount(events.length, limits);
+  return batch ? openBatch(batch, events, now) : { events, shared: { correction: 0 } };
+}

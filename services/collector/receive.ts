@@ -1,0 +1,86 @@
+import { v4 as uuid } from "uuid";
+import { admit, type Delivery, type Rejection, type Verdict } from "../../lib/events/admit.ts";
+import { idText, quarantineRow } from "../../lib/events/quarantine.ts";
+import type { InboxRow } from "../../lib/events/row.ts";
+import { ownValue } from "../../lib/json/canonical.ts";
+import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
+import type { Role } from "../../lib/project/keys.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
+import { type Envelope, openJson, openLines, UNREADABLE } from "./envelope.ts";
+import type { SeeId } from "./recent-ids.ts";
+
+export interface Receipt {
+  accepted: number;
+  duplicates: number;
+  received_at: string;
+  rejected: { index: number; id: string | null; field: string | null; message: string }[];
+}
+
+export interface Post {
+  body: Buffer;
+  isNdjson: boolean;
+  role: Role;
+}
+
+const CLIENT_TYPES = ["impression", "outcome"] as const;
+const utf8 = new TextDecoder();
+
+function judge(event: unknown, { fault }: Envelope, delivery: Delivery, project: Project): Verdict {
+  if (event === UNREADABLE) return { rejection: { code: "unreadable", path: [], rule: "the line is not JSON" } };
+  return fault ? { rejection: fault } : admit(event, delivery, project);
+}
+
+function statusOf(admitted: number, rejections: Rejection[]): number {
+  if (admitted > 0 || rejections.length === 0) return 200;
+  return rejections.every(({ code }) => code === "over_limit") ? 413 : 422;
+}
+
+/** Checks a request's events and answers once they, and those that it rejected, are on disk. */
+export async function receive(
+  project: Project,
+  seeId: SeeId,
+  post: Post,
+): Promise<{ status: number; receipt: Receipt }> {
+  const { config, clock, inbox } = project;
+  // Nothing is awaited from here to the write: a build's `as_of` relies on that.
+  const now = clock();
+  const text = utf8.decode(post.body);
+  const envelope = post.isNdjson ? openLines(text, config.limits) : openJson(text, config.limits, now);
+  const delivery: Delivery = {
+    ...envelope.shared,
+    now,
+    producer: post.role,
+    allowedTypes: post.role === "client" ? CLIENT_TYPES : EVENT_TYPES,
+    bytes: post.body.length,
+    imported: false,
+  };
+
+  const lines: string[] = [];
+  const admitted: Pick<InboxRow, "type" | "id">[] = [];
+  const rejections: Rejection[] = [];
+  const rejected: Receipt["rejected"] = [];
+  for (const [index, event] of envelope.events.entries()) {
+    const { row, rejection } = judge(event, envelope, delivery, project);
+    lines.push(JSON.stringify(row ?? quarantineRow(uuid(), event, rejection, delivery, project)));
+    if (row) {
+      admitted.push({ type: row.type, id: row.id });
+    } else {
+      const id = idText(ownValue(event, "id")) ?? null;
+      rejections.push(rejection);
+      rejected.push({ index, id, field: fieldName(rejection.path) || null, message: sentence(rejection) });
+    }
+  }
+
+  await inbox.write(lines).catch((cause) => {
+    throw new Refusal("unavailable", "The store did not take the events. Send them again.", { cause });
+  });
+  // Only now, so that a failed write never marks an id as seen.
+  const duplicates = admitted.filter(seeId).length;
+  return {
+    status: statusOf(admitted.length, rejections),
+    receipt: { accepted: admitted.length - duplicates, duplicates, received_at: formatTime(now), rejected },
+  };
+}

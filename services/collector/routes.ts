@@ -1,0 +1,110 @@
+import cors from "@fastify/cors";
+import type { FastifyInstance } from "fastify";
+import { Counter, type Registry } from "prom-client";
+import { settle } from "../../jobs/settle/settle.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { batchSchema, eventSchemas } from "../../schemas/index.ts";
+import type { Authorize } from "../http/auth.ts";
+import { errorSchema } from "../http/errors.ts";
+import { createBudget, readBody } from "./body.ts";
+import { receive } from "./receive.ts";
+import { createRecentIds, readLatestIds } from "./recent-ids.ts";
+
+export interface CollectorOptions {
+  project: Project;
+  authorize: Authorize;
+  registry: Registry;
+}
+
+const BODY_DEADLINE_MS = 60_000;
+const NDJSON = /^\s*\w+\/(x-)?(ndjson|jsonl|jsonlines)\b/i;
+const event = { oneOf: Object.values(eventSchemas) };
+const events = { type: "array", items: event };
+const receiptSchema = {
+  type: "object",
+  required: ["accepted", "duplicates", "received_at", "rejected"],
+  properties: {
+    accepted: { type: "integer" },
+    duplicates: { type: "integer" },
+    received_at: { type: "string" },
+    rejected: {
+      type: "array",
+      items: {
+        type: "object",
+        properties: {
+          index: { type: "integer" },
+          id: { type: ["string", "null"] },
+          field: { type: ["string", "null"] },
+          message: { type: "string" },
+        },
+      },
+    },
+  },
+};
+const schema = {
+  summary: "Post events",
+  description: "JSON or NDJSON, plain or gzipped. Needs the client key (impressions and outcomes) or the server key.",
+  querystring: {
+    type: "object",
+    properties: { key: { type: "string", description: "A client key, for sendBeacon." } },
+  },
+  body: { oneOf: [event, events, { ...batchSchema, properties: { ...(batchSchema.properties as object), events } }] },
+  response: {
+    200: { description: "The accepted events are durable, and the rejected ones are in quarantine.", ...receiptSchema },
+    413: { description: "The body, the batch or every event is over a limit.", anyOf: [errorSchema, receiptSchema] },
+    422: { description: "Every event was rejected.", ...receiptSchema },
+    default: { description: "After 429 or 503, send the same events again.", ...errorSchema },
+  },
+};
+
+export async function collectorRoutes(
+  app: FastifyInstance,
+  { project, authorize, registry }: CollectorOptions,
+): Promise<void> {
+  const { limits, corsOrigins } = project.config;
+  const reserve = createBudget(limits.pending_bytes);
+  const seeId = createRecentIds();
+  const snapshot = await settle(project);
+  for (const id of await project.store.use("warm", (db) => readLatestIds(db, snapshot))) seeId(id);
+  const counter = new Counter({
+    name: "joinery_events_total",
+    help: "Events posted, by the collector's answer.",
+    labelNames: ["result"],
+    registers: [registry],
+  });
+
+  // Beacons are sent with credentials, and so need their own origin echoed. Cookies mean nothing here.
+  const origin = !corsOrigins || corsOrigins.includes("*") || corsOrigins;
+  await app.register(cors, {
+    origin,
+    credentials: true,
+    methods: ["POST"],
+    exposedHeaders: ["Retry-After"],
+    maxAge: 7200,
+  });
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", (_request, _stream, done) => done(null));
+  // The schema is for OpenAPI. Events are checked one by one, so that a bad one does not cost the others.
+  app.setValidatorCompiler(() => () => true);
+
+  app.post("/v1/events", { schema }, async (request, reply) => {
+    const role = authorize(request, ["client", "server"]);
+    const memory = reserve();
+    // A sender that stalls would otherwise hold its share of the memory for ever.
+    const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
+    try {
+      const body = await readBody(request.raw, request.headers["content-encoding"], limits, memory).finally(() =>
+        clearTimeout(deadline),
+      );
+      const isNdjson = NDJSON.test(request.headers["content-type"] ?? "");
+      const { status, receipt } = await receive(project, seeId, { body, isNdjson, role });
+      counter.inc({ result: "accepted" }, receipt.accepted);
+      counter.inc({ result: "duplicate" }, receipt.duplicates);
+      counter.inc({ result: "rejected" }, receipt.rejected.length);
+      reply.code(status as 200);
+      return receipt;
+    } finally {
+      memory.release();
+    }
+  });
+}

@@ -1,0 +1,49 @@
+import type { FastifyBaseLogger, FastifyInstance } from "fastify";
+import { messageOf, Refusal, type RefusalCode } from "../../lib/refusal.ts";
+
+export interface ErrorBody {
+  error: RefusalCode | "failed";
+  message: string;
+}
+
+const STATUS: Record<ErrorBody["error"], number> = {
+  invalid: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  busy: 429,
+  failed: 500,
+  unavailable: 503,
+};
+
+export const errorSchema = {
+  type: "object",
+  required: ["error", "message"],
+  properties: { error: { type: "string", enum: Object.keys(STATUS) }, message: { type: "string" } },
+};
+
+/** An error of our own is logged, and not shown: the engine's messages can quote stored data. */
+export function describeFailure(error: unknown, log: FastifyBaseLogger): ErrorBody {
+  if (error instanceof Refusal) {
+    if (error.cause) log.error({ err: error.cause }, error.message);
+    return { error: error.code, message: error.message };
+  }
+  const { statusCode = 500 } = error as { statusCode?: number };
+  if (statusCode < 500) return { error: statusCode === 413 ? "too_large" : "invalid", message: messageOf(error) };
+  log.error({ err: error }, "A request failed");
+  return { error: "failed", message: "The request failed inside Joinery. The server's log has the cause." };
+}
+
+export function replyWithErrors(app: FastifyInstance): void {
+  app.setErrorHandler((error, request, reply) => {
+    const body = describeFailure(error, request.log);
+    if (body.error === "busy" || body.error === "unavailable") reply.header("retry-after", "1");
+    if (body.error === "unauthorized") reply.header("www-authenticate", "Bearer");
+    return reply.code(STATUS[body.error]).type("application/json").send(body);
+  });
+  app.setNotFoundHandler(async () => {
+    throw new Refusal("not_found", "There is no such route. GET /openapi.json lists them.");
+  });
+}

@@ -1,0 +1,108 @@
+import swagger from "@fastify/swagger";
+import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
+import { Histogram, type Registry } from "prom-client";
+import { sql } from "../../lib/clickhouse/sql.ts";
+import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
+import type { Role } from "../../lib/project/keys.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { VERSION } from "../../lib/version.ts";
+import { datasetRoutes } from "../api/datasets.ts";
+import { healthRoutes } from "../api/health.ts";
+import { importRoutes } from "../api/imports.ts";
+import { collectorRoutes } from "../collector/routes.ts";
+import { createAuthorize } from "../http/auth.ts";
+import { replyWithErrors } from "../http/errors.ts";
+
+export interface AppOptions {
+  project: Project;
+  roleOf(key: string): Role | undefined;
+  log: FastifyBaseLogger;
+  registry: Registry;
+  /** Tells this server from another that had its address before. */
+  instance: string;
+}
+
+function validateStrictly(app: FastifyInstance): void {
+  const ajv = createValidator();
+  app.setValidatorCompiler(({ schema }) => ajv.compile(schema));
+  app.setSchemaErrorFormatter(
+    (errors) => new Refusal("invalid", errors.map((error) => sentence(describeError(error as never))).join("; ")),
+  );
+}
+
+function operationRoutes(app: FastifyInstance, { project, registry, instance }: AppOptions): void {
+  const open = (summary: string): object => ({ schema: { summary, security: [] } });
+  app.get("/healthz", open("The process is alive"), () => ({ status: "ok", instance }));
+  app.get("/readyz", open("The store answers"), async () => {
+    await project.store
+      .use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`))
+      .catch((cause) => {
+        throw new Refusal("unavailable", "The store does not answer", { cause });
+      });
+    return { status: "ready" };
+  });
+  app.get("/metrics", open("Metrics for Prometheus"), async (_request, reply) =>
+    reply.type(registry.contentType).send(await registry.metrics()),
+  );
+  app.get("/openapi.json", open("This document"), () => app.swagger());
+}
+
+function measureRequests(app: FastifyInstance, registry: Registry): void {
+  const durations = new Histogram({
+    name: "joinery_http_request_seconds",
+    help: "Time to answer a request.",
+    labelNames: ["route", "status"],
+    registers: [registry],
+  });
+  app.addHook("onResponse", (request, reply, done) => {
+    durations.observe({ route: request.routeOptions.url ?? "", status: reply.statusCode }, reply.elapsedTime / 1000);
+    done();
+  });
+}
+
+function refuseWhileClosing(app: FastifyInstance): void {
+  let closing = false;
+  app.addHook("preClose", async () => {
+    closing = true;
+  });
+  // After the CORS hook, so that a browser can read the answer.
+  app.addHook("preParsing", (_request, _reply, stream, done) => {
+    done(closing ? new Refusal("unavailable", "Joinery is shutting down. Try again.") : null, stream);
+  });
+  app.addHook("onSend", (_request, reply, payload, done) => {
+    if (closing) reply.header("connection", "close");
+    done(null, payload);
+  });
+}
+
+/** The collector and the API, not yet listening. */
+export async function createApp(options: AppOptions): Promise<FastifyInstance> {
+  const { project, registry } = options;
+  const app = Fastify({
+    loggerInstance: options.log,
+    // Request logs would hold addresses, and client keys from URLs.
+    logController: new LogController({ disableRequestLogging: true }),
+    return503OnClosing: false,
+    exposeHeadRoutes: false,
+    pluginTimeout: 0,
+  });
+  replyWithErrors(app);
+  validateStrictly(app);
+  measureRequests(app, registry);
+  refuseWhileClosing(app);
+  await app.register(swagger, {
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "Joinery", version: VERSION },
+      components: { securitySchemes: { key: { type: "http", scheme: "bearer" } } },
+      security: [{ key: [] }],
+    },
+  });
+
+  const authorize = createAuthorize(options.roleOf);
+  await app.register(collectorRoutes, { project, authorize, registry });
+  for (const routes of [datasetRoutes, healthRoutes, importRoutes]) routes(app, { project, authorize });
+  operationRoutes(app, options);
+  return app;
+}

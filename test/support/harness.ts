@@ -1,0 +1,136 @@
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pino } from "pino";
+import { Registry } from "prom-client";
+import { onTestFinished } from "vitest";
+import { healthReport } from "../../jobs/health/report.ts";
+import { importFiles } from "../../jobs/import/import.ts";
+import { buildDataset } from "../../jobs/join/build.ts";
+import { findRevision } from "../../jobs/pull/catalog.ts";
+import { exportRevision } from "../../jobs/pull/export.ts";
+import { settle } from "../../jobs/settle/settle.ts";
+import { embeddedEngine } from "../../lib/clickhouse/embedded.ts";
+import { serverEngine } from "../../lib/clickhouse/server.ts";
+import { identifier, Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { openStore } from "../../lib/clickhouse/store.ts";
+import { parseConfig } from "../../lib/config/config.ts";
+import { createKeyring } from "../../lib/project/keys.ts";
+import { openProjectOn } from "../../lib/project/project.ts";
+import { createApp } from "../../services/server/app.ts";
+
+export const KEYS = { client: "client-key", server: "server-key", reader: "reader-key", admin: "admin-key" };
+export const tempFolder = () => mkdtempSync(join(process.env.TEST_ROOT, "t-"));
+
+/** The whole suite also runs on a ClickHouse server, when TEST_CLICKHOUSE_URL names one. */
+const serverUrl = process.env.TEST_CLICKHOUSE_URL;
+export const engine = serverUrl ? serverEngine(serverUrl) : embeddedEngine(tempFolder());
+
+// The embedded engine would shut down between tests, each time that its last connection closes.
+let keeper: unknown;
+
+export async function newStore(database = `test_${randomUUID().replaceAll("-", "")}`) {
+  keeper ??= await engine.connect();
+  return Object.assign(await openStore(engine, database), { database });
+}
+
+export function writeTemp(name, content) {
+  const path = join(tempFolder(), name);
+  writeFileSync(path, content);
+  return path;
+}
+
+export const toMs = (time) => (typeof time === "string" ? Date.parse(time) : time);
+
+/** A Joinery with a database of its own and a clock that the test sets. */
+export async function startJoinery(settings = {}, { database = undefined, secret = "test secret" } = {}) {
+  const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
+  const store = await newStore(database);
+  const time = { now: Date.parse("2026-03-01T00:00:00Z") };
+  const options = {
+    config: configOf(settings),
+    dataDir: tempFolder(),
+    env: { JOINERY_SECRET: secret },
+    clock: () => time.now,
+  };
+  const project = await openProjectOn(store, options);
+  const logged = [];
+  const log = pino({}, { write: (line) => logged.push(line) });
+  const app = await createApp({
+    project,
+    roleOf: createKeyring(KEYS),
+    log,
+    registry: new Registry(),
+    instance: "test",
+  });
+  let stopping: Promise<void> | undefined;
+
+  const joinery = {
+    project,
+    app,
+    logged,
+    database: store.database,
+    at(moment) {
+      time.now = toMs(moment);
+      return joinery;
+    },
+    async post(body, { key = KEYS.server, headers = {} } = {}) {
+      const payload = typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body);
+      const response = await app.inject({
+        method: "POST",
+        url: "/v1/events",
+        headers: { authorization: `Bearer ${key}`, "content-type": "application/json", ...headers },
+        payload,
+      });
+      return { status: response.statusCode, headers: response.headers, ...response.json() };
+    },
+    get: (url, key = KEYS.reader) => app.inject({ url, headers: { authorization: `Bearer ${key}` } }),
+    importFile: (name, content, mapping = undefined, request = {}) =>
+      importFiles(project, {
+        files: [{ name, path: writeTemp(name, content) }],
+        mapping: mapping && { name: "mapping.yaml", text: JSON.stringify(mapping) },
+        ...request,
+      }),
+    /** Stores events as a log that is whole. Each counts as received on time unless it says otherwise. */
+    async load(events, request = { complete: true }) {
+      time.now = Math.max(time.now, ...events.map((event) => toMs(event.received_at ?? event.time)));
+      const report = await joinery.importFile(
+        "events.ndjson",
+        events.map((event) => JSON.stringify(event)).join("\n"),
+        undefined,
+        request,
+      );
+      if (report.rejected) throw new Error(JSON.stringify(report.rejections));
+      return report;
+    },
+    /** Builds the first dataset of the configuration, or of `options.settings`. */
+    build: (options = {}) => buildDataset(project, configOf(options.settings ?? settings).datasets[0], options),
+    async pull({ dataset = "feed", revision = undefined, format = "ndjson", range = {} } = {}) {
+      const found = await store.use("test", (db) => findRevision(db, [], { name: dataset }, revision));
+      return (await exportRevision(project, found, format, range)).file;
+    },
+    async examples(options = {}) {
+      const text = readFileSync(await joinery.pull(options), "utf8");
+      return text
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => JSON.parse(line));
+    },
+    health: (query = {}) => healthReport(project, query),
+    async query(text) {
+      await settle(project);
+      return store.use("test", (db) => db.rows(new Sql(text)));
+    },
+    run: (text) => store.use("test", (db) => db.run(new Sql(text))),
+    stop() {
+      stopping ??= app.close().then(() => project.close());
+      return stopping;
+    },
+  };
+  onTestFinished(async () => {
+    await joinery.stop();
+    if (!database)
+      await (await keeper).client.command({ query: sql`DROP DATABASE ${identifier(store.database)}`.text });
+  });
+  return joinery;
+}
