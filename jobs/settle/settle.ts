@@ -19,6 +19,17 @@ type SourceEnds = { source: string; last: number }[];
 const unsettled = (ends: SourceEnds, cursors: Cursors): SourceEnds =>
   ends.filter(({ source, last }) => last > (cursors[source]?.offset ?? 0));
 
+const readEnds = (db: Db): Promise<SourceEnds> =>
+  db.rows(sql`
+    SELECT source, max(offset) AS last FROM inbox WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY source`);
+
+/** How many live events are acknowledged and not yet settled. */
+export async function countUnsettled(db: Db): Promise<number> {
+  const ends = await readEnds(db);
+  const { cursors } = await lastBatch(db);
+  return unsettled(ends, cursors).reduce((sum, { source, last }) => sum + last - (cursors[source]?.offset ?? 0), 0);
+}
+
 /** The next rows to settle, and the cursors after them. */
 function nextStep(ends: SourceEnds, before: Cursors, now: number): { rows: Sql; cursors: Cursors } {
   const inUse = (source: string): boolean => ends.some((end) => end.source === source);
@@ -39,9 +50,7 @@ function nextStep(ends: SourceEnds, before: Cursors, now: number): { rows: Sql; 
 export function settle({ store, clock }: Project): Promise<Snapshot> {
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
-      const ends = await db.rows<SourceEnds[number]>(sql`
-        SELECT source, max(offset) AS last FROM inbox
-        WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY source`);
+      const ends = await readEnds(db);
       for (;;) {
         const { cursors, position, abandoned, displacements } = await lastBatch(db);
         if (unsettled(ends, cursors).length === 0) return { position, abandoned, displacements };

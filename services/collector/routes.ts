@@ -17,6 +17,7 @@ export interface CollectorOptions {
 }
 
 const BODY_DEADLINE_MS = 60_000;
+const NDJSON_TYPE = "application/x-ndjson";
 const NDJSON = /^\s*\w+\/(x-)?(ndjson|jsonl|jsonlines)\b/i;
 const event = { oneOf: Object.values(eventSchemas) };
 const events = { type: "array", items: event };
@@ -82,6 +83,11 @@ export async function collectorRoutes(
     exposedHeaders: ["Retry-After"],
     maxAge: 7200,
   });
+  // Any content type will do, even a malformed one, which Fastify would refuse. The route reads the body itself.
+  app.addHook("onRequest", ({ raw: { headers } }, _reply, done) => {
+    headers["content-type"] = NDJSON.test(headers["content-type"] ?? "") ? NDJSON_TYPE : "application/json";
+    done();
+  });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", (_request, _stream, done) => done(null));
   // The schema is for OpenAPI. Events are checked one by one, so that a bad one does not cost the others.
@@ -96,7 +102,7 @@ export async function collectorRoutes(
       const body = await readBody(request.raw, request.headers["content-encoding"], limits, memory).finally(() =>
         clearTimeout(deadline),
       );
-      const isNdjson = NDJSON.test(request.headers["content-type"] ?? "");
+      const isNdjson = request.headers["content-type"] === NDJSON_TYPE;
       const { status, receipt } = await receive(project, seeId, { body, isNdjson, role });
       counter.inc({ result: "accepted" }, receipt.accepted);
       counter.inc({ result: "duplicate" }, receipt.duplicates);

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { FastifyBaseLogger } from "fastify";
-import { collectDefaultMetrics, Registry } from "prom-client";
+import { collectDefaultMetrics, Gauge, Registry } from "prom-client";
 import { v4 as uuid } from "uuid";
-import { settle } from "../../jobs/settle/settle.ts";
+import { countUnsettled, settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { createKeyring, type Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -30,9 +30,19 @@ export interface Server {
 const TICK_MS = 200;
 const SHUTDOWN_WAIT_MS = 10_000;
 
+function measureBacklog({ store }: Project, registry: Registry): void {
+  const gauge = new Gauge({
+    name: "joinery_unsettled_events",
+    help: "Events that are acknowledged and not yet deduplicated. NaN while the store does not answer.",
+    registers: [registry],
+    collect: async (): Promise<void> => gauge.set(await store.use("metrics", countUnsettled).catch(() => Number.NaN)),
+  });
+}
+
 export async function startServer({ project, dataDir, keys, host, port, log }: ServerOptions): Promise<Server> {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
+  measureBacklog(project, registry);
   const instance = uuid();
   // Commands on this folder use it, so they work whichever keys the server's environment gave it.
   const key = randomBytes(20).toString("hex");

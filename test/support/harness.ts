@@ -117,10 +117,9 @@ export async function startJoinery(settings = {}, { database = undefined, secret
         .map((line) => JSON.parse(line));
     },
     health: (query = {}) => healthReport(project, query),
-    async query(text) {
-      await settle(project);
-      return store.use("test", (db) => db.rows(new Sql(text)));
-    },
+    rows: (text) => store.use("test", (db) => db.rows(new Sql(text))),
+    /** Settles first. */
+    query: (text) => settle(project).then(() => joinery.rows(text)),
     run: (text) => store.use("test", (db) => db.run(new Sql(text))),
     stop() {
       stopping ??= app.close().then(() => project.close());

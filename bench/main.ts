@@ -1,0 +1,27 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { benchBuild } from "./build.ts";
+import { benchIngest } from "./ingest.ts";
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    runs: { type: "string", default: "3" },
+    seconds: { type: "string", default: "60" },
+    impressions: { type: "string", default: "10000000" },
+  },
+});
+const wanted = (name: string): boolean => positionals.length === 0 || positionals.includes(name);
+
+// The benchmarks make stores of their own, and must never reach a real one.
+for (const name of ["CLICKHOUSE_URL", "JOINERY_URL"]) delete process.env[name];
+const folder = mkdtempSync(join(tmpdir(), "joinery-bench-"));
+console.log(`${availableParallelism()} cores, Node ${process.version}`);
+try {
+  if (wanted("ingest")) await benchIngest(folder, Number(values.seconds), Number(values.runs));
+  if (wanted("build")) await benchBuild(folder, Number(values.impressions), Number(values.runs));
+} finally {
+  rmSync(folder, { recursive: true, force: true });
+}

@@ -1,0 +1,109 @@
+import { describe, expect, test } from "vitest";
+import { BadCell } from "../../../jobs/import/bad-cell.ts";
+import { createTimeReader } from "../../../jobs/import/times.ts";
+import { LATER } from "../../support/events.ts";
+import { startJoinery } from "../../support/harness.ts";
+
+const MAPPING = {
+  timezone: "Europe/Berlin",
+  events: [
+    {
+      type: "impression",
+      columns: { time: "shown_at", item_id: "item_id", propensity: "propensity" },
+      properties: "rest",
+    },
+    { type: "outcome", when: "click", columns: { time: "shown_at" }, constants: { action: "click" } },
+  ],
+};
+const HEADER = "shown_at,item_id,propensity,click,price";
+const CLEAN = `${HEADER}\n2026-02-13 09:05:00,café,0.5,1,1234.5\n2026-02-03 21:00:00,007,0.125,0,2\n`;
+
+async function dryRun(joinery, content, options = {}) {
+  const { samples, rejections } = await joinery
+    .at(LATER)
+    .importFile("log.csv", content, { ...MAPPING, ...options }, { dry_run: true });
+  return { samples, problems: rejections.map(({ message }) => message) };
+}
+
+test("a file as people save it gives the same events as a clean one", async () => {
+  const joinery = await startJoinery();
+  const clean = await dryRun(joinery, CLEAN);
+  expect(clean.samples).toMatchObject([
+    { time: Date.parse("2026-02-13T08:05:00Z"), properties: { price: 1234.5 } },
+    { action: "click" },
+    { item_id: "007" },
+  ]);
+
+  const saved = {
+    "byte-order mark and CRLF": [`\ufeff${CLEAN.replaceAll("\n", "\r\n")}`],
+    "bare CR": [CLEAN.replaceAll("\n", "\r")],
+    tabs: [CLEAN.replaceAll(",", "\t")],
+    "spaces after commas": [CLEAN.replaceAll(",", ", ")],
+    "quotes everywhere": [CLEAN.replaceAll(/[^,\n]+/g, '"$&"')],
+    "another header case and spacing": [CLEAN.replace(HEADER, " Shown At ,ITEM ID,Propensity,Click,PRICE")],
+    "blank rows and empty columns": [`\n,,,,\n${CLEAN.replaceAll("\n", ",,\n\n,,,,,,\n")}`],
+    "a title": [`Report "Q1, shop\n\n${CLEAN}`],
+    "a German Excel": [
+      "sep=;\nshown_at;item_id;propensity;click;price\n13.02.2026 09:05;café;0,5;WAHR;1.234,5\n03.02.2026 21:00;007;0,125;FALSCH;2",
+    ],
+    "an American Excel": [`${HEADER}\n2/13/26 9:05 AM,café,0.5,TRUE,"1,234.50"\n2/3/26 9:00 PM,007,0.125,FALSE,2`],
+    "Windows-1252": [Buffer.from(CLEAN, "latin1"), { encoding: "windows-1252" }],
+    "UTF-16": [Buffer.from(`\ufeff${CLEAN}`, "utf16le"), { encoding: "utf-16le" }],
+  };
+  for (const [way, [content, options]] of Object.entries(saved))
+    expect(await dryRun(joinery, content, options), way).toEqual(clean);
+});
+
+test("what is ambiguous gets a message that names the option that settles it", async () => {
+  const joinery = await startJoinery();
+  const problem = (content, options) =>
+    dryRun(joinery, content, options).then(
+      ({ problems }) => problems.join(),
+      (error) => error.message,
+    );
+  expect(await problem(CLEAN, { timezone: undefined })).toContain("set timezone");
+  expect(await problem(`${HEADER}\n03/02/2026 21:00,a,0.5,1,1`)).toContain("day or the month first: set time_format");
+  expect(await problem(`${HEADER}\n1772359200,a,0.5,1,1`)).toContain("time_format: epoch_s");
+  expect(await problem(`${HEADER.replaceAll(",", ";")}\n2026-02-03;a;1;1;1,234`)).toContain('set decimal: ","');
+  expect(await problem(`${HEADER}\n2026-02-03,9.0072E+15,1,1,1`)).toContain("lost its digits");
+  expect(await problem(`${HEADER}\n2026-02-03,a,NA,1,1`)).toContain("null_values");
+  expect(await problem(Buffer.from(CLEAN, "latin1"))).toContain("set encoding");
+  expect(await problem(CLEAN.replace("click", "clicked"))).toContain(
+    "has no column click. Line 1 has: shown_at, item_id",
+  );
+  expect(await problem(CLEAN.replace("price", "click"))).toContain("2 columns named click");
+  expect(await problem(CLEAN.replace("007", '"007'))).toContain("log.csv:3: the row opens a quote");
+  expect(await problem("")).toContain("log.csv is empty");
+});
+
+describe("times", () => {
+  test.each([
+    ["2026-03-01 20:02:03.456789+00:00", {}],
+    ["2026-03-01T21:02:03,456+0100", {}],
+    ["2026/3/1 20:02:03.456 UTC", {}],
+    ["Sun, 01 Mar 2026 15:02:03.456 -05:00", {}],
+    ["March 1, 2026 3:02:03.456 pm", { timezone: "America/New_York" }],
+    ["2026-03-02 01:32:03.456", { timezone: "+05:30" }],
+    ["01/03/2026 20:02:03.456", { timezone: "UTC", time_format: "%d/%m/%Y %H:%M:%S.%f" }],
+    ["20260301200203456", { timezone: "UTC", time_format: "%Y%m%d%H%M%S%f" }],
+    ["1772395323.456", { time_format: "epoch_s" }],
+    [1772395323456, {}],
+  ])("%s is read with %j", (cell, options) => {
+    expect(createTimeReader(options)(cell)).toBe(Date.parse("2026-03-01T20:02:03.456Z"));
+  });
+
+  test.each([
+    ["2026-10-25 02:30", "happened twice"],
+    ["2026-03-29 02:30", "never happened"],
+    ["2026-02-30 10:00", "not a real date"],
+  ])("%s in Berlin is refused", (cell, words) => {
+    expect(createTimeReader({ timezone: "Europe/Berlin" })(cell)).toEqual(new BadCell(expect.stringContaining(words)));
+  });
+
+  test("the hours around a change of the clocks have the right offsets", () => {
+    const read = createTimeReader({ timezone: "Europe/Berlin" });
+    expect(["2026-10-25 01:59", "2026-10-25 03:00"].map(read)).toEqual(
+      ["2026-10-24T23:59Z", "2026-10-25T02:00Z"].map(Date.parse),
+    );
+  });
+});
