@@ -54,15 +54,15 @@ const importValidators = compileAll((schema) => {
 
 const isGiven = (value: unknown): boolean => value !== undefined && value !== null;
 
-/** The event with what its batch or the configuration supplies. Its own values win. */
-export function withSharedValues(event: JsonObject, delivery: Delivery, config: Config): JsonObject {
+/** Fills in what the batch or the configuration supplies. In place: copying an event costs more than checking it. */
+export function addSharedValues(event: JsonObject, delivery: Delivery, config: Config): JsonObject {
   const consent = event.consent ?? delivery.consent ?? config.defaultConsent;
-  let { context } = event;
-  if (delivery.context && (isObject(context) || !isGiven(context))) {
-    const own = Object.entries(context ?? {}).filter(([, value]) => value !== null);
-    context = own.length ? { ...delivery.context, ...Object.fromEntries(own) } : delivery.context;
+  if (consent !== undefined) event.consent = consent;
+  if (delivery.context && (isObject(event.context) || !isGiven(event.context))) {
+    const own = Object.entries(event.context ?? {}).filter(([, value]) => value !== null);
+    event.context = own.length ? { ...delivery.context, ...Object.fromEntries(own) } : delivery.context;
   }
-  return consent === event.consent && context === event.context ? event : { ...event, consent, context };
+  return event;
 }
 
 function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
@@ -153,13 +153,12 @@ function timesOf(event: WireEvent & { received_at?: unknown }, delivery: Deliver
 /** The checks at the door, the same for a request and for a file. */
 export function admit(input: unknown, delivery: Delivery, { config, hashUser }: Door): Verdict {
   if (!isObject(input)) return { rejection: { code: "schema", path: [], rule: "an event must be a JSON object" } };
-  const candidate = withSharedValues(input, delivery, config);
-  const event = candidate as unknown as WireEvent;
+  const event = addSharedValues(input, delivery, config) as unknown as WireEvent;
   const rejection =
     checkLimits(input, delivery, config) ??
-    checkType(candidate, delivery) ??
-    checkSchema(candidate, delivery) ??
-    checkIds(candidate) ??
+    checkType(input, delivery) ??
+    checkSchema(input, delivery) ??
+    checkIds(input) ??
     checkConsent(event) ??
     checkTeamSchemas(event, config);
   if (rejection) return { rejection };

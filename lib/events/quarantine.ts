@@ -1,7 +1,7 @@
 import { EVENT_TYPES, eventSchemas } from "../../schemas/index.ts";
 import { canonicalJson, findFlaw, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import { fieldName, sentence, shorten } from "../json/schema-errors.ts";
-import { type Delivery, type Door, type Rejection, withSharedValues } from "./admit.ts";
+import { addSharedValues, type Delivery, type Door, type Rejection } from "./admit.ts";
 import { CONTEXT_FIELDS } from "./fields.ts";
 import type { InboxRow } from "./row.ts";
 import type { HashUser } from "./user-hash.ts";
@@ -56,7 +56,7 @@ export function quarantineRow(
   delivery: Delivery,
   door: Door,
 ): InboxRow {
-  const event = isObject(input) ? withSharedValues(input, delivery, door.config) : {};
+  const event = isObject(input) ? addSharedValues(input, delivery, door.config) : {};
   const storable = rejection.code !== "over_limit" && !findFlaw(event, door.config.limits.nesting);
   const stripped = event.consent !== true || !storable;
   const payload = canonicalJson(stripped ? strip(event) : hashUsers(event, door.hashUser));

@@ -38,30 +38,32 @@ function statusOf(admitted: number, rejections: Rejection[]): number {
   return rejections.every(({ code }) => code === "over_limit") ? 413 : 422;
 }
 
-/** Checks a request's events and answers once they, and those that it rejected, are on disk. */
-export async function receive(
-  project: Project,
-  seeId: SeeId,
-  post: Post,
-): Promise<{ status: number; receipt: Receipt }> {
-  const { config, clock, inbox } = project;
-  // Nothing is awaited from here to the write: a build's `as_of` relies on that.
-  const now = clock();
+interface Checked {
+  /** Rows of the inbox, for accepted and rejected events alike. */
+  lines: string[];
+  admitted: Pick<InboxRow, "type" | "id">[];
+  rejected: Receipt["rejected"];
+  status: number;
+}
+
+function check(project: Project, post: Post, now: number): Checked {
+  const { limits } = project.config;
   const text = utf8.decode(post.body);
-  const envelope = post.isNdjson ? openLines(text, config.limits) : openJson(text, config.limits, now);
+  const envelope = post.isNdjson ? openLines(text, limits) : openJson(text, limits, now);
   const delivery: Delivery = {
-    ...envelope.shared,
     now,
     producer: post.role,
     allowedTypes: post.role === "client" ? CLIENT_TYPES : EVENT_TYPES,
+    consent: envelope.shared.consent,
+    context: envelope.shared.context,
+    correction: envelope.shared.correction,
     bytes: post.body.length,
     imported: false,
   };
-
   const lines: string[] = [];
-  const admitted: Pick<InboxRow, "type" | "id">[] = [];
+  const admitted: Checked["admitted"] = [];
   const rejections: Rejection[] = [];
-  const rejected: Receipt["rejected"] = [];
+  const rejected: Checked["rejected"] = [];
   for (const [index, event] of envelope.events.entries()) {
     const { row, rejection } = judge(event, envelope, delivery, project);
     lines.push(JSON.stringify(row ?? quarantineRow(uuid(), event, rejection, delivery, project)));
@@ -73,14 +75,25 @@ export async function receive(
       rejected.push({ index, id, field: fieldName(rejection.path) || null, message: sentence(rejection) });
     }
   }
+  return { lines, admitted, rejected, status: statusOf(admitted.length, rejections) };
+}
 
-  await inbox.write(lines).catch((cause) => {
+/** Checks a request's events and answers once they, and those that it rejected, are on disk. */
+export async function receive(
+  project: Project,
+  seeId: SeeId,
+  post: Post,
+): Promise<{ status: number; receipt: Receipt }> {
+  // Nothing is awaited between the stamp and the write: a build's `as_of` relies on that.
+  const now = project.clock();
+  const { lines, admitted, rejected, status } = check(project, post, now);
+  await project.inbox.write(lines).catch((cause) => {
     throw new Refusal("unavailable", "The store did not take the events. Send them again.", { cause });
   });
   // Only now, so that a failed write never marks an id as seen.
   const duplicates = admitted.filter(seeId).length;
   return {
-    status: statusOf(admitted.length, rejections),
+    status,
     receipt: { accepted: admitted.length - duplicates, duplicates, received_at: formatTime(now), rejected },
   };
 }
