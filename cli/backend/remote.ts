@@ -59,13 +59,13 @@ export function remoteBackend(url: string, key: string, readConfig?: () => TextF
   async function longWork<Result>(path: string, query: Query, body: object, onProgress: OnProgress): Promise<Result> {
     const headers = { "content-type": "application/json", accept: PROGRESS_TYPE };
     const response = await send(path, query, { method: "POST", headers, body: JSON.stringify(body) });
+    let line: WorkLine<Result> | undefined;
     for await (const text of createInterface({ input: response.body })) {
-      const line: WorkLine<Result> = JSON.parse(text);
-      if ("result" in line) return line.result;
-      if ("error" in line) throw refusalFrom(line);
-      onProgress(line.progress);
+      line = JSON.parse(text) as WorkLine<Result>;
+      if ("progress" in line) onProgress(line.progress);
     }
-    return lost("the answer ended before the result");
+    if (line && "error" in line) throw refusalFrom(line);
+    return line && "result" in line ? line.result : lost("the answer ended before the result");
   }
 
   async function upload(path: string, onProgress: OnProgress): Promise<string> {

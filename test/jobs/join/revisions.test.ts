@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { sql } from "../../../lib/clickhouse/sql.ts";
 import {
   by,
   CLICKED,
@@ -123,4 +124,28 @@ test("labels may be named like the join's own columns or an object's members", a
   const { rows, positives, labels_changed } = await joinery.build();
   expect({ rows, positives, labels_changed }).toEqual({ rows: 2, positives: ones, labels_changed: ones });
   expect((await joinery.examples())[0]).toMatchObject(ones);
+});
+
+test("a slice that runs out of memory is built again in smaller ones, to the same result", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load(Array.from({ length: 400 }, (_, index) => impression(`i${index}`, T + (index % 2) * HOUR)));
+  const whole = await joinery.at(LATER).build({ settings: feed({ name: "whole" }) });
+
+  const { store } = joinery.project;
+  const { use } = store;
+  let failures = 0;
+  store.use = (origin, work) =>
+    use(origin, (db) =>
+      work({
+        ...db,
+        // The engine's own error, after the slice has written its examples.
+        rows: (query) =>
+          query.text.includes("AS firstShownAt") && failures++ === 0
+            ? db.rows(sql`SELECT groupArray(number) FROM numbers(10000000) SETTINGS max_memory_usage = 1000000`)
+            : db.rows(query),
+      }),
+    );
+  expect(await joinery.build()).toMatchObject({ rows: 400, checksum: whole.checksum });
+  expect(failures).toBe(3);
+  expect(await joinery.examples()).toHaveLength(400);
 });

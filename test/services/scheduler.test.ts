@@ -1,0 +1,39 @@
+import { pino } from "pino";
+import { Registry } from "prom-client";
+import { expect, test } from "vitest";
+import { scheduledJobs } from "../../services/server/jobs.ts";
+import { createScheduler } from "../../services/server/scheduler.ts";
+import { DAY, feed, HOUR, impression, on, SECOND } from "../support/events.ts";
+import { startJoinery } from "../support/harness.ts";
+
+const T = on("10:00");
+const log = pino({ level: "silent" });
+
+test("a job runs when due, never beside itself, and after a failure again with back-off", async () => {
+  let now = T;
+  const runs = [];
+  const run = async () => {
+    runs.push((now - T) / SECOND);
+    if (runs.length <= 3) throw new Error("down");
+  };
+  const registry = new Registry();
+  const tick = createScheduler([{ name: "job", schedule: "* * * * *", run }], () => now, log, registry);
+  for (; now <= T + 120 * SECOND; now += SECOND) await Promise.all([tick(), tick()]);
+  expect(runs).toEqual([0, 1, 3, 7, 60, 120]);
+  expect(await registry.metrics()).toContain('joinery_job_failures_total{job="job"} 3');
+});
+
+test("a scheduled dataset gets a revision only when something bears on it", async () => {
+  const joinery = await startJoinery(feed({ schedule: "1h" }));
+  const { project } = joinery;
+  const tick = createScheduler(await scheduledJobs(project), project.clock, log, new Registry());
+  const rowsAt = async (moment) => {
+    joinery.at(moment);
+    await tick();
+    return (await joinery.get("/v1/datasets/feed@1/revisions")).json().revisions.map(({ rows }) => rows);
+  };
+  await joinery.at(T).post(impression("a", T));
+  expect(await rowsAt(T)).toEqual([0]);
+  expect(await rowsAt(T + 2 * HOUR)).toEqual([0]);
+  expect(await rowsAt(T + 2 * DAY)).toEqual([1, 0]);
+});
