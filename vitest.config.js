@@ -1,8 +1,13 @@
 import { defineConfig } from "vitest/config";
 
+const project = (name, include, exclude = []) => ({ extends: true, test: { name, include, exclude } });
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    projects: [
+      project("node", ["test/**/*.test.ts"], ["test/browser/**", "test/stack/**"]),
+      project("browser", ["test/browser/**/*.test.ts"]),
+    ],
     globalSetup: "test/support/temp-folder.ts",
     // The embedded engine is one per process, so each file gets a process.
     pool: "forks",

@@ -1,10 +1,9 @@
 import { updateHealth } from "../jobs/health/update.ts";
-import { settleImport } from "../jobs/settle/settle.ts";
-import { dropSources } from "../jobs/settle/sweep.ts";
+import { storeAsImport } from "../jobs/settle/imports.ts";
 import { type Sql, sql } from "../lib/clickhouse/sql.ts";
+import type { Db } from "../lib/clickhouse/store.ts";
 import { parseConfig } from "../lib/config/config.ts";
 import { openProject } from "../lib/project/project.ts";
-import { IMPORT_SOURCE_PREFIX, newSource } from "../lib/store/inbox.ts";
 import { DAY, MINUTE } from "../lib/time/duration.ts";
 
 // Fills a store with 30 days of events, made in SQL and settled like an import. Prints how long the plainest
@@ -13,7 +12,6 @@ import { DAY, MINUTE } from "../lib/time/duration.ts";
 const [dataDir = "", size = ""] = process.argv.slice(2);
 const impressions = Number(size);
 const START = Date.UTC(2026, 0, 1);
-const source = newSource(IMPORT_SOURCE_PREFIX);
 const n = sql`number`;
 
 const uuidOf = (kind: string, number: Sql): Sql => sql`toString(reinterpretAsUUID(sipHash128(${kind}, ${number})))`;
@@ -23,7 +21,8 @@ const itemOf = (number: Sql): Sql =>
   sql`concat('item-', toString(cityHash64('item', ${number}) % ${impressions / 100}))`;
 
 const project = await openProject({ config: parseConfig({ name: "", text: "" }), dataDir, env: {}, clock: Date.now });
-await project.store.use("bench", async (db) => {
+
+async function fill(db: Db, source: string): Promise<void> {
   let offset = 0;
   async function insert(type: string, count: number, time: Sql, columns: Sql, values: Sql, delay = 0): Promise<void> {
     await db.run(sql`
@@ -65,9 +64,9 @@ await project.store.use("bench", async (db) => {
       1000,
     );
   }
-});
-await settleImport(project, source, [], () => {});
-await project.store.use("bench", (db) => dropSources(db, [source]));
+}
+
+await storeAsImport(project, [], fill, () => {});
 await updateHealth(project);
 
 const start = performance.now();

@@ -1,15 +1,21 @@
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { importFiles } from "../jobs/import/import.ts";
+import { evaluateCounts, evaluateFields } from "../jobs/alerts/evaluate.ts";
+import { updateFields } from "../jobs/health/fields.ts";
+import { updateHealth } from "../jobs/health/update.ts";
+import { settle } from "../jobs/settle/settle.ts";
 import type { OnProgress } from "../lib/progress.ts";
 import type { Keys } from "../lib/project/keys.ts";
 import type { Project } from "../lib/project/project.ts";
 import { simulateFeed, type Upload } from "../lib/simulation/feed.ts";
 import { DAY, HOUR } from "../lib/time/duration.ts";
+import { hourOf } from "../lib/time/instant.ts";
+import { bodyOf, playBack } from "../services/collector/playback.ts";
 
 export const DEMO_DAYS = 21;
 export const BROKEN_VERSION = "5.2.0";
-const LIVE_SPAN = 6 * HOUR;
+export const SECONDS_VERSION = "5.3.0";
+const LIVE_SPAN = HOUR;
+const BROKEN_FROM = 9 * DAY;
+const BROKEN_TO = 7 * DAY;
 
 export const DEMO_CONFIG = `features:
   - name: item_price
@@ -32,6 +38,11 @@ datasets:
     exclude:
       - where: { context.app_version: ${BROKEN_VERSION} }
         reason: Its clicks do not name their impression, so they would all be negatives.
+
+# The simulated apps stop when the story is told.
+alerts:
+  rules:
+    source_silent: { enabled: false }
 `;
 
 export function demoTraffic(now: number): { history: Upload[]; live: Upload[] } {
@@ -39,36 +50,40 @@ export function demoTraffic(now: number): { history: Upload[]; live: Upload[] } 
     seed: 1,
     from: now - DEMO_DAYS * DAY,
     to: now,
-    visitsPerDay: 400,
-    brokenRelease: { version: BROKEN_VERSION, from: now - 9 * DAY, to: now - 7 * DAY, share: 0.4 },
+    visitsPerDay: 600,
+    releases: [
+      { version: BROKEN_VERSION, from: now - BROKEN_FROM, to: now - BROKEN_TO, share: 0.4, losesIds: 1 },
+      { version: "5.2.1", from: now - BROKEN_TO, share: 0.8 },
+      { version: SECONDS_VERSION, from: now - DAY, share: 0.5, sendsSeconds: true },
+    ],
   });
   const firstLive = uploads.findIndex(({ arrivesAt }) => arrivesAt > now - LIVE_SPAN);
   return { history: uploads.slice(0, firstLive), live: uploads.slice(firstLive) };
 }
 
-/** Returns the number of events. */
-export async function importHistory(project: Project, uploads: Upload[], onProgress: OnProgress): Promise<number> {
-  const lines = uploads.flatMap(({ arrivesAt, skew, events }) =>
-    events.map((event) => JSON.stringify({ ...event, sent_at: arrivesAt + skew, received_at: arrivesAt })),
-  );
-  const path = join(project.scratchDir, "history.ndjson");
-  await writeFile(path, lines.join("\n"));
-  return (await importFiles(project, { files: [{ name: "history.ndjson", path }] }, onProgress)).rows;
+/** Stores the past as if it had come at the time, and raises the alerts that the broken release would have. */
+export async function relive(project: Project, uploads: Upload[], now: number, onProgress: OnProgress): Promise<void> {
+  onProgress({ step: "Playing back the past", done: 0, total: 1 });
+  await playBack(project, uploads);
+  await settle(project);
+  await updateHealth(project, onProgress);
+  await updateFields(project, onProgress);
+  const hourly = (from: number, hours: number): number[] =>
+    Array.from({ length: hours }, (_, hour) => (hourOf(from) + hour + 1) * HOUR - 1);
+  for (const moment of [...hourly(now - BROKEN_FROM, 12), ...hourly(now - BROKEN_TO, 12)])
+    await evaluateCounts(project, moment);
+  for (const moment of hourly(now - 14 * HOUR, 12)) await evaluateFields(project, moment);
 }
 
-/** Returns the number of events. */
-export async function postLive(url: string, keys: Keys, uploads: Upload[], onProgress: OnProgress): Promise<number> {
-  let posted = 0;
-  for (const [done, { sender, skew, events }] of uploads.entries()) {
+export async function postLive(url: string, keys: Keys, uploads: Upload[], onProgress: OnProgress): Promise<void> {
+  for (const [done, upload] of uploads.entries()) {
     onProgress({ step: "Posting events", done, total: uploads.length });
     const response = await fetch(`${url}/v1/events`, {
       method: "POST",
-      headers: { authorization: `Bearer ${keys[sender]}` },
-      body: JSON.stringify({ sent_at: Date.now() + skew, events }),
+      headers: { authorization: `Bearer ${keys[upload.sender]}` },
+      body: bodyOf(upload, Date.now()),
     });
     const answer = await response.text();
     if (!response.ok) throw new Error(`The collector answered ${response.status}: ${answer}`);
-    posted += events.length;
   }
-  return posted;
 }

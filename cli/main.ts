@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { messageOf, Refusal } from "../lib/refusal.ts";
 import { VERSION } from "../lib/version.ts";
+import { addAlerts } from "./commands/alerts.ts";
 import { addBuild } from "./commands/build.ts";
 import { addCheck } from "./commands/check.ts";
 import { addDatasets } from "./commands/datasets.ts";
@@ -10,7 +11,9 @@ import { addImport } from "./commands/import.ts";
 import { addInit } from "./commands/init.ts";
 import { addKeys } from "./commands/keys.ts";
 import { addPull } from "./commands/pull.ts";
+import { addQuarantine } from "./commands/quarantine.ts";
 import { addServe } from "./commands/serve.ts";
+import { addTrace } from "./commands/trace.ts";
 import { warn } from "./output.ts";
 
 const program = new Command("joinery")
@@ -19,10 +22,24 @@ const program = new Command("joinery")
   .showHelpAfterError("Add --help to see the options.")
   .addHelpText(
     "after",
-    "\nWith JOINERY_URL and JOINERY_KEY set, import, build, datasets, pull and health use that server.",
+    "\nWith JOINERY_URL and JOINERY_KEY set, the commands that read or change data use that server.",
   );
 
-for (const add of [addDemo, addInit, addCheck, addKeys, addServe, addImport, addBuild, addDatasets, addPull, addHealth])
+for (const add of [
+  addDemo,
+  addInit,
+  addCheck,
+  addKeys,
+  addServe,
+  addImport,
+  addBuild,
+  addDatasets,
+  addPull,
+  addHealth,
+  addAlerts,
+  addTrace,
+  addQuarantine,
+])
   add(program);
 
 // A reader such as `head` may close the pipe early.

@@ -1,10 +1,17 @@
 import { existsSync } from "node:fs";
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, type CommandOptions, InvalidArgumentError } from "commander";
 import { type Config, parseConfig } from "../lib/config/config.ts";
 import { readTextFile, type TextFile } from "../lib/config/yaml-file.ts";
 
 export const DEFAULT_CONFIG = "joinery.yaml";
 export const DEFAULT_DATA = ".joinery";
+
+export const DEFAULT_PORT = 7340;
+
+export interface Range {
+  from?: string;
+  to?: string;
+}
 
 export interface SharedOptions {
   config: string;
@@ -12,9 +19,9 @@ export interface SharedOptions {
   json?: boolean;
 }
 
-export function addCommand(program: Command, usage: string, description: string): Command {
+export function addCommand(program: Command, usage: string, description: string, options?: CommandOptions): Command {
   return program
-    .command(usage)
+    .command(usage, options)
     .description(description)
     .option("--config <file>", "the configuration", DEFAULT_CONFIG)
     .option("--data <dir>", "the folder with the store, the keys and the hashing secret", DEFAULT_DATA)

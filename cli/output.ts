@@ -1,4 +1,5 @@
 import { SingleBar } from "cli-progress";
+import { type Logger, pino } from "pino";
 import type { OnProgress } from "../lib/progress.ts";
 
 const QUIET_MS = 1000;
@@ -10,6 +11,9 @@ const printable = (text: string): string =>
 
 export const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
 export const warn = (text: string): void => void process.stderr.write(`${printable(text)}\n`);
+
+export const createLog = (level: string): Logger =>
+  pino({ level, base: null, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
 
 export function report<Result>(
   { json }: { json?: boolean },
@@ -23,18 +27,12 @@ export function report<Result>(
   );
 }
 
-export const count = (number: number): string => number.toLocaleString("en-US");
-export const plural = (number: number, noun: string): string => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-
-/** Rounded down, so that 100% means all. */
-export const percent = (rate: number | null): string =>
-  rate === null ? "-" : `${(Math.floor(rate * 1000 + 1e-9) / 10).toFixed(1)}%`;
-
-/** The first column is aligned left and the others right. */
-export function table(rows: string[][]): string {
+/** The first `textColumns` are aligned left and the others right. */
+export function table(rows: string[][], textColumns = 1): string {
   const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const widths = (rows[0] ?? []).map((_, column) => width(column));
-  const align = (cell: string, column: number): string => cell[column ? "padStart" : "padEnd"](widths[column] ?? 0);
+  const align = (cell: string, column: number): string =>
+    cell[column < textColumns ? "padEnd" : "padStart"](widths[column] ?? 0);
   return rows.map((row) => row.map(align).join("  ").trimEnd()).join("\n");
 }
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { processHolding } from "../../lib/clickhouse/embedded.ts";
+import type { OnProgress } from "../../lib/progress.ts";
 import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
 import { findServer, type RunningServer } from "../../lib/project/running-server.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { loadConfig, readConfigFile, type SharedOptions } from "../options.ts";
-import { warn } from "../output.ts";
-import type { Backend } from "./backend.ts";
+import { warn, withProgress } from "../output.ts";
 import { localBackend } from "./local.ts";
-import { remoteBackend } from "./remote.ts";
+import { type Backend, remoteBackend } from "./remote.ts";
 
 const POLL_MS = 200;
 
@@ -47,19 +47,22 @@ async function connect(options: SharedOptions): Promise<Backend> {
   }
   const reached = await reachFolder(options);
   if ("project" in reached) return localBackend(reached.project);
-  return remoteBackend(reached.server.url, reached.server.key, () => {
-    const file = readConfigFile(options);
-    return file.text ? file : undefined;
-  });
+  return {
+    ...remoteBackend(reached.server.url, reached.server.key),
+    readConfig() {
+      const file = readConfigFile(options);
+      return file.text ? file : undefined;
+    },
+  };
 }
 
 export async function withBackend<Result>(
   options: SharedOptions,
-  work: (backend: Backend) => Promise<Result>,
+  work: (backend: Backend, onProgress: OnProgress) => Promise<Result>,
 ): Promise<Result> {
   const backend = await connect(options);
   try {
-    return await work(backend);
+    return await withProgress((onProgress) => work(backend, onProgress));
   } finally {
     await backend.close();
   }

@@ -1,42 +1,33 @@
-import { copyFile, rm } from "node:fs/promises";
-import { healthReport } from "../../jobs/health/report.ts";
+import { randomBytes } from "node:crypto";
+import { Registry } from "prom-client";
 import { importFiles } from "../../jobs/import/import.ts";
-import { buildDataset } from "../../jobs/join/build.ts";
-import { choose, findRevision, listRevisions, listVersions, parseDatasetName } from "../../jobs/pull/catalog.ts";
-import { exportRevision } from "../../jobs/pull/export.ts";
-import type { Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { parseTimeOption, parseTimeRange } from "../../lib/time/instant.ts";
-import type { Backend } from "./backend.ts";
+import { createApp } from "../../services/server/app.ts";
+import { DEFAULT_PORT } from "../options.ts";
+import { createLog } from "../output.ts";
+import { type Backend, remoteBackend } from "./remote.ts";
 
-export function localBackend(project: Project): Backend {
-  const { store } = project;
-  const { datasets } = project.config;
-  const revisionOf = (dataset: string, number?: number): Promise<Revision> =>
-    store.use("cli", (db) => findRevision(db, datasets, parseDatasetName(dataset), number));
+/** Serves the API on loopback, to a key that only this process knows. It closes the project. */
+export async function localBackend(project: Project): Promise<Backend> {
+  const key = randomBytes(20).toString("hex");
+  const app = await createApp({
+    project,
+    roleOf: (sent) => (sent === key ? "admin" : undefined),
+    log: createLog("error"),
+    registry: new Registry(),
+    instance: "",
+    site: () => `http://127.0.0.1:${DEFAULT_PORT}`,
+    parts: { collector: false, api: true },
+  });
+  const remote = remoteBackend(await app.listen({ host: "127.0.0.1", port: 0 }), key);
   return {
-    datasets: () => store.use("cli", (db) => listVersions(db, datasets)),
-    revisions: (dataset, limit) =>
-      store.use("cli", (db) => listRevisions(db, datasets, parseDatasetName(dataset), limit)),
-    manifest: async (dataset, number) => (await revisionOf(dataset, number)).manifest,
-    build: (dataset, asOf, onProgress) =>
-      buildDataset(project, choose(datasets, parseDatasetName(dataset)), {
-        asOf: asOf === undefined ? undefined : parseTimeOption("as_of", asOf),
-        onProgress,
-      }),
-    async download(dataset, number, { format, ...range }, target, onProgress) {
-      onProgress({ step: "Writing the file", done: 0, total: 1 });
-      const { file, rows } = await exportRevision(
-        project,
-        await revisionOf(dataset, number),
-        format,
-        parseTimeRange(range),
-      );
-      await copyFile(file, target).finally(() => rm(file));
-      return rows;
-    },
-    health: (query, onProgress) => healthReport(project, { ...parseTimeRange(query), by: query.by }, onProgress),
+    ...remote,
+    // An upload would only copy the files.
     importFiles: (request, onProgress) => importFiles(project, request, onProgress),
-    close: () => project.close(),
+    async close() {
+      await remote.close();
+      await app.close();
+      await project.close();
+    },
   };
 }

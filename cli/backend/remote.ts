@@ -4,22 +4,34 @@ import { basename } from "node:path";
 import { createInterface } from "node:readline";
 import { pipeline } from "node:stream/promises";
 import { Agent, type Dispatcher, request } from "undici";
-import type { VersionListing } from "../../jobs/pull/catalog.ts";
+import type { ImportReport, ImportRequest } from "../../jobs/import/import.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import type { ImportBody } from "../../services/api/imports.ts";
 import type { ErrorBody } from "../../services/http/errors.ts";
 import { PROGRESS_TYPE, type WorkLine } from "../../services/http/long-work.ts";
-import type { Backend } from "./backend.ts";
 
-type Query = Record<string, string | number | undefined>;
+/** Commands do their work through the API, also when it is served by their own process. */
+export interface Backend {
+  get<Result>(path: string, query?: Query, onProgress?: OnProgress): Promise<Result>;
+  post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress): Promise<Result>;
+  /** Returns the number of rows. */
+  download(path: string, query: Query, file: string, onProgress: OnProgress): Promise<number>;
+  importFiles(request: ImportRequest, onProgress: OnProgress): Promise<ImportReport>;
+  /** The caller's configuration, where it may be newer than the server's. */
+  readConfig?(): TextFile | undefined;
+  close(): Promise<void>;
+}
+
+type Query = Record<string, string | number | boolean | undefined>;
 type Extras = Partial<Pick<Dispatcher.RequestOptions, "method" | "body">> & { headers?: Record<string, string> };
 
 const refusalFrom = ({ error, message }: ErrorBody): Refusal =>
   new Refusal(error === "failed" ? "unavailable" : error, message);
-const revisionsPath = (dataset: string): string => `/v1/datasets/${encodeURIComponent(dataset)}/revisions`;
+
+export const datasetPath = (dataset: string, rest: string): string =>
+  `/v1/datasets/${encodeURIComponent(dataset)}/${rest}`;
 
 /** Passes bytes on, and reports how many of `total` have gone by. */
 const metered = (step: string, total: number, onProgress: OnProgress) =>
@@ -32,8 +44,7 @@ const metered = (step: string, total: number, onProgress: OnProgress) =>
     }
   };
 
-/** With `readConfig`, builds use the caller's configuration, which may be newer than the server's. */
-export function remoteBackend(url: string, key: string, readConfig?: () => TextFile | undefined): Backend {
+export function remoteBackend(url: string, key: string): Backend {
   // A build or an export can be silent for longer than any time-out.
   const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
   const origin = new URL(url).origin;
@@ -53,16 +64,19 @@ export function remoteBackend(url: string, key: string, readConfig?: () => TextF
     throw refusalFrom({ error: "failed", message: `${origin} answered with status ${response.statusCode}`, ...body });
   }
 
-  const json = async <Result>(...call: Parameters<typeof send>): Promise<Result> =>
-    (await send(...call)).body.json().catch(lost) as Promise<Result>;
-
-  async function longWork<Result>(path: string, query: Query, body: object, onProgress: OnProgress): Promise<Result> {
-    const headers = { "content-type": "application/json", accept: PROGRESS_TYPE };
-    const response = await send(path, query, { method: "POST", headers, body: JSON.stringify(body) });
+  async function call<Result>(
+    path: string,
+    query: Query = {},
+    extras: Extras = {},
+    onProgress?: OnProgress,
+  ): Promise<Result> {
+    const response = await send(path, query, { ...extras, headers: { ...extras.headers, accept: PROGRESS_TYPE } });
+    if (!String(response.headers["content-type"]).startsWith(PROGRESS_TYPE))
+      return (await response.body.json()) as Result;
     let line: WorkLine<Result> | undefined;
     for await (const text of createInterface({ input: response.body })) {
       line = JSON.parse(text) as WorkLine<Result>;
-      if ("progress" in line) onProgress(line.progress);
+      if ("progress" in line) onProgress?.(line.progress);
     }
     if (line && "error" in line) throw refusalFrom(line);
     return line && "result" in line ? line.result : lost("the answer ended before the result");
@@ -71,18 +85,23 @@ export function remoteBackend(url: string, key: string, readConfig?: () => TextF
   async function upload(path: string, onProgress: OnProgress): Promise<string> {
     const body = metered(`Uploading ${basename(path)}`, (await stat(path)).size, onProgress)(createReadStream(path));
     const headers = { "content-type": "application/octet-stream" };
-    return (await json<{ upload: string }>("/v1/uploads", {}, { method: "POST", headers, body: body as never })).upload;
+    return (await call<{ upload: string }>("/v1/uploads", {}, { method: "POST", headers, body: body as never })).upload;
   }
 
-  return {
-    datasets: async () => (await json<{ datasets: VersionListing[] }>("/v1/datasets")).datasets,
-    revisions: async (dataset, limit) =>
-      (await json<{ revisions: Manifest[] }>(revisionsPath(dataset), { limit })).revisions,
-    manifest: (dataset, revision) => json(`${revisionsPath(dataset)}/${revision ?? "latest"}`),
-    build: (dataset, as_of, onProgress) =>
-      longWork<Manifest>(revisionsPath(dataset), { as_of }, { config: readConfig?.() }, onProgress).catch(lost),
-    async download(dataset, revision, query, file, onProgress) {
-      const { body, headers } = await send(`${revisionsPath(dataset)}/${revision}/examples`, { ...query });
+  const backend: Backend = {
+    get: <Result>(path: string, query?: Query, onProgress?: OnProgress) =>
+      call<Result>(path, query, {}, onProgress).catch(lost),
+    post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress) {
+      const extras = {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body: JSON.stringify(body),
+      } as const;
+      return call<Result>(path, query, extras, onProgress).catch(lost);
+    },
+    async download(path, query, file, onProgress) {
+      onProgress({ step: "Writing the file", done: 0, total: 1 });
+      const { body, headers } = await send(path, query);
       await pipeline(
         body,
         metered("Downloading", Number(headers["content-length"]), onProgress),
@@ -90,12 +109,12 @@ export function remoteBackend(url: string, key: string, readConfig?: () => TextF
       ).catch(lost);
       return Number(headers["joinery-rows"]);
     },
-    health: (query) => json("/v1/health", { ...query }),
     async importFiles({ files, ...options }, onProgress) {
       const body: ImportBody = { ...options, files: [] };
       for (const { name, path } of files) body.files.push({ name, upload: await upload(path, onProgress) });
-      return longWork<Awaited<ReturnType<Backend["importFiles"]>>>("/v1/imports", {}, body, onProgress).catch(lost);
+      return backend.post("/v1/imports", body, {}, onProgress);
     },
     close: () => dispatcher.destroy(),
   };
+  return backend;
 }

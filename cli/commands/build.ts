@@ -1,8 +1,10 @@
 import type { Command } from "commander";
 import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../lib/datasets/manifest.ts";
+import { count, percent, plural } from "../../lib/figures.ts";
 import { withBackend } from "../backend/connect.ts";
+import { datasetPath } from "../backend/remote.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
-import { count, percent, plural, report, withProgress } from "../output.ts";
+import { report, warn } from "../output.ts";
 
 export const revisionName = ({ dataset, version, revision }: Manifest): string =>
   `${dataset}@${version} revision ${revision}`;
@@ -27,13 +29,27 @@ export function describeManifest(manifest: Manifest): string {
   ].join("\n");
 }
 
+export function warnOfAlerts(manifest: Manifest): void {
+  for (const { id, summary, from, to, excluded } of manifest.alerts) {
+    if (excluded) continue;
+    warn(`Warning: ${revisionName(manifest)} spans alert ${id} (from ${from}${to ? ` to ${to}` : ""}). ${summary}`);
+    warn("  Its examples may be wrong. `joinery alerts list --all` gives the entry that excludes them.");
+  }
+}
+
 export function addBuild(program: Command): void {
   addCommand(program, "build <dataset>", "build the next revision of a dataset, such as feed@1")
     .option("--as-of <time>", "see only the events received by then (default: now)")
     .action(async (dataset: string, options: SharedOptions & { asOf?: string }) => {
-      const manifest = await withBackend(options, (backend) =>
-        withProgress((onProgress) => backend.build(dataset, options.asOf, onProgress)),
+      const manifest = await withBackend(options, (backend, onProgress) =>
+        backend.post<Manifest>(
+          datasetPath(dataset, "revisions"),
+          { config: backend.readConfig?.() },
+          { as_of: options.asOf },
+          onProgress,
+        ),
       );
+      warnOfAlerts(manifest);
       report(options, manifest, describeManifest);
     });
 }

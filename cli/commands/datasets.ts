@@ -2,9 +2,11 @@ import type { Command } from "commander";
 import type { VersionListing } from "../../jobs/pull/catalog.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
+import { count } from "../../lib/figures.ts";
 import { withBackend } from "../backend/connect.ts";
+import { datasetPath } from "../backend/remote.ts";
 import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
-import { count, report, table } from "../output.ts";
+import { report, table } from "../output.ts";
 
 const HEADINGS = ["revision", "as of", "examples", "positives"];
 
@@ -29,11 +31,13 @@ const describeRevisions = (manifests: Manifest[]): string =>
 export function addDatasets(program: Command): void {
   addCommand(program, "datasets [dataset]", "list datasets and versions, or the revisions of one such as feed@1")
     .option("--limit <number>", "how many revisions, newest first", wholeNumber(1, 9999), 100)
-    .action((dataset: string | undefined, options: SharedOptions & { limit: number }) =>
-      withBackend(options, async (backend) =>
-        dataset === undefined
-          ? report(options, await backend.datasets(), describeVersions)
-          : report(options, await backend.revisions(dataset, options.limit), describeRevisions),
-      ),
-    );
+    .action(async (dataset: string | undefined, options: SharedOptions & { limit: number }) => {
+      const path = dataset === undefined ? "/v1/datasets" : datasetPath(dataset, "revisions");
+      const query = dataset === undefined ? {} : { limit: options.limit };
+      const listing = await withBackend(options, (backend) =>
+        backend.get<{ datasets: VersionListing[] } | { revisions: Manifest[] }>(path, query),
+      );
+      if ("datasets" in listing) report(options, listing.datasets, describeVersions);
+      else report(options, listing.revisions, describeRevisions);
+    });
 }

@@ -1,20 +1,36 @@
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
+import open from "open";
+import type { HealthReport } from "../../jobs/health/report.ts";
 import { processHolding } from "../../lib/clickhouse/embedded.ts";
 import { parseConfig } from "../../lib/config/config.ts";
+import { count } from "../../lib/figures.ts";
+import { sumOf } from "../../lib/groups.ts";
 import { type Keys, loadKeys } from "../../lib/project/keys.ts";
 import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
 import { ensureDataFolder } from "../../lib/project/secret-files.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import type { Upload } from "../../lib/simulation/feed.ts";
+import type { AlertList } from "../../services/api/alerts.ts";
 import { startServer } from "../../services/server/server.ts";
-import { localBackend } from "../backend/local.ts";
-import { BROKEN_VERSION, DEMO_CONFIG, DEMO_DAYS, demoTraffic, importHistory, postLive } from "../demo-traffic.ts";
+import { datasetPath, remoteBackend } from "../backend/remote.ts";
+import {
+  BROKEN_VERSION,
+  DEMO_CONFIG,
+  DEMO_DAYS,
+  demoTraffic,
+  postLive,
+  relive,
+  SECONDS_VERSION,
+} from "../demo-traffic.ts";
 import { addCommand, DEFAULT_CONFIG, DEFAULT_DATA, type SharedOptions, wholeNumber } from "../options.ts";
-import { count, report, say, warn, withProgress } from "../output.ts";
+import { createLog, report, say, warn, withProgress } from "../output.ts";
+import { describeAlerts } from "./alerts.ts";
 import { describeManifest } from "./build.ts";
 import { describeHealth } from "./health.ts";
-import { createLog, untilSignal } from "./serve.ts";
+import { pull } from "./pull.ts";
+import { signedInLink, untilSignal } from "./serve.ts";
 
 interface Options extends SharedOptions {
   port: number;
@@ -43,31 +59,57 @@ function prepareFolder(dataDir: string): void {
   );
 }
 
-async function tellStory(project: Project, url: string, keys: Keys, folder: string, options: Options): Promise<void> {
-  const tell = options.json ? warn : say;
-  const backend = localBackend(project);
-  const { history, live } = demoTraffic(project.clock());
-  tell(`Simulated ${DEMO_DAYS} days of a feed: position bias, retries, offline phones, wrong clocks, price changes,`);
-  tell("delayed purchases and one broken release.\n");
-  tell(
-    `Imported ${count(await withProgress((onProgress) => importHistory(project, history, onProgress)))} older events.`,
-  );
-  tell(
-    `Posted the newest ${count(await withProgress((onProgress) => postLive(url, keys, live, onProgress)))} to ${url}/v1/events.\n`,
-  );
+const eventsIn = (uploads: Upload[]): string => count(sumOf(uploads, ({ events }) => events.length));
 
-  const manifest = await withProgress((onProgress) => backend.build("feed@1", undefined, onProgress));
-  const file = join(folder, "feed.parquet");
-  await backend.download("feed@1", manifest.revision, { format: "parquet" }, file, () => {});
-  const health = await backend.health({ by: "app_version" }, () => {});
-  report(options, { file, manifest, health }, () =>
+async function tellStory(url: string, keys: Keys, live: Upload[], folder: string, options: Options): Promise<void> {
+  const backend = remoteBackend(url, keys.admin);
+  const { file, manifest, alerts, health } = await withProgress(async (onProgress) => {
+    await postLive(url, keys, live, onProgress);
+    const { alerts } = await backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress);
+    await backend.post(datasetPath("feed@1", "revisions"), {}, {}, onProgress);
+    const pulled = await pull(backend, "feed@1", { output: join(folder, "feed.parquet") }, onProgress);
+    return { ...pulled, alerts, health: await backend.get<HealthReport>("/v1/health", { by: "app_version" }) };
+  }).finally(backend.close);
+  report(options, { file, manifest, health, alerts }, () =>
     [
+      `Posted the newest ${eventsIn(live)} to ${url}/v1/events.`,
       describeManifest(manifest),
       describeHealth(health),
-      `Release ${BROKEN_VERSION} lost the impression id from its clicks. ${join(folder, DEFAULT_CONFIG)} excludes it.`,
+      describeAlerts(alerts),
+      `Release ${BROKEN_VERSION} lost the impression id from its clicks, and ${join(folder, DEFAULT_CONFIG)} excludes it.\n` +
+        `Release ${SECONDS_VERSION}, which is out now, sends seconds as duration_ms.`,
       `The examples are in ${file}.`,
     ].join("\n\n"),
   );
+}
+
+async function run(project: Project, dataDir: string, folder: string, options: Options): Promise<void> {
+  const [now, keys] = [project.clock(), loadKeys(dataDir, project.env)];
+  const { history, live } = demoTraffic(now);
+  (options.json ? warn : say)(
+    `Simulated ${DEMO_DAYS} days of a feed, ${eventsIn([...history, ...live])} events: position bias, retries, offline phones,\n` +
+      "wrong clocks, price changes, delayed purchases and two faulty releases.",
+  );
+  await withProgress((onProgress) => relive(project, history, now, onProgress));
+  const { url, stop } = await startServer({
+    project,
+    dataDir,
+    keys,
+    host: "127.0.0.1",
+    port: options.port,
+    log: createLog("warn"),
+  });
+  try {
+    await tellStory(url, keys, live, folder, options);
+    if (options.exit) return;
+    const [link, stopped] = [signedInLink(url, keys.admin), untilSignal()];
+    warn(`\nThe console is running; Ctrl-C stops it.\n${link}`);
+    // The link is printed, so a machine without a browser loses nothing.
+    if (process.stdout.isTTY) (await open(link).catch(() => undefined))?.on("error", () => {});
+    await stopped;
+  } finally {
+    await stop();
+  }
 }
 
 export function addDemo(program: Command): void {
@@ -82,27 +124,7 @@ export function addDemo(program: Command): void {
       writeFileSync(configFile.name, configFile.text);
       // Without CLICKHOUSE_URL, which would name a real store.
       const env = { ...process.env, CLICKHOUSE_URL: undefined };
-      const keys = loadKeys(dataDir, env);
       const project = await openProject({ config: parseConfig(configFile), dataDir, env, clock: Date.now });
-      try {
-        const { url, stop } = await startServer({
-          project,
-          dataDir,
-          keys,
-          host: "127.0.0.1",
-          port: options.port,
-          log: createLog("warn"),
-        });
-        try {
-          await tellStory(project, url, keys, folder, options);
-          if (options.exit) return;
-          warn(`\nStill serving; Ctrl-C stops. Try: curl ${url}/v1/datasets -H 'Authorization: Bearer ${keys.reader}'`);
-          await untilSignal();
-        } finally {
-          await stop();
-        }
-      } finally {
-        await project.close();
-      }
+      await run(project, dataDir, folder, options).finally(project.close);
     });
 }

@@ -1,10 +1,24 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { DIMENSIONS } from "../../jobs/health/counts.ts";
+import type { DelayReport } from "../../jobs/health/delays.ts";
+import { type Distribution, FIELD_SLICES, type FieldReport } from "../../jobs/health/field-report.ts";
 import type { HealthCounts, HealthReport } from "../../jobs/health/report.ts";
-import type { Range } from "../backend/backend.ts";
+import { count, percent, plural } from "../../lib/figures.ts";
+import { roughDuration } from "../../lib/time/duration.ts";
+import type { AlertList } from "../../services/api/alerts.ts";
 import { withBackend } from "../backend/connect.ts";
-import { addCommand, type SharedOptions } from "../options.ts";
-import { count, percent, report, table, withProgress } from "../output.ts";
+import { datasetPath } from "../backend/remote.ts";
+import { addCommand, type Range, type SharedOptions } from "../options.ts";
+import { report, table } from "../output.ts";
+import { describeAlerts } from "./alerts.ts";
+
+interface Options extends SharedOptions, Range {
+  by?: string;
+  hours?: boolean;
+  check?: boolean;
+  fields?: boolean;
+  delays?: string;
+}
 
 const HEADINGS = ["impressions", "predicted", "outcomes", "matched", "no id", "duplicates", "conflicts", "rejected"];
 
@@ -17,25 +31,89 @@ const rowOf = (name: string, counts: HealthCounts): string[] => [
   ...[counts.outcomes_without_id, counts.duplicates, counts.conflicts, counts.rejected].map(count),
 ];
 
-export function describeHealth({ totals, days, by, slices = [] }: HealthReport): string {
-  const byDay = table([
-    ["day received", ...HEADINGS],
-    ...days.map((day) => rowOf(day.day, day)),
-    rowOf("total", totals),
+export function describeHealth({ totals, days, hours, by, slices = [] }: HealthReport): string {
+  const history = hours?.map((hour) => rowOf(hour.hour, hour)) ?? days.map((day) => rowOf(day.day, day));
+  return [
+    table([[hours ? "hour received" : "day received", ...HEADINGS], ...history, rowOf("total", totals)]),
+    ...(by ? [table([[by, ...HEADINGS], ...slices.map((slice) => rowOf(slice.value ?? "(none)", slice))])] : []),
+    ...(totals.outcomes_waiting
+      ? [`Still waiting for their impression: ${plural(totals.outcomes_waiting, "outcome")}.`]
+      : []),
+  ].join("\n\n");
+}
+
+function describeFields({ from, to, fields, arrival_delay, clock_skew }: FieldReport): string {
+  const spread = (name: string, { slice, p50, p90, p99 }: Distribution): string[] => [
+    `${name} ${slice ?? ""}`,
+    ...[p50, p90, p99].map((ms) => roughDuration(ms ?? 0)),
+  ];
+  const times = [
+    ...arrival_delay.map((each) => spread("arrival delay", each)),
+    ...clock_skew.map((each) => spread("clock skew", each)),
+  ];
+  const rows = fields.map(({ type, kind, field, slice, sampled, missing, p50, p90, drift }) => [
+    `${kind ?? ""} ${type}`.trim(),
+    field,
+    slice ?? "",
+    count(sampled),
+    percent(missing),
+    ...[p50, p90].map((value) => String(value ?? "-")),
+    percent(drift),
   ]);
-  if (!by) return byDay;
-  return `${byDay}\n\n${table([[by, ...HEADINGS], ...slices.map((slice) => rowOf(slice.value ?? "(none)", slice))])}`;
+  return [
+    `Received from ${from} to ${to}`,
+    table([["", "median", "p90", "p99"], ...times]),
+    table([["events", "field", "", "sampled", "missing", "median", "p90", "drift"], ...rows], 3),
+  ].join("\n\n");
+}
+
+function describeDelays({ sampled, labels }: DelayReport): string {
+  const parts = Object.entries(labels).map(([name, { window, grace, positives, curve, outcomes, after_grace }]) => {
+    const rows = curve.map((step) => [step.window, percent(step.share), step.window === window ? "now" : ""]);
+    const late = `${count(after_grace)} of ${plural(outcomes, "outcome")} in the window came after the ${grace} grace.`;
+    return `${name}: ${plural(positives, "eventual positive")}. ${late}\n${table([["window", "catches", ""], ...rows])}`;
+  });
+  return [`Among ${plural(sampled, "impression")}`, ...parts].join("\n\n");
+}
+
+async function showCounts({ from, to, by, hours, check, ...options }: Options): Promise<void> {
+  const { health, alerts } = await withBackend(options, async (backend, onProgress) => ({
+    alerts: (await backend.post<AlertList>("/v1/health/runs", { notify: check }, {}, onProgress)).alerts.filter(
+      ({ status }) => status === "firing",
+    ),
+    health: await backend.get<HealthReport>("/v1/health", { from, to, by, hours }, onProgress),
+  }));
+  report(options, { ...health, alerts }, () => `${describeHealth(health)}\n\n${describeAlerts(alerts)}`);
+  if (check && alerts.length > 0) process.exitCode = 1;
 }
 
 export function addHealth(program: Command): void {
-  addCommand(program, "health", "show match rates, duplicates and rejections")
+  addCommand(program, "health", "run the health job, and show match rates, duplicates, rejections and alerts")
     .option("--from <time>", "only events received at or after this date or time")
     .option("--to <time>", "only events received before it")
     .option("--by <field>", `also slice by one of ${DIMENSIONS.join(", ")}`)
-    .action(async ({ from, to, by, ...options }: SharedOptions & Range & { by?: string }) => {
-      const health = await withBackend(options, (backend) =>
-        withProgress((onProgress) => backend.health({ from, to, by }, onProgress)),
-      );
-      report(options, health, describeHealth);
+    .option("--hours", "history by the hour")
+    .option("--check", "tell the receivers, and exit with 1 while an alert fires")
+    .addOption(
+      new Option(
+        "--fields",
+        `instead: missing values, drift, arrival delay and clock skew, --by ${FIELD_SLICES.join(", ")}`,
+      ).conflicts(["check", "hours"]),
+    )
+    .addOption(
+      new Option("--delays <dataset>", "instead: the share of positives that each window would catch").conflicts([
+        "check",
+        "hours",
+        "fields",
+        "by",
+      ]),
+    )
+    .action(async (options: Options) => {
+      const { from, to, by, fields, delays } = options;
+      const get = <Result>(path: string): Promise<Result> =>
+        withBackend(options, (backend, onProgress) => backend.get<Result>(path, { from, to, by }, onProgress));
+      if (delays !== undefined) report(options, await get<DelayReport>(datasetPath(delays, "delays")), describeDelays);
+      else if (fields) report(options, await get<FieldReport>("/v1/health/fields"), describeFields);
+      else await showCounts(options);
     });
 }

@@ -1,17 +1,21 @@
 import { statSync } from "node:fs";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { ImportReport } from "../../jobs/import/import.ts";
 import { readTextFile } from "../../lib/config/yaml-file.ts";
+import { count, plural } from "../../lib/figures.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import type { ImportListing } from "../../lib/store/imports.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
-import { count, plural, report, warn, withProgress } from "../output.ts";
+import { report, table, warn } from "../output.ts";
 
 interface Options extends SharedOptions {
   mapping?: string;
   format?: string;
   complete?: boolean;
   dryRun?: boolean;
+  undo?: boolean;
+  list?: boolean;
 }
 
 const SHOWN_REJECTIONS = 50;
@@ -21,7 +25,7 @@ function describe(result: ImportReport): string {
   const read = `Read ${plural(result.rows, "row")}: ${[...events, `${count(result.rejected)} rejected`].join(", ")}.`;
   if (result.dry_run)
     return [...result.samples.map((event) => JSON.stringify(event)), read, "Nothing was stored."].join("\n");
-  return `${read}\nStored ${plural(result.stored, "new event")}; ${count(result.already_imported)} imported before, ${plural(result.duplicates, "duplicate")}.`;
+  return `${read}\nImport ${result.id} stored ${plural(result.stored, "new event")}; ${count(result.already_imported)} imported before, ${plural(result.duplicates, "duplicate")}.`;
 }
 
 function warnOfProblems({ rejected, rejections, warnings }: ImportReport): void {
@@ -31,13 +35,44 @@ function warnOfProblems({ rejected, rejections, warnings }: ImportReport): void 
   for (const warning of warnings) warn(warning);
 }
 
+type Listed = { imports: ImportListing[] };
+
+function describeImports(imports: ImportListing[]): string {
+  const rows = imports.map(({ id, imported_at, files, events, undone }) => [
+    String(id),
+    imported_at,
+    `${files.join(", ")}${undone ? " (undone)" : ""}`,
+    count(events),
+  ]);
+  return rows.length ? table([["id", "imported", "files", "new events"], ...rows], 3) : "Nothing has been imported.";
+}
+
+async function undo(names: string[], options: Options): Promise<void> {
+  const { imports } = await withBackend(options, (backend, onProgress) =>
+    backend.post<Listed>("/v1/imports/undo", { imports: names, dry_run: options.dryRun }, {}, onProgress),
+  );
+  const lineOf = ({ id, files, undone }: ImportListing): string =>
+    `${undone ? "Already withdrawn:" : options.dryRun ? "Would withdraw" : "Withdrew"} import ${id} (${files.join(", ")}).`;
+  report(options, imports, () =>
+    [...imports.map(lineOf), "Revisions that are built keep their rows; the next build drops them."].join("\n"),
+  );
+}
+
 export function addImport(program: Command): void {
-  addCommand(program, "import <files...>", "import CSV, TSV, NDJSON or Parquet files, plain or gzipped")
+  addCommand(program, "import [files...]", "import CSV, TSV, NDJSON or Parquet files, plain or gzipped")
     .option("--mapping <file>", "says which events each row yields; a file of events needs none")
     .option("--format <name>", "csv, tsv, ndjson or parquet, if the extension does not say")
     .option("--complete", "the files hold every outcome of their impressions")
     .option("--dry-run", "show sample events and counts, and store nothing")
+    .addOption(new Option("--undo", "withdraw the latest import, or those named by id or file").conflicts("list"))
+    .option("--list", "show the imports")
     .action(async (names: string[], options: Options) => {
+      if (options.undo) return undo(names, options);
+      if (options.list) {
+        const { imports } = await withBackend(options, (backend) => backend.get<Listed>("/v1/imports"));
+        return report(options, imports, describeImports);
+      }
+      if (names.length === 0) throw new Refusal("invalid", "Name the files to import.");
       const missing = names.find((name) => !statSync(name, { throwIfNoEntry: false })?.isFile());
       if (missing) throw new Refusal("invalid", `${missing} does not exist, or is not a regular file`);
       const request = {
@@ -47,9 +82,7 @@ export function addImport(program: Command): void {
         complete: options.complete,
         dry_run: options.dryRun,
       };
-      const result = await withBackend(options, (backend) =>
-        withProgress((onProgress) => backend.importFiles(request, onProgress)),
-      );
+      const result = await withBackend(options, (backend, onProgress) => backend.importFiles(request, onProgress));
       warnOfProblems(result);
       report(options, result, describe);
       if (result.rejected > 0) process.exitCode = 1;

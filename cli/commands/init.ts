@@ -37,6 +37,11 @@ datasets:
 #     refresh: 15m
 #     freshness: { target: 30m, fallback: drop }
 
+# Alerts need no settings, but go nowhere without a receiver. docs/alerts.md has the others.
+# alerts:
+#   receivers:
+#     - { name: team-channel, type: slack, url: "\${SLACK_WEBHOOK_URL}" }
+
 # Your own rules for events. One that breaks them is rejected, with the reason.
 # schemas:
 #   - name: watch

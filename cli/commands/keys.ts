@@ -6,7 +6,7 @@ import { report } from "../output.ts";
 const MAY: Record<Role, string> = {
   client: "public: posts impressions and outcomes",
   server: "posts any event",
-  reader: "reads datasets and health",
+  reader: "reads datasets, health, alerts and traces",
   admin: "everything, and builds and imports",
 };
 

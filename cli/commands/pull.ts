@@ -3,12 +3,15 @@ import { mkdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, extname } from "node:path";
 import { type Command, Option } from "commander";
 import { FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
+import type { Manifest } from "../../lib/datasets/manifest.ts";
+import { plural } from "../../lib/figures.ts";
+import type { OnProgress } from "../../lib/progress.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import type { Backend, Range } from "../backend/backend.ts";
 import { withBackend } from "../backend/connect.ts";
-import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
-import { plural, report, warn, withProgress } from "../output.ts";
-import { revisionName } from "./build.ts";
+import { type Backend, datasetPath } from "../backend/remote.ts";
+import { addCommand, type Range, type SharedOptions, wholeNumber } from "../options.ts";
+import { report, warn } from "../output.ts";
+import { revisionName, warnOfAlerts } from "./build.ts";
 
 interface Options extends SharedOptions, Range {
   output: string;
@@ -22,23 +25,21 @@ function formatOf({ output, format }: Options): FileFormat {
   throw new Refusal("invalid", `${output} must end in .parquet, .csv or .ndjson, or give --format`);
 }
 
-async function pull(backend: Backend, dataset: string, format: FileFormat, options: Options): Promise<void> {
-  const { output, from, to } = options;
-  const manifest = await backend.manifest(dataset, options.revision);
+export async function pull(
+  backend: Backend,
+  dataset: string,
+  { output, revision, format, from, to }: Pick<Options, "output" | "revision" | "format" | "from" | "to">,
+  onProgress: OnProgress,
+): Promise<{ file: string; rows: number; manifest: Manifest }> {
+  const manifest = await backend.get<Manifest>(datasetPath(dataset, `revisions/${revision ?? "latest"}`));
   // The file gets its name only when it is whole.
   const partial = `${output}.${process.pid}.partial`;
   await mkdir(dirname(output), { recursive: true });
   try {
-    const rows = await withProgress((onProgress) =>
-      backend.download(dataset, manifest.revision, { format, from, to }, partial, onProgress),
-    );
+    const path = datasetPath(dataset, `revisions/${manifest.revision}/examples`);
+    const rows = await backend.download(path, { format, from, to }, partial, onProgress);
     await rename(partial, output);
-    if (manifest.empty_because) warn(manifest.empty_because);
-    report(
-      options,
-      { file: output, rows, manifest },
-      () => `Wrote ${plural(rows, "example")} of ${revisionName(manifest)} to ${output}`,
-    );
+    return { file: output, rows, manifest };
   } finally {
     await rm(partial, { force: true });
   }
@@ -60,6 +61,15 @@ export function addPull(program: Command): void {
       ) {
         throw new Refusal("invalid", `${options.output} is not a regular file`);
       }
-      await withBackend(options, (backend) => pull(backend, dataset, format, options));
+      const pulled = await withBackend(options, (backend, onProgress) =>
+        pull(backend, dataset, { ...options, format }, onProgress),
+      );
+      if (pulled.manifest.empty_because) warn(pulled.manifest.empty_because);
+      warnOfAlerts(pulled.manifest);
+      report(
+        options,
+        pulled,
+        ({ file, rows, manifest }) => `Wrote ${plural(rows, "example")} of ${revisionName(manifest)} to ${file}`,
+      );
     });
 }

@@ -1,17 +1,11 @@
 import { once } from "node:events";
 import type { Command } from "commander";
-import { type Logger, pino } from "pino";
 import { loadKeys } from "../../lib/project/keys.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { startServer } from "../../services/server/server.ts";
 import { reachFolder } from "../backend/connect.ts";
-import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
-import { report, say } from "../output.ts";
-
-export const DEFAULT_PORT = 7340;
-
-export const createLog = (level: string): Logger =>
-  pino({ level, base: null, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
+import { addCommand, DEFAULT_PORT, type SharedOptions, wholeNumber } from "../options.ts";
+import { createLog, report, say } from "../output.ts";
 
 /** After the first signal the listeners are gone, so a second one ends the process at once. */
 export async function untilSignal(): Promise<void> {
@@ -19,6 +13,9 @@ export async function untilSignal(): Promise<void> {
   await Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal, { signal: done.signal })));
   done.abort();
 }
+
+/** The key is in the fragment, which a browser sends to no server. */
+export const signedInLink = (url: string, key: string): string => `${url}/console/#key=${encodeURIComponent(key)}`;
 
 const exampleCurl = (url: string, key: string): string => `
 Post an impression and its click:
@@ -29,7 +26,7 @@ Post an impression and its click:
 `;
 
 export function addServe(program: Command): void {
-  addCommand(program, "serve", "run the collector, the API and scheduled jobs")
+  addCommand(program, "serve", "run the collector, the API, the console and scheduled jobs")
     .option("--port <number>", "0 takes any free port", wholeNumber(0, 65535), DEFAULT_PORT)
     .option("--host <address>", "0.0.0.0 accepts other machines", "127.0.0.1")
     .action(async (options: SharedOptions & { port: number; host: string }) => {
@@ -43,7 +40,8 @@ export function addServe(program: Command): void {
         const stopped = untilSignal();
         const { url, stop } = await startServer({ project: reached.project, dataDir, keys, host, port, log });
         report(options, { url }, () => `Joinery is listening on ${url}`);
-        if (process.stdout.isTTY && !options.json) say(exampleCurl(url, keys.client));
+        if (process.stdout.isTTY && !options.json)
+          say(`${exampleCurl(url, keys.client)}\nThe console: ${signedInLink(url, keys.reader)}`);
         await stopped;
         await stop();
       } finally {

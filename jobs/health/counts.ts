@@ -1,23 +1,37 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { CONTENT_HASH, idHigh, idLow } from "../../lib/store/hashes.ts";
+import { CONTENT_HASH, ID_HIGH, ID_LOW, idHigh, idLow, PRECEDENCE } from "../../lib/store/hashes.ts";
 import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
-import type { EventType } from "../../schemas/index.ts";
+import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { scoredItems, withModels } from "../join/predictions.ts";
 
 // What some events contribute to `health_counts`, as a given snapshot sees them.
 
-export const DIMENSIONS = ["app_version", "platform", "surface", "model_version", "action", "schema_version"] as const;
+export const DIMENSIONS = [
+  "app_version",
+  "platform",
+  "surface",
+  "model_version",
+  "action",
+  "schema_version",
+  "producer",
+] as const;
+/** Named in queries so that the sorting key narrows the minutes. A rejected event may have no type. */
+export const COUNTED_TYPES = [...EVENT_TYPES, ""];
 export const COUNTERS = [
   "events",
   "duplicates",
   "conflicts",
   "rejected",
   "unmatched",
+  "overdue",
   "without_id",
   "ambiguous",
 ] as const;
+
+/** How long an outcome waits for its impression, and an impression for its prediction. `overdue` is stored with it. */
+export const MATCH_WAIT = 5 * MINUTE;
 
 export type Dimension = (typeof DIMENSIONS)[number];
 export type Count = (db: Db, snapshot: Snapshot, events: Sql) => Promise<Sql>;
@@ -26,8 +40,10 @@ const DIMENSION_COLUMNS = list(DIMENSIONS.map(identifier));
 const SHARED_COLUMNS = sql`type, received_at, ${DIMENSION_COLUMNS}`;
 
 /** `conditions` says which of the rows each counter counts. */
-function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>): Sql {
-  const counters = COUNTERS.map((name) => sql`toInt64(countIf(${conditions[name] ?? false})) AS ${identifier(name)}`);
+function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>, weight = sql`1`): Sql {
+  const counters = COUNTERS.map(
+    (name) => sql`toInt64(sumIf(${weight}, ${conditions[name] ?? false})) AS ${identifier(name)}`,
+  );
   return sql`
     SELECT toString(type) AS type, intDiv(received_at, ${MINUTE}) AS minute, ${DIMENSION_COLUMNS}, ${list(counters)}
     FROM ${rows} GROUP BY type, minute, ${DIMENSION_COLUMNS}`;
@@ -46,6 +62,7 @@ const countImpressions: Count = async (db, snapshot, events) => {
   return grouped(withModels(impressions, await scoredItems(db, snapshot, impressions)), {
     events: sql`true`,
     unmatched: sql`length(models) != 1`,
+    overdue: sql`length(models) != 1 OR first_arrival > received_at + ${MATCH_WAIT}`,
     without_id: sql`request_id = ''`,
     ambiguous: sql`length(models) > 1`,
   });
@@ -59,9 +76,13 @@ const countOutcomes: Count = async (db, snapshot, events) => {
         ${idHigh("impression", sql`impression_id`)} AS id_high, ${idLow("impression", sql`impression_id`)} AS id_low
       FROM ${events}`,
   );
-  return grouped(outcomes, {
+  const arrivals = sql`
+    SELECT id_high, id_low, argMin(received_at, (${PRECEDENCE})) AS shown_arrival
+    FROM ${deliveriesOf(snapshot, outcomes)} GROUP BY id_high, id_low`;
+  return grouped(sql`(SELECT * FROM ${outcomes} LEFT JOIN (${arrivals}) USING (id_high, id_low))`, {
     events: sql`true`,
-    unmatched: sql`(id_high, id_low) NOT IN (SELECT id_high, id_low FROM ${deliveriesOf(snapshot, outcomes)})`,
+    unmatched: sql`shown_arrival = 0`,
+    overdue: sql`shown_arrival = 0 OR shown_arrival > received_at + ${MATCH_WAIT}`,
     without_id: sql`nameless`,
   });
 };
@@ -78,20 +99,23 @@ export const countCopies: Count = async (db, snapshot, rows) => {
   const copies = await db.stage(
     "counted",
     sql`
-      SELECT ${SHARED_COLUMNS}, ${CONTENT_HASH} AS content,
-        ${idHigh(sql`type`, sql`id`)} AS id_high, ${idLow(sql`type`, sql`id`)} AS id_low
+      SELECT ${SHARED_COLUMNS}, sign, ${CONTENT_HASH} AS content, ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low
       FROM ${rows}`,
   );
   const winners = sql`
-    SELECT id_high, id_low, argMin(content, (received_at, content))
+    SELECT id_high, id_low, argMin(content, (${PRECEDENCE}))
     FROM ${deliveriesOf(snapshot, copies)} GROUP BY id_high, id_low`;
-  return grouped(copies, { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN (${winners})` });
+  return grouped(
+    copies,
+    { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN (${winners})` },
+    sql`sign`,
+  );
 };
 
 export function countRejected(quarantined: Sql): Sql {
   const rows = sql`(
     SELECT event_type AS type, received_at, app_version, platform, '' AS surface, '' AS model_version, '' AS action,
-      0 AS schema_version
+      0 AS schema_version, splitByChar(' ', toString(producer))[1] AS producer
     FROM ${quarantined})`;
   return grouped(rows, { rejected: sql`true` });
 }

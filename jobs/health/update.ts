@@ -1,33 +1,27 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { findLinked } from "../../lib/store/hashes.ts";
-import { insertOnce } from "../../lib/store/ledger.ts";
+import { findLinked, ID_HIGH, ID_LOW } from "../../lib/store/hashes.ts";
 import { inPieces, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import {
+  ALL_HOURS,
   changedSince,
   committed,
   displacedRows,
   eventsOf,
   inHours,
-  lastBatch,
-  type Snapshot,
+  withdrawnSince,
 } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { LOGGING_DELAY } from "../join/predictions.ts";
+import { advance, type Step } from "./advance.ts";
 import { COUNT_EVENTS, COUNTERS, type Count, countCopies, countRejected, DIMENSIONS } from "./counts.ts";
 
 // An update adds how the events that may have changed count now, and takes away how they counted before.
 // Its cost follows the new events, however much history there is.
 
-interface Update {
-  db: Db;
-  before: Snapshot;
-  now: Snapshot;
-  /** Where the changes gather until they are committed together. */
-  changes: Sql;
+interface Update extends Step {
   sliceRows: number;
   onProgress: OnProgress;
 }
@@ -35,12 +29,6 @@ interface Update {
 const KEY_COLUMNS = list(["type", "minute", ...DIMENSIONS].map(identifier));
 const COUNTER_COLUMNS = COUNTERS.map(identifier);
 const COLUMNS = sql`${KEY_COLUMNS}, ${list(COUNTER_COLUMNS)}`;
-
-async function countedUpTo(db: Db): Promise<number> {
-  const { counted } = await db.one<{ counted: number }>(sql`
-    SELECT max(position) AS counted FROM health_counts WHERE type = 'cursor'`);
-  return counted;
-}
 
 function add({ db, changes }: Update, sign: number, counts: Sql): Promise<void> {
   const signed = COUNTER_COLUMNS.map((counter) => sql`${counter} * ${sign}`);
@@ -64,8 +52,10 @@ const added = (update: Update, type: EventType): Sql => where(eventsOf(update.no
 const kept = (update: Update, type: EventType, hours: Sql): Sql =>
   where(eventsOf(update.now, type, hours), sql`NOT ${isNew(update)}`);
 
-async function recountWaitingOutcomes(update: Update): Promise<void> {
-  for (const impressions of await inPieces(update.db, added(update, "impression"), update.sliceRows)) {
+/** Recounts the outcomes that name some impressions. `only` narrows each piece of those. */
+async function recountOutcomesOf(update: Update, changed: Sql, only = (piece: Sql): Sql => piece): Promise<void> {
+  for (const piece of await inPieces(update.db, changed, update.sliceRows)) {
+    const impressions = only(piece);
     const linked = await findLinked(update.db, "outcome", sql`SELECT id FROM ${impressions}`);
     const named = sql`impression_id IN (SELECT id FROM ${impressions} WHERE ${linked.has(sql`id`)})`;
     await count(update, COUNT_EVENTS.outcome, where(kept(update, "outcome", inHours(linked.hours)), named), [
@@ -87,14 +77,38 @@ async function recountWaitingImpressions(update: Update): Promise<void> {
   }
 }
 
-async function recountDisplaced(update: Update, type: EventType): Promise<void> {
-  const displaced = displacedRows(update.now, type, isNew(update));
-  const hours = sql`hour IN (SELECT hour FROM displaced WHERE type = ${type} AND ${isNew(update)})`;
-  const lost = where(eventsOf(update.before, type, hours), sql`(id, batch) IN ${displaced}`);
-  await count(update, COUNT_EVENTS[type], lost, ["before"]);
-  if ((await update.db.rows(sql`SELECT 1 FROM ${displaced} LIMIT 1`)).length === 0) return;
-  const copies = sql`type = ${type} AND ${committed(update.before)} AND id IN (SELECT id FROM ${displaced})`;
-  await count(update, countCopies, where(sql`copies`, copies), ["now", "before"]);
+/** Takes away the events that lost their place or were withdrawn, and recounts the copies that they had beaten. */
+async function recountLost(update: Update, type: EventType, withdrawn?: Sql): Promise<void> {
+  const { before, now } = update;
+  const displaced = displacedRows(now, type, isNew(update));
+  const anyDisplaced = (await update.db.rows(sql`SELECT 1 FROM ${displaced} LIMIT 1`)).length > 0;
+  if (!anyDisplaced && !withdrawn) return;
+  const hours = withdrawn
+    ? ALL_HOURS
+    : sql`hour IN (SELECT hour FROM displaced WHERE type = ${type} AND ${isNew(update)})`;
+  const lost = sql`((id, batch) IN ${displaced} OR ${withdrawn ?? false})`;
+  await count(update, COUNT_EVENTS[type], where(eventsOf(before, type, hours), lost), ["before"]);
+  const copies = sql`type = ${type} AND ${committed(before)} AND (id IN (SELECT id FROM ${displaced}) OR ${withdrawn ?? false})`;
+  await count(update, countCopies, where(sql`copies`, copies), ["before"]);
+  await count(update, countCopies, where(sql`copies`, sql`${copies} AND ${committed(now)}`), ["now"]);
+}
+
+async function takeAwayWithdrawn(update: Update, withdrawn: Sql): Promise<void> {
+  await add(update, -1, countRejected(where(sql`quarantine`, withdrawn)));
+  // An id that still stands was stored anew, and its outcomes are recounted with the added impressions.
+  const vanished = (piece: Sql): Sql =>
+    where(
+      piece,
+      sql`(${ID_HIGH}, ${ID_LOW}) NOT IN (
+        SELECT id_high, id_low FROM deliveries
+        WHERE id_high IN (SELECT ${ID_HIGH} FROM ${piece}) AND ${committed(update.now)})`,
+    );
+  const wasDisplaced = sql`(id, batch) IN ${displacedRows(update.now, "impression", isNew(update))}`;
+  await recountOutcomesOf(
+    update,
+    where(eventsOf(update.before, "impression"), sql`(${withdrawn} OR ${wasDisplaced})`),
+    vanished,
+  );
 }
 
 async function gatherChanges(update: Update): Promise<void> {
@@ -103,25 +117,11 @@ async function gatherChanges(update: Update): Promise<void> {
   await count(update, countCopies, where(sql`copies`, newlyCommitted), ["now"]);
   await add(update, 1, countRejected(where(sql`quarantine`, newlyCommitted)));
   if (update.before.position === 0) return;
-  await recountWaitingOutcomes(update);
+  await recountOutcomesOf(update, added(update, "impression"));
   await recountWaitingImpressions(update);
-  if (update.now.displacements) for (const type of EVENT_TYPES) await recountDisplaced(update, type);
-}
-
-/** One block in one partition is one atomic write, and of two updates from the same position only one is taken. */
-async function commit({ db, before, now, changes }: Update): Promise<void> {
-  await db.run(sql`INSERT INTO ${changes} (type, position) VALUES ('cursor', ${now.position})`);
-  await insertOnce(
-    `health/${before.position}`,
-    async () => (await countedUpTo(db)) > before.position || undefined,
-    (settings) =>
-      db.run(sql`
-        INSERT INTO health_counts (position, ${COLUMNS})
-        SELECT max(position), ${KEY_COLUMNS}, ${list(COUNTER_COLUMNS.map((counter) => sql`sum(${counter})`))}
-        FROM ${changes} GROUP BY ${KEY_COLUMNS}
-        SETTINGS ${settings}, deduplicate_insert_select = 'force_enable', max_insert_threads = 1,
-          min_insert_block_size_rows = ${2 ** 40}, min_insert_block_size_bytes = ${2 ** 40}`),
-  );
+  const withdrawn = withdrawnSince(update.before, update.now);
+  if (withdrawn) await takeAwayWithdrawn(update, withdrawn);
+  if (withdrawn || update.now.displacements) for (const type of EVENT_TYPES) await recountLost(update, type, withdrawn);
 }
 
 /** Brings the health counts up to the last settled batch. */
@@ -131,14 +131,8 @@ export function updateHealth(
   sliceRows = SLICE_ROWS,
 ): Promise<void> {
   return store.inTurn("health", () =>
-    store.use("health", async (db) => {
-      const now = await lastBatch(db);
-      for (let counted = await countedUpTo(db); counted < now.position; counted = await countedUpTo(db)) {
-        const changes = await db.stage("changes", sql`SELECT * FROM health_counts LIMIT 0`);
-        const update = { db, before: await lastBatch(db, counted), now, changes, sliceRows, onProgress };
-        await gatherChanges(update);
-        await commit(update);
-      }
-    }),
+    store.use("health", (db) =>
+      advance(db, "health_counts", (step) => gatherChanges({ ...step, sliceRows, onProgress })),
+    ),
   );
 }

@@ -1,8 +1,17 @@
 import { findField } from "../../lib/events/fields.ts";
-import { isObject } from "../../lib/json/canonical.ts";
+import { isObject, type JsonObject } from "../../lib/json/canonical.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import type { MappingFile, ScalarType } from "../../schemas/types/mapping.ts";
-import { findDecimalMark, inferValue, readBoolean, readId, readNested, readNumber } from "./cells.ts";
+import {
+  createNumberParser,
+  inferValue,
+  type ParseNumber,
+  readBoolean,
+  readId,
+  readJoinKey,
+  readNested,
+  readNumber,
+} from "./cells.ts";
 import { looseName, type Row, type Table } from "./tables/table.ts";
 import { createTimeReader, findDayOrder } from "./times.ts";
 
@@ -13,7 +22,7 @@ export interface FieldReaders {
   forField(field: string, column: string): ReadField;
   /** For a member of `properties`, `inputs` or `values`. */
   forMember(column: string): ReadField;
-  forType: Record<ScalarType, ReadField>;
+  forType(type: ScalarType, column: string): ReadField;
 }
 
 export const TIME_FIELDS = ["time", "received_at", "sent_at"];
@@ -28,35 +37,48 @@ function withoutNulls(value: unknown): unknown {
   );
 }
 
-/** The first rows show which decimal mark and order of day and month the file uses. */
+/** A column's first rows show which decimal mark and order of day and month it uses. */
 export function createFieldReaders(mapping: MappingFile, { columns, delimiter }: Table, sample: Row[]): FieldReaders {
-  const texts = sample.flatMap(({ cells }) => Object.values(cells ?? {})).filter((cell) => typeof cell === "string");
-  const decimal = mapping.decimal ?? findDecimalMark(texts);
-  const readTime = createTimeReader(mapping, findDayOrder(texts));
+  const declared = new Map(Object.entries(mapping.types ?? {}).map(([column, type]) => [looseName(column), type]));
   // Between commas, "1,2" is more likely a list than a number.
   const commasAreText = delimiter === "," && !mapping.decimal;
-  const forType: FieldReaders["forType"] = {
-    text: (cell) => (typeof cell === "object" ? cell : String(cell)),
-    number: (cell) => readNumber(cell, decimal),
-    boolean: readBoolean,
-  };
-  const inferred: ReadField = (cell) =>
-    delimiter && typeof cell === "string" ? inferValue(cell, decimal, commasAreText) : cell;
-  const declared = new Map(
-    Object.entries(mapping.types ?? {}).map(([column, type]) => [looseName(column), forType[type]]),
-  );
-  const forMember = (column: string): ReadField => (declared.size && declared.get(looseName(column))) || inferred;
+  const parsers = new Map<string, ParseNumber>();
+
+  function textsOf(column: string): string[] {
+    const index = columns?.findIndex((name) => looseName(name) === looseName(column)) ?? -1;
+    const key = delimiter ? index : (columns?.[index] ?? column);
+    return sample.map(({ cells }) => (cells as JsonObject)?.[key]).filter((cell) => typeof cell === "string");
+  }
+
+  function parserOf(column: string): ParseNumber {
+    const pointIsUsual = delimiter === undefined || delimiter === ",";
+    const parser = parsers.get(column) ?? createNumberParser(column, textsOf(column), mapping.decimal, pointIsUsual);
+    parsers.set(column, parser);
+    return parser;
+  }
+
+  function forType(type: ScalarType, column: string): ReadField {
+    if (type === "text") return (cell) => (typeof cell === "object" ? cell : String(cell));
+    return type === "boolean" ? readBoolean : (cell) => readNumber(cell, parserOf(column));
+  }
+
+  function forMember(column: string): ReadField {
+    const type = declared.size ? declared.get(looseName(column)) : undefined;
+    if (type) return forType(type, column);
+    return (cell) => (delimiter && typeof cell === "string" ? inferValue(cell, parserOf(column), commasAreText) : cell);
+  }
 
   function forField(field: string, column: string): ReadField {
-    if (TIME_FIELDS.includes(field)) return readTime;
+    if (TIME_FIELDS.includes(field)) return createTimeReader(mapping, findDayOrder(textsOf(column)));
     if (field === "type") return (cell) => String(cell).toLowerCase();
-    if (field === "clock_offset_ms") return forType.number;
+    if (field === "clock_offset_ms") return forType("number", column);
     if (NESTED_FIELDS.includes(field))
       return (cell) => (columns && !delimiter && isObject(cell) ? withoutNulls(cell) : readNested(cell));
-    if (/^(context|experiments)\./.test(field)) return forType.text;
+    if (/^(context|experiments)\./.test(field)) return forType("text", column);
     const kind = EVENT_TYPES.map((type) => findField(type, field)?.kind).find(Boolean);
     if (kind === "json") return forMember(column);
-    return kind === "number" || kind === "boolean" ? forType[kind] : readId;
+    if (kind === "number" || kind === "boolean") return forType(kind, column);
+    return delimiter && /(^|_)id$|^key$/.test(field) && !declared.has(looseName(column)) ? readJoinKey : readId;
   }
   return { forField, forMember, forType };
 }

@@ -1,5 +1,6 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { Delivery, Rejection } from "../../lib/events/admit.ts";
 import { quarantineRow } from "../../lib/events/quarantine.ts";
@@ -7,11 +8,9 @@ import type { JsonObject } from "../../lib/json/canonical.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { IMPORT_SOURCE_PREFIX, newSource } from "../../lib/store/inbox.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
-import { settleImport } from "../settle/settle.ts";
-import { dropSources } from "../settle/sweep.ts";
+import { storeAsImport } from "../settle/imports.ts";
 import { openColumns } from "./columns.ts";
 import { createFieldReaders } from "./field-readers.ts";
 import { parseMapping } from "./mapping.ts";
@@ -32,6 +31,8 @@ export interface ImportRequest {
 }
 
 export interface ImportReport {
+  /** What `--undo` takes. Null in a dry run. */
+  id: number | null;
   dry_run: boolean;
   rows: number;
   events: Record<EventType, number>;
@@ -135,21 +136,15 @@ async function readFiles(job: Import, onProgress: OnProgress): Promise<void> {
 
 async function store(job: Import, onProgress: OnProgress): Promise<void> {
   const { project, request, report } = job;
-  const source = newSource(IMPORT_SOURCE_PREFIX);
-  try {
-    await project.store.use("import", async (db) => {
-      const staging = await openStaging(db, source);
-      await readFiles({ ...job, staging }, onProgress).finally(staging.idle);
-      await staging.finish();
-    });
-    const names = request.files.map(({ name }) => basename(name));
-    const { duplicates, repeated } = await settleImport(project, source, names, onProgress);
-    const events = Object.values(report.events).reduce((sum, count) => sum + count);
-    Object.assign(report, { stored: events - duplicates - repeated, duplicates, already_imported: repeated });
-  } finally {
-    // What this cannot drop is dropped when a server next starts.
-    await project.store.use("import", (db) => dropSources(db, [source])).catch(() => {});
-  }
+  const names = request.files.map(({ name }) => basename(name));
+  const fill = async (db: Db, source: string): Promise<void> => {
+    const staging = await openStaging(db, source);
+    await readFiles({ ...job, staging }, onProgress).finally(staging.idle);
+    await staging.finish();
+  };
+  const { batch, duplicates, repeated } = await storeAsImport(project, names, fill, onProgress);
+  const events = Object.values(report.events).reduce((sum, count) => sum + count);
+  Object.assign(report, { id: batch, stored: events - duplicates - repeated, duplicates, already_imported: repeated });
 }
 
 /** Imports files through the same checks as live events. Their good rows appear at once or not at all. */
@@ -159,6 +154,7 @@ export async function importFiles(
   onProgress: OnProgress = () => {},
 ): Promise<ImportReport> {
   const report: ImportReport = {
+    id: null,
     dry_run: request.dry_run ?? false,
     rows: 0,
     events: { impression: 0, prediction: 0, outcome: 0, attribute: 0 },

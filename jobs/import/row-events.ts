@@ -20,7 +20,7 @@ export const digest = (text: string): string => createHash("sha256").update(text
  * a change would make every file that is imported again count twice.
  */
 function generateId({ draft, row }: Admitted, taken: Set<string>): string {
-  const content = { ...row, id: undefined, event_time: undefined, received_at: undefined, producer: undefined };
+  const { id: _, event_time, received_at, arrival_assumed, producer, ...content } = row;
   let id = digest(`${canonicalJson(content)}${draft.index ?? ""}`);
   while (taken.has(id)) id = digest(id);
   taken.add(id);

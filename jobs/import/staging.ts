@@ -1,6 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
+import { groupBy } from "../../lib/groups.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import type { Admitted } from "./row-events.ts";
 
@@ -88,8 +89,7 @@ export async function openStaging(db: Db, source: string): Promise<Staging> {
 
   return {
     add(file, admitted, complete) {
-      const outcomesOf = new Map<Admitted | undefined, Admitted[]>();
-      for (const event of admitted) outcomesOf.get(event.parent)?.push(event) ?? outcomesOf.set(event.parent, [event]);
+      const outcomesOf = groupBy(admitted, ({ parent }) => parent);
       for (const event of admitted) {
         const { row, draft, parent } = event;
         if (row.type === "impression") row.open_ended = !complete && !draft.joinsInRow;

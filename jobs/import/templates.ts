@@ -1,9 +1,11 @@
+import { EVENT_FIELDS } from "../../lib/events/fields.ts";
 import { passes, type Test, testsOf } from "../../lib/events/where.ts";
 import { isObject, type JsonObject, ownValue } from "../../lib/json/canonical.ts";
 import { show, type Violation } from "../../lib/json/schema-errors.ts";
+import { eventSchemas } from "../../schemas/index.ts";
 import type { EventTemplate, MappingFile } from "../../schemas/types/mapping.ts";
 import { BadCell } from "./bad-cell.ts";
-import { isSet, readList } from "./cells.ts";
+import { isSet, isSpreadsheetError, readList } from "./cells.ts";
 import type { Columns, Place, ReadCell } from "./columns.ts";
 import { type FieldReaders, type ReadField, TIME_FIELDS } from "./field-readers.ts";
 import { conditionsOf, givenFields, testedColumns } from "./mapping.ts";
@@ -61,23 +63,25 @@ function sourcesOf(fields: [field: string, column: string][], { columns, readers
 }
 
 /** A cell is compared as the type of what it is compared with. */
-function compileTest(cell: ReadCell, test: Test, { forType }: FieldReaders): (place: Place) => boolean {
+function compileTest(column: string, test: Test, { columns, readers }: Tools): (place: Place) => boolean {
+  const cell = columns.reader(column);
   const types = [
     ...new Set(test.values.map((value) => (typeof value === "string" ? "text" : (typeof value as "number")))),
   ];
   return (place) => {
     const raw = cell(place);
-    const readings = raw === undefined || types.length === 0 ? [raw] : types.map((type) => forType[type](raw));
+    const readings =
+      raw === undefined || types.length === 0 ? [raw] : types.map((type) => readers.forType(type, column)(raw));
     return readings[test.operator === "not" ? "every" : "some"]((reading) => passes(reading, test));
   };
 }
 
-function compileCondition(template: EventTemplate, { columns, readers }: Tools): (place: Place) => boolean {
+function compileCondition(template: EventTemplate, tools: Tools): (place: Place) => boolean {
   const checks = conditionsOf(template).flatMap(([column, condition]) =>
-    testsOf(condition).map((test) => compileTest(columns.reader(column), test, readers)),
+    testsOf(condition).map((test) => compileTest(column, test, tools)),
   );
   if (typeof template.when === "string") {
-    const cell = columns.reader(template.when);
+    const cell = tools.columns.reader(template.when);
     checks.push((place) => isSet(cell(place)));
   }
   return (place) => checks.every((check) => check(place));
@@ -112,8 +116,13 @@ function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: T
   }
   const traits = { each, needsId: !givenFields(template).includes("id"), joinsInRow: joinsInRow(template, all) };
 
+  const flag = typeof template.when === "string" ? columns.reader(template.when) : undefined;
+
   function draftAt(place: Place): Draft {
     const draft: Draft = { event: { ...constants.event }, fault: constants.fault, index: place.index, ...traits };
+    if (flag && isSpreadsheetError(flag(place))) {
+      draft.fault ??= { path: [String(template.when)], rule: "is a spreadsheet's error", got: show(flag(place)) };
+    }
     for (const { path, cell, read } of sources) put(draft, path, cell(place), read);
     if (template.properties !== "rest") return draft;
     const rest = columns.unmapped(place.cells).map(([name, cell]) => {
@@ -146,6 +155,17 @@ function fieldNamed(column: string): string {
   return [looseName(head), ...(keepsCase ? rest : rest.map(looseName))].join(".");
 }
 
+const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? {}).length === 0;
+
+/** A table of several types of event has each type's fields in every row. */
+function withoutOtherTypesFields(draft: Draft): Draft[] {
+  const own = ownValue(ownValue(eventSchemas, String(draft.event.type)), "properties");
+  for (const field of EVENT_FIELDS) {
+    if (isEmpty(draft.event[field]) && !ownValue(own, field)) delete draft.event[field];
+  }
+  return [draft];
+}
+
 function compileEventRows({ columns }: Table, tools: Tools): DraftRow {
   if (columns) {
     tools.columns.reader("type");
@@ -156,14 +176,14 @@ function compileEventRows({ columns }: Table, tools: Tools): DraftRow {
     return (cells) => {
       const draft: Draft = { event: {} };
       for (const { path, cell, read } of sources) put(draft, path, cell({ cells }), read);
-      return [draft];
+      return withoutOtherTypesFields(draft);
     };
   }
   const readTime = tools.readers.forField("time", "time");
   return (cells) => {
     const draft: Draft = { event: cells as JsonObject };
     for (const field of TIME_FIELDS) put(draft, [field], draft.event[field] ?? undefined, readTime);
-    return [draft];
+    return withoutOtherTypesFields(draft);
   };
 }
 

@@ -122,6 +122,8 @@ function createZoneReader(name?: string): (wall: number) => number | BadCell {
 
 function readEpoch(count: number, format?: string): number | BadCell {
   if (format === "epoch_s") return Math.floor(Math.round(count * 1e6) / 1000);
+  if (count > 36_500 && count < 73_000)
+    return new BadCell("looks like a spreadsheet's day number: format it as a date");
   return format === undefined && count > 9e8 && count < 1e10
     ? new BadCell("looks like epoch seconds: set time_format: epoch_s in the mapping")
     : count;

@@ -2,6 +2,7 @@ import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
 import { betweenHours, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
@@ -47,7 +48,7 @@ function predictionInfluence(changed: Changed): Influence {
 function attributeInfluences({ definition }: Join, changed: Changed): Influence[] {
   return Object.values(definition.features).map(({ entity, attribute, key }) => ({
     changes: sql`
-      SELECT intDiv(received_at, ${HOUR}) AS first, ${FOREVER} AS last, cityHash64(key) AS key_hash
+      SELECT intDiv(${KNOWN_AT}, ${HOUR}) AS first, ${FOREVER} AS last, cityHash64(key) AS key_hash
       FROM ${changed("attribute")} WHERE entity = ${entity} AND JSONHas(values, ${attribute})`,
     bearsOn: sharesKey(fieldText("impression", key)),
   }));

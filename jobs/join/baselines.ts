@@ -3,11 +3,12 @@ import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Feature } from "../../lib/config/dataset.ts";
 import { jsonMember } from "../../lib/events/where-sql.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { changedSince, eventsOf } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { Join } from "./context.ts";
 
-/** Each key's latest value among the events that were received before `cut` and committed up to `position`. */
+/** Each key's latest value among the events that were known before `cut` and committed up to `position`. */
 interface Baseline {
   baseline: string;
   cut: number;
@@ -17,7 +18,7 @@ interface Baseline {
 
 const BEGINNING: Baseline = { baseline: "", cut: 0, position: 0, keys: 0 };
 
-/** The versions of one attribute, as `key`, `event_time`, `received_at`, `id` and `json`. */
+/** The versions of one attribute, as `key`, `event_time`, `received_at`, `id`, `json` and `known_at`. */
 export interface History {
   /** Keeps a baseline at `cut`, if the updates since the last one have outgrown it. */
   checkpoint(cut: number): Promise<void>;
@@ -37,7 +38,7 @@ export async function openHistory(join: Join, { entity, attribute }: Feature): P
   async function holds({ position, cut }: Baseline): Promise<boolean> {
     const behind = await db.rows(sql`
       SELECT 1 FROM ${changedSince({ position }, snapshot, "attribute")}
-      WHERE entity = ${entity} AND received_at < ${cut} LIMIT 1`);
+      WHERE entity = ${entity} AND ${KNOWN_AT} < ${cut} LIMIT 1`);
     return behind.length === 0;
   }
 
@@ -53,12 +54,14 @@ export async function openHistory(join: Join, { entity, attribute }: Feature): P
   // An event is never later than its arrival, which bounds the hours to read.
   const updates = (from: number, until: number): Sql => sql`
     ${eventsOf(snapshot, "attribute", sql`hour <= ${hourOf(until)}`)}
-    WHERE entity = ${entity} AND received_at >= ${from} AND received_at < ${until}`;
+    WHERE entity = ${entity} AND received_at < ${until}
+      AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1)) AND replayed_at < ${until}`;
 
   const versions = (start: Baseline, until: number, keys: Sql): Sql => sql`
-    SELECT key, event_time, received_at, id, json FROM baseline_values WHERE baseline = ${start.baseline} AND ${keys}
+    SELECT key, event_time, received_at, id, json, greatest(toInt64(${start.cut - 1}), 1) AS known_at
+    FROM baseline_values WHERE baseline = ${start.baseline} AND ${keys}
     UNION ALL
-    SELECT key, event_time, received_at, id, ${jsonMember(sql`values`, [attribute])} AS json
+    SELECT key, event_time, received_at, id, ${jsonMember(sql`values`, [attribute])} AS json, ${KNOWN_AT} AS known_at
     FROM ${updates(start.cut, until)} AND ${keys} AND json != ''`;
 
   return {
@@ -70,7 +73,7 @@ export async function openHistory(join: Join, { entity, attribute }: Feature): P
       const baseline = uuid();
       await db.run(sql`
         INSERT INTO baseline_values (baseline, stored_on, key, event_time, received_at, id, json)
-        SELECT ${baseline}, ${today}, * FROM (${versions(last, cut, sql`true`)})
+        SELECT ${baseline}, ${today}, * EXCEPT known_at FROM (${versions(last, cut, sql`true`)})
         ORDER BY key, event_time DESC, received_at DESC, id DESC LIMIT 1 BY key`);
       const { keys } = await db.one<{ keys: number }>(sql`
         SELECT count() AS keys FROM baseline_values WHERE baseline = ${baseline}`);

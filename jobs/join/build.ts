@@ -1,5 +1,5 @@
 import { v4 as uuid } from "uuid";
-import { sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
@@ -12,16 +12,17 @@ import { Refusal } from "../../lib/refusal.ts";
 import { claim } from "../../lib/store/ledger.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
-import { formatDay, formatTime } from "../../lib/time/instant.ts";
-import { EVENT_TYPES } from "../../schemas/index.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
 import { updateHealth } from "../health/update.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { affectedHours } from "./affected-hours.ts";
-import { openHistory } from "./baselines.ts";
 import { computeHours } from "./compute.ts";
 import type { Join } from "./context.ts";
 import { settleFeatureTypes } from "./feature-types.ts";
+import { openFeatures } from "./features.ts";
+import { openJoin } from "./open-join.ts";
 import type { Target } from "./slice.ts";
 import { summarise } from "./summary.ts";
 import { addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
@@ -46,13 +47,6 @@ async function takeSnapshot(project: Project, wanted?: number): Promise<Required
   );
 }
 
-async function latestEventTime(db: Db, snapshot: Snapshot): Promise<number> {
-  const perType = EVENT_TYPES.map(
-    (type) => sql`(SELECT event_time FROM ${eventsOf(snapshot, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
-  );
-  return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
-}
-
 async function readTallies(db: Db, revision?: Revision): Promise<Map<number, Tally>> {
   if (!revision) return new Map();
   const rows = await db.rows<{ hour: number; tally: string }>(sql`
@@ -61,13 +55,12 @@ async function readTallies(db: Db, revision?: Revision): Promise<Map<number, Tal
 }
 
 async function prepareTarget(join: Join, dataset: Dataset, types: Revision["featureTypes"]): Promise<Target> {
-  const typeOf = new Map(Object.entries(types));
-  const columns = columnsOf(join.definition, typeOf);
-  const features: Target["features"] = [];
-  for (const [name, feature] of Object.entries(join.definition.features)) {
-    features.push({ ...feature, name, type: typeOf.get(name) ?? "number", history: await openHistory(join, feature) });
-  }
-  return { table: await createExamplesTable(join.db, dataset, columns), columns, features };
+  const columns = columnsOf(join.definition, new Map(Object.entries(types)));
+  return {
+    table: await createExamplesTable(join.db, dataset, columns),
+    columns,
+    features: await openFeatures(join, types),
+  };
 }
 
 async function hoursToCompute(join: Join, { previous, table }: Target, tallies: Map<number, Tally>): Promise<number[]> {
@@ -87,12 +80,9 @@ async function buildNext(
   const { onProgress = () => {}, sliceRows = SLICE_ROWS } = options;
   const previous = await readRevision(db, dataset);
   if (previous) refuseIfChanged(dataset, previous.manifest.definition);
-  // The stored definition may list things in another order, and the columns follow it.
-  const { definition } = previous?.manifest ?? dataset;
   const snapshot = await takeSnapshot(project, options.asOf);
-  const cutoffs = { asOf: snapshot.asOf, horizon: await latestEventTime(db, snapshot), exclude: dataset.exclude };
-  const join: Join = { db, snapshot, definition, cutoffs, sliceRows, today: formatDay(project.clock()) };
-
+  const join = { ...(await openJoin(db, snapshot, dataset, previous, project.clock())), sliceRows };
+  const { definition, cutoffs } = join;
   const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, previous?.featureTypes);
   const target = { ...(await prepareTarget(join, dataset, featureTypes)), previous };
   const tallies = await readTallies(db, previous);
@@ -115,7 +105,8 @@ async function buildNext(
     position: snapshot.position,
     built_at: formatTime(project.clock()),
     ...summarise(definition, total, computed.labelsChanged),
-    ...(await matchRates(db, span)),
+    ...(await matchRates(db, span, project.clock())),
+    alerts: total.rows ? await alertsOver(db, dataset, Number(total.firstShownAt), Number(total.lastShownAt)) : [],
     hours: { computed: hours.length, shared: tallies.size - hours.length },
     definition_hash: definitionHash(definition),
     definition,

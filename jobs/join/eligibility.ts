@@ -22,7 +22,7 @@ export function maturesAt(definition: Definition): Sql {
   return sql`greatest(${list(perLabel)})`;
 }
 
-function isExcludedBy(entry: ExclusionEntry): Sql {
+export function isExcludedBy(entry: ExclusionEntry): Sql {
   const { from, to } = parseTimeRange(entry);
   return allOf([
     ...(from === undefined ? [] : [sql`event_time >= ${from}`]),

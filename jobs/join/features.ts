@@ -2,13 +2,22 @@ import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Feature } from "../../lib/config/dataset.ts";
 import { fieldText, typedValue, type ValueType } from "../../lib/events/where-sql.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
-import type { History } from "./baselines.ts";
+import { type History, openHistory } from "./baselines.ts";
 import type { Join } from "./context.ts";
 
 export interface JoinedFeature extends Feature {
   name: string;
   type: ValueType;
   history: History;
+}
+
+export async function openFeatures(join: Join, types: Record<string, ValueType>): Promise<JoinedFeature[]> {
+  const typeOf = new Map(Object.entries(types));
+  const features: JoinedFeature[] = [];
+  for (const [name, feature] of Object.entries(join.definition.features)) {
+    features.push({ ...feature, name, type: typeOf.get(name) ?? "number", history: await openHistory(join, feature) });
+  }
+  return features;
 }
 
 const column = (part: "key" | "known_key" | "known_at" | "dated" | "json", index: number): Sql =>
@@ -19,17 +28,18 @@ export const featureKeys = (features: readonly Feature[]): Sql[] =>
   features.map(({ key }, index) => sql`${fieldText("impression", key)} AS ${column("key", index)}`);
 
 /**
- * The versions that were the latest when they arrived, one for each key and time of arrival. An event is never
- * later than its arrival, so a version that arrived before a moment is also dated before it.
+ * The versions that were the latest when they became known, one for each key and time. An event is never later than
+ * its arrival, so a version that was known before a moment is also dated before it.
  */
 function timeline(versions: Sql, index: number): Sql {
+  const order = sql`(toInt128(event_time) * ${2 ** 50} + received_at)`;
   return sql`(
-    SELECT key AS ${column("known_key", index)}, received_at AS ${column("known_at", index)},
+    SELECT key AS ${column("known_key", index)}, known_at AS ${column("known_at", index)},
       event_time AS ${column("dated", index)}, json AS ${column("json", index)}
     FROM ${versions}
     WINDOW so_far AS (
-      PARTITION BY key ORDER BY received_at, event_time DESC, id DESC ROWS UNBOUNDED PRECEDING)
-    QUALIFY event_time = max(event_time) OVER so_far AND received_at != lagInFrame(received_at) OVER so_far)`;
+      PARTITION BY key ORDER BY known_at, event_time DESC, received_at DESC, id DESC ROWS UNBOUNDED PRECEDING)
+    QUALIFY ${order} = max(${order}) OVER so_far AND known_at != lagInFrame(known_at) OVER so_far)`;
 }
 
 /** Adds to examples, which have `moment` and the features' keys, the version of each that was known just before. */

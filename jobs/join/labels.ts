@@ -62,16 +62,20 @@ async function pairByImpressionId({ db, snapshot, definition }: Join, candidates
     ON shown_id = impression_id`;
 }
 
-/**
- * One row for each of the staged `candidates` that has outcomes: its labels, when the first outcome was, and
- * whether one came without consent. `touches` holds the pairs that last-touch attribution made.
- */
-export async function stageLabels(join: Join, candidates: Sql, touches?: Sql): Promise<Sql> {
-  const { db, definition } = join;
+/** Each of the staged `candidates` with each of its outcomes. `touches` holds the pairs that last touch made. */
+export async function pairUp(join: Join, candidates: Sql, touches?: Sql): Promise<Sql> {
   const named = await pairByImpressionId(join, candidates);
-  const pairs = await db.stage("pairs", touches ? unionAll([named, touches]) : named);
+  return withContinuity(join, await join.db.stage("pairs", touches ? unionAll([named, touches]) : named));
+}
+
+/** Over a pair: the outcome makes the label positive. */
+export const countsFor = (label: Label, index: number, definition: Definition): Sql =>
+  sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
+
+/** One row for each impression of `pairs`: its labels, when the first outcome was, and whether one had no consent. */
+export function stageLabels({ db, definition }: Join, pairs: Sql): Promise<Sql> {
   const perLabel = Object.values(definition.labels).flatMap((label, index) => {
-    const counts = sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
+    const counts = countsFor(label, index, definition);
     return [
       sql`countIf(${counts}) > 0 AS ${labelColumn("positive", index)}`,
       sql`${labelValue(label.value, counts)} AS ${labelColumn("value", index)}`,
@@ -83,7 +87,6 @@ export async function stageLabels(join: Join, candidates: Sql, touches?: Sql): P
     sql`
       SELECT shown_id, toNullable(min(acted_at)) AS first_acted_at, countIf(NOT consent) > 0 AS consent_refused,
         ${list(perLabel)}
-      FROM ${await withContinuity(join, pairs)}
-      GROUP BY shown_id`,
+      FROM ${pairs} GROUP BY shown_id`,
   );
 }

@@ -3,10 +3,10 @@ import type { Definition, Label } from "../../lib/config/dataset.ts";
 import { inPieces } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { hourOf } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, hourOf } from "../../lib/time/instant.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
-import { ACTED_COLUMNS, isInWindow, matches } from "./labels.ts";
+import { ACTED_COLUMNS, isInWindow, matches, pairUp } from "./labels.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
 import { hoursReached, windowLength } from "./windows.ts";
 
@@ -66,7 +66,7 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
  * Attributes the outcomes that may belong to impressions of `hours`. It is done once for a build, on disk: done for
  * each slice, every one would read all the impressions that could take an outcome from it.
  */
-export async function stageTouches(join: Join, hours: readonly number[]): Promise<Sql | undefined> {
+export async function stageTouches(join: Join, hours: readonly number[], only = sql`true`): Promise<Sql | undefined> {
   const { db, snapshot, definition, cutoffs, sliceRows } = join;
   let touches: Sql | undefined;
   for (const label of lastTouchLabels(definition)) {
@@ -75,7 +75,7 @@ export async function stageTouches(join: Join, hours: readonly number[]): Promis
     const reached = sql`hour IN (
       SELECT arrayJoin(range(start, start + ${hoursReached(length) + 1}))
       FROM (SELECT arrayJoin(CAST(${closed}, 'Array(Int32)')) AS start))`;
-    const outcomes = sql`(SELECT * FROM ${eventsOf(snapshot, "outcome", reached)} WHERE ${seeksImpression(label)})`;
+    const outcomes = sql`(SELECT * FROM ${eventsOf(snapshot, "outcome", reached)} WHERE ${seeksImpression(label)} AND ${only})`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) {
       const pairs = await attribute(join, label, piece);
       if (touches) await db.run(sql`INSERT INTO ${touches} ${pairs}`);
@@ -87,3 +87,15 @@ export async function stageTouches(join: Join, hours: readonly number[]): Promis
 
 export const touchesOf = (touches: Sql, hours: readonly number[], candidates: Sql): Sql => sql`
   SELECT * EXCEPT shown_hour FROM ${touches} WHERE has(${hours}, shown_hour) AND shown_id IN (SELECT id FROM ${candidates})`;
+
+/** The pairs of a few staged candidates, also of those whose window is still open. */
+export async function pairsOfSample(join: Join, candidates: Sql): Promise<Sql> {
+  const hours = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${candidates}`);
+  const unwaiting = { ...join, cutoffs: { ...join.cutoffs, asOf: FAR_FUTURE } };
+  const touches = await stageTouches(
+    unwaiting,
+    hours,
+    sql`(user_id, item_id) IN (SELECT user_id, item_id FROM ${candidates})`,
+  );
+  return pairUp(join, candidates, touches && touchesOf(touches, hours, candidates));
+}

@@ -38,8 +38,11 @@ export function withModels(impressions: Sql, scored: Sql): Sql {
         scoring_models, first_times) AS models
     FROM ${impressions}
     LEFT JOIN (
-      SELECT scored_request, scored_item, groupArray(scored_model) AS scoring_models, groupArray(first_time) AS first_times
-      FROM (SELECT scored_request, scored_item, scored_model, min(scored_at) AS first_time FROM ${scored} GROUP BY ALL)
+      SELECT scored_request, scored_item, groupArray(scored_model) AS scoring_models, groupArray(first_time) AS first_times,
+        min(arrival) AS first_arrival
+      FROM (
+        SELECT scored_request, scored_item, scored_model, min(scored_at) AS first_time, min(scored_received_at) AS arrival
+        FROM ${scored} GROUP BY ALL)
       GROUP BY ALL)
     ON request_id = scored_request AND item_id = scored_item)`;
 }
@@ -64,7 +67,7 @@ export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: 
           SELECT *, valid_from FROM ranked
           ARRAY JOIN arrayFilter(
             (start, applies) -> applies, [scored_at - ${LOGGING_DELAY}, scored_at], [is_first, is_latest]) AS valid_from)
-      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_model, score, scored_propensity,
+      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_id, scored_model, score, scored_propensity,
         shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
       FROM (
         SELECT id, request_id, item_id, shown_at, models[1] AS model

@@ -4,17 +4,16 @@ import type { Column } from "../../lib/config/columns.ts";
 import { checksumSql, fromExamples } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
-import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
-import { featureKeys, type JoinedFeature, withFeatures } from "./features.ts";
-import { isAnyPositive, labelColumn, stageLabels } from "./labels.ts";
+import type { JoinedFeature } from "./features.ts";
+import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
-import { stagePredictions } from "./predictions.ts";
+import { stageCandidates, withInputs, withLabels } from "./stages.ts";
 import { addCounts, addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
 
 export interface Target {
@@ -55,18 +54,6 @@ function wasDroppedNegative({ definition }: Join, previous?: Revision): Sql {
   return sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
 }
 
-function stageCandidates(join: Join, { features, previous }: Target, impressions: Sql): Promise<Sql> {
-  const lowCardinality = ["model_version", ...CONTEXT_FIELDS].map(identifier);
-  return join.db.stage(
-    "candidates",
-    sql`
-      SELECT id, hour, event_time AS shown_at, request_id, user_id, session_id, item_id, position, experiments,
-        propensity, inputs, inputs_ref, properties, ${wasDroppedNegative(join, previous)} AS was_dropped,
-        ${list([...lowCardinality, ...featureKeys(features)])}
-      FROM ${impressions} WHERE ${leftOutBecause(join.definition, join.cutoffs)} = ''`,
-  );
-}
-
 async function countChangedLabels(join: Join, previous: Revision, hours: number[], labelled: Sql): Promise<Counts> {
   const names = Object.keys(join.definition.labels);
   const before = names.map((name, index) => sql`${identifier(name)} AS ${identifier(`was_${index}`)}`);
@@ -84,16 +71,11 @@ async function countChangedLabels(join: Join, previous: Revision, hours: number[
 }
 
 async function writeExamples(join: Join, target: Target, run: string, kept: Sql, candidates: Sql): Promise<void> {
-  const { db, snapshot, definition, today } = join;
-  // The earliest time of all, so that nothing that followed from the impression enters its own features.
-  const examples = sql`(
-    SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
-    FROM ${kept} LEFT JOIN ${await stagePredictions(db, snapshot, candidates)} ON id = predicted_id)`;
-  const columns = exampleColumns(definition, target.features);
-  await db.run(sql`
+  const columns = exampleColumns(join.definition, target.features);
+  await join.db.run(sql`
     INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
-    SELECT ${today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
-    FROM ${await withFeatures(join, target.features, examples)}`);
+    SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
+    FROM ${await withInputs(join, target.features, kept, candidates)}`);
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
@@ -121,13 +103,10 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
     parts.push(...eligibility);
     if (!eligibility.some((part) => part.labelled)) continue;
 
-    const candidates = await stageCandidates(join, target, impressions);
-    const labels = await stageLabels(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
-    const labelled = sql`(
-      SELECT *,
-        multiIf(consent_refused, 'no_consent', ${isAnyPositive(definition)} OR ${isKeptNegative(definition)}, '', 'sampled')
-          AS reason
-      FROM ${candidates} LEFT JOIN ${labels} ON id = shown_id)`;
+    const eligible = sql`(SELECT * FROM ${impressions} WHERE ${leftOutBecause(definition, join.cutoffs)} = '')`;
+    const candidates = await stageCandidates(join, eligible, wasDroppedNegative(join, target.previous));
+    const pairs = await pairUp(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
+    const labelled = await withLabels(join, candidates, pairs);
     parts.push(
       ...(await db.rows<HourTally>(sql`
         SELECT hour, map(reason, count()) AS leftOut FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),

@@ -24,14 +24,10 @@ async function isSilent(db: Db, number: number): Promise<boolean> {
   return silent === 1;
 }
 
-const carriedOver = ({ abandoned, displacements, cursors }: BatchRecord): BatchRecord => ({
-  abandoned,
-  displacements,
-  cursors,
-});
+const carriedOver = ({ position, asOf, ...record }: OpenBatch["before"]): BatchRecord => record;
 
 /** Closing a batch is a claim, so an owner that was only slow finds that it can no longer commit. */
-async function abandon(db: Db, number: number, before: BatchRecord): Promise<void> {
+async function abandon(db: Db, number: number, before: OpenBatch["before"]): Promise<void> {
   await claim(db, "batch", number, { ...carriedOver(before), abandoned: [...before.abandoned, number] });
 }
 
@@ -54,7 +50,7 @@ export async function inBatch(
   db: Db,
   exclusive: boolean,
   write: (batch: OpenBatch) => Promise<Partial<BatchRecord>>,
-): Promise<void> {
+): Promise<number> {
   const batch = await openBatch(db, exclusive);
   let changes: Partial<BatchRecord>;
   try {
@@ -67,4 +63,5 @@ export async function inBatch(
   const { won } = await claim(db, "batch", batch.number, { ...carriedOver(batch.before), ...changes });
   if (!won)
     throw new Refusal("unavailable", "Another process took over settling while this one was stalled. Try again.");
+  return batch.number;
 }

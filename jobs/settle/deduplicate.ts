@@ -1,6 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { CONTENT_HASH, idHigh, idLow, linkTarget } from "../../lib/store/hashes.ts";
+import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
+import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget, PRECEDENCE } from "../../lib/store/hashes.ts";
 import { committed } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
@@ -15,19 +16,11 @@ export interface Settled {
   displaced: number;
 }
 
-const EVENT_COLUMNS = sql`
-  id, event_time, device_time, received_at, producer, open_ended, schema_version, consent, user_id, session_id,
-  app_version, platform, surface, locale, region, properties, item_id, position, request_id, model_version,
-  experiments, propensity, visible_fraction, visible_ms, inputs, inputs_ref, shadow, candidate_items,
-  candidate_scores, candidate_propensities, candidate_inputs, action, impression_id, value, entity, key, values`;
-
-const ID_HIGH = idHigh(sql`type`, sql`id`);
-const ID_LOW = idLow(sql`type`, sql`id`);
 const HOUR_OF_EVENT = sql`toInt32(intDiv(event_time, ${HOUR}))`;
 
 function arrivalsIn(rows: Sql): Sql {
   return sql`
-    SELECT source, offset, file, type, received_at, open_ended,
+    SELECT source, offset, file, type, received_at, open_ended, arrival_assumed,
       ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low, ${CONTENT_HASH} AS content, ${HOUR_OF_EVENT} AS hour,
       type = 'prediction' OR impression_id != '' AS links,
       ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} AS target
@@ -35,13 +28,14 @@ function arrivalsIn(rows: Sql): Sql {
 }
 
 /**
- * Ranks all deliveries, old and new, of each id that has more than one. The one received first wins; equal
- * times are settled by content, so the winner does not depend on the order of arrival.
+ * Ranks all deliveries, old and new, of each id that has more than one.
  *
- * An imported row is `repeated` when the same delivery is already there: the nth identical row of a file
- * repeats the nth that the store or an earlier file holds.
+ * An imported row is a repeat when the same delivery is already there: the nth identical row of a file repeats
+ * the nth that the store or an earlier file holds. One whose arrival is only assumed yields to a known arrival of
+ * the same content, or a backfill would make features know a late correction early.
  */
 function rankContested(arrivals: Sql, known: Sql): Sql {
+  const sameDelivery = sql`id_high, id_low, content, received_at`;
   return sql`
     WITH
       contested AS (
@@ -49,55 +43,59 @@ function rankContested(arrivals: Sql, known: Sql): Sql {
         UNION ALL
         SELECT id_high FROM ${arrivals} GROUP BY id_high HAVING count() > 1),
       contenders AS (
-        SELECT id_high, id_low, content, received_at, hour, open_ended, repeated, batch,
-          false AS is_new, '' AS source, 0 AS offset, 0 AS file
+        SELECT ${sameDelivery}, hour, open_ended, yields AS yielded, nth AS stored_nth, batch,
+          false AS is_new, false AS arrival_assumed, '' AS source, 0 AS offset, 0 AS file
         FROM ${known}
         UNION ALL
-        SELECT id_high, id_low, content, received_at, hour, open_ended, false, 0, true, toString(source), offset, file
+        SELECT ${sameDelivery}, hour, open_ended, false, 0, 0, true, arrival_assumed, toString(source), offset, file
         FROM ${arrivals} WHERE id_high IN contested),
       numbered AS (
         SELECT *,
-          countIf(NOT is_new AND NOT repeated) OVER (PARTITION BY id_high, id_low, content, received_at) AS stored,
-          row_number() OVER (
-            PARTITION BY id_high, id_low, content, received_at, file ORDER BY open_ended, offset) AS nth
+          max(stored_nth) OVER (PARTITION BY ${sameDelivery}) AS stored,
+          row_number() OVER (PARTITION BY ${sameDelivery}, is_new, file ORDER BY open_ended, offset)
+            + if(file = 0, stored, 0) AS nth,
+          yielded OR arrival_assumed AND received_at < minIf(received_at, NOT is_new AND NOT yielded)
+            OVER (PARTITION BY id_high, id_low, content) AS yields
         FROM contenders)
-    SELECT id_high, id_low, hour, batch, is_new, source, offset,
+    SELECT id_high, id_low, hour, is_new, source, offset, nth, yields,
       is_new AND file > 0 AND (nth <= stored OR row_number() OVER (
-        PARTITION BY id_high, id_low, content, received_at, nth, file > 0 ORDER BY open_ended, file) > 1) AS is_repeat,
-      row_number() OVER (PARTITION BY id_high, id_low
-        ORDER BY received_at, content, open_ended, is_new, batch, file, source, offset) = 1 AS wins,
-      NOT is_new AND row_number() OVER (PARTITION BY id_high, id_low
-        ORDER BY is_new, received_at, content, open_ended, batch) = 1 AS held_the_place
+        PARTITION BY ${sameDelivery}, nth, file > 0 ORDER BY open_ended, file) > 1) AS is_repeat,
+      row_number() OVER (
+        PARTITION BY id_high, id_low ORDER BY ${PRECEDENCE}, open_ended, is_new, file, source, offset) = 1 AS wins,
+      is_new AND wins AND countIf(NOT is_new) OVER (PARTITION BY id_high, id_low) > 0 AS displaces
     FROM numbered`;
 }
 
 /** Retires the stored winners that lost. Each becomes a duplicate, unless it lost to a repeat of itself. */
-async function displace(db: Db, verdicts: Sql, batch: number, day: string): Promise<void> {
-  const losers = sql`${verdicts} WHERE held_the_place AND NOT wins`;
+async function displace(db: Db, verdicts: Sql, { number, before }: OpenBatch, day: string): Promise<void> {
+  const winners = sql`SELECT id_high, id_low FROM ${verdicts} WHERE displaces`;
+  const hours = sql`hour IN (SELECT hour FROM ${verdicts} WHERE (id_high, id_low) IN (${winners}))`;
   const lostRows = sql`
-    events WHERE hour IN (SELECT hour FROM ${losers})
-      AND (${ID_HIGH}, ${ID_LOW}, batch) IN (SELECT id_high, id_low, batch FROM ${losers})`;
+    events WHERE ${hours} AND (${ID_HIGH}, ${ID_LOW}) IN (${winners}) AND ${committed(before)}
+      AND (type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${hours} AND ${committed(before)})`;
   await db.run(sql`
-    INSERT INTO displaced (batch, type, hour, id, row_batch) SELECT ${batch}, type, hour, id, batch FROM ${lostRows}`);
+    INSERT INTO displaced (batch, type, hour, id, row_batch) SELECT ${number}, type, hour, id, batch FROM ${lostRows}`);
   await db.run(sql`
     INSERT INTO copies (batch, stored_on, type, hour, ${EVENT_COLUMNS})
-    SELECT ${batch}, ${day}, type, hour, ${EVENT_COLUMNS} FROM ${lostRows}
-      AND (${ID_HIGH}, ${ID_LOW}) NOT IN (SELECT id_high, id_low FROM ${verdicts} WHERE wins AND is_repeat)`);
+    SELECT ${number}, ${day}, type, hour, ${EVENT_COLUMNS} FROM ${lostRows}
+      AND (${ID_HIGH}, ${ID_LOW}) NOT IN (${winners} AND is_repeat)`);
 }
 
 function quarantineFrom(rows: Sql, batch: number, day: string): Sql {
   const text = (name: string): Sql => sql`JSONExtractString(rejection, ${name})`;
   return sql`
     INSERT INTO quarantine (batch, stored_on, id, received_at, producer, event_type, event_id, app_version, platform,
-      code, field, message, schema_owner, stripped, payload)
+      code, field, message, schema_owner, stripped, replayable, correction, payload)
     SELECT ${batch}, ${day}, id, received_at, producer, ${text("event_type")}, ${text("event_id")},
       ${text("app_version")}, ${text("platform")}, ${text("code")}, ${text("field")}, ${text("message")},
-      ${text("schema_owner")}, JSONExtractBool(rejection, 'stripped'), ${text("payload")}
+      ${text("schema_owner")}, JSONExtractBool(rejection, 'stripped'), JSONExtractBool(rejection, 'replayable'),
+      JSONExtractInt(rejection, 'correction'), ${text("payload")}
     FROM inbox WHERE ${rows}`;
 }
 
 /** Moves the inbox's `rows` into the event tables. This is the only place where copies are told apart. */
-export async function deduplicate(db: Db, rows: Sql, { number, before }: OpenBatch, now: number): Promise<Settled> {
+export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: number): Promise<Settled> {
+  const { number, before } = batch;
   const day = formatDay(now);
   const arrivals = await db.stage("arrivals", arrivalsIn(rows));
   const known = await db.stage(
@@ -113,7 +111,7 @@ export async function deduplicate(db: Db, rows: Sql, { number, before }: OpenBat
     SELECT countIf(type != 'rejected' AND NOT ${lost}) AS events, countIf(${copied}) AS duplicates,
       countIf(type != 'rejected' AND ${judged(sql`is_repeat`)}) AS repeated,
       countIf(type = 'rejected' AND NOT ${lost}) AS rejected, countIf(links) AS links,
-      (SELECT countIf(held_the_place AND NOT wins) FROM ${verdicts}) AS displaced
+      (SELECT countIf(displaces) FROM ${verdicts}) AS displaced
     FROM ${arrivals}`);
 
   const store = (table: Sql, condition: Sql): Promise<void> =>
@@ -123,16 +121,20 @@ export async function deduplicate(db: Db, rows: Sql, { number, before }: OpenBat
       FROM inbox WHERE ${rows} AND ${condition}`);
   if (count.events) await store(sql`events`, sql`type != 'rejected' AND NOT ${lost}`);
   if (count.duplicates) await store(sql`copies`, copied);
-  if (count.displaced) await displace(db, verdicts, number, day);
+  if (count.displaced) await displace(db, verdicts, batch, day);
   if (count.rejected) await db.run(quarantineFrom(sql`${rows} AND type = 'rejected' AND NOT ${lost}`, number, day));
   if (count.links) {
     await db.run(sql`
       INSERT INTO links (type, target, hour, batch)
       SELECT DISTINCT toString(type), target, hour, ${number} FROM ${arrivals} WHERE links`);
   }
+  // A live rejection has a random id, which nothing will look up.
   await db.run(sql`
-    INSERT INTO deliveries (id_high, id_low, content, received_at, hour, open_ended, repeated, batch)
-    SELECT id_high, id_low, content, received_at, hour, open_ended, ${judged(sql`is_repeat`)}, ${number}
-    FROM ${arrivals}`);
+    INSERT INTO deliveries (id_high, id_low, content, received_at, hour, open_ended, yields, nth, batch)
+    SELECT id_high, id_low, content, received_at, hour, open_ended, yields, greatest(nth, 1), ${number}
+    FROM ${arrivals}
+    LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth FROM ${verdicts} WHERE is_new)
+    ON toString(source) = of_source AND offset = at_offset
+    WHERE type != 'rejected' OR file > 0`);
   return count;
 }

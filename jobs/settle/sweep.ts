@@ -1,10 +1,17 @@
-import { list, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IMPORT_SOURCE_PREFIX } from "../../lib/store/inbox.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
 
 const NO_SUCH_PART = "232";
+
+export async function dropPart(db: Db, table: string, part: string): Promise<void> {
+  await db.run(sql`ALTER TABLE ${identifier(table)} DROP PART ${part}`).catch((error) => {
+    // It was merged just now. The next sweep takes the merged part.
+    if (error.code !== NO_SUCH_PART) throw error;
+  });
+}
 
 /** Drops the inbox's settled parts. By name, so that a row which lands meanwhile cannot go with them. */
 export function sweepInbox({ store }: Project): Promise<void> {
@@ -15,11 +22,7 @@ export function sweepInbox({ store }: Project): Promise<void> {
         SELECT _part AS part, source, max(offset) AS last FROM inbox
         WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY part, source`);
       for (const { part, source, last } of parts) {
-        if (last > (cursors[source]?.offset ?? 0)) continue;
-        await db.run(sql`ALTER TABLE inbox DROP PART ${part}`).catch((error) => {
-          // It was merged just now. The next sweep takes the merged part.
-          if (error.code !== NO_SUCH_PART) throw error;
-        });
+        if (last <= (cursors[source]?.offset ?? 0)) await dropPart(db, "inbox", part);
       }
     }),
   );

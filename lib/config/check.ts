@@ -6,6 +6,7 @@ import type {
   FeatureEntry,
   TeamSchemaEntry,
 } from "../../schemas/types/config.ts";
+import { checkAlerts } from "../alerts/settings.ts";
 import { findField } from "../events/fields.ts";
 import { compilePart, SCHEMA_PARTS } from "../events/team-schemas.ts";
 import { checkWhere } from "../events/where.ts";
@@ -28,7 +29,9 @@ export function violationOf(path: string[], rule: string, attempt: () => unknown
 
 function checkUnique(section: string, keys: string[]): Violation[] {
   return keys.flatMap((key, index) =>
-    keys.indexOf(key) < index ? { path: [section, String(index), "name"], rule: `declares ${key} a second time` } : [],
+    keys.indexOf(key) < index
+      ? { path: [...section.split("."), String(index), "name"], rule: `declares ${key} a second time` }
+      : [],
   );
 }
 
@@ -102,6 +105,11 @@ export function checkConfig(config: ConfigFile, configPath: string): Violation[]
       features.map(({ name }) => name),
     ),
     ...checkUnique("datasets", datasets.map(datasetKey)),
+    ...checkUnique(
+      "alerts.receivers",
+      (config.alerts?.receivers ?? []).map(({ name }) => name),
+    ),
+    ...checkAlerts(config.alerts ?? {}),
     ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
     ...features.flatMap((entry, index) => checkFeature(entry, ["features", String(index)])),
     ...datasets.flatMap((entry, index) => checkDataset(entry, ["datasets", String(index)], config)),

@@ -15,6 +15,7 @@ export interface Config {
   limits: Limits;
   teamSchemas: TeamSchema[];
   datasets: Dataset[];
+  alerts: NonNullable<ConfigFile["alerts"]>;
 }
 
 const MIB = 2 ** 20;
@@ -24,6 +25,7 @@ const DEFAULT_LIMITS: Limits = {
   event_bytes: MIB,
   nesting: 32,
   pending_bytes: 64 * MIB,
+  quarantine_bytes: 1024 * MIB,
 };
 
 const validate = createValidator({ allErrors: true }).compile<ConfigFile>(configSchema);
@@ -40,6 +42,7 @@ export function parseConfig(file: TextFile): Config {
     limits: { ...DEFAULT_LIMITS, ...parsed.limits },
     teamSchemas: (parsed.schemas ?? []).map((entry) => compileTeamSchema(entry, file.name)),
     datasets: datasetsOf(parsed),
+    alerts: parsed.alerts ?? {},
   };
 }
 

@@ -16,6 +16,17 @@ export const LEFT_OUT = {
 export type LeftOutReason = keyof typeof LEFT_OUT;
 export type Counts = Record<string, number>;
 
+export interface ManifestAlert {
+  id: string;
+  rule: string;
+  summary: string;
+  from: string;
+  /** Null if it was still firing. */
+  to: string | null;
+  /** The dataset's `exclude` keeps its impressions out. */
+  excluded: boolean;
+}
+
 export interface Manifest {
   dataset: string;
   version: number;
@@ -38,6 +49,8 @@ export interface Manifest {
   empty_because: string | null;
   outcome_match_rate: number | null;
   prediction_match_rate: number | null;
+  /** Alerts over its span. */
+  alerts: ManifestAlert[];
   /** Hours of impressions that this build worked on, and that it took from the revision before. */
   hours: { computed: number; shared: number };
   checksum: string;

@@ -76,11 +76,12 @@ function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config)
   return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
 }
 
-function checkType({ type }: JsonObject, { allowedTypes }: Delivery): Rejection | undefined {
+function checkType({ type, events }: JsonObject, { allowedTypes }: Delivery): Rejection | undefined {
   if (allowedTypes.includes(type as EventType)) return undefined;
   if (EVENT_TYPES.includes(type as EventType)) {
     return { code: "not_allowed", path: ["type"], rule: `${type} needs a server key; a client key is public` };
   }
+  if (events) return { code: "schema", path: [], rule: "a batch must be the whole body, as JSON and not NDJSON" };
   return { code: "schema", path: ["type"], rule: `must be one of ${EVENT_TYPES.join(", ")}`, got: show(type) };
 }
 
@@ -108,6 +109,15 @@ function checkIds(event: JsonObject): Rejection | undefined {
   const broken = ID_FIELDS.find((field) => isDamaged(event[field]));
   return broken
     ? { code: "schema", path: [broken], rule: "holds a broken character: send whole UTF-8 text" }
+    : undefined;
+}
+
+/** Under another spelling a person's key would be stored unhashed, and without consent. */
+function checkEntity({ entity }: JsonObject): Rejection | undefined {
+  const meant =
+    typeof entity === "string" ? /^\s*(user|session)(s|_?id)?\s*$/i.exec(entity)?.[1]?.toLowerCase() : undefined;
+  return meant && meant !== entity
+    ? { code: "schema", path: ["entity"], rule: `must be ${meant}`, got: show(entity) }
     : undefined;
 }
 
@@ -159,6 +169,7 @@ export function admit(input: unknown, delivery: Delivery, { config, hashUser }: 
     checkType(input, delivery) ??
     checkSchema(input, delivery) ??
     checkIds(input) ??
+    checkEntity(input) ??
     checkConsent(event) ??
     checkTeamSchemas(event, config);
   if (rejection) return { rejection };

@@ -1,6 +1,10 @@
-import { type EventType, eventSchemas } from "../../schemas/index.ts";
+import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 
 export const CONTEXT_FIELDS = ["app_version", "platform", "surface", "locale", "region"] as const;
+
+export const EVENT_FIELDS = [
+  ...new Set(EVENT_TYPES.flatMap((type) => Object.keys(eventSchemas[type].properties as object))),
+];
 
 export type FieldKind = "text" | "number" | "boolean" | "time" | "json";
 

@@ -1,12 +1,11 @@
-import { EVENT_TYPES, eventSchemas } from "../../schemas/index.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
 import { canonicalJson, findFlaw, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import { fieldName, sentence, shorten } from "../json/schema-errors.ts";
 import { addSharedValues, type Delivery, type Door, type Rejection } from "./admit.ts";
-import { CONTEXT_FIELDS } from "./fields.ts";
+import { CONTEXT_FIELDS, EVENT_FIELDS } from "./fields.ts";
 import type { InboxRow } from "./row.ts";
 import type { HashUser } from "./user-hash.ts";
 
-const EVENT_FIELDS = EVENT_TYPES.flatMap((type) => Object.keys(eventSchemas[type].properties as object));
 const KNOWN_FIELDS = new Set([...EVENT_FIELDS, "received_at"]);
 const PERSONAL_FIELDS = new Set(["user_id", "session_id", "key", "properties", "inputs", "inputs_ref", "values"]);
 const CANDIDATE_FIELDS = ["item_id", "score", "propensity"];
@@ -34,19 +33,24 @@ function strip(event: JsonObject): JsonObject {
   };
 }
 
-/** Also under a misspelt name such as `userId`, which may be why the event was rejected. */
-function hashUsers(object: JsonObject, hashUser: HashUser): JsonObject {
-  const keyIsUser = /user/i.test(canonicalJson(object.entity)) || !isGivenText(object.entity);
-  const entries = Object.entries(object).map(([field, value]) => {
-    if (field === "context" && isObject(value)) return [field, hashUsers(value, hashUser)];
+/** At any depth and also under a misspelt name such as `userId`, since either may be why the event was rejected. */
+function hashAnyUser(value: unknown, hashUser: HashUser): unknown {
+  if (Array.isArray(value)) return value.map((element) => hashAnyUser(element, hashUser));
+  if (!isObject(value)) return value;
+  const keyIsUser = typeof value.entity !== "string" || /user|^$/i.test(value.entity);
+  const entries = Object.entries(value).map(([field, member]) => {
     const namesUser = /user|^uid$/i.test(field) || (field === "key" && keyIsUser);
-    if (!namesUser || value === null || value === undefined) return [field, value];
-    return [field, hashUser(typeof value === "string" ? value : canonicalJson(value))];
+    if (!namesUser || member === null || member === undefined) return [field, hashAnyUser(member, hashUser)];
+    return [field, hashUser(typeof member === "string" ? member : canonicalJson(member))];
   });
   return Object.fromEntries(entries);
 }
 
-const isGivenText = (value: unknown): boolean => typeof value === "string" && value !== "";
+/** For an event whose own fields are sound. A replay stores what this gives. */
+function hashUserFields(event: JsonObject, hashUser: HashUser): JsonObject {
+  const hashed = (id: unknown): unknown => (id === null || id === undefined ? id : hashUser(id as string));
+  return { ...event, user_id: hashed(event.user_id), key: event.entity === "user" ? hashed(event.key) : event.key };
+}
 
 /** A rejected event as a row of the inbox, so that it shares the fsync of the events around it. */
 export function quarantineRow(
@@ -58,10 +62,15 @@ export function quarantineRow(
 ): InboxRow {
   const event = isObject(input) ? addSharedValues(input, delivery, door.config) : {};
   const storable = rejection.code !== "over_limit" && !findFlaw(event, door.config.limits.nesting);
-  const stripped = event.consent !== true || !storable;
-  const payload = canonicalJson(stripped ? strip(event) : hashUsers(event, door.hashUser));
+  const mustStrip = event.consent !== true || !storable;
+  const breaksOnlyTeamSchema = rejection.code === "team_schema";
+  const payload = canonicalJson(
+    mustStrip ? strip(event) : (breaksOnlyTeamSchema ? hashUserFields : hashAnyUser)(event, door.hashUser),
+  );
+  const isKept = payload.length <= door.config.limits.event_bytes;
+  const stripped = !isKept || !storable || (mustStrip && payload !== canonicalJson(event));
   const [head = ""] = rejection.path;
-  const quotesPerson = stripped
+  const quotesPerson = mustStrip
     ? PERSONAL_FIELDS.has(head) || rejection.path.includes("inputs") || !KNOWN_FIELDS.has(head)
     : head === "user_id" || head === "key";
   const record = {
@@ -74,7 +83,10 @@ export function quarantineRow(
     message: sentence(quotesPerson ? { ...rejection, got: undefined } : rejection),
     schema_owner: rejection.schemaOwner,
     stripped,
-    payload: payload.length > door.config.limits.event_bytes ? "" : payload,
+    // Not from an import: its row was rejected whole, and only one of the row's events is here.
+    replayable: breaksOnlyTeamSchema && !delivery.imported && !stripped,
+    correction: delivery.correction,
+    payload: isKept ? payload : "",
   };
   return {
     type: "rejected",

@@ -74,6 +74,7 @@ export function toRow(event: WireEvent, times: Times, producer: string, hashUser
     event_time: times.eventTime,
     device_time: times.deviceTime,
     received_at: times.receivedAt,
+    arrival_assumed: times.arrivalAssumed || undefined,
     producer,
     schema_version: event.schema_version ?? 1,
     consent,

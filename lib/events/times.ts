@@ -1,11 +1,12 @@
 import { show, type Violation } from "../json/schema-errors.ts";
 import { HOUR, MINUTE } from "../time/duration.ts";
-import { parseRfc3339 } from "../time/instant.ts";
+import { FAR_FUTURE, parseRfc3339 } from "../time/instant.ts";
 
 export interface Times {
   deviceTime: number;
   receivedAt: number;
   eventTime: number;
+  arrivalAssumed: boolean;
 }
 
 export interface ClockHints {
@@ -14,7 +15,6 @@ export interface ClockHints {
 }
 
 const YEAR_2000 = Date.UTC(2000, 0, 1);
-const YEAR_10000 = Date.UTC(10000, 0, 1);
 const NETWORK_DELAY = 2 * MINUTE;
 const FURTHEST_AHEAD = 48 * HOUR;
 
@@ -26,8 +26,8 @@ function readInstant(field: string, value: unknown): number | Violation {
 
 export function readTime(field: string, value: unknown): number | Violation {
   const time = readInstant(field, value);
-  if (typeof time !== "number" || (time >= YEAR_2000 && time < YEAR_10000)) return time;
-  if (time >= YEAR_10000) {
+  if (typeof time !== "number" || (time >= YEAR_2000 && time < FAR_FUTURE)) return time;
+  if (time >= FAR_FUTURE) {
     return {
       path: [field],
       rule: "is too far in the future: if it is in microseconds, send milliseconds",
@@ -68,5 +68,5 @@ export function resolveTimes(
     return { path: ["time"], rule: "is before the year 2000 once the device's clock is corrected", got: show(time) };
   }
   const eventTime = Math.min(corrected, latest);
-  return { deviceTime, receivedAt: receivedAt ?? eventTime, eventTime };
+  return { deviceTime, receivedAt: receivedAt ?? eventTime, eventTime, arrivalAssumed: receivedAt === undefined };
 }

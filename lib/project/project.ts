@@ -20,7 +20,10 @@ export interface Project {
   store: Store;
   inbox: InboxWriter;
   hashUser: HashUser;
+  /** A signature that only processes of this store can make. */
+  sign(text: string): string;
   clock: Clock;
+  env: NodeJS.ProcessEnv;
   /** An engine that can read this machine's files. */
   localEngine: Engine;
   /** For uploads and exports on their way. Emptied on close. */
@@ -92,7 +95,9 @@ export async function openProjectOn(store: Store, { config, dataDir, env, clock 
     store,
     inbox,
     hashUser: createUserHash(secret, config.userIds),
+    sign: (text) => createHmac("sha256", `signing ${secret}`).update(text).digest("base64url"),
     clock,
+    env,
     localEngine: store.engine.exclusive ? store.engine : embeddedEngine(join(scratchDir, "engine")),
     scratchDir,
     async close() {

@@ -9,8 +9,22 @@ export interface FeedOptions {
   from: number;
   to: number;
   visitsPerDay: number;
-  /** While it is out, a share of users run it, and its clicks do not name their impression. */
-  brokenRelease: { version: string; from: number; to: number; share: number };
+  /** Of those that are out for a user, the last is run. */
+  releases?: Release[];
+  /** From then on people click twice as often. */
+  clicksDoubleAt?: number;
+}
+
+export interface Release {
+  version: string;
+  from: number;
+  to?: number;
+  /** Of the users. */
+  share: number;
+  /** The share of its outcomes that do not name their impression. */
+  losesIds?: number;
+  /** It sends `duration_ms` in seconds. */
+  sendsSeconds?: boolean;
 }
 
 /** One request to the collector. */
@@ -39,17 +53,16 @@ interface User {
 interface Visit {
   at: number;
   user: User;
-  /** The fields that all its events from the phone have. */
-  shared: JsonObject;
-  namesImpressions: boolean;
+  session: string;
+  options: FeedOptions;
 }
 
 const ITEMS = 150;
-const USERS = 800;
+const USERS = 5000;
 const SCORED = 12;
 const SHOWN = 8;
 const CATALOG_REFRESH = 6 * HOUR;
-const STABLE_VERSION = "5.1.0";
+const FIRST_RELEASE: Release = { version: "5.1.0", from: 0, share: 1 };
 
 function refreshCatalog(random: Random, items: Item[], at: number): Upload {
   for (const item of items)
@@ -77,20 +90,31 @@ function fromPhone(random: Random, { user }: Visit, readyAt: number, events: Jso
     : [upload];
 }
 
+const personOf = ({ id, rank }: User): JsonObject => ({ user_id: id, consent: rank < 0.98 });
+
+const releaseAt = ({ options, user }: Visit, at: number): Release =>
+  options.releases?.findLast(({ from, to = Infinity, share }) => at >= from && at < to && user.rank < share) ??
+  FIRST_RELEASE;
+
 function browse(random: Random, visit: Visit, request: string, shown: Item[]): Upload[] {
-  const onPhone = (at: number, fields: JsonObject): JsonObject => ({
+  const { user, options } = visit;
+  const onPhone = (at: number, { version }: Release, fields: JsonObject): JsonObject => ({
     id: random.uuid(),
-    time: at + visit.user.skew,
-    ...visit.shared,
+    time: at + user.skew,
+    ...personOf(user),
+    session_id: visit.session,
+    context: { app_version: version, platform: user.platform, surface: "home" },
     ...fields,
   });
+  const release = releaseAt(visit, visit.at);
+  const eagerness = visit.at >= (options.clicksDoubleAt ?? Infinity) ? 2 : 1;
   const events: JsonObject[] = [];
   const later: Upload[] = [];
   let at = visit.at;
   for (const [position, item] of shown.entries()) {
     at += random.between(500, 3000);
     const seen = random.chance(0.93);
-    const impression = onPhone(at, {
+    const impression = onPhone(at, release, {
       type: "impression",
       item_id: item.id,
       position: random.chance(0.001) ? -1 : position,
@@ -99,33 +123,28 @@ function browse(random: Random, visit: Visit, request: string, shown: Item[]): U
       visible_ms: seen ? random.between(1000, 6000) : random.between(100, 900),
     });
     events.push(impression);
-    if (!seen || !random.chance(item.appeal / (1 + 0.45 * position))) continue;
+    if (!seen || !random.chance((eagerness * item.appeal) / (1 + 0.45 * position))) continue;
+    const outcome = (action: string, { losesIds = 0 }: Release, isNamed: boolean): JsonObject => ({
+      type: "outcome",
+      action,
+      item_id: item.id,
+      ...(isNamed && !random.chance(losesIds) && { impression_id: impression.id }),
+    });
     at += random.between(2 * SECOND, 30 * SECOND);
-    const named = visit.namesImpressions ? { impression_id: impression.id } : {};
-    events.push(onPhone(at, { type: "outcome", action: "click", item_id: item.id, ...named }));
+    const duration = Math.round(500 * 60 ** random.next()) / (release.sendsSeconds ? SECOND : 1);
+    events.push(onPhone(at, release, { ...outcome("click", release, true), properties: { duration_ms: duration } }));
     if (!random.chance(0.12)) continue;
     // Most purchases still know their impression. The others are found by last touch.
     const boughtAt = at + Math.round(random.next() ** 3 * 4 * DAY);
-    const origin = random.chance(0.85) ? named : {};
-    const purchase = onPhone(boughtAt, {
-      type: "outcome",
-      action: "purchase",
-      item_id: item.id,
-      value: item.price,
-      ...origin,
-    });
+    const then = releaseAt(visit, boughtAt);
+    const purchase = onPhone(boughtAt, then, { ...outcome("purchase", then, random.chance(0.85)), value: item.price });
     later.push(...fromPhone(random, visit, boughtAt, [purchase]));
   }
   return [...fromPhone(random, visit, at, events), ...later];
 }
 
 function simulateVisit(random: Random, options: FeedOptions, items: Item[], user: User, at: number): Upload[] {
-  const { version, from, to, share } = options.brokenRelease;
-  const isBroken = at >= from && at < to && user.rank < share;
-  const context = { app_version: isBroken ? version : STABLE_VERSION, platform: user.platform, surface: "home" };
-  const person = { user_id: user.id, consent: user.rank < 0.98 };
-  const visit = { at, user, shared: { ...person, session_id: random.uuid(), context }, namesImpressions: !isBroken };
-
+  const visit = { at, user, session: random.uuid(), options };
   const ranked = [...new Set(Array.from({ length: SCORED }, () => random.pick(items)))]
     .map((item) => ({ item, score: Math.round(item.appeal * (500 + 1000 * random.next())) / 1000 }))
     .sort((a, b) => b.score - a.score);
@@ -135,7 +154,7 @@ function simulateVisit(random: Random, options: FeedOptions, items: Item[], user
     id: random.uuid(),
     type: "prediction",
     time: at,
-    ...person,
+    ...personOf(user),
     request_id: request,
     model_version: "ranker-3",
     candidates,

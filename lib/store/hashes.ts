@@ -8,6 +8,12 @@ import type { Db } from "../clickhouse/store.ts";
 export const idHigh = (type: Sql | EventType, id: Sql): Sql => sql`sipHash64(toString(${type}), ${id})`;
 export const idLow = (type: Sql | EventType, id: Sql): Sql => sql`cityHash64(toString(${type}), ${id})`;
 
+export const ID_HIGH = idHigh(sql`type`, sql`id`);
+export const ID_LOW = idLow(sql`type`, sql`id`);
+
+/** Orders the deliveries of an id, the winner first. Equal times are settled by content, not by order of arrival. */
+export const PRECEDENCE = sql`yields, received_at, content`;
+
 /** Everything that the sender said of an event, over the columns of the inbox. */
 export const CONTENT_HASH = sql`cityHash64(
   device_time, schema_version, consent, user_id, session_id, app_version, platform, surface, locale, region,

@@ -1,21 +1,22 @@
 import type { EventType } from "../../schemas/index.ts";
-import { allOf, isIn, type Sql, sql } from "../clickhouse/sql.ts";
+import { allOf, isIn, type Sql, sql, unionAll } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { readEntry } from "./ledger.ts";
 
 /** What a batch's entry in the ledger says of the store, up to and including that batch. */
 export interface BatchRecord {
-  /** Batches that were begun and never committed. Their rows stay invisible. */
+  /** Batches that were never committed, or were withdrawn. Their rows stay invisible. */
   abandoned: number[];
+  /** Imports that were undone, each with the batch that undid it. */
+  withdrawn: { batch: number; by: number }[];
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
   /** How far each live source of the inbox is settled. */
   cursors: Record<string, { offset: number; at: number }>;
-  imported?: { id: string; files: string[]; at: number };
 }
 
 /** An unchanging view of the events: those committed up to `position` and received up to `asOf`. */
-export interface Snapshot extends Pick<BatchRecord, "abandoned" | "displacements"> {
+export interface Snapshot extends Pick<BatchRecord, "abandoned" | "withdrawn" | "displacements"> {
   position: number;
   asOf?: number;
 }
@@ -26,7 +27,14 @@ export type Cursor = Pick<Snapshot, "position" | "asOf">;
 /** The store as it stands, or as it stood at an earlier position. */
 export async function lastBatch(db: Db, position?: number): Promise<BatchRecord & Snapshot> {
   const entry = await readEntry<BatchRecord>(db, "batch", position);
-  return { abandoned: [], displacements: false, cursors: {}, ...entry?.value, position: entry?.number ?? 0 };
+  return {
+    abandoned: [],
+    withdrawn: [],
+    displacements: false,
+    cursors: {},
+    ...entry?.value,
+    position: entry?.number ?? 0,
+  };
 }
 
 export const ALL_HOURS = sql`true`;
@@ -51,17 +59,23 @@ export function eventsOf(snapshot: Snapshot, type: EventType, hours: Sql = ALL_H
   return sql`(SELECT * FROM events WHERE ${allOf(conditions)})`;
 }
 
+/** Holds for rows that an earlier cursor saw and whose import has since been undone. */
+export function withdrawnSince({ position }: Cursor, { withdrawn }: Snapshot): Sql | undefined {
+  const batches = withdrawn.filter(({ batch, by }) => batch <= position && by > position).map(({ batch }) => batch);
+  return batches.length ? isIn(sql`batch`, batches) : undefined;
+}
+
 /** The events that came into view, or went out of it, between an earlier cursor and this snapshot. */
 export function changedSince(earlier: Cursor, snapshot: Snapshot, type: EventType): Sql {
   const newBatch = sql`batch > ${earlier.position}`;
   const cameIn = earlier.asOf === undefined ? newBatch : sql`(${newBatch} OR received_at > ${earlier.asOf})`;
-  const added = sql`
-    SELECT * FROM events WHERE type = ${type} AND ${cameIn} AND ${committed(snapshot)} AND ${receivedInTime(snapshot)}`;
-  if (!snapshot.displacements) return sql`(${added})`;
-  return sql`(
-    ${added}
-    UNION ALL
-    SELECT * FROM events
-    WHERE type = ${type} AND hour IN (SELECT hour FROM displaced WHERE type = ${type} AND ${newBatch})
-      AND (id, batch) IN ${displacedRows(snapshot, type, newBatch)})`;
+  const conditions = [sql`${cameIn} AND ${committed(snapshot)} AND ${receivedInTime(snapshot)}`];
+  if (snapshot.displacements) {
+    conditions.push(sql`
+      hour IN (SELECT hour FROM displaced WHERE type = ${type} AND ${newBatch})
+      AND (id, batch) IN ${displacedRows(snapshot, type, newBatch)}`);
+  }
+  const withdrawn = withdrawnSince(earlier, snapshot);
+  if (withdrawn) conditions.push(withdrawn);
+  return sql`(${unionAll(conditions.map((condition) => sql`SELECT * FROM events WHERE type = ${type} AND ${condition}`))})`;
 }

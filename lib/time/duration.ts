@@ -19,3 +19,20 @@ export function formatDuration(ms: number): string {
   const [name, unit] = Object.entries(UNITS).find(([, size]) => ms % size === 0) ?? ["ms", 1];
   return `${ms / unit}${name}`;
 }
+
+/** For people: the two largest units, such as `1h 5m`. */
+export function roughDuration(ms: number): string {
+  let left = Math.round(Math.abs(ms));
+  const parts = Object.entries(UNITS).map(([name, size]) => {
+    const count = Math.floor(left / size);
+    left %= size;
+    return count ? `${count}${name}` : "";
+  });
+  const first = parts.findIndex(Boolean);
+  return first < 0
+    ? "0s"
+    : `${ms < 0 ? "-" : ""}${parts
+        .slice(first, first + 2)
+        .join(" ")
+        .trim()}`;
+}

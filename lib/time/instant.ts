@@ -38,9 +38,12 @@ export function parseTimeOption(name: string, text: string): number {
   if (time !== undefined) return time;
   throw new Refusal(
     "invalid",
-    `${name} must be a date such as 2026-03-01 or a time with an offset such as 2026-03-01T20:00:00Z, got "${text}"`,
+    `${name} must be a date such as 2026-03-01 or a time with an offset such as 2026-03-01T20:00:00Z, got "${text}"` +
+      (/ \d\d:\d\d$/.test(text) && text.includes("T") ? ". In a URL, write + as %2B." : ""),
   );
 }
+
+export const FAR_FUTURE = Date.UTC(10000, 0, 1);
 
 export interface TimeRange {
   from?: number;

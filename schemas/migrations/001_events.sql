@@ -26,6 +26,10 @@ CREATE TABLE IF NOT EXISTS inbox
     device_time Int64,
     received_at Int64,
     producer String,
+    -- When a replay took it out of quarantine, or 0.
+    replayed_at Int64,
+    -- Imported without received_at.
+    arrival_assumed Bool,
     -- Imported from a log that may stop before the impression's outcomes.
     open_ended Bool,
     schema_version UInt16,
@@ -83,6 +87,7 @@ CREATE TABLE IF NOT EXISTS events
     event_time Int64 CODEC(Delta, ZSTD(1)),
     device_time Int64 CODEC(Delta, ZSTD(1)),
     received_at Int64 CODEC(Delta, ZSTD(1)),
+    replayed_at Int64 CODEC(ZSTD(1)),
     producer LowCardinality(String) CODEC(ZSTD(1)),
     open_ended Bool CODEC(ZSTD(1)),
     schema_version UInt16 CODEC(ZSTD(1)),
@@ -117,15 +122,20 @@ CREATE TABLE IF NOT EXISTS events
     key String CODEC(ZSTD(1)),
     values String CODEC(ZSTD(1)),
     INDEX by_batch batch TYPE minmax GRANULARITY 1,
-    INDEX by_received_at received_at TYPE minmax GRANULARITY 1
+    INDEX by_received_at received_at TYPE minmax GRANULARITY 1,
+    INDEX by_replayed_at replayed_at TYPE minmax GRANULARITY 1
 )
 ENGINE = MergeTree
-PARTITION BY stored_on
+-- The second part is always 1. It makes each part keep the range of those columns, so that a job which asks
+-- for what is new skips old parts unopened.
+PARTITION BY (stored_on, sign(batch + received_at))
 ORDER BY (type, hour, event_time)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- Duplicates, whole.
+-- Duplicates, whole. When an import is withdrawn, a row with sign -1 takes back a copy that it had beaten.
 CREATE TABLE IF NOT EXISTS copies AS events;
+
+ALTER TABLE copies ADD COLUMN IF NOT EXISTS sign Int8 DEFAULT 1;
 
 -- Rows of `events` that lost their place to a copy that was received earlier but settled later.
 CREATE TABLE IF NOT EXISTS displaced
@@ -151,8 +161,10 @@ CREATE TABLE IF NOT EXISTS deliveries
     received_at Int64 CODEC(T64, LZ4),
     hour Int32 CODEC(T64, LZ4),
     open_ended Bool,
-    -- The same delivery, imported again. It is not a duplicate.
-    repeated Bool,
+    -- Its arrival was assumed, and the store knew that the same content really came later.
+    yields Bool,
+    -- Numbers deliveries of the same id, content and time. Rows that share it are one delivery, imported again.
+    nth UInt32 CODEC(T64, LZ4),
     batch UInt64 CODEC(T64, LZ4)
 )
 ENGINE = MergeTree
@@ -190,12 +202,17 @@ CREATE TABLE IF NOT EXISTS quarantine
     field String,
     message String CODEC(ZSTD(1)),
     schema_owner LowCardinality(String),
-    -- Personal fields were removed, because consent was not true.
+    -- Something was removed, because consent was not true or the event was over a limit.
     stripped Bool,
+    replayable Bool,
+    -- What its batch's sent_at added to its time.
+    correction Int64,
     payload String CODEC(ZSTD(1)),
     INDEX by_batch batch TYPE minmax GRANULARITY 1
 )
 ENGINE = MergeTree
 PARTITION BY stored_on
 ORDER BY received_at
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+-- Small parts, since the oldest are dropped whole to keep it within its limit.
+SETTINGS max_bytes_to_merge_at_max_space_in_pool = 16777216, old_parts_lifetime = 1,
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

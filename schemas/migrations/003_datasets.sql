@@ -13,7 +13,7 @@ ENGINE = MergeTree
 ORDER BY (dataset, hour, revision)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- Each key's latest value of one attribute among the events received before a cut, so that a build
+-- Each key's latest value of one attribute among the events known before a cut, so that a build
 -- does not read all history.
 CREATE TABLE IF NOT EXISTS baseline_values
 (

@@ -30,6 +30,8 @@ export type FeatureType = "number" | "text" | "boolean" | "list";
 export type ValueRule = "sum" | "max" | "min" | "first" | "last" | "count";
 export type ScalarType = "number" | "text" | "boolean";
 export type ScalarType1 = "number" | "text" | "boolean";
+export type Severity = "page" | "warning";
+export type Severity1 = "page" | "warning";
 
 /**
  * joinery.yaml
@@ -46,10 +48,29 @@ export interface ConfigFile {
     event_bytes?: number;
     nesting?: number;
     pending_bytes?: number;
+    quarantine_bytes?: number;
   };
   schemas?: TeamSchemaEntry[];
   features?: FeatureEntry[];
   datasets?: DatasetEntry[];
+  alerts?: {
+    console_url?: string;
+    heartbeat_url?: string;
+    rules?: {
+      match_rate_fell?: RuleEntry;
+      predictions_missing?: RuleEntry;
+      duplicates_rose?: RuleEntry;
+      conflicts_rose?: RuleEntry;
+      rejections_rose?: RuleEntry;
+      source_silent?: RuleEntry;
+      outcomes_fell?: RuleEntry;
+      field_vanished?: RuleEntry;
+      field_drifted?: RuleEntry;
+      job_failed?: RuleEntry;
+      job_overdue?: RuleEntry;
+    };
+    receivers?: ReceiverEntry[];
+  };
 }
 export interface TeamSchemaEntry {
   name: Name;
@@ -137,4 +158,30 @@ export interface ExclusionEntry {
   to?: string;
   where?: Where;
   reason: string;
+}
+export interface RuleEntry {
+  enabled?: boolean;
+  severity?: Severity;
+  owner?: string;
+  min_sample?: number;
+  change?: number;
+  after?: Duration;
+  ignore?: {
+    [k: string]: string;
+  }[];
+}
+export interface ReceiverEntry {
+  name: Name;
+  type: "webhook" | "slack" | "pagerduty" | "alertmanager";
+  url?: string;
+  secret?: string;
+  routing_key?: string;
+  /**
+   * @minItems 1
+   */
+  severities?: Severity1[];
+  /**
+   * @minItems 1
+   */
+  owners?: string[];
 }

@@ -23,6 +23,7 @@ export interface MappingFile {
   time_format?: string;
   consent?: boolean;
   header?: boolean;
+  quotes?: boolean;
   delimiter?: string;
   decimal?: "." | ",";
   encoding?: string;

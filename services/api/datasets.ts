@@ -1,14 +1,17 @@
 import { open, rm } from "node:fs/promises";
 import type { FastifyInstance } from "fastify";
+import { delayReport } from "../../jobs/health/delays.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
 import { choose, findRevision, listRevisions, listVersions, parseDatasetName } from "../../jobs/pull/catalog.ts";
 import { exportRevision, FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
+import { labelRates } from "../../jobs/pull/label-rates.ts";
 import { parseDatasets } from "../../lib/config/config.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { parseTimeOption, parseTimeRange } from "../../lib/time/instant.ts";
 import { replyWhenDone } from "../http/long-work.ts";
-import { type ApiOptions, needs, object, RANGE, TEXT_FILE } from "./shapes.ts";
+import { checkTicket, issueTicket } from "../http/tickets.ts";
+import { type ApiOptions, LIMIT, needs, object, RANGE, type RangeQuery, TEXT, TEXT_FILE } from "./shapes.ts";
 
 interface RevisionParams {
   dataset: string;
@@ -20,6 +23,8 @@ const revisionParams = object({
   dataset,
   revision: { type: "string", pattern: "^(latest|[0-9]{1,9})$", description: "a number, or latest" },
 });
+
+const ticketSubject = ({ dataset, revision }: RevisionParams): string => `${dataset}/${revision}`;
 
 export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
   const { store, config } = project;
@@ -45,7 +50,7 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
       schema: {
         summary: "List the manifests of a version's revisions, newest first",
         params: object({ dataset }),
-        querystring: object({ limit: { type: "string", pattern: "^[0-9]{1,4}$", description: "a number up to 9999" } }),
+        querystring: object({ limit: LIMIT }),
       },
     },
     async ({ params, query }) => ({
@@ -87,15 +92,51 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
     async ({ params }) => (await revisionOf(params)).manifest,
   );
 
-  app.get<{ Params: RevisionParams; Querystring: { format?: FileFormat; from?: string; to?: string } }>(
-    "/v1/datasets/:dataset/revisions/:revision/examples",
+  app.get<{ Params: RevisionParams }>(
+    "/v1/datasets/:dataset/revisions/:revision/rates",
+    { onRequest, schema: { summary: "Label rates by day and by position", params: revisionParams } },
+    async ({ params }) => {
+      const revision = await revisionOf(params);
+      return store.use("api", (db) => labelRates(db, revision));
+    },
+  );
+
+  app.get<{ Params: { dataset: string }; Querystring: RangeQuery }>(
+    "/v1/datasets/:dataset/delays",
     {
       onRequest,
+      schema: {
+        summary: "How long each label's outcomes take",
+        params: object({ dataset }),
+        querystring: object(RANGE),
+      },
+    },
+    ({ params, query }) =>
+      delayReport(project, choose(config.datasets, parseDatasetName(params.dataset)), parseTimeRange(query)),
+  );
+
+  app.post<{ Params: RevisionParams }>(
+    "/v1/datasets/:dataset/revisions/:revision/tickets",
+    {
+      onRequest,
+      schema: { summary: "Get a ticket with which a browser can download for a minute", params: revisionParams },
+    },
+    ({ params }) => ({ ticket: issueTicket(project, ticketSubject(params)) }),
+  );
+
+  app.get<{ Params: RevisionParams; Querystring: RangeQuery & { format?: FileFormat; ticket?: string } }>(
+    "/v1/datasets/:dataset/revisions/:revision/examples",
+    {
+      async onRequest(request) {
+        const { ticket } = request.query;
+        if (ticket === undefined) authorize(request, ["reader"]);
+        else checkTicket(project, ticketSubject(request.params), String(ticket));
+      },
       schema: {
         summary: "Download a revision's examples",
         description: "The range is on `shown_at`. The headers Joinery-Revision and Joinery-Rows describe the file.",
         params: revisionParams,
-        querystring: object({ format: { type: "string", enum: Object.keys(FILE_FORMATS) }, ...RANGE }),
+        querystring: object({ format: { type: "string", enum: Object.keys(FILE_FORMATS) }, ticket: TEXT, ...RANGE }),
       },
     },
     async ({ params, query: { format = "parquet", ...range } }, reply) => {

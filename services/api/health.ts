@@ -1,19 +1,71 @@
 import type { FastifyInstance } from "fastify";
+import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
 import { DIMENSIONS } from "../../jobs/health/counts.ts";
+import { FIELD_SLICES, fieldReport } from "../../jobs/health/field-report.ts";
 import { healthReport } from "../../jobs/health/report.ts";
+import { checkHealth } from "../../jobs/health/run.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
-import { type ApiOptions, needs, object, RANGE } from "./shapes.ts";
+import { replyWhenDone } from "../http/long-work.ts";
+import { readAlertList } from "./alerts.ts";
+import { type ApiOptions, FLAG, needs, object, RANGE, type RangeQuery } from "./shapes.ts";
 
-export function healthRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
-  app.get<{ Querystring: { from?: string; to?: string; by?: string } }>(
+const oneOf = (names: readonly string[]): { type: string; description: string } => ({
+  type: "string",
+  description: `One of ${names.join(", ")}.`,
+});
+
+export function healthRoutes(app: FastifyInstance, { project, authorize, site }: ApiOptions): void {
+  const onRequest = needs(authorize, "reader");
+
+  app.get<{ Querystring: RangeQuery & { by?: string; hours?: string } }>(
     "/v1/health",
     {
-      onRequest: needs(authorize, "reader"),
+      onRequest,
       schema: {
-        summary: "Counts and match rates, in total and by the UTC day received",
-        querystring: object({ ...RANGE, by: { type: "string", description: `One of ${DIMENSIONS.join(", ")}.` } }),
+        summary: "Counts and match rates, in total and by the UTC day or hour received",
+        querystring: object({ ...RANGE, by: oneOf(DIMENSIONS), hours: FLAG }),
       },
     },
-    ({ query }) => healthReport(project, { ...parseTimeRange(query), by: query.by }),
+    (request, reply) => {
+      const query = { ...parseTimeRange(request.query), by: request.query.by, hours: request.query.hours === "true" };
+      return replyWhenDone(request, reply, (onProgress) => healthReport(project, query, onProgress));
+    },
+  );
+
+  app.get<{ Querystring: RangeQuery & { by?: string } }>(
+    "/v1/health/fields",
+    {
+      onRequest,
+      schema: {
+        summary: "Missing values and drift by field, arrival delay and clock skew",
+        querystring: object({ ...RANGE, by: oneOf(FIELD_SLICES) }),
+      },
+    },
+    (request, reply) => {
+      const query = { ...parseTimeRange(request.query), by: request.query.by };
+      return replyWhenDone(request, reply, (onProgress) => fieldReport(project, query, onProgress));
+    },
+  );
+
+  app.post<{ Body: { notify?: boolean } }>(
+    "/v1/health/runs",
+    {
+      onRequest,
+      schema: {
+        summary: "Run the health job now, and list the alerts",
+        description: "With `notify`, it also tells the receivers and pings the heartbeat, as a server does by itself.",
+        body: object({ notify: { type: "boolean" } }),
+      },
+    },
+    (request, reply) =>
+      replyWhenDone(request, reply, async (onProgress) => {
+        await checkHealth(project, onProgress);
+        if (request.body.notify) {
+          await notify(project, site());
+          const failure = await pingHeartbeat(project);
+          if (failure) request.log.error(`The heartbeat failed. ${failure}`);
+        }
+        return readAlertList(project, site());
+      }),
   );
 }

@@ -5,7 +5,9 @@ import { pipeline } from "node:stream/promises";
 import type { FastifyInstance } from "fastify";
 import { v4 as uuid } from "uuid";
 import { type ImportRequest, importFiles } from "../../jobs/import/import.ts";
+import { type UndoRequest, undoImports } from "../../jobs/import/undo.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { listImports } from "../../lib/store/imports.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { type ApiOptions, needs, object, TEXT_FILE } from "./shapes.ts";
@@ -42,6 +44,30 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
       setTimeout(() => discard(pathOf(id)), DAY).unref();
       return { upload: id };
     },
+  );
+
+  app.get(
+    "/v1/imports",
+    { onRequest: needs(authorize, "reader"), schema: { summary: "List imports, newest first" } },
+    async () => ({
+      imports: await project.store.use("api", listImports),
+    }),
+  );
+
+  app.post<{ Body: UndoRequest }>(
+    "/v1/imports/undo",
+    {
+      onRequest,
+      schema: {
+        summary: "Withdraw imports from later revisions",
+        description: "Needs the admin key. `imports` holds ids or file names; without it the latest is meant.",
+        body: object({ imports: { type: "array", items: { type: "string" } }, dry_run: { type: "boolean" } }),
+      },
+    },
+    (request, reply) =>
+      replyWhenDone(request, reply, async (onProgress) => ({
+        imports: await undoImports(project, request.body, onProgress),
+      })),
   );
 
   app.post<{ Body: ImportBody }>(

@@ -7,6 +7,8 @@ import type { Authorize } from "../http/auth.ts";
 export interface ApiOptions {
   project: Project;
   authorize: Authorize;
+  /** The server's own address, for links in alerts. */
+  site(): string;
 }
 
 /** A hook that lets in these roles and admin. */
@@ -30,3 +32,10 @@ export const RANGE = {
 };
 
 export const TEXT_FILE = object({ name: { type: "string" }, text: { type: "string" } }, ["name", "text"]);
+
+export const TEXT = { type: "string" };
+export const FLAG = { type: "string", enum: ["true", "false"] };
+export const WHOLE_NUMBER = { type: "string", pattern: "^[0-9]{1,15}$", description: "a whole number" };
+export const LIMIT = { type: "string", pattern: "^[0-9]{1,4}$", description: "a number up to 9999" };
+
+export type RangeQuery = { from?: string; to?: string };

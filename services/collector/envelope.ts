@@ -55,6 +55,7 @@ function openBatch(batch: JsonObject, events: unknown[], now: number): Envelope 
 
 /** The body is one event, a list of events or a batch. */
 export function openJson(text: string, limits: Limits, now: number): Envelope {
+  if (text.startsWith("\x1f")) throw new Refusal("invalid", "The body looks gzipped: send Content-Encoding: gzip");
   let body: unknown;
   try {
     body = JSON.parse(text);

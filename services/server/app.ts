@@ -7,10 +7,14 @@ import type { Role } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { VERSION } from "../../lib/version.ts";
+import { alertRoutes } from "../api/alerts.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
+import { quarantineRoutes } from "../api/quarantine.ts";
+import { traceRoutes } from "../api/trace.ts";
 import { collectorRoutes } from "../collector/routes.ts";
+import { consoleRoutes } from "../console/routes.ts";
 import { createAuthorize } from "../http/auth.ts";
 import { replyWithErrors } from "../http/errors.ts";
 
@@ -21,7 +25,12 @@ export interface AppOptions {
   registry: Registry;
   /** Tells this server from another that had its address before. */
   instance: string;
+  site(): string;
+  /** What it serves beside the routes for operations. */
+  parts: { collector: boolean; api: boolean };
 }
+
+const API_ROUTES = [datasetRoutes, healthRoutes, alertRoutes, traceRoutes, quarantineRoutes, importRoutes];
 
 function validateStrictly(app: FastifyInstance): void {
   const ajv = createValidator();
@@ -78,7 +87,7 @@ function refuseWhileClosing(app: FastifyInstance): void {
 
 /** The collector and the API, not yet listening. */
 export async function createApp(options: AppOptions): Promise<FastifyInstance> {
-  const { project, registry } = options;
+  const { project, registry, site, parts } = options;
   const app = Fastify({
     loggerInstance: options.log,
     // Request logs would hold addresses, and client keys from URLs.
@@ -101,8 +110,11 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
   });
 
   const authorize = createAuthorize(options.roleOf);
-  await app.register(collectorRoutes, { project, authorize, registry });
-  for (const routes of [datasetRoutes, healthRoutes, importRoutes]) routes(app, { project, authorize });
+  if (parts.collector) await app.register(collectorRoutes, { project, authorize, registry });
+  if (parts.api) {
+    for (const routes of API_ROUTES) routes(app, { project, authorize, site });
+    await app.register(consoleRoutes);
+  }
   operationRoutes(app, options);
   return app;
 }

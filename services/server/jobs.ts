@@ -1,17 +1,41 @@
-import { updateHealth } from "../../jobs/health/update.ts";
+import type { FastifyBaseLogger } from "fastify";
+import { evaluateJobs } from "../../jobs/alerts/evaluate.ts";
+import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
+import { checkCounts, checkFields } from "../../jobs/health/run.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
 import type { Job } from "./scheduler.ts";
 
+/** The heartbeat says that this job works. That the others do is for its alerts to say. */
+function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger): Job {
+  let pingedAt = 0;
+  return {
+    name: "alerts",
+    schedule: "10s",
+    async run(statuses) {
+      await evaluateJobs(project, statuses);
+      await notify(project, site());
+      if (project.clock() - pingedAt < MINUTE) return;
+      pingedAt = project.clock();
+      const failure = await pingHeartbeat(project);
+      if (failure) log.warn(`The heartbeat failed. ${failure}`);
+    },
+  };
+}
+
 /** What a server does by itself. A build that fell due while it was down is run at once. */
-export async function scheduledJobs(project: Project): Promise<Job[]> {
+export async function scheduledJobs(project: Project, site: () => string, log: FastifyBaseLogger): Promise<Job[]> {
   const jobs: Job[] = [
     { name: "settle", schedule: "1s", run: () => settle(project).then(() => sweepInbox(project)) },
-    { name: "health", schedule: "1m", run: () => updateHealth(project) },
+    // Apps get a minute to come back before a restart counts as their silence.
+    { name: "health", schedule: "1m", lastRunAt: project.clock() + MINUTE, run: () => checkCounts(project) },
+    { name: "fields", schedule: "5m", lastRunAt: project.clock(), run: () => checkFields(project) },
+    alertsJob(project, site, log),
   ];
   for (const dataset of project.config.datasets) {
     if (!dataset.schedule) continue;

@@ -1,5 +1,7 @@
 import type { FastifyBaseLogger } from "fastify";
 import { Counter, Gauge, type Registry } from "prom-client";
+import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
+import { Refusal } from "../../lib/refusal.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
 import { nextRun } from "../../lib/time/schedule.ts";
@@ -10,7 +12,7 @@ export interface Job {
   schedule: string;
   /** Without it the job is due at once. */
   lastRunAt?: number;
-  run(): Promise<unknown>;
+  run(statuses: JobStatus[]): Promise<unknown>;
 }
 
 const LONGEST_RETRY_WAIT = 10 * MINUTE;
@@ -22,35 +24,53 @@ export function createScheduler(
   log: FastifyBaseLogger,
   registry: Registry,
 ): () => Promise<void> {
-  const metric = { labelNames: ["job"], registers: [registry] };
+  // Not `job`, which Prometheus puts on every series itself.
+  const metric = { labelNames: ["job_name"], registers: [registry] };
   const failed = new Counter({ name: "joinery_job_failures_total", help: "Runs of a job that failed.", ...metric });
   const succeeded = new Gauge({
     name: "joinery_job_last_success_seconds",
     help: "When a job last succeeded.",
     ...metric,
   });
-  const states = jobs.map((job) => ({
+  const states = jobs.map((job): JobStatus & { job: Job; running: boolean } => ({
     job,
-    dueAt: job.lastRunAt === undefined ? 0 : nextRun(job.schedule, job.lastRunAt),
-    failures: 0,
+    name: job.name,
+    dueAt: Math.max(clock(), job.lastRunAt === undefined ? 0 : nextRun(job.schedule, job.lastRunAt)),
+    running: false,
+    succeeded: false,
   }));
+  const overdue = new Gauge({
+    name: "joinery_job_overdue_seconds",
+    help: "How long a job has been due without ending.",
+    ...metric,
+    collect(): void {
+      for (const { name, dueAt } of states) overdue.set({ job_name: name }, Math.max(0, clock() - dueAt) / SECOND);
+    },
+  });
+  // So that the first failure shows as an increase.
+  for (const { name } of jobs) failed.inc({ job_name: name }, 0);
 
   async function run(state: (typeof states)[number]): Promise<void> {
     const { job } = state;
-    state.dueAt = Infinity;
+    state.running = true;
     try {
-      await job.run();
-      succeeded.set({ job: job.name }, clock() / SECOND);
-      state.failures = 0;
-      state.dueAt = nextRun(job.schedule, clock());
+      await job.run(states);
+      succeeded.set({ job_name: job.name }, clock() / SECOND);
+      Object.assign(state, { succeeded: true, failure: undefined, dueAt: nextRun(job.schedule, clock()) });
     } catch (error) {
-      failed.inc({ job: job.name });
+      failed.inc({ job_name: job.name });
       log.error({ err: error, job: job.name }, "A job failed and will be tried again");
-      state.dueAt = clock() + Math.min(SECOND * 2 ** state.failures++, LONGEST_RETRY_WAIT);
+      const { since = clock(), count = 0 } = state.failure ?? {};
+      // The engine's messages can quote stored data, and this one goes out in alerts.
+      const message = error instanceof Refusal ? error.message : "The server's log has the cause.";
+      state.failure = { since, count: count + 1, message };
+      state.dueAt = clock() + Math.min(SECOND * 2 ** count, LONGEST_RETRY_WAIT);
+    } finally {
+      state.running = false;
     }
   }
 
   return async () => {
-    await Promise.all(states.filter(({ dueAt }) => dueAt <= clock()).map(run));
+    await Promise.all(states.filter(({ dueAt, running }) => !running && dueAt <= clock()).map(run));
   };
 }

@@ -1,15 +1,17 @@
 import { randomBytes } from "node:crypto";
 import type { FastifyBaseLogger } from "fastify";
-import { collectDefaultMetrics, Gauge, Registry } from "prom-client";
+import { collectDefaultMetrics, Registry } from "prom-client";
 import { v4 as uuid } from "uuid";
-import { countUnsettled, settle } from "../../jobs/settle/settle.ts";
+import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
+import { checkVariables } from "../../lib/alerts/settings.ts";
 import { createKeyring, type Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { createApp } from "./app.ts";
 import { scheduledJobs } from "./jobs.ts";
+import { measureStore } from "./metrics.ts";
 import { createScheduler } from "./scheduler.ts";
 
 export interface ServerOptions {
@@ -30,26 +32,27 @@ export interface Server {
 const TICK_MS = 200;
 const SHUTDOWN_WAIT_MS = 10_000;
 
-function measureBacklog({ store }: Project, registry: Registry): void {
-  const gauge = new Gauge({
-    name: "joinery_unsettled_events",
-    help: "Events that are acknowledged and not yet deduplicated. NaN while the store does not answer.",
-    registers: [registry],
-    collect: async (): Promise<void> => gauge.set(await store.use("metrics", countUnsettled).catch(() => Number.NaN)),
-  });
-}
-
 export async function startServer({ project, dataDir, keys, host, port, log }: ServerOptions): Promise<Server> {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  measureBacklog(project, registry);
+  measureStore(project, registry);
+  checkVariables(project.config.alerts, project.env);
   const instance = uuid();
   // Commands on this folder use it, so they work whichever keys the server's environment gave it.
   const key = randomBytes(20).toString("hex");
   await sweepDeadImports(project);
-  const runDueJobs = createScheduler(await scheduledJobs(project), project.clock, log, registry);
-  const app = await createApp({ project, roleOf: createKeyring(keys, key), log, registry, instance });
-  const url = await app
+  const site = (): string => url;
+  const runDueJobs = createScheduler(await scheduledJobs(project, site, log), project.clock, log, registry);
+  const app = await createApp({
+    project,
+    roleOf: createKeyring(keys, key),
+    log,
+    registry,
+    instance,
+    site,
+    parts: { collector: true, api: true },
+  });
+  const url: string = await app
     .listen({ host, port, listenTextResolver: (address) => `Listening on ${address}` })
     .catch((error) => {
       throw new Refusal(

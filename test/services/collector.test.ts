@@ -201,10 +201,12 @@ describe("people", () => {
       price("b", T, 1, { entity: "user", key: "ana@example.com" }),
       impression("c", T, { user_id: "ana@example.com", position: -1 }),
       impression("d", T, { userId: "ana@example.com" }),
+      { events: [impression("e", T, { user_id: "ana@example.com" })] },
+      price("f", T, 1, { entity: "Users", key: "ana@example.com" }),
     ]);
     const stored = await everythingStored(joinery);
     expect(stored).not.toContain("ana@example.com");
-    expect(stored.split(joinery.project.hashUser("ana@example.com"))).toHaveLength(2 * 4 + 1);
+    expect(stored.split(joinery.project.hashUser("ana@example.com"))).toHaveLength(2 * 6 + 1);
   });
 
   test("nothing personal is stored without consent, accepted or not", async () => {

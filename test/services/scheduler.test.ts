@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { scheduledJobs } from "../../services/server/jobs.ts";
 import { createScheduler } from "../../services/server/scheduler.ts";
 import { DAY, feed, HOUR, impression, on, SECOND } from "../support/events.ts";
-import { startJoinery } from "../support/harness.ts";
+import { SITE, startJoinery } from "../support/harness.ts";
 
 const T = on("10:00");
 const log = pino({ level: "silent" });
@@ -20,13 +20,13 @@ test("a job runs when due, never beside itself, and after a failure again with b
   const tick = createScheduler([{ name: "job", schedule: "* * * * *", run }], () => now, log, registry);
   for (; now <= T + 120 * SECOND; now += SECOND) await Promise.all([tick(), tick()]);
   expect(runs).toEqual([0, 1, 3, 7, 60, 120]);
-  expect(await registry.metrics()).toContain('joinery_job_failures_total{job="job"} 3');
+  expect(await registry.metrics()).toContain('joinery_job_failures_total{job_name="job"} 3');
 });
 
 test("a scheduled dataset gets a revision only when something bears on it", async () => {
   const joinery = await startJoinery(feed({ schedule: "1h" }));
   const { project } = joinery;
-  const tick = createScheduler(await scheduledJobs(project), project.clock, log, new Registry());
+  const tick = createScheduler(await scheduledJobs(project, () => SITE, log), project.clock, log, new Registry());
   const rowsAt = async (moment) => {
     joinery.at(moment);
     await tick();

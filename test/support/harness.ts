@@ -20,6 +20,7 @@ import { openProjectOn } from "../../lib/project/project.ts";
 import { createApp } from "../../services/server/app.ts";
 
 export const KEYS = { client: "client-key", server: "server-key", reader: "reader-key", admin: "admin-key" };
+export const SITE = "http://joinery.test";
 export const tempFolder = () => mkdtempSync(join(process.env.TEST_ROOT, "t-"));
 
 /** The whole suite also runs on a ClickHouse server, when TEST_CLICKHOUSE_URL names one. */
@@ -43,14 +44,14 @@ export function writeTemp(name, content) {
 export const toMs = (time) => (typeof time === "string" ? Date.parse(time) : time);
 
 /** A Joinery with a database of its own and a clock that the test sets. */
-export async function startJoinery(settings = {}, { database = undefined, secret = "test secret" } = {}) {
+export async function startJoinery(settings = {}, { database = undefined, secret = "test secret", env = {} } = {}) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
   const store = await newStore(database);
   const time = { now: Date.parse("2026-03-01T00:00:00Z") };
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
-    env: { JOINERY_SECRET: secret },
+    env: { JOINERY_SECRET: secret, ...env },
     clock: () => time.now,
   };
   const project = await openProjectOn(store, options);
@@ -62,6 +63,8 @@ export async function startJoinery(settings = {}, { database = undefined, secret
     log,
     registry: new Registry(),
     instance: "test",
+    site: () => SITE,
+    parts: { collector: true, api: true },
   });
   let stopping: Promise<void> | undefined;
 
@@ -116,6 +119,15 @@ export async function startJoinery(settings = {}, { database = undefined, secret
         .filter(Boolean)
         .map((line) => JSON.parse(line));
     },
+    /** Posts to the API as the admin. */
+    async call(url, payload = {}) {
+      return (
+        await app.inject({ method: "POST", url, payload, headers: { authorization: `Bearer ${KEYS.admin}` } })
+      ).json();
+    },
+    json: async (url) => (await joinery.get(url)).json(),
+    /** Runs the health job. */
+    alerts: async () => (await joinery.call("/v1/health/runs")).alerts,
     health: (query = {}) => healthReport(project, query),
     rows: (text) => store.use("test", (db) => db.rows(new Sql(text))),
     /** Settles first. */

@@ -12,6 +12,7 @@ export interface Layout {
   hasHeader: boolean;
   /** The possible separators, the likeliest first. */
   delimiters: string[];
+  quotes: boolean;
   rowLimit: number;
 }
 
@@ -25,6 +26,7 @@ interface Start {
 const HEADER_SEARCH_CHARACTERS = 64 * 1024;
 const HEADER_SEARCH_LINES = 50;
 const BATCH_ROWS = 2000;
+const NO_QUOTES = "if quotes are plain text in this file, set quotes: false in the mapping";
 const LINE_BREAK = /\r\n|\n|\r/g;
 const TOLERANT: Options = { relax_quotes: true, relax_column_count: true, record_delimiter: ["\r\n", "\n", "\r"] };
 
@@ -92,8 +94,20 @@ function findShape(lines: string[], { name, delimiters }: Layout): Start {
   };
 }
 
+/** A cell that begins with a stray quote runs on to the next one, and takes in the rows between. */
+function holdsRows(cell: string, { columns, delimiter }: Start): boolean {
+  const breaks = cell.match(LINE_BREAK)?.length;
+  return (
+    breaks !== undefined && columns.length > 1 && cell.split(delimiter).length - 1 === breaks * (columns.length - 1)
+  );
+}
+
 /** A short row is refused: in a file that was cut off, its missing cells would read as negatives. */
-function toRow(cells: string[], line: number, { columns }: Start): Row | undefined {
+function toRow(cells: string[], line: number, start: Start): Row | undefined {
+  const { columns } = start;
+  if (cells.some((cell) => holdsRows(cell, start))) {
+    return { line, cells, problem: `a quote takes in the rows after it: ${NO_QUOTES}` };
+  }
   if (cells.every((cell) => cell === "") || columns.every((column, index) => column === cells[index])) return undefined;
   const isShort = columns.some((column, index) => column !== "" && index >= cells.length);
   if (!isShort && !cells.slice(columns.length).some(Boolean)) return { line, cells };
@@ -105,7 +119,11 @@ function toRow(cells: string[], line: number, { columns }: Start): Row | undefin
   };
 }
 
-async function* readRows(text: AsyncIterable<string>, start: Start, { name, rowLimit }: Layout): AsyncGenerator<Row[]> {
+async function* readRows(
+  text: AsyncIterable<string>,
+  start: Start,
+  { name, quotes, rowLimit }: Layout,
+): AsyncGenerator<Row[]> {
   let line = start.skipped + 1;
   // Numbered as they are parsed, so that an error knows its line even while earlier rows wait to be read.
   const numbered = (record: string[]): Row | undefined => {
@@ -120,6 +138,7 @@ async function* readRows(text: AsyncIterable<string>, start: Start, { name, rowL
   const parser = parseStream({
     ...TOLERANT,
     delimiter: start.delimiter,
+    quote: quotes,
     max_record_size: rowLimit,
     on_record: numbered as never,
   });
@@ -133,7 +152,7 @@ async function* readRows(text: AsyncIterable<string>, start: Start, { name, rowL
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     const cause = error.code === "CSV_MAX_RECORD_SIZE" ? `is over the limit of ${rowLimit} bytes, or ` : "";
-    throw new Refusal("invalid", `${name}:${line}: the row ${cause}opens a quote that is never closed`);
+    throw new Refusal("invalid", `${name}:${line}: the row ${cause}opens a quote that is never closed: ${NO_QUOTES}`);
   }
   yield batch;
 }

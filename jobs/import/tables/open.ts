@@ -51,6 +51,7 @@ export async function openTable(
   return openDelimited(text, {
     name: file.name,
     needed: neededColumns(mapping),
+    quotes: mapping.quotes ?? true,
     hasHeader: mapping.header ?? true,
     delimiters: mapping.delimiter ? [mapping.delimiter.replace(/^(\\t|tab)$/, "\t")] : DELIMITERS[format],
     rowLimit,

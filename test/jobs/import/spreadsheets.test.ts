@@ -107,3 +107,54 @@ describe("times", () => {
     );
   });
 });
+
+describe("each column speaks for itself", () => {
+  const BUY = { type: "outcome", columns: { time: "time", value: "amount" }, constants: { action: "buy" } };
+  const read = (joinery, rows, options = {}) => dryRun(joinery, rows.join("\n"), { events: [BUY], ...options });
+
+  test("another column does not settle a decimal mark or the order of day and month", async () => {
+    const joinery = await startJoinery();
+    const { samples } = await read(joinery, ["time,tags,amount", '2026-02-03,"12,15",1.250']);
+    expect(samples).toMatchObject([{ value: 1.25 }]);
+    expect((await read(joinery, ["time;app;amount", "2026-02-03;5.1;1.250"])).problems.join()).toContain("set decimal");
+    const { problems } = await read(joinery, ["time,signup,amount", "03/01/2026,25/12/2020,1"]);
+    expect(problems.join()).toContain("set time_format");
+  });
+
+  test("a decimal comma far below a number that was read with a point stops the import", async () => {
+    const rows = ["time,amount", "2026-02-03,1.250", ...Array(2500).fill("2026-02-03,0"), '2026-02-03,"9,5"'];
+    await expect(read(await startJoinery(), rows)).rejects.toThrow("set decimal");
+  });
+
+  test("a stray quote does not swallow rows", async () => {
+    const joinery = await startJoinery();
+    const rows = ["time\ttitle\tamount", '2026-02-03\t"Best of\t1', "2026-02-03\tpen\t2", '2026-02-03\tTV 55"\t3'];
+    expect((await read(joinery, rows)).problems.join()).toContain("quotes: false");
+    expect((await read(joinery, rows, { quotes: false })).samples.map(({ value }) => value)).toEqual([1, 2, 3]);
+  });
+});
+
+test("zeros and words for no are not clicks, and a spreadsheet's error is rejected", async () => {
+  const flags = ["0E-10", "0%", "0.", "nein", "undefined", "#VALUE!"];
+  const content = [HEADER, ...flags.map((flag) => `2026-02-03,a,1,${flag},1`)].join("\n");
+  const { samples, problems } = await dryRun(await startJoinery(), content);
+  expect(samples.filter(({ type }) => type === "outcome")).toEqual([]);
+  expect(problems).toEqual([`click is a spreadsheet's error, got "#VALUE!"`]);
+});
+
+test("a table of mixed events as pandas writes it keeps its numbers and its links", async () => {
+  const joinery = (await startJoinery()).at(LATER);
+  const table = [
+    "type,id,time,item_id,action,impression_id,user_id,properties",
+    `impression,42,2026-02-03T10:00:00Z,7,,,NULL,"{'ctr': 0.2, 'new': True, 'z': None, 'code': '7', 'n': 9007199254740993}"`,
+    "outcome,43,2026-02-03T10:00:00Z,,click,42.0,,",
+  ];
+  expect(
+    (await joinery.importFile("events.csv", table.join("\n"), undefined, { dry_run: true })).samples,
+  ).toMatchObject([
+    { id: "42", user_id: null, properties: { ctr: 0.2, new: true, z: null, code: "7", n: "9007199254740993" } },
+    { impression_id: "42" },
+  ]);
+  const record = { type: "outcome", id: "a", time: LATER, action: "click", position: null, values: null };
+  expect(await joinery.importFile("events.ndjson", JSON.stringify(record))).toMatchObject({ stored: 1 });
+});

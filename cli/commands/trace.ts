@@ -1,0 +1,73 @@
+import type { Command } from "commander";
+import type { DatasetTrace } from "../../jobs/trace/explain.ts";
+import type { Trace } from "../../jobs/trace/trace.ts";
+import type { EventView } from "../../lib/events/view.ts";
+import { roughDuration } from "../../lib/time/duration.ts";
+import { withBackend } from "../backend/connect.ts";
+import { addCommand, type SharedOptions } from "../options.ts";
+import { report } from "../output.ts";
+
+function describeEvent(
+  heading: string,
+  { type, id, event_time, device_time, received_at, ...fields }: EventView,
+): string {
+  return [
+    `${heading} ${id}`,
+    `happened ${event_time}, by the device's clock ${device_time}, received ${received_at}`,
+    JSON.stringify(fields),
+  ].join("\n  ");
+}
+
+function describeDataset({ dataset, is_example, reason, labels, moment, features, published }: DatasetTrace): string {
+  const inRevision = Object.entries(published?.labels ?? {}).map(([name, label]) => `${name} = ${label}`);
+  return [
+    `${dataset}: ${is_example ? "an example" : "not an example"}. ${reason}`,
+    ...Object.entries(labels).map(
+      ([name, label]) => `${name} ${is_example ? "=" : "would be"} ${label.label}. ${label.reason}`,
+    ),
+    ...Object.entries(features).map(([name, { value, age_ms, stale }]) => {
+      const age = age_ms === null ? "not known" : `${roughDuration(age_ms)} old${stale ? " and stale" : ""}`;
+      return `${name} = ${JSON.stringify(value)}, ${age} at ${moment}`;
+    }),
+    published
+      ? `Revision ${published.revision} ${published.labels ? `has ${inRevision.join(", ")}` : "does not hold it"}.`
+      : "It has not been built.",
+  ].join("\n  ");
+}
+
+function describeTrace({
+  impression,
+  prediction,
+  other_predictions,
+  outcomes,
+  copies,
+  rejected,
+  datasets,
+}: Trace): string {
+  return [
+    prediction ? describeEvent("Prediction", prediction) : "No prediction is joined to it.",
+    ...other_predictions.map((other) => describeEvent("Not joined: prediction", other)),
+    impression ? describeEvent("Impression", impression) : "The impression is not in the store.",
+    ...outcomes.map((outcome) => describeEvent("Outcome", outcome)),
+    ...copies.map(
+      ({ conflict, type, id, received_at }) =>
+        `${conflict ? "A conflicting" : "A"} copy of ${type} ${id} came at ${received_at}.`,
+    ),
+    ...rejected.map(({ type, id, received_at, message }) => `Rejected at ${received_at}: ${type} ${id}. ${message}`),
+    ...datasets.map(describeDataset),
+  ].join("\n\n");
+}
+
+export function addTrace(program: Command): void {
+  addCommand(
+    program,
+    "trace <impression_id>",
+    "show what the model saw, what happened next, and why each dataset labels it so",
+  ).action(async (impression_id: string, options: SharedOptions) => {
+    report(
+      options,
+      await withBackend(options, (backend) => backend.get<Trace>("/v1/trace", { impression_id })),
+      describeTrace,
+    );
+  });
+}

@@ -1,0 +1,89 @@
+import type { RuleName } from "../../lib/alerts/settings.ts";
+import { count, percent } from "../../lib/figures.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
+import { MATCH_WAIT } from "../health/counts.ts";
+import type { CountCell } from "./cells.ts";
+import { investigate, type Verdicts, type Watch } from "./investigate.ts";
+import { judgeShares, type ShareCell } from "./shares.ts";
+
+interface CountRule {
+  /** The events that it looks at and the bad ones among them, or nothing for a cell that is not its business. */
+  measure(cell: CountCell, isFinal: boolean): [events: number, bad: number] | false;
+  strata: string[];
+  /** Beside the app version and the platform. */
+  suspects: string[];
+  clump: number;
+  words(share: number, usual: number, events: number): string;
+}
+
+/** One phone can send this many bad events at once, which is no reason to wake anyone. */
+const BURST = 100;
+
+const unjoined =
+  (type: string): CountRule["measure"] =>
+  (cell, isFinal) =>
+    cell.slice.type === type && [cell.events, isFinal ? cell.overdue : cell.without_id];
+// Whoever imports a file sees its duplicates and rejections then and there.
+const isLive = ({ slice }: CountCell): boolean => slice.producer !== "import";
+const rose =
+  (what: string): CountRule["words"] =>
+  (share, usual, events) =>
+    `${percent(share)} of ${count(events)} events ${what}, up from ${percent(usual)}`;
+const fell =
+  (what: string): CountRule["words"] =>
+  (share, usual, events) =>
+    `${percent(1 - share)} of ${count(events)} ${what}, down from ${percent(1 - usual)}`;
+
+export const COUNT_RULES = {
+  match_rate_fell: {
+    measure: unjoined("outcome"),
+    strata: ["platform", "action"],
+    suspects: ["action", "schema_version"],
+    clump: 1,
+    words: fell("outcomes found their impression"),
+  },
+  predictions_missing: {
+    measure: unjoined("impression"),
+    strata: ["platform", "surface"],
+    suspects: ["surface", "model_version"],
+    clump: 10,
+    words: fell("impressions found their prediction"),
+  },
+  duplicates_rose: {
+    measure: (cell) => isLive(cell) && [cell.events + cell.duplicates, cell.duplicates],
+    strata: ["platform", "type"],
+    suspects: ["type"],
+    clump: 20,
+    words: rose("were duplicates"),
+  },
+  conflicts_rose: {
+    measure: (cell) => isLive(cell) && [cell.events + cell.conflicts, cell.conflicts],
+    strata: ["type"],
+    suspects: ["type"],
+    clump: 5,
+    words: rose("reused an id with other content"),
+  },
+  rejections_rose: {
+    measure: (cell) => isLive(cell) && [cell.events + cell.rejected, cell.rejected],
+    // One stratum: a rejected event may have lost its type and its platform.
+    strata: [],
+    suspects: ["type"],
+    clump: 5,
+    words: rose("were rejected"),
+  },
+} satisfies Partial<Record<RuleName, CountRule>>;
+
+export function watchCounts(rule: CountRule, counts: CountCell[], watch: Watch): Verdicts {
+  const cells = counts.flatMap((cell): ShareCell | [] => {
+    const [events, bad] = rule.measure(cell, cell.period < watch.now - MATCH_WAIT - MINUTE) || [0, 0];
+    const stratum = rule.strata.map((name) => cell.slice[name]).join("\0");
+    return events > 0 ? { ...cell, events, bad, stratum } : [];
+  });
+  const releases = [[], ["app_version"], ["platform"], ["app_version", "platform"]];
+  const suspects = releases.flatMap((names) => [names, ...rule.suspects.map((name) => [...names, name])]);
+  const shares = { ...rule, burst: BURST, limit: (usual: number, change: number) => usual + change };
+  return investigate(
+    { cells, subject: [], suspects, judgeAgainst: (reference) => judgeShares(shares, watch.tuning, reference) },
+    watch,
+  );
+}

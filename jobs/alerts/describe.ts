@@ -1,0 +1,141 @@
+import { stringify } from "yaml";
+import {
+  ALERTS,
+  type Alert,
+  isFiring,
+  isWithin,
+  RESOLUTIONS,
+  SILENCES,
+  type Silence,
+  type Slice,
+} from "../../lib/alerts/alert.ts";
+import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { datasetKey } from "../../lib/config/dataset.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { defineRecords, type Records } from "../../lib/store/records.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { formatDay, formatTime } from "../../lib/time/instant.ts";
+import type { Severity } from "../../schemas/types/config.ts";
+import { affects, exclusionFor, firstSpoilt } from "./impact.ts";
+
+/** An alert as people and receivers get it. */
+export interface AlertView {
+  id: string;
+  rule: RuleName | "test";
+  title: string;
+  status: "firing" | "resolved";
+  severity: Severity;
+  summary: string;
+  slice: Slice;
+  from: string;
+  fired_at: string;
+  resolved_at: string | null;
+  resolution: string | null;
+  silenced_until: string | null;
+  owners: string[];
+  datasets: string[];
+  /** The first and last UTC day of the examples in doubt. */
+  days: { from: string; to: string };
+  /** An entry for a dataset's `exclude`, as YAML. */
+  exclude: string | null;
+  console_url: string;
+  runbook_url: string;
+}
+
+/** How far one receiver has been told of one alert. */
+export interface Delivery {
+  id: string;
+  alert: string;
+  receiver: string;
+  sent: AlertView["status"] | null;
+  /** When it was last tried. */
+  at: number;
+  failures: number;
+  retry_at: number;
+  error: string | null;
+}
+
+export type ListedAlert = AlertView & { undelivered: { receiver: string; error: string }[] };
+
+/** How long a resolved alert is listed, and its receivers are tried. */
+export const REMEMBERED = 30 * DAY;
+
+export const DELIVERIES: Records<Delivery> = defineRecords("delivery", ({ sent, at }) =>
+  sent === "resolved" ? at : null,
+);
+
+/** `site` is the server's own address, which the setting `console_url` overrides. */
+export function consoleUrl({ config, env }: Project, site: string): string {
+  return `${expand(config.alerts.console_url ?? site, env).replace(/\/(console\/?)?$/, "")}/console/`;
+}
+
+function ownersOf(alert: Alert, { config }: Project): string[] {
+  const { type, field, kind } = alert.slice;
+  const isAboutFields = field !== undefined || alert.rule === "rejections_rose";
+  const schemas = config.teamSchemas.filter(
+    (schema) =>
+      isAboutFields &&
+      schema.type === (type ?? schema.type) &&
+      (!kind || schema.covers({ type, action: kind, entity: kind } as never)),
+  );
+  const owners = [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas].map(
+    ({ owner }) => owner,
+  );
+  return [...new Set([tuningOf(config.alerts, alert.rule).owner ?? [], owners].flat())];
+}
+
+function describeAlert(alert: Alert, silences: Silence[], project: Project, site: string): AlertView {
+  const { id, rule, slice, summary, resolved_at, resolution } = alert;
+  const { title, severity } = tuningOf(project.config.alerts, rule);
+  const datasets = project.config.datasets.filter((dataset) => affects(alert, dataset));
+  const silencedUntil = Math.max(
+    0,
+    ...silences.filter((silence) => silence.rule === rule && isWithin(slice, silence.slice)).map(({ until }) => until),
+  );
+  const exclusion = exclusionFor(alert, datasets);
+  const oneLine = {
+    collectionStyle: "flow",
+    lineWidth: 0,
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+  } as const;
+  return {
+    id,
+    rule,
+    title,
+    status: isFiring(alert) ? "firing" : "resolved",
+    severity,
+    summary,
+    slice,
+    from: formatTime(alert.from),
+    fired_at: formatTime(alert.fired_at),
+    resolved_at: resolved_at === null ? null : formatTime(resolved_at),
+    resolution: resolution && RESOLUTIONS[resolution],
+    silenced_until: silencedUntil && isFiring(alert) ? formatTime(silencedUntil) : null,
+    owners: ownersOf(alert, project),
+    datasets: datasets.map(datasetKey),
+    days: { from: formatDay(firstSpoilt(alert, datasets)), to: formatDay(resolved_at ?? project.clock()) },
+    exclude: exclusion && `- ${stringify(exclusion, oneLine).trim()}`,
+    console_url: `${consoleUrl(project, site)}#/alerts/${id}`,
+    runbook_url: `${consoleUrl(project, site)}runbook#${rule}`,
+  };
+}
+
+/** Those that fire, then those that resolved lately, each the newest first. */
+export async function listAlerts(project: Project, db: Db, site: string): Promise<ListedAlert[]> {
+  const now = project.clock();
+  const [alerts, silences, deliveries] = [
+    await ALERTS.read(db, now - REMEMBERED),
+    await SILENCES.read(db, now),
+    await DELIVERIES.read(db, now),
+  ];
+  return alerts
+    .sort((a, b) => Number(isFiring(b)) - Number(isFiring(a)) || b.fired_at - a.fired_at)
+    .map((alert) => ({
+      ...describeAlert(alert, silences, project, site),
+      undelivered: deliveries.flatMap(({ alert: id, receiver, error }) =>
+        id === alert.id && error ? { receiver, error } : [],
+      ),
+    }));
+}

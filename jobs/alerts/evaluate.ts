@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import { ALERTS, type Alert, type Finding, isFiring } from "../../lib/alerts/alert.ts";
+import { type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { canonicalJson } from "../../lib/json/canonical.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
+import { COUNT_RULES, watchCounts } from "./count-rules.ts";
+import { watchDrift, watchVanishing } from "./field-rules.ts";
+import type { Verdicts, Watch } from "./investigate.ts";
+import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
+import { watchPeers } from "./peer-rule.ts";
+import { watchSilence } from "./silent-rule.ts";
+
+type Watchers = Partial<Record<RuleName, (watch: Watch) => Verdicts | Promise<Verdicts>>>;
+
+/** Two runners that find the same thing give it the same id, so receivers take it once. */
+function idOf({ rule, slice }: Finding, earlier: Alert[], now: number): string {
+  const forerunners = earlier
+    .filter((alert) => canonicalJson(alert.slice) === canonicalJson(slice))
+    .map(({ id }) => id);
+  return createHash("sha256")
+    .update(canonicalJson([rule, slice, formatDay(now), forerunners]))
+    .digest("hex")
+    .slice(0, 12);
+}
+
+function evaluate(
+  { store, config }: Project,
+  now: number,
+  open: (db: Db, alerts: Alert[]) => Promise<Watchers>,
+): Promise<void> {
+  return store.use("alerts", async (db) => {
+    const known = await ALERTS.read(db, now - LOOKBACK);
+    const changed: Alert[] = [];
+    for (const [name, watcher] of Object.entries(await open(db, known))) {
+      const rule = name as RuleName;
+      const [tuning, alerts] = [tuningOf(config.alerts, rule), known.filter((alert) => alert.rule === rule)];
+      const { found, ended }: Verdicts = tuning.enabled
+        ? await watcher({ rule, tuning, now, alerts })
+        : { found: [], ended: alerts.filter(isFiring).map((alert) => [alert, "dropped"]) };
+      changed.push(
+        ...found.map((finding) => ({
+          ...finding,
+          id: idOf(finding, alerts, now),
+          fired_at: now,
+          resolved_at: null,
+          resolution: null,
+        })),
+        ...ended.map(([alert, resolution]) => ({ ...alert, resolved_at: now, resolution })),
+      );
+    }
+    await ALERTS.write(db, changed);
+  });
+}
+
+const watchersOf = <Rule>(rules: Record<string, Rule>, watch: (rule: Rule, watch: Watch) => Verdicts): Watchers =>
+  Object.fromEntries(Object.entries(rules).map(([name, rule]) => [name, (context: Watch) => watch(rule, context)]));
+
+/** The health counts must hold everything received up to `now`. */
+export const evaluateCounts = (project: Project, now: number): Promise<void> =>
+  evaluate(project, now, async (db, alerts) => {
+    const cells = await readCountCells(db, now, alerts);
+    return {
+      ...watchersOf(COUNT_RULES, (rule, watch) => watchCounts(rule, cells, watch)),
+      outcomes_fell: (watch) => watchPeers(cells, project.config.datasets, watch),
+      source_silent: (watch) => watchSilence(db, watch),
+    };
+  });
+
+export const evaluateFields = (project: Project, now: number): Promise<void> =>
+  evaluate(project, now, async (db, alerts) => {
+    const cells = await readFieldCells(db, now, alerts);
+    return {
+      field_vanished: (watch) => watchVanishing(cells, watch),
+      field_drifted: (watch) => watchDrift(cells, watch),
+    };
+  });
+
+export const evaluateJobs = (project: Project, jobs: JobStatus[]): Promise<void> =>
+  evaluate(project, project.clock(), async () => watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)));

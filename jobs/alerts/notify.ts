@@ -1,0 +1,199 @@
+import { v4 as uuid } from "uuid";
+import { expand } from "../../lib/alerts/settings.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { formatDay, formatTime } from "../../lib/time/instant.ts";
+import type { ReceiverEntry } from "../../schemas/types/config.ts";
+import { type AlertView, consoleUrl, DELIVERIES, type Delivery, listAlerts, REMEMBERED } from "./describe.ts";
+import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
+
+interface Failure {
+  /** Never holds the URL, which for Slack is the secret. */
+  error: string;
+  retryAfter: number;
+}
+
+const TIMEOUT = 10 * SECOND;
+const FIRST_RETRY = 10 * SECOND;
+const LONGEST_RETRY = 5 * MINUTE;
+/** Slack takes one message a second, and short bursts. A run comes every ten seconds. */
+const MESSAGES_PER_RUN = 5;
+
+async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Promise<Failure | undefined> {
+  try {
+    const { url, body, headers: own } = prepare();
+    const address = new URL(url);
+    const headers = new Headers({ "content-type": "application/json", ...own });
+    if (address.username) {
+      const credentials = decodeURIComponent(`${address.username}:${address.password}`);
+      headers.set("authorization", `Basic ${Buffer.from(credentials).toString("base64")}`);
+      Object.assign(address, { username: "", password: "" });
+    }
+    // Followed, a redirect would turn the POST into a GET, and its 200 would look like success.
+    const response = await fetch(address, {
+      method: body ? "POST" : "GET",
+      body,
+      headers,
+      redirect: "manual",
+      signal: AbortSignal.timeout(TIMEOUT),
+    });
+    await response.body?.cancel();
+    const retryAfter = (Number(response.headers.get("retry-after")) || 0) * SECOND;
+    return response.ok ? undefined : { error: `It answered with status ${response.status}`, retryAfter };
+  } catch (error) {
+    const { cause, name } = error as Error & { cause?: { code?: string } };
+    return {
+      error: error instanceof Refusal ? messageOf(error) : `It could not be reached (${cause?.code ?? name})`,
+      retryAfter: 0,
+    };
+  }
+}
+
+function send({ env, clock }: Project, receiver: ReceiverEntry, alert: AlertView): Promise<Failure | undefined> {
+  return call(() => {
+    const [url, secret, routing_key] = [receiver.url, receiver.secret, receiver.routing_key].map(
+      (text) => text && expand(text, env),
+    );
+    return FORMATS[receiver.type](alert, { ...receiver, url, secret, routing_key }, clock());
+  });
+}
+
+/** An alert that nobody owns goes to every receiver of its severity, so that it is not lost. */
+function isRouted({ type, severities, owners }: ReceiverEntry, alert: AlertView): boolean {
+  const takesSeverity = severities?.includes(alert.severity) ?? (type !== "pagerduty" || alert.severity === "page");
+  return (
+    takesSeverity && (!owners || alert.owners.length === 0 || alert.owners.some((owner) => owners.includes(owner)))
+  );
+}
+
+/** What a receiver is to hear next. One that was down hears of the firing first, even if that is over. */
+function nextStatus(
+  receiver: ReceiverEntry,
+  alert: AlertView,
+  delivery: Delivery,
+  now: number,
+): AlertView["status"] | undefined {
+  if (delivery.sent === "firing" && alert.status === "resolved") return "resolved";
+  if (delivery.sent === "resolved" || alert.silenced_until) return undefined;
+  const repeats = receiver.type === "alertmanager" && now >= delivery.at + ALERTMANAGER_REPEAT;
+  return delivery.sent === null || repeats ? "firing" : undefined;
+}
+
+async function tell(
+  project: Project,
+  receiver: ReceiverEntry,
+  alerts: AlertView[],
+  known: Map<string, Delivery>,
+): Promise<void> {
+  const save = (deliveries: Delivery[]): Promise<void> =>
+    project.store.use("alerts", (db) => DELIVERIES.write(db, deliveries));
+  const idOf = (alert: AlertView): string => `${alert.id}/${receiver.name}`;
+  // Noted before any is tried, so that an alert which resolves while it waits is still told.
+  const fresh = alerts
+    .filter(
+      (alert) =>
+        alert.status === "firing" && !alert.silenced_until && !known.has(idOf(alert)) && isRouted(receiver, alert),
+    )
+    .map((alert) => ({
+      id: idOf(alert),
+      alert: alert.id,
+      receiver: receiver.name,
+      sent: null,
+      at: 0,
+      failures: 0,
+      retry_at: 0,
+      error: null,
+    }));
+  await save(fresh);
+  const deliveries = new Map([...known, ...fresh.map((delivery) => [delivery.id, delivery] as const)]);
+
+  let allowance = receiver.type === "slack" ? MESSAGES_PER_RUN : Infinity;
+  for (const alert of alerts) {
+    const [delivery, now] = [deliveries.get(idOf(alert)), project.clock()];
+    const status = delivery && delivery.retry_at <= now && nextStatus(receiver, alert, delivery, now);
+    if (!status || allowance-- <= 0) continue;
+    const failure = await send(
+      project,
+      receiver,
+      status === alert.status ? alert : { ...alert, status, resolved_at: null, resolution: null },
+    );
+    const wait = failure
+      ? Math.max(failure.retryAfter, Math.min(FIRST_RETRY * 2 ** delivery.failures, LONGEST_RETRY))
+      : 0;
+    const outcome = failure
+      ? { failures: delivery.failures + 1, error: failure.error }
+      : { sent: status, failures: 0, error: null };
+    await save([{ ...delivery, ...outcome, at: now, retry_at: now + wait }]);
+    if (failure) return;
+  }
+}
+
+/** Tells each receiver what it has not yet heard. A crash between telling and noting it repeats the message. */
+export function notify(project: Project, site: string): Promise<void> {
+  const { store, config, clock } = project;
+  const { receivers = [] } = config.alerts;
+  return store.inTurn("notify", async () => {
+    if (receivers.length === 0) return;
+    const [listed, deliveries] = await store.use(
+      "alerts",
+      async (db) => [await listAlerts(project, db, site), await DELIVERIES.read(db, clock() - REMEMBERED)] as const,
+    );
+    const alerts = listed.map(({ undelivered, ...alert }) => alert);
+    const known = new Map(deliveries.map((delivery) => [delivery.id, delivery]));
+    await Promise.all(receivers.map((receiver) => tell(project, receiver, alerts, known)));
+  });
+}
+
+/** Gives the reason if the ping failed. */
+export async function pingHeartbeat({ config, env }: Project): Promise<string | undefined> {
+  const url = config.alerts.heartbeat_url;
+  return url === undefined ? undefined : (await call(() => ({ url: expand(url, env) })))?.error;
+}
+
+export interface ReceiverTest {
+  receiver: string;
+  error: string | null;
+}
+
+/** Sends a test alert and then its resolution, to one receiver or to all. */
+export function testReceivers(project: Project, site: string, name?: string): Promise<ReceiverTest[]> {
+  const receivers = (project.config.alerts.receivers ?? []).filter(
+    (receiver) => receiver.name === (name ?? receiver.name),
+  );
+  if (receivers.length === 0) {
+    throw new Refusal(
+      "not_found",
+      `There is no receiver${name ? ` ${name}` : ""}. They are declared under alerts.receivers, which a server reads at its start.`,
+    );
+  }
+  const [now, today] = [formatTime(project.clock()), formatDay(project.clock())];
+  const alert: AlertView = {
+    id: `test-${uuid()}`,
+    rule: "test",
+    title: "Test alert",
+    status: "firing",
+    severity: "page",
+    summary: "This is a test from `joinery alerts test`. Nothing is wrong.",
+    slice: {},
+    from: now,
+    fired_at: now,
+    resolved_at: null,
+    resolution: null,
+    silenced_until: null,
+    owners: [],
+    datasets: [],
+    days: { from: today, to: today },
+    exclude: null,
+    console_url: `${consoleUrl(project, site)}#/alerts`,
+    runbook_url: `${consoleUrl(project, site)}runbook`,
+  };
+  return Promise.all(
+    receivers.map(async (receiver) => {
+      const failure =
+        (await send(project, receiver, alert)) ??
+        (await send(project, receiver, { ...alert, status: "resolved", resolved_at: now }));
+      return { receiver: receiver.name, error: failure?.error ?? null };
+    }),
+  );
+}

@@ -1,0 +1,84 @@
+import { type Alert, type Finding, isFiring, isWithin, type Slice, sliceName } from "../../lib/alerts/alert.ts";
+import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
+import { LOOKBACK, minutesBetween } from "./cells.ts";
+import type { Verdicts, Watch } from "./investigate.ts";
+
+// A source is silent when it has paused for much longer than it ever did that week. That needs no model of nights,
+// weekends or hourly batches.
+
+interface Source {
+  slice: Slice;
+  /** The narrowest slices in it. */
+  parts: Slice[];
+  events: number;
+  first: number;
+  last: number;
+  /** Its longest pauses, the longest first. */
+  pauses: [from: number, to: number][];
+}
+
+const NAMES = ["producer", "platform", "type", "action"];
+/** The widest first, so that one cause gives one alert. */
+const SHAPES = [[], ["producer"], ["platform"], ["type"], ["platform", "type"], ["action"]];
+const PATIENCE = 3;
+const SHORTEST_HISTORY = HOUR;
+const MOST_SOURCES = 500;
+
+function readSources(db: Db, now: number): Promise<Source[]> {
+  const part = sql`map(${list(NAMES.map((name) => sql`${name}, toString(${identifier(name)})`))})`;
+  return db.rows(sql`
+    SELECT slice, parts, events, minutes[1] * ${MINUTE} AS first, (minutes[-1] + 1) * ${MINUTE} AS last,
+      arraySlice(arraySort(pause -> pause.1 - pause.2, arrayMap(
+        (before, after) -> ((before + 1) * ${MINUTE}, after * ${MINUTE}), arrayPopBack(minutes), arrayPopFront(minutes))), 1, 10) AS pauses
+    FROM (
+      SELECT shape, mapFilter((name, value) -> has(names, name), part) AS slice, groupUniqArray(100)(part) AS parts,
+        sum(volume) AS events, arraySort(groupUniqArrayArray(active)) AS minutes
+      FROM (
+        SELECT ${part} AS part, sum(events + duplicates + rejected) AS volume, groupUniqArray(toInt64(minute)) AS active
+        FROM ${minutesBetween(now - LOOKBACK, now)} AND producer != 'import' GROUP BY ${list(NAMES.map(identifier))})
+      ARRAY JOIN ${SHAPES} AS names, ${[...SHAPES.keys()]} AS shape
+      WHERE NOT has(names, 'action') OR part['action'] != ''
+      GROUP BY shape, slice)
+    ORDER BY shape, events DESC LIMIT ${MOST_SOURCES} BY shape`);
+}
+
+const explains = (slices: Slice[], { parts }: Source): boolean =>
+  parts.every((part) => slices.some((slice) => isWithin(part, slice)));
+
+/** An outage is not a usual pause, unless it keeps coming back. */
+function usualPause(source: Source, alerts: Alert[]): number {
+  const wasOutage = ([from, to]: [number, number]): boolean =>
+    explains(
+      alerts.filter(({ fired_at }) => fired_at >= from && fired_at <= to + MINUTE).map(({ slice }) => slice),
+      source,
+    );
+  const [from, to] = source.pauses.find((pause, index) => index > 0 || !wasOutage(pause)) ?? [0, 0];
+  return to - from;
+}
+
+export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
+  const sources = await readSources(db, now);
+  const ended = alerts.filter(isFiring).flatMap((alert): Verdicts["ended"] => {
+    const source = sources.find(({ slice }) => isWithin(slice, alert.slice) && isWithin(alert.slice, slice));
+    if (!source) return [[alert, "new_normal"]];
+    return source.last > alert.from ? [[alert, "recovered"]] : [];
+  });
+  const found: Finding[] = [];
+  for (const source of sources) {
+    const { slice, events, first, last } = source;
+    if (events < tuning.min_sample || last - first < SHORTEST_HISTORY) continue;
+    if (explains([...tuning.ignore, ...[...alerts.filter(isFiring), ...found].map((known) => known.slice)], source))
+      continue;
+    // After a wider outage it gets its usual time to come back.
+    const outages = alerts.filter((alert) => source.parts.some((part) => isWithin(part, alert.slice)));
+    const since = Math.max(last, ...outages.map(({ resolved_at }) => resolved_at ?? 0));
+    const usual = usualPause(source, alerts);
+    if (now - since < Math.max(parseDuration(tuning.after), PATIENCE * usual)) continue;
+    const pauses = usual ? `Its longest pause that week was ${roughDuration(usual)}.` : "It had not paused that week.";
+    const summary = `No event has come for ${roughDuration(Math.floor((now - last) / MINUTE) * MINUTE)} in ${sliceName(slice)}. ${pauses}`;
+    found.push({ rule, slice, from: last, new_release: false, summary });
+  }
+  return { found, ended };
+}

@@ -1,0 +1,156 @@
+import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Dataset, Definition } from "../../lib/config/dataset.ts";
+import { readRevision } from "../../lib/datasets/revisions.ts";
+import { sumOf } from "../../lib/groups.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
+import { DAY, formatDuration, parseDuration } from "../../lib/time/duration.ts";
+import { FAR_FUTURE, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import type { Join } from "../join/context.ts";
+import { leftOutBecause } from "../join/eligibility.ts";
+import { countsFor, labelColumn, stageLabels } from "../join/labels.ts";
+import { pairsOfSample } from "../join/last-touch.ts";
+import { openJoin } from "../join/open-join.ts";
+import { withHashedUsers } from "../join/version.ts";
+import { windowLength } from "../join/windows.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+
+interface Lateness {
+  /** Those that make the label positive. */
+  outcomes: number;
+  after_grace: number;
+}
+
+export interface LabelDelays extends Lateness {
+  window: string;
+  grace: string;
+  /** Impressions with a matching outcome, however late. */
+  positives: number;
+  /** The share of those that each window would catch. It ends where no impression is old enough to tell. */
+  curve: { window: string; share: number }[];
+  /** By the day shown. */
+  days: (Lateness & { day: string })[];
+}
+
+export interface DelayReport {
+  /** How many impressions were looked at. */
+  sampled: number;
+  labels: Record<string, LabelDelays>;
+}
+
+const WINDOWS = "1s 10s 30s 1m 5m 15m 30m 1h 3h 6h 12h 1d 2d 3d 5d 7d 14d 30d".split(" ").map(parseDuration);
+const DEFAULT_SPAN = 60 * DAY;
+const SAMPLE_ROWS = 200_000;
+/** Shares no factor with 24, so that the sample goes round the clock. */
+const HOUR_STRIDE = 23;
+
+async function stageSample({ db, snapshot, definition, cutoffs }: Join, range: TimeRange): Promise<Sql> {
+  const { to = cutoffs.horizon + 1, from = to - DEFAULT_SPAN } = range;
+  const hours = betweenHours(hourOf(from), hourOf(to));
+  const { rows } = await db.one<{ rows: number }>(sql`
+    SELECT count() AS rows FROM events WHERE type = 'impression' AND ${hours}`);
+  // Passing over whole hours spares reading their ids.
+  const hourStride = rows > 10 * HOUR_STRIDE * SAMPLE_ROWS && to - from > 7 * DAY ? HOUR_STRIDE : 1;
+  const picked = sql`hour IN (SELECT arrayJoin(range(${Math.max(0, hourOf(from))}, ${hourOf(to) + 1}, ${hourStride})))`;
+  const unwaiting = { ...cutoffs, asOf: FAR_FUTURE, horizon: FAR_FUTURE };
+  return db.stage(
+    "candidates",
+    sql`
+      SELECT id, hour, event_time AS shown_at, received_at, user_id, session_id, item_id
+      FROM ${eventsOf(snapshot, "impression", picked)}
+      WHERE event_time >= ${from} AND event_time < ${to} AND ${leftOutBecause(definition, unwaiting)} = ''
+        AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0`,
+  );
+}
+
+async function readLateness(join: Join, sample: Sql): Promise<LabelDelays["days"][]> {
+  const { db, definition } = join;
+  const pairs = await pairsOfSample(join, sample);
+  const perLabel: LabelDelays["days"][] = [];
+  for (const [index, label] of Object.values(definition.labels).entries()) {
+    const deadline = sql`greatest(shown_at + ${windowLength(label, definition)}, received_at) + ${parseDuration(label.grace)}`;
+    perLabel.push(
+      await db.rows(sql`
+        SELECT toString(toDate(fromUnixTimestamp64Milli(shown_at))) AS day, count() AS outcomes,
+          countIf(acted_received_at > ${deadline}) AS after_grace
+        FROM ${pairs} JOIN (SELECT id, received_at FROM ${sample}) ON shown_id = id
+        WHERE ${countsFor(label, index, definition)} GROUP BY day ORDER BY day`),
+    );
+  }
+  return perLabel;
+}
+
+/** The definition with windows so long that they catch everything. */
+function stretched({ session, labels, ...rest }: Definition, window: string): Definition {
+  return {
+    ...rest,
+    labels: Object.fromEntries(Object.entries(labels).map(([name, label]) => [name, { ...label, window }])),
+  };
+}
+
+/** Each step of the curve is measured on the impressions old enough to show it, or young ones would bend it. */
+async function readCurve(
+  join: Join,
+  labelled: Sql,
+  index: number,
+  windows: number[],
+): Promise<Pick<LabelDelays, "positives" | "curve">> {
+  const delay = labelColumn("delay", index);
+  const rates = windows.map((window, step) => {
+    const isOldEnough = sql`shown_at <= ${join.cutoffs.horizon - window}`;
+    const inStep = sql`${delay} > ${windows[step - 1] ?? -1} AND ${delay} <= ${window}`;
+    return sql`countIf(${isOldEnough} AND ${inStep}) / nullIf(countIf(${isOldEnough}), 0)`;
+  });
+  const found = await join.db.one<{ positives: number; rates: (number | null)[] }>(sql`
+    SELECT count(${delay}) AS positives, [${list(rates)}] AS rates FROM ${labelled}`);
+  const known = found.rates.filter((rate) => rate !== null);
+  const upTo = (steps: number): number => sumOf(known.slice(0, steps), (rate) => rate);
+  const total = upTo(known.length);
+  const curve = windows.slice(0, total ? known.length : 0).map((window, step) => ({
+    window: formatDuration(window),
+    share: upTo(step + 1) / total,
+  }));
+  return { positives: found.positives, curve };
+}
+
+/** How long each label's outcomes take, in a sample of the impressions shown in `range`. */
+export async function delayReport(project: Project, dataset: Dataset, range: TimeRange = {}): Promise<DelayReport> {
+  const { store, hashUser, clock } = project;
+  const snapshot = await settleUpToNow(project);
+  return store.inTurn("delays", () =>
+    store.use("delays", async (db) => {
+      const join = await openJoin(
+        db,
+        snapshot,
+        withHashedUsers(dataset, hashUser),
+        await readRevision(db, dataset),
+        clock(),
+      );
+      const labels = Object.entries(join.definition.labels);
+      const sample = await stageSample(join, range);
+      const lateness = await readLateness(join, sample);
+
+      const own = labels.map(([, label]) => windowLength(label, join.definition));
+      const windows = [...new Set([...WINDOWS, ...own])].sort((a, b) => a - b);
+      const patient = { ...join, definition: stretched(join.definition, formatDuration(Math.max(...windows))) };
+      const labelled = sql`${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
+
+      const report: DelayReport = {
+        ...(await db.one<{ sampled: number }>(sql`SELECT count() AS sampled FROM ${sample}`)),
+        labels: {},
+      };
+      for (const [index, [name, { window, grace }]] of labels.entries()) {
+        const days = lateness[index] ?? [];
+        report.labels[name] = {
+          window,
+          grace,
+          ...(await readCurve(join, labelled, index, windows)),
+          outcomes: sumOf(days, (day) => day.outcomes),
+          after_grace: sumOf(days, (day) => day.after_grace),
+          days,
+        };
+      }
+      return report;
+    }),
+  );
+}

@@ -1,0 +1,37 @@
+import { basename } from "node:path";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { type ImportListing, listImports } from "../../lib/store/imports.ts";
+import { withdrawImport } from "../settle/withdraw.ts";
+
+export interface UndoRequest {
+  /** Ids, or names of files. Without any, the latest import is meant. */
+  imports?: string[];
+  dry_run?: boolean;
+}
+
+const SEE_LIST = "`joinery import --list` shows the imports.";
+
+function chooseImport(all: ImportListing[], name: string): ImportListing {
+  const byId = all.find(({ id }) => String(id) === name);
+  if (byId) return byId;
+  const [only, ...others] = all.filter(({ files, undone }) => !undone && files.includes(basename(name)));
+  if (!only) throw new Refusal("not_found", `No standing import is called ${name}. ${SEE_LIST}`);
+  if (others.length === 0) return only;
+  const ids = [only, ...others].map(({ id }) => id).join(", ");
+  throw new Refusal("conflict", `${name} was imported several times (${ids}). Give the ids to undo. ${SEE_LIST}`);
+}
+
+/** Returns the imports as they were before. Undoing one twice changes nothing, and never reaches an earlier one. */
+export async function undoImports(
+  project: Project,
+  { imports = [], dry_run }: UndoRequest,
+  onProgress: OnProgress = () => {},
+): Promise<ImportListing[]> {
+  const all = await project.store.use("import", listImports);
+  const chosen = imports.length ? [...new Set(imports.map((name) => chooseImport(all, name)))] : all.slice(0, 1);
+  if (chosen.length === 0) throw new Refusal("not_found", "Nothing has been imported.");
+  for (const { id, undone } of chosen) if (!dry_run && !undone) await withdrawImport(project, id, onProgress);
+  return chosen;
+}

@@ -1,0 +1,29 @@
+import { sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Dataset } from "../../lib/config/dataset.ts";
+import type { Revision } from "../../lib/datasets/revisions.ts";
+import { SLICE_ROWS } from "../../lib/store/slices.ts";
+import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
+import type { Join } from "./context.ts";
+
+async function latestEventTime(db: Db, snapshot: Snapshot): Promise<number> {
+  const perType = EVENT_TYPES.map(
+    (type) => sql`(SELECT event_time FROM ${eventsOf(snapshot, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
+  );
+  return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
+}
+
+/** A version that has been built keeps its stored definition, whose order the columns follow. */
+export async function openJoin(
+  db: Db,
+  snapshot: Required<Snapshot>,
+  dataset: Dataset,
+  latest: Revision | undefined,
+  now: number,
+): Promise<Join> {
+  const { definition } = latest?.manifest ?? dataset;
+  const cutoffs = { asOf: snapshot.asOf, horizon: await latestEventTime(db, snapshot), exclude: dataset.exclude };
+  return { db, snapshot, definition, cutoffs, sliceRows: SLICE_ROWS, today: formatDay(now) };
+}

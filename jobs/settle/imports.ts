@@ -1,0 +1,64 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { noteImport } from "../../lib/store/imports.ts";
+import { IMPORT_SOURCE_PREFIX, newSource } from "../../lib/store/inbox.ts";
+import { SLICE_ROWS } from "../../lib/store/slices.ts";
+import { inBatch } from "./batch.ts";
+import { deduplicate, type Settled } from "./deduplicate.ts";
+import { dropSources } from "./sweep.ts";
+
+const BUCKETS = 4096;
+
+/** Conditions that split a source of the inbox into steps of bounded size. */
+async function bucketRanges(db: Db, source: string): Promise<Sql[]> {
+  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM inbox WHERE source = ${source}`);
+  const width = Math.ceil(BUCKETS / Math.max(1, Math.ceil(rows / SLICE_ROWS)));
+  return Array.from(
+    { length: Math.ceil(BUCKETS / width) },
+    (_, step) => sql`source = ${source} AND bucket >= ${step * width} AND bucket < ${(step + 1) * width}`,
+  );
+}
+
+function settleImport(
+  { store, clock }: Project,
+  source: string,
+  files: string[],
+  onProgress: OnProgress,
+): Promise<Settled & { batch: number }> {
+  return store.inTurn("settle", () =>
+    store.use("settle", async (db) => {
+      const ranges = await bucketRanges(db, source);
+      const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0 };
+      const number = await inBatch(db, store.engine.exclusive, async (batch) => {
+        for (const [done, rows] of ranges.entries()) {
+          onProgress({ step: "Storing events", done, total: ranges.length });
+          const step = await deduplicate(db, rows, batch, clock());
+          for (const name of Object.keys(total) as (keyof Settled)[]) total[name] += step[name];
+          await batch.renew();
+        }
+        await noteImport(db, batch.number, { files, at: clock(), events: total.events });
+        return { displacements: batch.before.displacements || total.displaced > 0 };
+      });
+      return { ...total, batch: number };
+    }),
+  );
+}
+
+/** Lets `fill` write a source of the inbox, and settles it as one batch, which appears at once or not at all. */
+export async function storeAsImport(
+  project: Project,
+  names: string[],
+  fill: (db: Db, source: string) => Promise<void>,
+  onProgress: OnProgress,
+): Promise<Settled & { batch: number }> {
+  const source = newSource(IMPORT_SOURCE_PREFIX);
+  try {
+    await project.store.use("import", (db) => fill(db, source));
+    return await settleImport(project, source, names, onProgress);
+  } finally {
+    // What this cannot drop is dropped when a server next starts.
+    await project.store.use("import", (db) => dropSources(db, [source])).catch(() => {});
+  }
+}

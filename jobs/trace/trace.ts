@@ -1,0 +1,133 @@
+import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { readRevision } from "../../lib/datasets/revisions.ts";
+import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { CONTENT_HASH, findLinked, hoursOfIds } from "../../lib/store/hashes.ts";
+import { committed, eventsOf, inHours, type Snapshot } from "../../lib/store/snapshot.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import type { EventType } from "../../schemas/index.ts";
+import { openJoin } from "../join/open-join.ts";
+import { stagePredictions } from "../join/predictions.ts";
+import { withHashedUsers } from "../join/version.ts";
+import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { type DatasetTrace, explain, type Pair } from "./explain.ts";
+
+export interface Trace {
+  /** Null if only its outcomes, or rejected copies of it, have come. */
+  impression: EventView | null;
+  /** The one that it is joined to, with its own candidate. */
+  prediction: EventView | null;
+  /** Those of its request that it is not joined to. */
+  other_predictions: EventView[];
+  /** Those that name it, and those that last touch gives it. */
+  outcomes: EventView[];
+  /** Further deliveries of it and of its outcomes. */
+  copies: (EventView & { conflict: boolean })[];
+  rejected: RejectedEvent[];
+  datasets: DatasetTrace[];
+}
+
+type Hashed = StoredEvent & { content: string };
+
+const MOST_EVENTS = 200;
+
+const readEvents = (db: Db, events: Sql, condition: Sql): Promise<Hashed[]> =>
+  db.rows(sql`
+    SELECT *, toString(${CONTENT_HASH}) AS content FROM ${events} WHERE ${condition}
+    ORDER BY event_time, received_at, id LIMIT ${MOST_EVENTS}`);
+
+async function readLinked(db: Db, snapshot: Snapshot, type: "outcome" | "prediction", id: string): Promise<Hashed[]> {
+  const { hours } = await findLinked(db, type, sql`SELECT ${id} AS id`);
+  const column = type === "outcome" ? sql`impression_id` : sql`request_id`;
+  return readEvents(db, eventsOf(snapshot, type, inHours(hours)), sql`${column} = ${id}`);
+}
+
+async function readCopies(db: Db, snapshot: Snapshot, type: EventType, winners: Hashed[]): Promise<Trace["copies"]> {
+  if (winners.length === 0) return [];
+  const ids = winners.map(({ id }) => id);
+  const hours = await hoursOfIds(db, type, sql`SELECT arrayJoin(${ids}) AS id`);
+  // Rows with sign -1 take back as many of their like.
+  const standing = sql`(
+    SELECT * FROM copies WHERE type = ${type} AND ${inHours(hours)} AND ${isIn(sql`id`, ids)} AND ${committed(snapshot)}
+    WINDOW alike AS (PARTITION BY id, received_at, ${CONTENT_HASH})
+    QUALIFY row_number() OVER alike <= sum(sign) OVER alike)`;
+  return (await readEvents(db, standing, sql`true`)).map((copy) => ({
+    ...viewOf(copy),
+    conflict: !winners.some(({ id, content }) => id === copy.id && content === copy.content),
+  }));
+}
+
+async function readPredictions(
+  db: Db,
+  snapshot: Snapshot,
+  shown: StoredEvent,
+  impression: Sql,
+): Promise<Pick<Trace, "prediction" | "other_predictions">> {
+  const all = shown.request_id ? await readLinked(db, snapshot, "prediction", String(shown.request_id)) : [];
+  const staged = await stagePredictions(db, snapshot, sql`(SELECT *, event_time AS shown_at FROM ${impression})`);
+  const [joined] = await db.column<string>(sql`SELECT scored_id FROM ${staged}`);
+  const views = all.map((row) => viewOf(row, (item) => item === shown.item_id));
+  return {
+    prediction: views.find(({ id }) => id === joined) ?? null,
+    other_predictions: views.filter(({ id }) => id !== joined),
+  };
+}
+
+async function traceIn(project: Project, db: Db, snapshot: Required<Snapshot>, id: string): Promise<Trace> {
+  const hours = await hoursOfIds(db, "impression", sql`SELECT ${id} AS id`);
+  const impression = await db.stage(
+    "traced",
+    sql`SELECT * FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE id = ${id}`,
+  );
+  const [shown] = await readEvents(db, impression, sql`true`);
+  const named = await readLinked(db, snapshot, "outcome", id);
+  const refused = sql`(
+    SELECT * FROM ${quarantined(snapshot, {})}
+    WHERE (event_type = 'impression' AND event_id = ${id})
+      OR (event_type = 'outcome' AND JSONExtractRaw(payload, 'impression_id') IN (${JSON.stringify(id)}, ${id})))`;
+  const rejected = await readRejected(db, snapshot, refused, MOST_EVENTS);
+  if (!shown && named.length + rejected.length === 0) {
+    throw new Refusal("not_found", `No impression has the id "${id}", and no outcome names it.`);
+  }
+
+  const datasets: DatasetTrace[] = [];
+  const pairs: Pair[] = [];
+  for (const configured of project.config.datasets) {
+    if (!shown) break;
+    const [dataset, latest] = [withHashedUsers(configured, project.hashUser), await readRevision(db, configured)];
+    const found = await explain(await openJoin(db, snapshot, dataset, latest, project.clock()), dataset, latest, {
+      shown,
+      impression,
+      named,
+    });
+    datasets.push(found.trace);
+    pairs.push(...found.pairs);
+  }
+  const touchHours = inHours(pairs.map(({ acted_at }) => hourOf(acted_at)));
+  const isTouch = sql`impression_id = '' AND ${isIn(
+    sql`id`,
+    pairs.map(({ acted_id }) => acted_id),
+  )}`;
+  const outcomes = [...named, ...(await readEvents(db, eventsOf(snapshot, "outcome", touchHours), isTouch))];
+
+  return {
+    impression: shown ? viewOf(shown) : null,
+    ...(shown ? await readPredictions(db, snapshot, shown, impression) : { prediction: null, other_predictions: [] }),
+    outcomes: outcomes.sort((a, b) => a.event_time - b.event_time).map((row) => viewOf(row)),
+    copies: [
+      ...(await readCopies(db, snapshot, "impression", shown ? [shown] : [])),
+      ...(await readCopies(db, snapshot, "outcome", outcomes)),
+    ],
+    rejected,
+    datasets,
+  };
+}
+
+/** Everything that is known of one impression. */
+export async function trace(project: Project, id: string): Promise<Trace> {
+  const snapshot = await settleUpToNow(project);
+  return project.store.use("trace", (db) => traceIn(project, db, snapshot, id));
+}
