@@ -3,6 +3,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { benchBuild } from "./build.ts";
+import { benchHealth } from "./health.ts";
 import { benchIngest } from "./ingest.ts";
 
 const { values, positionals } = parseArgs({
@@ -10,6 +11,7 @@ const { values, positionals } = parseArgs({
   options: {
     runs: { type: "string", default: "3" },
     seconds: { type: "string", default: "60" },
+    daily: { type: "string", default: "100000" },
     impressions: { type: "string", default: "10000000" },
   },
 });
@@ -22,6 +24,7 @@ console.log(`${availableParallelism()} cores, Node ${process.version}`);
 try {
   if (wanted("ingest")) await benchIngest(folder, Number(values.seconds), Number(values.runs));
   if (wanted("build")) await benchBuild(folder, Number(values.impressions), Number(values.runs));
+  if (wanted("health")) await benchHealth(folder, Number(values.daily), Number(values.runs));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

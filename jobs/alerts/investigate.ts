@@ -182,7 +182,8 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
       .sort((a, b) => b.score - a.score);
     if (!reading) return [];
     const from = Math.min(...own.filter(({ period }) => period === reading.from).map(({ first }) => first));
-    const isOver = hasRecovered(readings, watch) || isGone(periods, watch);
+    const sinceOnset = readings.filter((later) => later.from >= reading.from);
+    const isOver = hasRecovered(sinceOnset, watch) || isGone(periods, watch);
     return { blamed, slice, from, reading, isOver, isNew: isNewRelease(cells, slice, reading.from) };
   }
 

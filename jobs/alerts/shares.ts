@@ -23,7 +23,7 @@ export interface ShareRule {
 type Counts = Pick<ShareCell, "events" | "bad">;
 
 /** The log-likelihood ratio at which a share is clearly nearer to the usual one than to the limit. */
-const REASSURING = -6;
+const REASSURING = -5;
 
 const inside = (share: number): number => Math.min(Math.max(share, 1e-6), 1 - 1e-6);
 

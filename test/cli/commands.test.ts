@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandIn } from "../support/command.ts";
-import { click, feed, impression, on } from "../support/events.ts";
+import { click, feed, impression, MINUTE, on } from "../support/events.ts";
 
 const T = on("10:00");
 const lines = (events) => events.map((event) => JSON.stringify(event)).join("\n");
@@ -80,4 +80,40 @@ test("the demo builds a dataset, finds its broken release, and keeps out of a fo
   expect(health.slices.find(({ value }) => value === "5.2.0").outcome_match_rate).toBe(0);
   expect(joinery.read(file).slice(0, 4)).toBe("PAR1");
   expect((await joinery.run("demo --exit --data .")).err).toContain("not empty");
+});
+
+test("on call: health --check fails while an alert fires, pull warns, and trace, quarantine and undo answer", async () => {
+  const joinery = project(feed({ labels: { clicked: { action: "click", window: "1m", grace: "0s" } } }));
+  const start = Date.now() - 40 * MINUTE;
+  const events = Array.from({ length: 390 }, (_, n) => {
+    const [time, isBroken] = [start + n * 6000, n >= 250];
+    const context = { app_version: isBroken ? "2.10" : "2.9" };
+    return [
+      impression(`i${n}`, time, { context }),
+      click(`i${n}`, time, { context, ...(isBroken && { impression_id: null }) }),
+    ];
+  });
+  joinery.write("events.ndjson", lines([...events.flat(), impression("bad", start, { position: -1 })]));
+  await joinery.run("import events.ndjson");
+  await joinery.serve();
+
+  expect(await joinery.run("health --check")).toMatchObject({
+    code: 1,
+    out: expect.stringContaining('context.app_version: "2.10"'),
+  });
+  const [{ id }] = await joinery.json("alerts");
+  expect((await joinery.run(`alerts silence ${id}`)).out).toContain("app_version 2.10 is silenced");
+  await joinery.json("build feed@1");
+  expect((await joinery.run("pull feed@1 -o feed.csv")).err).toContain(`spans alert ${id}`);
+  for (const [line, words] of [
+    ["trace i300", "clicked = 0. No click names it."],
+    ["quarantine --reason schema", "position must be 0 or more"],
+    ["health --fields --by app_version", "impression_id"],
+    ["health --delays feed@1", "250 eventual positives"],
+    ["import --undo", "Withdrew import"],
+    ["import --list", "(undone)"],
+  ]) {
+    expect((await joinery.run(line)).out).toContain(words);
+  }
+  expect((await joinery.run("health --check")).code).toBe(0);
 });

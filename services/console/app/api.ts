@@ -1,0 +1,69 @@
+import { useEffect, useState } from "preact/hooks";
+
+export type Query = Record<string, string | number | boolean | null | undefined>;
+
+const STORED_KEY = "joinery.key";
+export const KEY_CHANGED = "joinery-key";
+
+export const storedKey = (): string | null => localStorage.getItem(STORED_KEY);
+
+/** `detail` tells the sign-in page why it is shown. */
+export function setKey(key: string | null, detail?: string): void {
+  if (key === null) localStorage.removeItem(STORED_KEY);
+  else localStorage.setItem(STORED_KEY, key);
+  dispatchEvent(new CustomEvent(KEY_CHANGED, { detail }));
+}
+
+export function withQuery(path: string, query: Query = {}): string {
+  const given = Object.entries(query).flatMap(([name, value]) => (value || value === 0 ? [[name, String(value)]] : []));
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** Relative to the console, so that it also works under a proxy's prefix. */
+export const apiUrl = (path: string): string => new URL(`../v1/${path}`, location.href).href;
+
+/** A GET, or a POST if there is a body. */
+export async function request<Result>(path: string, body?: object, key = storedKey()): Promise<Result> {
+  const headers = { authorization: `Bearer ${key}`, ...(body && { "content-type": "application/json" }) };
+  const response = await fetch(apiUrl(path), {
+    headers,
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+  }).catch(() => {
+    throw new Error("Joinery does not answer. Check that the server is running and that you can reach it.");
+  });
+  if (response.ok) return response.json();
+  const { message = `The server answered with status ${response.status}.` } = await response.json().catch(() => ({}));
+  if (response.status === 401 && key === storedKey()) setKey(null, message);
+  throw new Error(message);
+}
+
+export interface Loading<Data> {
+  data?: Data;
+  error?: string;
+  reload(): void;
+}
+
+/** Keeps what it has while it refreshes, and never shows the answer for another path. */
+export function useApi<Data>(path: string, refreshMs?: number): Loading<Data> {
+  const [state, setState] = useState<{ path?: string; data?: Data; error?: string }>({});
+  const [round, setRound] = useState(0);
+  const reload = (): void => setRound((count) => count + 1);
+  useEffect(() => {
+    let [wanted, timer] = [true, 0];
+    async function load(): Promise<void> {
+      const outcome = await request<Data>(path).then(
+        (data) => ({ data, error: undefined }),
+        ({ message }: Error) => ({ error: message }),
+      );
+      if (!wanted) return;
+      setState((before) => ({ ...(before.path === path && before), path, ...outcome }));
+      if (refreshMs) timer = window.setTimeout(load, refreshMs);
+    }
+    void load();
+    return () => {
+      wanted = false;
+      clearTimeout(timer);
+    };
+  }, [path, refreshMs, round]);
+  return { ...(state.path === path && state), reload };
+}

@@ -1,0 +1,152 @@
+import type { JSX } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import uPlot from "uplot";
+import { count, percent } from "../../../lib/figures.ts";
+import { DAY, SECOND } from "../../../lib/time/duration.ts";
+import { formatDay, formatTime } from "../../../lib/time/instant.ts";
+import { Table } from "./ui.tsx";
+
+export interface Line {
+  name: string;
+  points: [time: number, value: number | null][];
+}
+
+interface Props {
+  name: string;
+  lines: Line[];
+  /** The time between two points. */
+  step: number;
+  /** A rate has gaps where there are no points, and a count is 0 there. */
+  unit: "rate" | "count";
+  /** Spans to shade, such as those of alerts. */
+  spans?: [from: number, to: number][];
+}
+
+const HEIGHT = 190;
+const DARK = matchMedia("(prefers-color-scheme: dark)");
+// A canvas cannot read the style sheet's colours.
+const THEMES = {
+  light: {
+    text: "#625f58",
+    grid: "#edebe5",
+    span: "#b3261e1c",
+    lines: ["#2f66b8", "#c75b0c", "#1c8a5a", "#9146b5", "#b3264f", "#6b6b20", "#0b7f8c"],
+  },
+  dark: {
+    text: "#a3a6ad",
+    grid: "#282b32",
+    span: "#ff9a9122",
+    lines: ["#79aaf5", "#f0a868", "#62cf9a", "#c99af0", "#f58aa8", "#cfcf6b", "#5fd0dc"],
+  },
+};
+const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
+
+function aligned({ lines, step, unit }: Props): { times: number[]; values: (number | null)[][] } {
+  const known = lines.flatMap(({ points }) => points.map(([time]) => time));
+  const first = Math.min(...known);
+  const times = Array.from(
+    { length: known.length && (Math.max(...known) - first) / step + 1 },
+    (_, index) => first + index * step,
+  );
+  const values = lines.map(({ points }) => {
+    const byTime = new Map(points);
+    return times.map((time) => byTime.get(time) ?? (unit === "count" ? 0 : null));
+  });
+  return { times, values };
+}
+
+const timeText = (time: number, step: number): string =>
+  step < DAY ? formatTime(time).slice(0, 16).replace("T", " ") : formatDay(time);
+const valueText = (value: number | null, unit: Props["unit"]): string =>
+  unit === "rate" ? percent(value) : count(value ?? 0);
+
+function draw(holder: HTMLElement, props: Props): uPlot {
+  const { lines, step, unit, spans = [] } = props;
+  const theme = THEMES[DARK.matches ? "dark" : "light"];
+  const { times, values } = aligned(props);
+  const axis = {
+    stroke: theme.text,
+    grid: { stroke: theme.grid, width: 1 },
+    ticks: { show: false },
+    font: "12px Inter, system-ui, sans-serif",
+  };
+  const tick = (value: number): string =>
+    unit === "rate" ? `${Number((100 * value).toFixed(2))}%` : compact.format(value);
+  const timeTick = (seconds: number): string =>
+    formatTime(seconds * SECOND).slice(...(seconds % (DAY / SECOND) ? [11, 16] : [5, 10]));
+  function shade(plot: uPlot): void {
+    plot.ctx.fillStyle = theme.span;
+    for (const span of spans) {
+      const { left, top, width, height } = plot.bbox;
+      const [from = 0, to = 0] = span.map((time) =>
+        Math.min(Math.max(plot.valToPos(time / SECOND, "x", true), left), left + width),
+      );
+      plot.ctx.fillRect(from, top, to - from, height);
+    }
+  }
+  const options: uPlot.Options = {
+    width: holder.clientWidth,
+    height: HEIGHT,
+    tzDate: (seconds) => uPlot.tzDate(new Date(seconds * SECOND), "Etc/UTC"),
+    scales: {
+      x: {
+        range: (_plot, first, last) => (first < last ? [first, last] : [first - step / SECOND, last + step / SECOND]),
+      },
+      y: { range: (_plot, _least, most) => [0, unit === "rate" ? Math.min(1.02, 1.15 * most || 1) : 1.1 * most || 1] },
+    },
+    axes: [
+      { ...axis, size: 28, space: 64, grid: { show: false }, values: (_plot, ticks) => ticks.map(timeTick) },
+      { ...axis, size: 46, values: (_plot, ticks) => ticks.map(tick) },
+    ],
+    series: [
+      { label: "UTC", value: (_plot, seconds) => (seconds ? timeText(seconds * SECOND, step) : "") },
+      ...lines.map(
+        ({ name }, index): uPlot.Series => ({
+          label: name,
+          stroke: theme.lines[index % theme.lines.length],
+          width: 2,
+          points: { show: times.length < 40 || undefined, size: 4, fill: theme.lines[index % theme.lines.length] },
+          value: (_plot, value) => (value === null ? "" : valueText(value, unit)),
+        }),
+      ),
+    ],
+    legend: { markers: { width: 0, fill: (_plot, series) => theme.lines[(series - 1) % theme.lines.length] ?? "" } },
+    hooks: { drawClear: [shade] },
+  };
+  return new uPlot(options, [times.map((time) => time / SECOND), ...values], holder);
+}
+
+export function Chart(props: Props): JSX.Element {
+  const { name, lines, step, unit } = props;
+  const holder = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const element = holder.current as HTMLElement;
+    let plot = draw(element, props);
+    const redraw = (): void => {
+      plot.destroy();
+      plot = draw(element, props);
+    };
+    const sizes = new ResizeObserver(() => plot.setSize({ width: element.clientWidth, height: HEIGHT }));
+    sizes.observe(element);
+    DARK.addEventListener("change", redraw);
+    return () => {
+      sizes.disconnect();
+      DARK.removeEventListener("change", redraw);
+      plot.destroy();
+    };
+  }, [JSON.stringify(props)]);
+  const { times, values } = aligned(props);
+  const rows = times.map((time, index) => [
+    timeText(time, step),
+    ...values.map((line) => valueText(line[index] ?? null, unit)),
+  ]);
+  return (
+    <div>
+      <div ref={holder} role="img" aria-label={`${name}. The figures follow.`} />
+      <details>
+        <summary>Figures</summary>
+        <Table name={name} headings={["UTC", ...lines.map((line) => line.name)]} rows={rows.reverse()} />
+      </details>
+    </div>
+  );
+}

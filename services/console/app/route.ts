@@ -1,0 +1,37 @@
+import { useEffect, useState } from "preact/hooks";
+import { type Query, withQuery } from "./api.ts";
+
+// All that a page shows is in its address, so that a link can be passed on.
+
+export interface Route {
+  page: string;
+  /** What follows the page, such as a dataset's name. */
+  item: string;
+  query: Record<string, string>;
+}
+
+function readRoute(): Route {
+  const [path = "", search] = location.hash.slice(2).split("?");
+  const [page, item = ""] = path.split("/");
+  return {
+    page: page || "health",
+    item: item.replace("%40", "@"),
+    query: Object.fromEntries(new URLSearchParams(search)),
+  };
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(readRoute);
+  useEffect(() => {
+    const follow = (): void => setRoute(readRoute());
+    addEventListener("hashchange", follow);
+    return () => removeEventListener("hashchange", follow);
+  }, []);
+  return route;
+}
+
+export const link = (path: string, query?: Query): string => `#/${withQuery(path, query)}`;
+
+export function change({ page, item, query }: Route, changes: Query): void {
+  location.hash = link(item ? `${page}/${item}` : page, { ...query, ...changes });
+}

@@ -1,0 +1,177 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import axe from "axe-core";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { RULES } from "../../lib/alerts/settings.ts";
+import { launchChromium } from "../support/browser.ts";
+import { commandIn } from "../support/command.ts";
+import { click, impression } from "../support/events.ts";
+import { KEYS, tempFolder } from "../support/harness.ts";
+
+const DESKTOP = { viewport: { width: 1360, height: 900 }, colorScheme: "light" };
+const PHONE_AT_NIGHT = { viewport: { width: 375, height: 740 }, colorScheme: "dark", hasTouch: true };
+const ENV = { JOINERY_ADMIN_KEY: KEYS.admin, JOINERY_READER_KEY: KEYS.reader, JOINERY_CLIENT_KEY: KEYS.client };
+const SCREENSHOTS = process.env.SCREENSHOTS ?? tempFolder();
+
+const demo = { link: "", origin: "", example: "", process: undefined, browser: undefined };
+
+beforeAll(async () => {
+  mkdirSync(SCREENSHOTS, { recursive: true });
+  demo.browser = await launchChromium();
+  demo.process = spawn(process.execPath, [resolve("bin/joinery.cjs"), "demo"], {
+    cwd: tempFolder(),
+    env: ENV,
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  for await (const line of createInterface({ input: demo.process.stderr })) {
+    if (!line.includes("#key=")) continue;
+    Object.assign(demo, { link: line, origin: new URL(line).origin });
+    break;
+  }
+  const pulled = await fetch(`${demo.origin}/v1/datasets/feed@1/revisions/1/examples?format=ndjson`, {
+    headers: { authorization: `Bearer ${KEYS.reader}` },
+  });
+  demo.example = JSON.parse(
+    (await pulled.text()).split("\n").findLast((line) => line.includes('"bought":1')),
+  ).impression_id;
+}, 120_000);
+
+afterAll(async () => {
+  await demo.browser?.close();
+  if (demo.process?.kill()) await once(demo.process, "exit");
+});
+
+/** Fails the test on a script error, a breach of the content policy or a request to another origin. */
+async function visit(link, options = DESKTOP) {
+  const context = await demo.browser.newContext({ ...options, permissions: ["clipboard-read", "clipboard-write"] });
+  const page = await context.newPage();
+  const problems = [];
+  page.setDefaultTimeout(20_000);
+  page.on("pageerror", (error) => problems.push(error.message));
+  page.on("console", (message) => message.text().includes("Content Security") && problems.push(message.text()));
+  page.on("request", (request) => request.url().startsWith(new URL(link).origin) || problems.push(request.url()));
+  onTestFinished(async () => {
+    await context.close();
+    expect(problems).toEqual([]);
+  });
+  await page.goto(link);
+  const go = (route) => page.goto(`${new URL(link).origin}/console/#/${route}`);
+  return Object.assign(page, { go, see: (text) => page.getByText(text).first().waitFor() });
+}
+
+const post = (origin, events) =>
+  fetch(`${origin}/v1/events?key=${KEYS.client}`, { method: "POST", body: JSON.stringify(events) });
+
+async function expectUsable(page, name) {
+  await page.getByText("Loading…").first().waitFor({ state: "detached" });
+  await page.screenshot({ path: join(SCREENSHOTS, `${name}.png`) });
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate("axe.run()");
+  expect(violations.map(({ id, nodes }) => `${name}: ${id} ${nodes[0].html}`)).toEqual([]);
+  expect(await page.evaluate("document.documentElement.scrollWidth - innerWidth"), name).toBeLessThanOrEqual(0);
+}
+
+test.each([
+  ["desktop", DESKTOP],
+  ["phone", PHONE_AT_NIGHT],
+])("on a %s, every page shows the demo, fits the screen and passes axe", async (device, options) => {
+  const page = await visit(demo.link, options);
+  await page.see("Outcome match rate");
+  expect(page.url()).not.toContain("key");
+  for (const [route, text] of [
+    ["health?range=30d", "5.2.0"],
+    ["alerts", "properties.duration_ms"],
+    ["datasets", "ranking-team"],
+    ["datasets/feed@1", "1h (in use)"],
+    ["fields?by=app_version", "Clock skew"],
+    [`trace?id=${demo.example}`, "bought = 1"],
+    ["quarantine", "position must be 0 or more"],
+    ["live", "Accepted"],
+  ]) {
+    await page.go(route);
+    await page.see(text);
+    await expectUsable(page, `${device}-${route.split("?")[0].replace(/\W/g, "-")}`);
+  }
+});
+
+test("by keyboard alone, one signs in, opens an alert and its runbook", async () => {
+  const page = await visit(`${demo.origin}/`);
+  const press = async (name) => {
+    for (let tabs = 0; (await page.evaluate("document.activeElement.textContent.trim()")).indexOf(name) !== 0; tabs++) {
+      expect(tabs, name).toBeLessThan(30);
+      await page.keyboard.press("Tab");
+    }
+    await page.keyboard.press("Enter");
+  };
+  await expectUsable(page, "sign-in");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type(`${KEYS.client}\n`);
+  await page.see("needs the reader or admin key");
+  await page.keyboard.press("ControlOrMeta+A");
+  await page.keyboard.type(`${KEYS.reader}\n`);
+  await page.see("Outcome match rate");
+  await press("Alerts");
+  await page.see("Open the runbook");
+  await press("Open the runbook");
+  await page.waitForURL(/runbook#field_drifted$/);
+  expect(await page.locator("h2[id]").allTextContents()).toEqual(Object.keys(RULES));
+  await expectUsable(page, "runbook");
+});
+
+test("an alert can be silenced and its entry copied, and a dataset downloads", async () => {
+  const page = await visit(demo.link);
+  await page.getByRole("link", { name: "A field drifted" }).click();
+  await page.getByRole("button", { name: "Copy the entry" }).click();
+  await page.see("Copied");
+  expect(await page.evaluate("navigator.clipboard.readText()")).toContain('context.app_version: "5.3.0"');
+  await page.getByRole("button", { name: "Silence" }).click();
+  await page.see("Silenced until");
+
+  await page.go("datasets/feed@1");
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("button", { name: "Download Parquet" }).click(),
+  ]);
+  expect([download.suggestedFilename(), readFileSync(await download.path(), "latin1").slice(-4)]).toEqual([
+    "feed-v1-r1.parquet",
+    "PAR1",
+  ]);
+});
+
+test("a new server has helpful empty pages, shows what is posted as text, and says when it is gone", async () => {
+  const server = await commandIn(undefined, ENV).serve();
+  const page = await visit(`${server.url}/console/#key=${KEYS.reader}`);
+  for (const [route, text] of [
+    ["health?range=all", "No events yet"],
+    ["alerts", "No alert is firing"],
+    ["datasets", "joinery init"],
+    ["fields", "No fields yet"],
+    ["trace?id=nothing", "No impression has the id"],
+    ["quarantine", "Nothing has been rejected"],
+    ["nowhere", "no such page"],
+    ["live", "Waiting for events"],
+  ]) {
+    await page.go(route);
+    await page.see(text);
+  }
+  await expectUsable(page, "empty-live");
+
+  const markup = '<img src="x" onerror="alert(1)">';
+  await post(server.url, [
+    impression(markup, Date.now(), { item_id: markup }),
+    click(markup, Date.now(), { [markup]: 1 }),
+  ]);
+  await page.see(`${markup} is not a known field`);
+  await page.getByText(`impression: ${markup}`).click();
+  await page.getByRole("link", { name: "Trace the impression" }).click();
+  await page.see(`Shown: ${markup}`);
+  expect(await page.locator("main img").count()).toBe(0);
+
+  await server.kill("SIGTERM");
+  await page.getByRole("link", { name: "Quarantine" }).click();
+  await page.see("Joinery does not answer");
+  await expectUsable(page, "error");
+});
