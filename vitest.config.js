@@ -1,12 +1,14 @@
 import { defineConfig } from "vitest/config";
 
-const project = (name, include, exclude = []) => ({ extends: true, test: { name, include, exclude } });
+const project = (name, include, options = {}) => ({ extends: true, test: { name, include, ...options } });
 
 export default defineConfig({
   test: {
     projects: [
-      project("node", ["test/**/*.test.ts"], ["test/browser/**", "test/stack/**"]),
+      project("node", ["test/**/*.test.ts"], { exclude: ["test/browser/**", "test/stack/**"] }),
       project("browser", ["test/browser/**/*.test.ts"]),
+      project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
+      project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],
     globalSetup: "test/support/temp-folder.ts",
     // The embedded engine is one per process, so each file gets a process.

@@ -18,7 +18,7 @@ const { values, positionals } = parseArgs({
 const wanted = (name: string): boolean => positionals.length === 0 || positionals.includes(name);
 
 // The benchmarks make stores of their own, and must never reach a real one.
-for (const name of ["CLICKHOUSE_URL", "JOINERY_URL"]) delete process.env[name];
+for (const name of ["CLICKHOUSE_URL", "KAFKA_BROKERS", "JOINERY_URL"]) delete process.env[name];
 const folder = mkdtempSync(join(tmpdir(), "joinery-bench-"));
 console.log(`${availableParallelism()} cores, Node ${process.version}`);
 try {

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { messageOf, Refusal } from "../lib/refusal.ts";
 import { VERSION } from "../lib/version.ts";
 import { addAlerts } from "./commands/alerts.ts";
+import { addBackup } from "./commands/backup.ts";
 import { addBuild } from "./commands/build.ts";
 import { addCheck } from "./commands/check.ts";
 import { addDatasets } from "./commands/datasets.ts";
@@ -39,6 +40,7 @@ for (const add of [
   addAlerts,
   addTrace,
   addQuarantine,
+  addBackup,
 ])
   add(program);
 

@@ -11,6 +11,9 @@ import { type Backend, remoteBackend } from "./remote.ts";
 
 const POLL_MS = 200;
 
+export const openFolder = (options: SharedOptions): Promise<Project> =>
+  openProject({ config: loadConfig(options), dataDir: options.data, env: process.env, clock: Date.now });
+
 /** The server that holds the data folder, or else the folder itself, once any other command is done with it. */
 export async function reachFolder(options: SharedOptions): Promise<{ server: RunningServer } | { project: Project }> {
   const { data: dataDir } = options;
@@ -24,9 +27,7 @@ export async function reachFolder(options: SharedOptions): Promise<{ server: Run
     told ||= Boolean(pid);
     if (pid) continue;
     try {
-      return {
-        project: await openProject({ config: loadConfig(options), dataDir, env: process.env, clock: Date.now }),
-      };
+      return { project: await openFolder(options) };
     } catch (error) {
       if (!holder()) throw error;
     }

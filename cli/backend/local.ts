@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { Registry } from "prom-client";
+import { restore } from "../../jobs/backup/restore.ts";
 import { importFiles } from "../../jobs/import/import.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { createApp } from "../../services/server/app.ts";
@@ -24,6 +25,7 @@ export async function localBackend(project: Project): Promise<Backend> {
     ...remote,
     // An upload would only copy the files.
     importFiles: (request, onProgress) => importFiles(project, request, onProgress),
+    restore: (file, onProgress) => restore(project, file, onProgress),
     async close() {
       await remote.close();
       await app.close();

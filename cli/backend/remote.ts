@@ -1,9 +1,11 @@
-import { createReadStream, createWriteStream } from "node:fs";
+import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { createInterface } from "node:readline";
+import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Agent, type Dispatcher, request } from "undici";
+import type { RestoreReport } from "../../jobs/backup/restore.ts";
 import type { ImportReport, ImportRequest } from "../../jobs/import/import.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -16,8 +18,9 @@ import { PROGRESS_TYPE, type WorkLine } from "../../services/http/long-work.ts";
 export interface Backend {
   get<Result>(path: string, query?: Query, onProgress?: OnProgress): Promise<Result>;
   post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress): Promise<Result>;
-  /** Returns the number of rows. */
-  download(path: string, query: Query, file: string, onProgress: OnProgress): Promise<number>;
+  /** Returns the number of rows, if the answer states it. */
+  download(path: string, query: Query, open: () => Writable, onProgress: OnProgress): Promise<number>;
+  restore(file: string, onProgress: OnProgress): Promise<RestoreReport>;
   importFiles(request: ImportRequest, onProgress: OnProgress): Promise<ImportReport>;
   /** The caller's configuration, where it may be newer than the server's. */
   readConfig?(): TextFile | undefined;
@@ -33,13 +36,13 @@ const refusalFrom = ({ error, message }: ErrorBody): Refusal =>
 export const datasetPath = (dataset: string, rest: string): string =>
   `/v1/datasets/${encodeURIComponent(dataset)}/${rest}`;
 
-/** Passes bytes on, and reports how many of `total` have gone by. */
+/** Passes bytes on, and reports how many of `total`, which may be unknown, have gone by. */
 const metered = (step: string, total: number, onProgress: OnProgress) =>
   async function* (chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     let done = 0;
     for await (const chunk of chunks) {
       done += chunk.length;
-      onProgress({ step, done, total });
+      onProgress(total ? { step, done, total } : { step: `${step}: ${Math.round(done / 1e6)} MB`, done: 0, total: 1 });
       yield chunk;
     }
   };
@@ -99,14 +102,10 @@ export function remoteBackend(url: string, key: string): Backend {
       } as const;
       return call<Result>(path, query, extras, onProgress).catch(lost);
     },
-    async download(path, query, file, onProgress) {
+    async download(path, query, open, onProgress) {
       onProgress({ step: "Writing the file", done: 0, total: 1 });
       const { body, headers } = await send(path, query);
-      await pipeline(
-        body,
-        metered("Downloading", Number(headers["content-length"]), onProgress),
-        createWriteStream(file),
-      ).catch(lost);
+      await pipeline(body, metered("Downloading", Number(headers["content-length"]), onProgress), open()).catch(lost);
       return Number(headers["joinery-rows"]);
     },
     async importFiles({ files, ...options }, onProgress) {
@@ -114,6 +113,8 @@ export function remoteBackend(url: string, key: string): Backend {
       for (const { name, path } of files) body.files.push({ name, upload: await upload(path, onProgress) });
       return backend.post("/v1/imports", body, {}, onProgress);
     },
+    restore: async (file, onProgress) =>
+      backend.post("/v1/restores", { upload: await upload(file, onProgress) }, {}, onProgress),
     close: () => dispatcher.destroy(),
   };
   return backend;

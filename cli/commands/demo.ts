@@ -83,8 +83,8 @@ async function tellStory(url: string, keys: Keys, live: Upload[], folder: string
   );
 }
 
-async function run(project: Project, dataDir: string, folder: string, options: Options): Promise<void> {
-  const [now, keys] = [project.clock(), loadKeys(dataDir, project.env)];
+async function run(project: Project, folder: string, options: Options): Promise<void> {
+  const [now, keys] = [project.clock(), loadKeys(project.dataDir, project.env)];
   const { history, live } = demoTraffic(now);
   (options.json ? warn : say)(
     `Simulated ${DEMO_DAYS} days of a feed, ${eventsIn([...history, ...live])} events: position bias, retries, offline phones,\n` +
@@ -93,7 +93,6 @@ async function run(project: Project, dataDir: string, folder: string, options: O
   await withProgress((onProgress) => relive(project, history, now, onProgress));
   const { url, stop } = await startServer({
     project,
-    dataDir,
     keys,
     host: "127.0.0.1",
     port: options.port,
@@ -122,9 +121,9 @@ export function addDemo(program: Command): void {
       prepareFolder(dataDir);
       const configFile = { name: join(folder, DEFAULT_CONFIG), text: DEMO_CONFIG };
       writeFileSync(configFile.name, configFile.text);
-      // Without CLICKHOUSE_URL, which would name a real store.
-      const env = { ...process.env, CLICKHOUSE_URL: undefined };
+      // These would name real servers.
+      const env = { ...process.env, CLICKHOUSE_URL: undefined, KAFKA_BROKERS: undefined };
       const project = await openProject({ config: parseConfig(configFile), dataDir, env, clock: Date.now });
-      await run(project, dataDir, folder, options).finally(project.close);
+      await run(project, folder, options).finally(project.close);
     });
 }

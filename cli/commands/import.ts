@@ -1,4 +1,3 @@
-import { statSync } from "node:fs";
 import { type Command, Option } from "commander";
 import type { ImportReport } from "../../jobs/import/import.ts";
 import { readTextFile } from "../../lib/config/yaml-file.ts";
@@ -6,6 +5,7 @@ import { count, plural } from "../../lib/figures.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import type { ImportListing } from "../../lib/store/imports.ts";
 import { withBackend } from "../backend/connect.ts";
+import { requireFile } from "../files.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table, warn } from "../output.ts";
 
@@ -73,8 +73,7 @@ export function addImport(program: Command): void {
         return report(options, imports, describeImports);
       }
       if (names.length === 0) throw new Refusal("invalid", "Name the files to import.");
-      const missing = names.find((name) => !statSync(name, { throwIfNoEntry: false })?.isFile());
-      if (missing) throw new Refusal("invalid", `${missing} does not exist, or is not a regular file`);
+      for (const name of names) requireFile(name);
       const request = {
         files: names.map((name) => ({ name, path: name })),
         mapping: options.mapping === undefined ? undefined : readTextFile(options.mapping),

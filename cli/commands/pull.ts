@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { mkdir, rename, rm, stat } from "node:fs/promises";
-import { dirname, extname } from "node:path";
+import { stat } from "node:fs/promises";
+import { extname } from "node:path";
 import { type Command, Option } from "commander";
 import { FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
@@ -9,6 +9,7 @@ import type { OnProgress } from "../../lib/progress.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { withBackend } from "../backend/connect.ts";
 import { type Backend, datasetPath } from "../backend/remote.ts";
+import { writeWhole } from "../files.ts";
 import { addCommand, type Range, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
 import { revisionName, warnOfAlerts } from "./build.ts";
@@ -32,17 +33,11 @@ export async function pull(
   onProgress: OnProgress,
 ): Promise<{ file: string; rows: number; manifest: Manifest }> {
   const manifest = await backend.get<Manifest>(datasetPath(dataset, `revisions/${revision ?? "latest"}`));
-  // The file gets its name only when it is whole.
-  const partial = `${output}.${process.pid}.partial`;
-  await mkdir(dirname(output), { recursive: true });
-  try {
-    const path = datasetPath(dataset, `revisions/${manifest.revision}/examples`);
-    const rows = await backend.download(path, { format, from, to }, partial, onProgress);
-    await rename(partial, output);
-    return { file: output, rows, manifest };
-  } finally {
-    await rm(partial, { force: true });
-  }
+  const path = datasetPath(dataset, `revisions/${manifest.revision}/examples`);
+  const rows = await writeWhole(output, 0o666, (open) =>
+    backend.download(path, { format, from, to }, open, onProgress),
+  );
+  return { file: output, rows, manifest };
 }
 
 export function addPull(program: Command): void {

@@ -1,9 +1,10 @@
 import { once } from "node:events";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { loadKeys } from "../../lib/project/keys.ts";
+import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import { startServer } from "../../services/server/server.ts";
-import { reachFolder } from "../backend/connect.ts";
+import { SERVER_ROLES, type ServerRole, startServer } from "../../services/server/server.ts";
+import { openFolder, reachFolder } from "../backend/connect.ts";
 import { addCommand, DEFAULT_PORT, type SharedOptions, wholeNumber } from "../options.ts";
 import { createLog, report, say } from "../output.ts";
 
@@ -25,27 +26,57 @@ Post an impression and its click:
     {"type": "outcome", "id": "o'$now'", "time": '$now', "action": "click", "impression_id": "i'$now'"}]'
 `;
 
+interface Options extends SharedOptions {
+  port: number;
+  host: string;
+  role?: ServerRole[];
+}
+
+function addRoles(text: string, earlier: ServerRole[] = []): ServerRole[] {
+  const roles = text.split(",") as ServerRole[];
+  if (roles.every((role) => SERVER_ROLES.includes(role))) return [...earlier, ...roles];
+  throw new InvalidArgumentError(`The roles are ${SERVER_ROLES.join(", ")}.`);
+}
+
+/** Processes with roles may share a folder, which gives them the same keys and secret. */
+async function openFor(options: Options): Promise<Project> {
+  if (!options.role) {
+    const reached = await reachFolder(options);
+    if ("project" in reached) return reached.project;
+    throw new Refusal("conflict", `A server is already running on ${options.data}, at ${reached.server.url}`);
+  }
+  if (!process.env.CLICKHOUSE_URL) {
+    throw new Refusal("invalid", "--role needs CLICKHOUSE_URL: the embedded store belongs to one process.");
+  }
+  if (options.role.includes("sink") && !process.env.KAFKA_BROKERS) {
+    throw new Refusal(
+      "invalid",
+      "A sink needs KAFKA_BROKERS. Without Kafka, collectors write to ClickHouse themselves.",
+    );
+  }
+  return openFolder(options);
+}
+
 export function addServe(program: Command): void {
   addCommand(program, "serve", "run the collector, the API, the console and scheduled jobs")
     .option("--port <number>", "0 takes any free port", wholeNumber(0, 65535), DEFAULT_PORT)
     .option("--host <address>", "0.0.0.0 accepts other machines", "127.0.0.1")
-    .action(async (options: SharedOptions & { port: number; host: string }) => {
-      const { data: dataDir, host, port } = options;
-      const keys = loadKeys(dataDir, process.env);
-      const reached = await reachFolder(options);
-      if ("server" in reached)
-        throw new Refusal("conflict", `A server is already running on ${dataDir}, at ${reached.server.url}`);
+    .option("--role <names>", `only some of ${SERVER_ROLES.join(", ")}, with commas between`, addRoles)
+    .action(async (options: Options) => {
+      const { host, port, role: roles } = options;
+      const keys = loadKeys(options.data, process.env);
+      const project = await openFor(options);
       try {
         const log = createLog(process.stderr.isTTY ? "warn" : "info");
         const stopped = untilSignal();
-        const { url, stop } = await startServer({ project: reached.project, dataDir, keys, host, port, log });
+        const { url, stop } = await startServer({ project, keys, host, port, log, roles });
         report(options, { url }, () => `Joinery is listening on ${url}`);
-        if (process.stdout.isTTY && !options.json)
+        if (process.stdout.isTTY && !options.json && !roles)
           say(`${exampleCurl(url, keys.client)}\nThe console: ${signedInLink(url, keys.reader)}`);
         await stopped;
         await stop();
       } finally {
-        await reached.project.close();
+        await project.close();
       }
     });
 }

@@ -10,6 +10,7 @@ import { COUNT_RULES, watchCounts } from "./count-rules.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
 import type { Verdicts, Watch } from "./investigate.ts";
 import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
+import { watchLag } from "./lag-rule.ts";
 import { watchPeers } from "./peer-rule.ts";
 import { watchSilence } from "./silent-rule.ts";
 
@@ -79,4 +80,7 @@ export const evaluateFields = (project: Project, now: number): Promise<void> =>
   });
 
 export const evaluateJobs = (project: Project, jobs: JobStatus[]): Promise<void> =>
-  evaluate(project, project.clock(), async () => watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)));
+  evaluate(project, project.clock(), async () => ({
+    ...watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)),
+    sink_lagging: (watch) => watchLag(project.kafka, watch),
+  }));

@@ -1,3 +1,4 @@
+import { AS_ONE_BLOCK } from "../../lib/clickhouse/connection.ts";
 import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { insertOnce } from "../../lib/store/ledger.ts";
@@ -19,7 +20,7 @@ export async function countedUpTo(db: Db, table: HealthTable): Promise<number> {
   return counted;
 }
 
-/** One block in one partition is one atomic write, and of two steps from the same position only one is taken. */
+/** It is one atomic write, and of two steps from the same position only one is taken. */
 async function commit({ db, before, now, changes }: Step, table: HealthTable): Promise<void> {
   await db.run(sql`INSERT INTO ${changes} (type, position) VALUES ('cursor', ${now.position})`);
   await insertOnce(
@@ -28,8 +29,7 @@ async function commit({ db, before, now, changes }: Step, table: HealthTable): P
     (settings) =>
       db.run(sql`
         INSERT INTO ${identifier(table)} SELECT * FROM ${changes}
-        SETTINGS ${settings}, deduplicate_insert_select = 'force_enable', max_insert_threads = 1, max_threads = 1,
-          min_insert_block_size_rows = ${2 ** 40}, min_insert_block_size_bytes = ${2 ** 40}`),
+        SETTINGS ${settings}, deduplicate_insert_select = 'force_enable', ${AS_ONE_BLOCK}`),
   );
 }
 

@@ -2,15 +2,20 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { evaluateCounts, evaluateFields } from "../alerts/evaluate.ts";
 import { trimQuarantine } from "../quarantine/trim.ts";
-import { settleUpToNow } from "../settle/settle.ts";
+import { settle } from "../settle/settle.ts";
 import { updateFields } from "./fields.ts";
 import { updateHealth } from "./update.ts";
 
-// Each judges the moment up to which it has counted, so that a slow run does not look like silence.
+/** The moment to judge is the one up to which the store has the events, or a slow run or sink would look like silence. */
+async function catchUp(project: Project): Promise<number> {
+  const asOf = Math.min(project.clock(), (await project.eventLog.flush()) ?? Infinity);
+  await settle(project);
+  return asOf;
+}
 
 export function checkCounts(project: Project, onProgress?: OnProgress): Promise<void> {
   return project.store.inTurn("check counts", async () => {
-    const { asOf } = await settleUpToNow(project);
+    const asOf = await catchUp(project);
     await updateHealth(project, onProgress);
     await evaluateCounts(project, asOf);
     await trimQuarantine(project);
@@ -19,7 +24,7 @@ export function checkCounts(project: Project, onProgress?: OnProgress): Promise<
 
 export function checkFields(project: Project, onProgress?: OnProgress): Promise<void> {
   return project.store.inTurn("check fields", async () => {
-    const { asOf } = await settleUpToNow(project);
+    const asOf = await catchUp(project);
     await updateFields(project, onProgress);
     await evaluateFields(project, asOf);
   });

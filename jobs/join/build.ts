@@ -16,14 +16,13 @@ import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
 import { updateHealth } from "../health/update.ts";
-import { settleUpToNow } from "../settle/settle.ts";
+import { settleToWatermark } from "../settle/watermark.ts";
 import { affectedHours } from "./affected-hours.ts";
-import { computeHours } from "./compute.ts";
+import { computeHours, type Plan } from "./compute.ts";
 import type { Join } from "./context.ts";
 import { settleFeatureTypes } from "./feature-types.ts";
-import { openFeatures } from "./features.ts";
 import { openJoin } from "./open-join.ts";
-import type { Target } from "./slice.ts";
+import type { BuiltHours } from "./slice.ts";
 import { summarise } from "./summary.ts";
 import { addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
 import { definitionHash, refuseIfChanged, withHashedUsers } from "./version.ts";
@@ -37,33 +36,26 @@ export interface BuildOptions {
   onProgress?: OnProgress;
 }
 
-async function takeSnapshot(project: Project, wanted?: number): Promise<Required<Snapshot>> {
-  const snapshot = await settleUpToNow(project);
-  if (wanted === undefined || wanted <= snapshot.asOf) return { ...snapshot, asOf: wanted ?? snapshot.asOf };
+async function takeSnapshot(project: Project, wanted?: number, previous?: Revision): Promise<Required<Snapshot>> {
+  const limit = Math.min(wanted ?? Infinity, project.clock());
+  const snapshot = await settleToWatermark(project, limit);
+  // What was whole for the revision before is whole still.
+  const asOf = Math.max(snapshot.asOf, Math.min(limit, previous ? Date.parse(previous.manifest.as_of) : 0));
+  if (wanted === undefined || wanted === asOf) return { ...snapshot, asOf };
   throw new Refusal(
     "invalid",
-    `as_of ${formatTime(wanted)} is after ${formatTime(snapshot.asOf)}, up to which the store has every event. ` +
+    `as_of ${formatTime(wanted)} is after ${formatTime(asOf)}, up to which the store has every event. ` +
       "Outcomes that are still to come would count as negatives. Give an earlier time, or none.",
   );
 }
 
-async function readTallies(db: Db, revision?: Revision): Promise<Map<number, Tally>> {
-  if (!revision) return new Map();
-  const rows = await db.rows<{ hour: number; tally: string }>(sql`
-    SELECT hour, tally FROM ${hoursOfRevision(revision)} ORDER BY hour`);
-  return new Map(rows.map(({ hour, tally }) => [hour, JSON.parse(tally)]));
+async function readHours(db: Db, revision: Revision): Promise<BuiltHours> {
+  const rows = await db.rows<{ hour: number; run: string; tally: string }>(sql`
+    SELECT hour, run, tally FROM ${hoursOfRevision(revision)} ORDER BY hour`);
+  return new Map(rows.map(({ hour, run, tally }) => [hour, { run, tally: JSON.parse(tally) }]));
 }
 
-async function prepareTarget(join: Join, dataset: Dataset, types: Revision["featureTypes"]): Promise<Target> {
-  const columns = columnsOf(join.definition, new Map(Object.entries(types)));
-  return {
-    table: await createExamplesTable(join.db, dataset, columns),
-    columns,
-    features: await openFeatures(join, types),
-  };
-}
-
-async function hoursToCompute(join: Join, { previous, table }: Target, tallies: Map<number, Tally>): Promise<number[]> {
+async function hoursToCompute(join: Join, { previous, table }: Plan, tallies: Map<number, Tally>): Promise<number[]> {
   const canShare = previous?.table === table && Date.parse(previous.manifest.as_of) <= join.cutoffs.asOf;
   if (canShare) return affectedHours(join, previous, tallies);
   const present = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(join.snapshot, "impression")}`);
@@ -80,16 +72,22 @@ async function buildNext(
   const { onProgress = () => {}, sliceRows = SLICE_ROWS } = options;
   const previous = await readRevision(db, dataset);
   if (previous) refuseIfChanged(dataset, previous.manifest.definition);
-  const snapshot = await takeSnapshot(project, options.asOf);
+  const snapshot = await takeSnapshot(project, options.asOf, previous);
   const join = { ...(await openJoin(db, snapshot, dataset, previous, project.clock())), sliceRows };
   const { definition, cutoffs } = join;
   const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, previous?.featureTypes);
-  const target = { ...(await prepareTarget(join, dataset, featureTypes)), previous };
-  const tallies = await readTallies(db, previous);
-  const hours = await hoursToCompute(join, target, tallies);
+  const columns = columnsOf(definition, new Map(Object.entries(featureTypes)));
+  const plan: Plan = {
+    table: await createExamplesTable(project.store, dataset, columns),
+    columns,
+    featureTypes,
+    previous: previous && { ...previous, hours: await readHours(db, previous) },
+  };
+  const tallies = new Map([...(plan.previous?.hours ?? [])].map(([hour, { tally }]) => [hour, tally]));
+  const hours = await hoursToCompute(join, plan, tallies);
   if (previous && options.onlyIfAffected && hours.length === 0) return previous.manifest;
 
-  const computed = await computeHours(join, target, hours, onProgress);
+  const computed = await computeHours(project.store, join, plan, hours, onProgress);
   for (const [hour, { tally }] of computed.hours) tallies.set(hour, tally);
   const total = [...tallies.values()].reduce(addTally, EMPTY_TALLY);
   const span = total.rows
@@ -111,7 +109,7 @@ async function buildNext(
     definition_hash: definitionHash(definition),
     definition,
     exclude: dataset.exclude,
-    columns: target.columns,
+    columns,
   };
 
   const entry = { dataset: datasetKey(dataset), revision: manifest.revision, build: uuid() };
@@ -122,7 +120,7 @@ async function buildNext(
     tally: JSON.stringify(tally),
   }));
   await db.insert("dataset_hours", toJsonLines(rows));
-  const revision: Revision = { manifest, table: target.table, horizon: cutoffs.horizon, featureTypes };
+  const revision: Revision = { manifest, table: plan.table, horizon: cutoffs.horizon, featureTypes };
   const { won } = await claim(db, revisionKind(dataset), manifest.revision, revision, entry.build);
   return won ? manifest : undefined;
 }

@@ -1,48 +1,94 @@
 import { isOutOfMemory } from "../../lib/clickhouse/connection.ts";
+import type { Store } from "../../lib/clickhouse/store.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
+import type { Revision } from "../../lib/datasets/revisions.ts";
+import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
-import { countByHour, planSlices } from "../../lib/store/slices.ts";
+import { countByHour, type HourCount, planSlices } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
+import { openFeatures } from "./features.ts";
 import { stageTouches } from "./last-touch.ts";
-import { buildSlice, type Target } from "./slice.ts";
-import { addCounts, type Tally } from "./tally.ts";
+import { type BuiltHours, buildSlice, type SliceResult, type Target } from "./slice.ts";
+import { addCounts } from "./tally.ts";
 
 const SMALLEST_SLICE = 100;
 
 export interface Computed {
-  hours: Map<number, { run: string; tally: Tally }>;
+  hours: BuiltHours;
   labelsChanged: Counts;
 }
 
-/** Builds `hours` slice by slice. Events can be of any width, so slices shrink until they fit in memory. */
-export async function computeHours(
+/** A target before a node has opened its features. */
+export type Plan = Omit<Target, "features" | "touches"> & Pick<Revision, "featureTypes">;
+
+/** Events can be of any width, so slices shrink until they fit in memory. */
+async function computeStretch(
   join: Join,
-  target: Target,
+  plan: Plan,
+  counts: HourCount[],
+  onSlice: (result: SliceResult, rows: number) => void,
+): Promise<void> {
+  const target = {
+    ...plan,
+    features: await openFeatures(join, plan.featureTypes),
+    touches: await stageTouches(
+      join,
+      counts.map(({ hour }) => hour),
+    ),
+  };
+  let slices = planSlices(counts, join.sliceRows);
+  let done = 0;
+  for (let slice = slices.shift(); slice; slice = slices.shift()) {
+    try {
+      onSlice(await buildSlice(join, target, slice), slice.rows);
+      done += slice.hours.length;
+    } catch (error) {
+      const smaller = Math.floor(slice.rows / slice.shards / 2);
+      if (!isOutOfMemory(error) || smaller < SMALLEST_SLICE) throw error;
+      slices = planSlices(counts.slice(done), smaller);
+    }
+  }
+}
+
+/** Gives each node a stretch of hours with about as many rows. Neighbours share the outcomes and features that they read. */
+function shareOut(counts: HourCount[], total: number, nodes: number): Map<number, HourCount[]> {
+  let before = 0;
+  return groupBy(counts, ({ rows }) => {
+    before += rows;
+    return Math.floor((nodes * (before - rows / 2)) / (total + 1));
+  });
+}
+
+/** Builds `hours` slice by slice, on all nodes at once. */
+export async function computeHours(
+  store: Store,
+  join: Join,
+  plan: Plan,
   hours: number[],
   onProgress: OnProgress,
 ): Promise<Computed> {
   const counted = await countByHour(join.db, eventsOf(join.snapshot, "impression", inHours(hours)));
   const rowsIn = new Map(counted.map(({ hour, rows }) => [hour, rows]));
   const counts = hours.toSorted((a, b) => a - b).map((hour) => ({ hour, rows: rowsIn.get(hour) ?? 0 }));
-  const progress = { step: "Joining impressions", done: 0, total: counted.reduce((sum, { rows }) => sum + rows, 0) };
+  const progress = { step: "Joining impressions", done: 0, total: sumOf(counted, ({ rows }) => rows) };
   const computed: Computed = { hours: new Map(), labelsChanged: {} };
   onProgress(progress);
-  const touches = await stageTouches(join, hours);
 
-  let slices = planSlices(counts, join.sliceRows);
-  for (let slice = slices.shift(); slice; slice = slices.shift()) {
-    try {
-      const { run, tallies, labelsChanged } = await buildSlice(join, { ...target, touches }, slice);
-      for (const [hour, tally] of tallies) computed.hours.set(hour, { run, tally });
-      computed.labelsChanged = addCounts(computed.labelsChanged, labelsChanged);
-      progress.done += slice.rows;
-      onProgress({ ...progress });
-    } catch (error) {
-      const smaller = Math.floor(slice.rows / slice.shards / 2);
-      if (!isOutOfMemory(error) || smaller < SMALLEST_SLICE) throw error;
-      slices = planSlices(counts.slice(computed.hours.size), smaller);
-    }
+  function onSlice({ run, tallies, labelsChanged }: SliceResult, rows: number): void {
+    for (const [hour, tally] of tallies) computed.hours.set(hour, { run, tally });
+    computed.labelsChanged = addCounts(computed.labelsChanged, labelsChanged);
+    progress.done += rows;
+    onProgress({ ...progress });
   }
+
+  const stretches = [...shareOut(counts, progress.total, store.engine.nodes)].map(([node, stretch]) =>
+    node === 0
+      ? computeStretch(join, plan, stretch, onSlice)
+      : store.use("build", (db) => computeStretch({ ...join, db }, plan, stretch, onSlice), node),
+  );
+  // A failure waits for the others, one of which is using the caller's connection.
+  await Promise.allSettled(stretches);
+  await Promise.all(stretches);
   return computed;
 }

@@ -1,7 +1,7 @@
 import { v4 as uuid } from "uuid";
 import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Column } from "../../lib/config/columns.ts";
-import { checksumSql, fromExamples } from "../../lib/datasets/examples.ts";
+import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
@@ -16,12 +16,15 @@ import { touchesOf } from "./last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
 import { addCounts, addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
 
+/** Which run holds an hour's examples, and what it found. */
+export type BuiltHours = Map<number, { run: string; tally: Tally }>;
+
 export interface Target {
   table: string;
   columns: Column[];
   features: JoinedFeature[];
   touches?: Sql;
-  previous?: Revision;
+  previous?: Revision & { hours: BuiltHours };
 }
 
 export interface SliceResult {
@@ -54,7 +57,13 @@ function wasDroppedNegative({ definition }: Join, previous?: Revision): Sql {
   return sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
 }
 
-async function countChangedLabels(join: Join, previous: Revision, hours: number[], labelled: Sql): Promise<Counts> {
+async function countChangedLabels(
+  join: Join,
+  previous: NonNullable<Target["previous"]>,
+  hours: number[],
+  labelled: Sql,
+): Promise<Counts> {
+  const runs = hours.map((hour) => sql`(${hour}, ${previous.hours.get(hour)?.run ?? ""})`);
   const names = Object.keys(join.definition.labels);
   const before = names.map((name, index) => sql`${identifier(name)} AS ${identifier(`was_${index}`)}`);
   const differs = names.map(
@@ -64,7 +73,8 @@ async function countChangedLabels(join: Join, previous: Revision, hours: number[
     SELECT ${differs} AS changed
     FROM ${labelled}
     LEFT JOIN (
-      SELECT impression_id AS _earlier_id, ${list(before)} ${fromExamples(previous)} AND ${isIn(sql`_hour`, hours)})
+      SELECT impression_id AS _earlier_id, ${list(before)} FROM ${identifier(previous.table)}
+      WHERE ${isIn(sql`_hour`, hours)} AND (_hour, _run) IN ${runs})
     ON id = _earlier_id
     WHERE NOT consent_refused AND (_earlier_id != '' OR was_dropped)`);
   return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));

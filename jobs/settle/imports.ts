@@ -31,12 +31,11 @@ function settleImport(
     store.use("settle", async (db) => {
       const ranges = await bucketRanges(db, source);
       const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0 };
-      const number = await inBatch(db, store.engine.exclusive, async (batch) => {
+      const number = await inBatch(store, db, async (batch) => {
         for (const [done, rows] of ranges.entries()) {
           onProgress({ step: "Storing events", done, total: ranges.length });
           const step = await deduplicate(db, rows, batch, clock());
           for (const name of Object.keys(total) as (keyof Settled)[]) total[name] += step[name];
-          await batch.renew();
         }
         await noteImport(db, batch.number, { files, at: clock(), events: total.events });
         return { displacements: batch.before.displacements || total.displaced > 0 };

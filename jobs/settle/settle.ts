@@ -1,7 +1,8 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { IMPORT_SOURCE_PREFIX } from "../../lib/store/inbox.ts";
+import { KAFKA_SOURCE_PREFIX, type LiveSource, readLiveSources, streamOf } from "../../lib/store/inbox.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { type BatchRecord, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
@@ -11,48 +12,57 @@ import { deduplicate } from "./deduplicate.ts";
 const IDLE_CURSOR_LIFETIME = 7 * DAY;
 
 type Cursors = BatchRecord["cursors"];
-type SourceEnds = { source: string; last: number }[];
 
-const unsettled = (ends: SourceEnds, cursors: Cursors): SourceEnds =>
-  ends.filter(({ source, last }) => last > (cursors[source]?.offset ?? 0));
+/** For each stream, the rows after its cursor. Where its sources overlap, each offset is taken from one of them. */
+function unsettled(sources: LiveSource[], cursors: Cursors): Map<string, LiveSource[]> {
+  const reached = new Map<string, number>();
+  const ranges = sources.flatMap((source) => {
+    const stream = streamOf(source.source);
+    const after = reached.get(stream) ?? cursors[stream]?.offset ?? 0;
+    if (source.last <= after) return [];
+    reached.set(stream, source.last);
+    return { ...source, first: Math.max(source.first, after + 1) };
+  });
+  return groupBy(ranges, ({ source }) => streamOf(source));
+}
 
-const readEnds = (db: Db): Promise<SourceEnds> =>
-  db.rows(sql`
-    SELECT source, max(offset) AS last FROM inbox WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY source`);
-
-/** How many live events are acknowledged and not yet settled. */
+/** How many live events are in the inbox and not yet settled. */
 export async function countUnsettled(db: Db): Promise<number> {
-  const ends = await readEnds(db);
-  const { cursors } = await lastBatch(db);
-  return unsettled(ends, cursors).reduce((sum, { source, last }) => sum + last - (cursors[source]?.offset ?? 0), 0);
+  const ranges = unsettled(await readLiveSources(db), (await lastBatch(db)).cursors);
+  return sumOf([...ranges.values()].flat(), ({ first, last }) => last - first + 1);
 }
 
 /** The next rows to settle, and the cursors after them. */
-function nextStep(ends: SourceEnds, before: Cursors, now: number): { rows: Sql; cursors: Cursors } {
-  const inUse = (source: string): boolean => ends.some((end) => end.source === source);
+function nextStep(sources: LiveSource[], before: Cursors, now: number): { rows: Sql; cursors: Cursors } {
+  const mayReturn = (stream: string): boolean =>
+    stream.startsWith(KAFKA_SOURCE_PREFIX) || sources.some(({ source }) => source === stream);
   const cursors = Object.fromEntries(
-    Object.entries(before).filter(([source, { at }]) => inUse(source) || now - at < IDLE_CURSOR_LIFETIME),
+    Object.entries(before).filter(([stream, { at }]) => mayReturn(stream) || now - at < IDLE_CURSOR_LIFETIME),
   );
-  const waiting = unsettled(ends, before);
-  const ranges = waiting.map(({ source, last }) => {
-    const from = before[source]?.offset ?? 0;
-    const to = Math.min(last, from + Math.ceil(SLICE_ROWS / waiting.length));
-    cursors[source] = { offset: to, at: now };
-    return sql`source = ${source} AND bucket = 0 AND offset > ${from} AND offset <= ${to}`;
+  const waiting = unsettled(sources, before);
+  const conditions = [...waiting].flatMap(([stream, ranges]) => {
+    const limit = (ranges[0]?.first ?? 0) + Math.ceil(SLICE_ROWS / waiting.size);
+    return ranges
+      .filter(({ first }) => first <= limit)
+      .map(({ source, first, last, latest }) => {
+        const offset = Math.min(last, limit);
+        cursors[stream] = { offset, at: now, latest: Math.max(latest, cursors[stream]?.latest ?? 0) };
+        return sql`source = ${source} AND bucket = 0 AND offset BETWEEN ${first} AND ${offset}`;
+      });
   });
-  return { rows: anyOf(ranges), cursors };
+  return { rows: anyOf(conditions), cursors };
 }
 
 /** Settles every live event that is in the inbox now, and returns the store as it then stands. */
 export function settle({ store, clock }: Project): Promise<Snapshot> {
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
-      const ends = await readEnds(db);
+      const sources = await readLiveSources(db);
       for (;;) {
         const { cursors, ...snapshot } = await lastBatch(db);
-        if (unsettled(ends, cursors).length === 0) return snapshot;
-        await inBatch(db, store.engine.exclusive, async (batch) => {
-          const step = nextStep(ends, batch.before.cursors, clock());
+        if (unsettled(sources, cursors).size === 0) return snapshot;
+        await inBatch(store, db, async (batch) => {
+          const step = nextStep(sources, batch.before.cursors, clock());
           const { displaced } = await deduplicate(db, step.rows, batch, clock());
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
@@ -61,9 +71,9 @@ export function settle({ store, clock }: Project): Promise<Snapshot> {
   );
 }
 
-/** A snapshot that holds every event acknowledged so far, with the moment up to which that is so. */
+/** For a look at the store: it holds every event acknowledged so far, unless Kafka or the sinks are in trouble. */
 export async function settleUpToNow(project: Project): Promise<Required<Snapshot>> {
   const asOf = project.clock();
-  await project.inbox.drain();
+  await project.eventLog.flush().catch(() => {});
   return { ...(await settle(project)), asOf };
 }

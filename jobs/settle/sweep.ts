@@ -1,7 +1,7 @@
 import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { IMPORT_SOURCE_PREFIX } from "../../lib/store/inbox.ts";
+import { IMPORT_SOURCE_PREFIX, streamOf } from "../../lib/store/inbox.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
 
 const NO_SUCH_PART = "232";
@@ -22,7 +22,7 @@ export function sweepInbox({ store }: Project): Promise<void> {
         SELECT _part AS part, source, max(offset) AS last FROM inbox
         WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY part, source`);
       for (const { part, source, last } of parts) {
-        if (last <= (cursors[source]?.offset ?? 0)) await dropPart(db, "inbox", part);
+        if (last <= (cursors[streamOf(source)]?.offset ?? 0)) await dropPart(db, "inbox", part);
       }
     }),
   );

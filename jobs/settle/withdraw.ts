@@ -79,7 +79,6 @@ async function withdraw(
       contested = true;
       await decideAgain(db, touched, batch, after, day);
     }
-    await batch.renew();
   }
   return contested;
 }
@@ -92,7 +91,7 @@ export async function withdrawImport(
 ): Promise<void> {
   await store.inTurn("settle", () =>
     store.use("settle", (db) =>
-      inBatch(db, store.engine.exclusive, async (batch) => {
+      inBatch(store, db, async (batch) => {
         const { abandoned, withdrawn, displacements } = batch.before;
         if (abandoned.includes(imported)) return {};
         const contested = await withdraw(db, imported, batch, formatDay(clock()), onProgress);

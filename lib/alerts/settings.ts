@@ -20,6 +20,7 @@ export const RULES: Record<RuleName, Defaults> = {
   field_drifted: { title: "A field drifted", severity: "warning", change: 0.3, min_sample: 100 },
   job_failed: { title: "A job is failing", severity: "page", after: "2m", min_sample: 3 },
   job_overdue: { title: "A job is overdue", severity: "page", after: "1h" },
+  sink_lagging: { title: "The sinks are behind", severity: "page", after: "5m" },
 };
 
 export type Tuning = Required<Omit<RuleEntry, "owner">> & Pick<RuleEntry, "owner"> & { title: string };

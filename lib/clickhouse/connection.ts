@@ -1,18 +1,26 @@
 import type { ClickHouseClient } from "@clickhouse/client";
+import { sql } from "./sql.ts";
 
-export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow";
+/** A Native file is compressed with zstd, and its name ends in `.zst`. */
+export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow" | "Native";
 
 /** The seam between the embedded engine and a server. A connection runs one statement at a time. */
 export interface Connection {
   client: ClickHouseClient;
   /** Writes a query's result to a local file without holding it in memory. */
   exportTo(file: string, query: string, format: ExportFormat): Promise<void>;
+  /** Inserts a local Native file, matching columns by name. `table` is quoted. */
+  importFrom(file: string, table: string): Promise<void>;
 }
 
 export interface Engine {
   /** No other process can be using the store. */
   exclusive: boolean;
-  connect(database?: string): Promise<Connection>;
+  nodes: number;
+  /** The servers' own name for the nodes as shards, if they are. */
+  cluster?: string;
+  /** To the first node by default. */
+  connect(database?: string, node?: number): Promise<Connection>;
 }
 
 const MIB = 2 ** 20;
@@ -48,5 +56,9 @@ export const SETTINGS: Record<string, string | number> = {
   max_bytes_before_external_sort: 512 * MIB,
   min_insert_block_size_bytes: 128 * MIB,
 };
+
+/** Settings under which an insert into one partition is one atomic write. */
+export const AS_ONE_BLOCK = sql`
+  max_insert_threads = 1, max_threads = 1, min_insert_block_size_rows = ${2 ** 40}, min_insert_block_size_bytes = ${2 ** 40}`;
 
 export const isOutOfMemory = (error: unknown): boolean => (error as { code?: string }).code === "241";

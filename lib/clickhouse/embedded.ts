@@ -25,9 +25,12 @@ export function embeddedEngine(path: string): Engine {
       async exportTo(file, query, format) {
         await client.command({ query: sql`INSERT INTO FUNCTION file(${file}, ${format}) ${new Sql(query)}`.text });
       },
+      async importFrom(file, table) {
+        await client.command({ query: sql`INSERT INTO ${new Sql(table)} FROM INFILE ${file} FORMAT Native`.text });
+      },
     };
   }
-  return { exclusive: true, connect };
+  return { exclusive: true, nodes: 1, connect };
 }
 
 /** The live process that the engine's status file names, if it is not this one. */

@@ -11,17 +11,18 @@ export interface Db {
   /** For a query that always gives a row, such as an aggregate. */
   one<Row>(query: Sql): Promise<Row>;
   column<Value>(query: Sql): Promise<Value[]>;
-  /** `jsonLines` holds one object a line. */
-  insert(table: string | Sql, jsonLines: string): Promise<void>;
+  /** `jsonLines` holds one object a line. `signal` ends the wait for a server, and the insert may still land. */
+  insert(table: string | Sql, jsonLines: string, signal?: AbortSignal): Promise<void>;
   /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
   stage(name: string, query: Sql, engine?: Sql): Promise<Sql>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
+  importFrom(file: string, table: Sql): Promise<void>;
 }
 
 export interface Store {
   engine: Engine;
-  /** `origin` tags each statement, for the server's query log. */
-  use<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result>;
+  /** `origin` tags each statement, for the server's query log. Nodes after the first have only the sharded tables. */
+  use<Result>(origin: string, work: (db: Db) => Promise<Result>, node?: number): Promise<Result>;
   /** Runs `work` after all earlier work of the same name in this process. */
   inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result>;
   /** Running work fails at its next statement. It is waited for: closing a busy connection aborts the engine. */
@@ -30,7 +31,7 @@ export interface Store {
 
 export const toJsonLines = (rows: readonly object[]): string => rows.map((row) => JSON.stringify(row)).join("\n");
 
-function lend(connection: Connection, origin: string, staged: Set<string>, closing: AbortSignal): Db {
+function lend(engine: Engine, connection: Connection, origin: string, staged: Set<string>, closing: AbortSignal): Db {
   const { client } = connection;
   const tagged = (statement: Sql): string => {
     closing.throwIfAborted();
@@ -51,51 +52,58 @@ function lend(connection: Connection, origin: string, staged: Set<string>, closi
     async column<Value>(query: Sql) {
       return (await db.rows<Record<string, Value>>(query)).flatMap(Object.values);
     },
-    async insert(table, jsonLines) {
+    async insert(table, jsonLines, signal) {
       if (!jsonLines) return;
       const target = typeof table === "string" ? identifier(table) : table;
       await client.command({
         query: `${tagged(sql`INSERT INTO ${target}`)} FORMAT JSONEachRow\n${jsonLines}`,
+        // The embedded engine would run on, and its connection could not be closed.
+        abort_signal: engine.exclusive ? undefined : signal,
       });
     },
-    async stage(name, query, engine = sql`Memory`) {
+    async stage(name, query, tableEngine = sql`Memory`) {
       const table = identifier(`stage_${name}`);
       if (staged.has(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
       staged.add(name);
-      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${engine} AS ${query}`);
+      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${tableEngine} AS ${query}`);
       return table;
     },
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
+    importFrom: (file, table) => connection.importFrom(file, tagged(table)),
   };
   return db;
 }
 
+/** Returns the connection that it used. */
+async function ensureDatabase(engine: Engine, database: string, node: number): Promise<Connection> {
+  const connection = await engine.connect(undefined, node);
+  const db = lend(engine, connection, "open", new Set(), new AbortController().signal);
+  try {
+    const [exists] = await db.column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
+    if (!exists) await db.run(sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`);
+    return connection;
+  } catch (error) {
+    await connection.client.close();
+    throw error;
+  }
+}
+
 export async function openStore(engine: Engine, database: string): Promise<Store> {
-  const first = await engine.connect();
-  const idle: Connection[] = [];
+  for (let node = 1; node < engine.nodes; node++) await (await ensureDatabase(engine, database, node)).client.close();
+  const first = await ensureDatabase(engine, database, 0);
+  const idle = Array.from({ length: engine.nodes }, (): Connection[] => []);
   const running = new Set<Promise<unknown>>();
   const turns = new Map<string, LimitFunction>();
   const closing = new AbortController();
 
-  try {
-    const exists = await lend(first, "open", new Set(), closing.signal).column<number>(
-      sql`EXISTS DATABASE ${identifier(database)}`,
-    );
-    if (!exists[0])
-      await first.client.command({ query: sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`.text });
-  } catch (error) {
-    await first.client.close();
-    throw error;
-  }
-
-  async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>): Promise<Result> {
-    const connection = idle.pop() ?? (await engine.connect(database));
+  async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>, node: number): Promise<Result> {
+    const connection = idle[node]?.pop() ?? (await engine.connect(database, node));
     const staged = new Set<string>();
-    const db = lend(connection, origin, staged, closing.signal);
+    const db = lend(engine, connection, origin, staged, closing.signal);
     try {
       const result = await work(db);
       for (const name of staged) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${identifier(`stage_${name}`)}`);
-      idle.push(connection);
+      idle[node]?.push(connection);
       return result;
     } catch (error) {
       await connection.client.close();
@@ -105,9 +113,9 @@ export async function openStore(engine: Engine, database: string): Promise<Store
 
   return {
     engine,
-    async use(origin, work) {
+    async use(origin, work, node = 0) {
       closing.signal.throwIfAborted();
-      const result = borrow(origin, work);
+      const result = borrow(origin, work, node);
       running.add(result);
       return result.finally(() => running.delete(result));
     },
@@ -120,7 +128,7 @@ export async function openStore(engine: Engine, database: string): Promise<Store
       closing.abort(new Refusal("unavailable", "Joinery is shutting down"));
       await Promise.allSettled(running);
       // The first connection goes last: the embedded engine shuts down with it.
-      for (const connection of [...idle.splice(0), first]) await connection.client.close();
+      for (const connection of [...idle.splice(0).flat(), first]) await connection.client.close();
     },
   };
 }

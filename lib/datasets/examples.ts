@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { identifier, list, Sql, sql } from "../clickhouse/sql.ts";
-import type { Db } from "../clickhouse/store.ts";
+import type { Store } from "../clickhouse/store.ts";
 import type { Column, ColumnType } from "../config/columns.ts";
 import type { DatasetId } from "../config/dataset.ts";
+import { defineTable } from "../store/topology.ts";
 import { hoursOfRevision, type Revision } from "./revisions.ts";
 
 const STORED_TYPES: Record<ColumnType, string> = {
@@ -20,15 +21,18 @@ export const storedType = ({ type, nullable }: Column): string =>
   nullable ? `Nullable(${STORED_TYPES[type]})` : STORED_TYPES[type];
 
 /** One table holds the examples of all revisions that have the same columns. Returns its name. */
-export async function createExamplesTable(db: Db, id: DatasetId, columns: readonly Column[]): Promise<string> {
+export async function createExamplesTable(store: Store, id: DatasetId, columns: readonly Column[]): Promise<string> {
   const shape = createHash("sha256").update(JSON.stringify(columns)).digest("hex").slice(0, 8);
   const table = `examples_${id.name}_v${id.version}_${shape}`;
-  await db.run(sql`
+  await defineTable(
+    store,
+    sql`
     CREATE TABLE IF NOT EXISTS ${identifier(table)} (
       _stored_on Date, _hour Int32, _run LowCardinality(String), _mistyped Array(String),
       ${list(columns.map((column) => sql`${identifier(column.name)} ${new Sql(storedType(column))}`))})
     ENGINE = MergeTree PARTITION BY _stored_on ORDER BY (_hour, _run, shown_at, impression_id)
-    SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`);
+    SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
+  );
   return table;
 }
 

@@ -17,6 +17,9 @@ export interface Revision {
 
 const KIND_PREFIX = "revision:";
 
+/** Over the columns of the ledger. */
+export const IS_REVISION = sql`startsWith(kind, ${KIND_PREFIX})`;
+
 export const revisionKind = (id: DatasetId): string => `${KIND_PREFIX}${datasetKey(id)}`;
 
 /** The latest, unless a number is given. */
@@ -30,7 +33,7 @@ export async function readManifests(db: Db, id: DatasetId, limit: number): Promi
 }
 
 export async function builtVersions(db: Db): Promise<DatasetId[]> {
-  const kinds = await db.column<string>(sql`SELECT DISTINCT kind FROM ledger WHERE startsWith(kind, ${KIND_PREFIX})`);
+  const kinds = await db.column<string>(sql`SELECT DISTINCT kind FROM ledger WHERE ${IS_REVISION}`);
   return kinds.map((kind) => {
     const [name = "", version] = kind.slice(KIND_PREFIX.length).split("@");
     return { name, version: Number(version) };

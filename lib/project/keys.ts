@@ -6,6 +6,8 @@ export const ROLES = ["client", "server", "reader", "admin"] as const;
 export type Role = (typeof ROLES)[number];
 export type Keys = Record<Role, string>;
 
+export const KEYS_FILE = "keys.json";
+
 const generate = (): string =>
   JSON.stringify(
     Object.fromEntries(ROLES.map((role) => [role, `jk_${role}_${randomBytes(20).toString("hex")}`])),
@@ -14,7 +16,7 @@ const generate = (): string =>
   );
 
 export function loadKeys(dataDir: string, env: NodeJS.ProcessEnv): Keys {
-  const stored: Keys = JSON.parse(readOrCreate(dataDir, "keys.json", generate));
+  const stored: Keys = JSON.parse(readOrCreate(dataDir, KEYS_FILE, generate));
   const entries = ROLES.map((role) => [role, env[`JOINERY_${role.toUpperCase()}_KEY`] || stored[role]]);
   if (new Set(entries.map(([, key]) => key)).size < ROLES.length) {
     throw new Refusal("invalid", "Two roles have the same key. Give each JOINERY_*_KEY its own value.");

@@ -1,14 +1,18 @@
-import { createHmac, randomBytes } from "node:crypto";
+import { createHmac, createSecretKey, randomBytes } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import type { Engine } from "../clickhouse/connection.ts";
 import { embeddedEngine } from "../clickhouse/embedded.ts";
 import { serverEngine } from "../clickhouse/server.ts";
 import { type Db, openStore, type Store } from "../clickhouse/store.ts";
 import type { Config } from "../config/config.ts";
+import { createDirectLog } from "../event-log/direct.ts";
+import type { EventLog } from "../event-log/event-log.ts";
+import { type KafkaLog, openKafkaLog } from "../event-log/kafka.ts";
 import { createUserHash, type HashUser } from "../events/user-hash.ts";
+import { readKafkaSettings } from "../kafka/settings.ts";
 import { messageOf, Refusal } from "../refusal.ts";
-import { createInboxWriter, type InboxWriter } from "../store/inbox.ts";
 import { claim } from "../store/ledger.ts";
 import { migrate } from "../store/migrate.ts";
 import type { Clock } from "../time/instant.ts";
@@ -18,12 +22,18 @@ import { ensureDataFolder, readOrCreate } from "./secret-files.ts";
 export interface Project {
   config: Config;
   store: Store;
-  inbox: InboxWriter;
+  eventLog: EventLog;
+  /** The same, if it is Kafka. */
+  kafka?: KafkaLog;
+  secret: string;
   hashUser: HashUser;
   /** A signature that only processes of this store can make. */
   sign(text: string): string;
   clock: Clock;
+  /** Lets time pass on the clock. */
+  sleep(ms: number): Promise<void>;
   env: NodeJS.ProcessEnv;
+  dataDir: string;
   /** An engine that can read this machine's files. */
   localEngine: Engine;
   /** For uploads and exports on their way. Emptied on close. */
@@ -36,21 +46,32 @@ export interface ProjectOptions {
   dataDir: string;
   env: NodeJS.ProcessEnv;
   clock: Clock;
+  sleep?: Project["sleep"];
 }
 
+export const SECRET_FILE = "secret";
 export const enginePath = (dataDir: string): string => resolve(dataDir, "clickhouse");
 
-async function connect(dataDir: string, url: string | undefined): Promise<Store> {
-  if (!url) return openStore(embeddedEngine(enginePath(dataDir)), "joinery");
-  const address = URL.canParse(url) ? new URL(url) : undefined;
-  if (!address?.protocol.startsWith("http")) {
+async function connect(dataDir: string, { CLICKHOUSE_URL, CLICKHOUSE_CLUSTER }: NodeJS.ProcessEnv): Promise<Store> {
+  if (!CLICKHOUSE_URL) return openStore(embeddedEngine(enginePath(dataDir)), "joinery");
+  const urls = CLICKHOUSE_URL.trim().split(/\s*,\s*(?=https?:)/);
+  if (!urls.every((url) => url.startsWith("http") && URL.canParse(url))) {
     throw new Refusal("invalid", "CLICKHOUSE_URL must look like http://user:password@host:8123/database");
   }
-  return openStore(serverEngine(url), decodeURIComponent(address.pathname.slice(1)) || "joinery").catch((error) => {
+  const addresses = urls.map((url) => new URL(url));
+  const [database = "", other] = new Set(
+    addresses.map(({ pathname }) => decodeURIComponent(pathname.slice(1)) || "joinery"),
+  );
+  if (other) throw new Refusal("invalid", "Every node in CLICKHOUSE_URL must name the same database");
+  if (urls.length > 1 && !CLICKHOUSE_CLUSTER) {
     throw new Refusal(
-      "unavailable",
-      `Cannot use ClickHouse at ${address.origin} (CLICKHOUSE_URL): ${messageOf(error)}`,
+      "invalid",
+      "CLICKHOUSE_URL lists several nodes, so set CLICKHOUSE_CLUSTER to their cluster's name",
     );
+  }
+  return openStore(serverEngine(urls, CLICKHOUSE_CLUSTER || undefined), database).catch((error) => {
+    const origins = addresses.map(({ origin }) => origin).join(", ");
+    throw new Refusal("unavailable", `Cannot use ClickHouse at ${origins} (CLICKHOUSE_URL): ${messageOf(error)}`);
   });
 }
 
@@ -74,13 +95,17 @@ async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"])
 }
 
 /** Takes a store that is already connected, and closes it with the project or on failure. */
-export async function openProjectOn(store: Store, { config, dataDir, env, clock }: ProjectOptions): Promise<Project> {
-  const secret = env.JOINERY_SECRET || readOrCreate(dataDir, "secret", () => randomBytes(32).toString("hex"));
+export async function openProjectOn(store: Store, options: ProjectOptions): Promise<Project> {
+  const { config, dataDir, env, clock, sleep = setTimeout } = options;
+  const secret = env.JOINERY_SECRET || readOrCreate(dataDir, SECRET_FILE, () => randomBytes(32).toString("hex"));
+  const signingKey = createSecretKey(Buffer.from(`signing ${secret}`));
+  const sign = (text: string): string => createHmac("sha256", signingKey).update(text).digest("base64url");
+  let kafka: KafkaLog | undefined;
   try {
-    await store.use("migrate", async (db) => {
-      await migrate(db);
-      await checkIdentity(db, secret, config.userIds);
-    });
+    const kafkaSettings = readKafkaSettings(env);
+    await migrate(store);
+    await store.use("open", (db) => checkIdentity(db, secret, config.userIds));
+    kafka = kafkaSettings && (await openKafkaLog(kafkaSettings, store, config.limits, sign));
   } catch (error) {
     await store.close();
     throw error;
@@ -89,19 +114,23 @@ export async function openProjectOn(store: Store, { config, dataDir, env, clock 
   if (store.engine.exclusive) rmSync(scratchRoot, { recursive: true, force: true });
   const scratchDir = join(scratchRoot, randomBytes(6).toString("hex"));
   mkdirSync(scratchDir, { recursive: true, mode: 0o700 });
-  const inbox = createInboxWriter(store);
+  const eventLog = kafka ?? createDirectLog(store);
   return {
     config,
     store,
-    inbox,
+    eventLog,
+    kafka,
+    secret,
     hashUser: createUserHash(secret, config.userIds),
-    sign: (text) => createHmac("sha256", `signing ${secret}`).update(text).digest("base64url"),
+    sign,
     clock,
+    sleep,
     env,
+    dataDir,
     localEngine: store.engine.exclusive ? store.engine : embeddedEngine(join(scratchDir, "engine")),
     scratchDir,
     async close() {
-      await inbox.drain();
+      await eventLog.close();
       await store.close();
       rmSync(scratchDir, { recursive: true, force: true });
     },
@@ -110,5 +139,5 @@ export async function openProjectOn(store: Store, { config, dataDir, env, clock 
 
 export async function openProject(options: ProjectOptions): Promise<Project> {
   ensureDataFolder(options.dataDir);
-  return openProjectOn(await connect(options.dataDir, options.env.CLICKHOUSE_URL), options);
+  return openProjectOn(await connect(options.dataDir, options.env), options);
 }

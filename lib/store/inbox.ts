@@ -1,55 +1,35 @@
 import { randomBytes } from "node:crypto";
-import type { Store } from "../clickhouse/store.ts";
+import { sql } from "../clickhouse/sql.ts";
+import type { Db } from "../clickhouse/store.ts";
+
+// A source is one writer's unbroken run of rows, in order of offset. A stream is what the offsets count. A collector's
+// source is a stream by itself. A Kafka partition is a stream that sinks read in runs named `<stream>#<run>`, which
+// overlap where Kafka delivered messages again.
 
 export const IMPORT_SOURCE_PREFIX = "import-";
+export const KAFKA_SOURCE_PREFIX = "kafka-";
 
 export const newSource = (prefix: string): string => `${prefix}${randomBytes(8).toString("hex")}`;
+export const streamOf = (source: string): string => source.replace(/#.*/, "");
 
-/** Tags rows, each a JSON object as text, with their source and consecutive offsets after `offset`. */
-export function inboxLines(rows: readonly string[], source: string, offset: number): string {
-  return rows.map((row, index) => `{"source":"${source}","offset":${offset + index + 1},${row.slice(1)}`).join("\n");
+/** Tags a row, a JSON object as text. Offsets start at 1. */
+export const inboxLine = (row: string, source: string, offset: number): string =>
+  `{"source":"${source}","offset":${offset},${row.slice(1)}`;
+
+/** The rows take the offsets after `offset`. */
+export const inboxLines = (rows: readonly string[], source: string, offset: number): string =>
+  rows.map((row, index) => inboxLine(row, source, offset + index + 1)).join("\n");
+
+export interface LiveSource {
+  source: string;
+  first: number;
+  last: number;
+  /** The latest `received_at`. */
+  latest: number;
 }
 
-export interface InboxWriter {
-  /** Resolves once the rows are on disk. */
-  write(rows: readonly string[]): Promise<void>;
-  /** Resolves once every write made so far has succeeded or failed. */
-  drain(): Promise<void>;
-}
-
-/** Group commit: one insert is in flight, and all writes that arrive meanwhile share the next. */
-export function createInboxWriter(store: Store): InboxWriter {
-  let source = newSource("live-");
-  let offset = 0;
-  let gathering: { rows: (readonly string[])[]; written: Promise<void> } | undefined;
-  let tail: Promise<void> = Promise.resolve();
-
-  async function commit(rows: string[]): Promise<void> {
-    try {
-      await store.use("ingest", (db) => db.insert("inbox", inboxLines(rows, source, offset)));
-      offset += rows.length;
-    } catch (error) {
-      // The insert may yet land. Nothing may follow it in its source, or it would land behind the cursor.
-      source = newSource("live-");
-      offset = 0;
-      throw error;
-    }
-  }
-
-  return {
-    write(rows) {
-      if (!gathering) {
-        const group: (readonly string[])[] = [];
-        const written = tail.then(() => {
-          gathering = undefined;
-          return commit(group.flat());
-        });
-        gathering = { rows: group, written };
-        tail = written.catch(() => {});
-      }
-      gathering.rows.push(rows);
-      return gathering.written;
-    },
-    drain: () => tail,
-  };
-}
+/** The sources that are not imports, by their first offset. */
+export const readLiveSources = (db: Db): Promise<LiveSource[]> =>
+  db.rows(sql`
+    SELECT source, min(offset) AS first, max(offset) AS last, max(received_at) AS latest
+    FROM inbox WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY source ORDER BY first`);

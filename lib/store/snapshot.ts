@@ -1,6 +1,7 @@
 import type { EventType } from "../../schemas/index.ts";
 import { allOf, isIn, type Sql, sql, unionAll } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
+import { Refusal } from "../refusal.ts";
 import { readEntry } from "./ledger.ts";
 
 /** What a batch's entry in the ledger says of the store, up to and including that batch. */
@@ -11,8 +12,8 @@ export interface BatchRecord {
   withdrawn: { batch: number; by: number }[];
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
-  /** How far each live source of the inbox is settled. */
-  cursors: Record<string, { offset: number; at: number }>;
+  /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */
+  cursors: Record<string, { offset: number; at: number; latest: number }>;
 }
 
 /** An unchanging view of the events: those committed up to `position` and received up to `asOf`. */
@@ -24,9 +25,16 @@ export interface Snapshot extends Pick<BatchRecord, "abandoned" | "withdrawn" | 
 /** The part of a snapshot that a job stores, to ask later what has changed since. */
 export type Cursor = Pick<Snapshot, "position" | "asOf">;
 
+/** The value of the entry that opens batch 1, if a restore holds it. */
+export const RESTORING = "restoring";
+
 /** The store as it stands, or as it stood at an earlier position. */
 export async function lastBatch(db: Db, position?: number): Promise<BatchRecord & Snapshot> {
   const entry = await readEntry<BatchRecord>(db, "batch", position);
+  // The rows that it has loaded carry batch numbers, and would come into view as new batches took those.
+  if (!entry && position === undefined && (await readEntry(db, "batch_opened", 1))?.value === RESTORING) {
+    throw new Refusal("unavailable", "A restore into this store has not finished. If it failed, run it again.");
+  }
   return {
     abandoned: [],
     withdrawn: [],

@@ -3,8 +3,8 @@ CREATE OR REPLACE VIEW current_events AS
 WITH
     (SELECT max(number) FROM ledger WHERE kind = 'batch') AS last_batch,
     (
-        SELECT JSONExtract(value, 'abandoned', 'Array(UInt64)')
-        FROM ledger WHERE kind = 'batch' AND number = last_batch LIMIT 1
+        SELECT JSONExtract(any(value), 'abandoned', 'Array(UInt64)')
+        FROM ledger WHERE kind = 'batch' AND number = last_batch
     ) AS abandoned_batches
 SELECT
     e.type AS type,
@@ -36,7 +36,7 @@ SELECT
     candidate_items, candidate_scores, candidate_propensities, value
 FROM events AS e
 WHERE e.batch <= last_batch AND NOT has(abandoned_batches, e.batch)
-    AND (e.type, e.id, e.batch) NOT IN (
+    AND (e.type, e.id, e.batch) GLOBAL NOT IN (
         SELECT type, id, row_batch FROM displaced WHERE batch <= last_batch AND NOT has(abandoned_batches, batch)
     );
 

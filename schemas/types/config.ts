@@ -68,6 +68,7 @@ export interface ConfigFile {
       field_drifted?: RuleEntry;
       job_failed?: RuleEntry;
       job_overdue?: RuleEntry;
+      sink_lagging?: RuleEntry;
     };
     receivers?: ReceiverEntry[];
   };

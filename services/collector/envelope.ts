@@ -24,7 +24,7 @@ function checkCount(count: number, limits: Limits): void {
   throw new Refusal("too_large", `The batch has ${count} events, and the limit is ${limits.batch_events}. Split it.`);
 }
 
-function parseLine(line: string): unknown {
+export function parseLine(line: string): unknown {
   try {
     return JSON.parse(line);
   } catch {

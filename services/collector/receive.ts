@@ -1,4 +1,5 @@
 import { v4 as uuid } from "uuid";
+import { WRITE_LIMIT } from "../../lib/event-log/event-log.ts";
 import { admit, type Delivery, type Rejection, type Verdict } from "../../lib/events/admit.ts";
 import { idText, quarantineRow } from "../../lib/events/quarantine.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
@@ -87,9 +88,13 @@ export async function receive(
   // Nothing is awaited between the stamp and the write: a build's `as_of` relies on that.
   const now = project.clock();
   const { lines, admitted, rejected, status } = check(project, post, now);
-  await project.inbox.write(lines).catch((cause) => {
+  await project.eventLog.write(lines).catch((cause) => {
     throw new Refusal("unavailable", "The store did not take the events. Send them again.", { cause });
   });
+  // A build elsewhere may by now have taken their moment for complete.
+  if (project.eventLog.shared && project.clock() - now > WRITE_LIMIT) {
+    throw new Refusal("unavailable", "The store took too long. Send the events again.");
+  }
   // Only now, so that a failed write never marks an id as seen.
   const duplicates = admitted.filter(seeId).length;
   return {

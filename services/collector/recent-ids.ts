@@ -1,6 +1,6 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
+import { committed, lastBatch } from "../../lib/store/snapshot.ts";
 
 /** At least this many of the latest ids are remembered, and at most twice as many. */
 const GENERATION = 250_000;
@@ -20,13 +20,19 @@ export function createRecentIds(generation: number = GENERATION): SeeId {
   };
 }
 
-export async function readLatestIds(db: Db, snapshot: Snapshot): Promise<Parameters<SeeId>[0][]> {
-  const lastDays = sql`${committed(snapshot)} AND stored_on >= (SELECT max(stored_on) FROM events) - 1`;
+type Identity = Parameters<SeeId>[0];
+
+export async function readLatestIds(db: Db): Promise<Identity[]> {
+  // The inbox first, since rows leave it only after they are settled.
+  const unsettled = await db.rows<Identity>(sql`
+    SELECT type, id FROM inbox WHERE file = 0 AND type != 'rejected' ORDER BY received_at DESC LIMIT ${GENERATION}`);
+  const lastDays = sql`${committed(await lastBatch(db))} AND stored_on >= (SELECT max(stored_on) FROM events) - 1`;
   const { first } = await db.one<{ first: number }>(sql`
     SELECT min(batch) AS first FROM (
       SELECT batch, sum(rows) OVER (ORDER BY batch DESC) - rows AS newer_rows
       FROM (SELECT batch, count() AS rows FROM events WHERE ${lastDays} GROUP BY batch))
     WHERE newer_rows < ${GENERATION}`);
-  return db.rows(sql`
+  const settled = await db.rows<Identity>(sql`
     SELECT type, id FROM events WHERE ${lastDays} AND batch >= ${first} ORDER BY batch DESC, hour DESC LIMIT ${GENERATION}`);
+  return settled.concat(unsettled);
 }

@@ -1,7 +1,6 @@
 import cors from "@fastify/cors";
 import type { FastifyInstance } from "fastify";
 import { Counter, type Registry } from "prom-client";
-import { settle } from "../../jobs/settle/settle.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { batchSchema, eventSchemas } from "../../schemas/index.ts";
 import type { Authorize } from "../http/auth.ts";
@@ -65,8 +64,12 @@ export async function collectorRoutes(
   const { limits, corsOrigins } = project.config;
   const reserve = createBudget(limits.pending_bytes);
   const seeId = createRecentIds();
-  const snapshot = await settle(project);
-  for (const id of await project.store.use("warm", (db) => readLatestIds(db, snapshot))) seeId(id);
+  // They shape only the replies, which is no reason not to start.
+  const latestIds = await project.store.use("warm", readLatestIds).catch((error) => {
+    app.log.warn({ err: error }, "The collector starts without the latest ids");
+    return [];
+  });
+  for (const id of latestIds.splice(0)) seeId(id);
   const counter = new Counter({
     name: "joinery_events_total",
     help: "Events posted, by the collector's answer.",

@@ -24,10 +24,14 @@ export const errorSchema = {
   properties: { error: { type: "string", enum: Object.keys(STATUS) }, message: { type: "string" } },
 };
 
+let loggedCause: unknown;
+
 /** An error of our own is logged, and not shown: the engine's messages can quote stored data. */
 export function describeFailure(error: unknown, log: FastifyBaseLogger): ErrorBody {
   if (error instanceof Refusal) {
-    if (error.cause) log.error({ err: error.cause }, error.message);
+    // One failed write is the cause for all the requests that shared it.
+    if (error.cause && error.cause !== loggedCause) log.error({ err: error.cause }, error.message);
+    loggedCause = error.cause ?? loggedCause;
     return { error: error.code, message: error.message };
   }
   const { statusCode = 500 } = error as { statusCode?: number };

@@ -8,11 +8,13 @@ import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
+import { backupRoutes } from "../api/backups.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
 import { quarantineRoutes } from "../api/quarantine.ts";
 import { traceRoutes } from "../api/trace.ts";
+import { uploadRoutes } from "../api/uploads.ts";
 import { collectorRoutes } from "../collector/routes.ts";
 import { consoleRoutes } from "../console/routes.ts";
 import { createAuthorize } from "../http/auth.ts";
@@ -30,7 +32,16 @@ export interface AppOptions {
   parts: { collector: boolean; api: boolean };
 }
 
-const API_ROUTES = [datasetRoutes, healthRoutes, alertRoutes, traceRoutes, quarantineRoutes, importRoutes];
+const API_ROUTES = [
+  datasetRoutes,
+  healthRoutes,
+  alertRoutes,
+  traceRoutes,
+  quarantineRoutes,
+  uploadRoutes,
+  importRoutes,
+  backupRoutes,
+];
 
 function validateStrictly(app: FastifyInstance): void {
   const ajv = createValidator();
@@ -40,15 +51,16 @@ function validateStrictly(app: FastifyInstance): void {
   );
 }
 
-function operationRoutes(app: FastifyInstance, { project, registry, instance }: AppOptions): void {
+function operationRoutes(app: FastifyInstance, { project, registry, instance, parts }: AppOptions): void {
   const open = (summary: string): object => ({ schema: { summary, security: [] } });
   app.get("/healthz", open("The process is alive"), () => ({ status: "ok", instance }));
-  app.get("/readyz", open("The store answers"), async () => {
-    await project.store
-      .use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`))
-      .catch((cause) => {
-        throw new Refusal("unavailable", "The store does not answer", { cause });
-      });
+  app.get("/readyz", open("The store answers, or for a collector on Kafka, Kafka does"), async () => {
+    const kafka = parts.collector ? project.kafka : undefined;
+    await (kafka?.probe() ?? project.store.use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`))).catch(
+      (cause) => {
+        throw new Refusal("unavailable", `${kafka ? "Kafka" : "The store"} does not answer`, { cause });
+      },
+    );
     return { status: "ready" };
   });
   app.get("/metrics", open("Metrics for Prometheus"), async (_request, reply) =>

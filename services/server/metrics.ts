@@ -6,12 +6,12 @@ import { ALERTS, isFiring } from "../../lib/alerts/alert.ts";
 import { RULES, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { HOUR } from "../../lib/time/duration.ts";
+import { HOUR, SECOND } from "../../lib/time/duration.ts";
 
 type Series = [labels: Record<string, string>, value: number];
 
 /** Gauges that are read from the store at each scrape. They have no series while it does not answer. */
-export function measureStore({ store, config, clock }: Project, registry: Registry): void {
+export function measureStore({ store, kafka, config, clock }: Project, registry: Registry): void {
   function measure(name: string, help: string, labelNames: string[], read: (db: Db) => Promise<Series[]>): void {
     const gauge = new Gauge({
       name,
@@ -27,7 +27,15 @@ export function measureStore({ store, config, clock }: Project, registry: Regist
     });
   }
 
-  measure("joinery_unsettled_events", "Events that are acknowledged and not yet deduplicated.", [], async (db) => [
+  if (kafka) {
+    measure("joinery_kafka_lag_events", "Events in Kafka that no sink has stored.", [], async () => [
+      [{}, (await kafka.lag()).events],
+    ]);
+    measure("joinery_kafka_lag_seconds", "The age of the oldest of those.", [], async () => [
+      [{}, Math.max(0, clock() - ((await kafka.lag()).since ?? Infinity)) / SECOND],
+    ]);
+  }
+  measure("joinery_unsettled_events", "Events that are in the store and not yet deduplicated.", [], async (db) => [
     [{}, await countUnsettled(db)],
   ]);
   measure("joinery_match_rate", "Among the events received in the last hour.", ["join"], async (db) => {

@@ -9,18 +9,22 @@ import { createKeyring, type Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
-import { scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
-import { createScheduler } from "./scheduler.ts";
+import { startRunner } from "./runner.ts";
+
+export const SERVER_ROLES = ["collector", "sink", "api", "jobs"] as const;
+export type ServerRole = (typeof SERVER_ROLES)[number];
 
 export interface ServerOptions {
   project: Project;
-  dataDir: string;
   keys: Keys;
   host: string;
   port: number;
   log: FastifyBaseLogger;
+  /** All of them by default. */
+  roles?: readonly ServerRole[];
 }
 
 export interface Server {
@@ -29,20 +33,28 @@ export interface Server {
   stop(): Promise<void>;
 }
 
-const TICK_MS = 200;
 const SHUTDOWN_WAIT_MS = 10_000;
 
-export async function startServer({ project, dataDir, keys, host, port, log }: ServerOptions): Promise<Server> {
+export async function startServer({
+  project,
+  keys,
+  host,
+  port,
+  log,
+  roles = SERVER_ROLES,
+}: ServerOptions): Promise<Server> {
+  const has = (role: ServerRole): boolean => roles.includes(role);
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  measureStore(project, registry);
-  checkVariables(project.config.alerts, project.env);
+  if (has("api") || has("jobs")) {
+    measureStore(project, registry);
+    checkVariables(project.config.alerts, project.env);
+    await sweepDeadImports(project);
+  }
   const instance = uuid();
   // Commands on this folder use it, so they work whichever keys the server's environment gave it.
   const key = randomBytes(20).toString("hex");
-  await sweepDeadImports(project);
   const site = (): string => url;
-  const runDueJobs = createScheduler(await scheduledJobs(project, site, log), project.clock, log, registry);
   const app = await createApp({
     project,
     roleOf: createKeyring(keys, key),
@@ -50,7 +62,7 @@ export async function startServer({ project, dataDir, keys, host, port, log }: S
     registry,
     instance,
     site,
-    parts: { collector: true, api: true },
+    parts: { collector: has("collector"), api: has("api") },
   });
   const url: string = await app
     .listen({ host, port, listenTextResolver: (address) => `Listening on ${address}` })
@@ -60,17 +72,19 @@ export async function startServer({ project, dataDir, keys, host, port, log }: S
         `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
       );
     });
-  const withdraw = announceServer(dataDir, { url, instance, key });
-  const ticker = setInterval(runDueJobs, TICK_MS);
+  const withdraw = has("api") ? announceServer(project.dataDir, { url, instance, key }) : undefined;
+  const stopSink = has("sink") && project.kafka ? startSink(project, project.kafka, log) : undefined;
+  const stopRunner = has("jobs") ? startRunner(project, site, log, registry) : undefined;
 
   return {
     url,
     async stop() {
-      clearInterval(ticker);
-      withdraw();
+      withdraw?.();
       const deadline = setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_WAIT_MS);
-      await app.close();
+      await Promise.all([app.close(), stopRunner?.()]);
       clearTimeout(deadline);
+      await stopSink?.();
+      if (!has("jobs")) return;
       await settle(project).catch((error) => log.warn({ err: error }, "The inbox will be settled at the next start"));
     },
   };

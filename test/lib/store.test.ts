@@ -61,7 +61,7 @@ test("one piece of work runs beside another, and closing waits for both", async 
 
 test("of many writers that claim one entry, exactly one wins and all see its value", async () => {
   const store = await emptyStore();
-  await store.use("test", migrate);
+  await migrate(store);
   for (let number = 1; number <= 10; number++) {
     const entries = await Promise.all(
       [1, 2, 3, 4].map((me) => store.use("test", (db) => claim(db, "race", number, me))),
@@ -75,9 +75,9 @@ test("migrations can be run again over stored events, and a store from a newer r
   const joinery = await startJoinery();
   await joinery.load([impression("a", on("10:00"))]);
   await joinery.run("TRUNCATE TABLE migrations");
-  await joinery.project.store.use("test", migrate);
+  await migrate(joinery.project.store);
   expect(await joinery.rows("SELECT id FROM impressions")).toEqual([{ id: "a" }]);
 
   const older = readMigrations().slice(0, -1);
-  await expect(joinery.project.store.use("test", (db) => migrate(db, older))).rejects.toThrow("a newer Joinery");
+  await expect(migrate(joinery.project.store, older)).rejects.toThrow("a newer Joinery");
 });

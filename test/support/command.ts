@@ -12,11 +12,12 @@ const cleanEnv = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^(JOINERY|CLICKHOUSE|KAFKA|REDIS)_/.test(name)),
 );
 
-/** The built `joinery` command, in a folder of its own. */
-export function commandIn(cwd = tempFolder(), sharedEnv = {}) {
+/** The built `joinery` command, in a folder of its own. `wrapper` is a command that runs it. */
+export function commandIn(cwd = tempFolder(), sharedEnv = {}, wrapper = []) {
   function start(line, env = {}) {
     const args = typeof line === "string" ? line.split(" ") : line;
-    const child = spawn(process.execPath, [BIN, ...args], { cwd, env: { ...cleanEnv, ...sharedEnv, ...env } });
+    const [program, ...rest] = [...wrapper, process.execPath, BIN, ...args];
+    const child = spawn(program, rest, { cwd, env: { ...cleanEnv, ...sharedEnv, ...env } });
     const exited = once(child, "exit").then(([code]) => code);
     onTestFinished(async () => {
       child.kill("SIGKILL");
@@ -48,7 +49,7 @@ export function commandIn(cwd = tempFolder(), sharedEnv = {}) {
             headers: { authorization: `Bearer ${key}` },
             body: JSON.stringify(body),
           });
-        return { url, post, errors, kill: (signal) => child.kill(signal) && exited };
+        return { url, post, errors, pid: child.pid, kill: (signal) => child.kill(signal) && exited };
       }
       throw new Error(`joinery serve did not start: ${await errors}`);
     },

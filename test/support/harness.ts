@@ -9,7 +9,7 @@ import { importFiles } from "../../jobs/import/import.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
 import { findRevision } from "../../jobs/pull/catalog.ts";
 import { exportRevision } from "../../jobs/pull/export.ts";
-import { settle } from "../../jobs/settle/settle.ts";
+import { settleUpToNow } from "../../jobs/settle/settle.ts";
 import { embeddedEngine } from "../../lib/clickhouse/embedded.ts";
 import { serverEngine } from "../../lib/clickhouse/server.ts";
 import { identifier, Sql, sql } from "../../lib/clickhouse/sql.ts";
@@ -17,21 +17,25 @@ import { openStore } from "../../lib/clickhouse/store.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { createKeyring } from "../../lib/project/keys.ts";
 import { openProjectOn } from "../../lib/project/project.ts";
+import { defineTable } from "../../lib/store/topology.ts";
 import { createApp } from "../../services/server/app.ts";
+import { startSink } from "../../services/sink/sink.ts";
 
 export const KEYS = { client: "client-key", server: "server-key", reader: "reader-key", admin: "admin-key" };
 export const SITE = "http://joinery.test";
 export const tempFolder = () => mkdtempSync(join(process.env.TEST_ROOT, "t-"));
 
-/** The whole suite also runs on a ClickHouse server, when TEST_CLICKHOUSE_URL names one. */
-const serverUrl = process.env.TEST_CLICKHOUSE_URL;
-export const engine = serverUrl ? serverEngine(serverUrl) : embeddedEngine(tempFolder());
+/** The suite also runs on a server, on shards and through Kafka, when these name them. */
+const { TEST_CLICKHOUSE_URL, TEST_CLICKHOUSE_CLUSTER, TEST_KAFKA_BROKERS } = process.env;
+export const engine = TEST_CLICKHOUSE_URL
+  ? serverEngine(TEST_CLICKHOUSE_URL.split(","), TEST_CLICKHOUSE_CLUSTER)
+  : embeddedEngine(tempFolder());
 
 // The embedded engine would shut down between tests, each time that its last connection closes.
-let keeper: unknown;
+const keeper = [];
 
 export async function newStore(database = `test_${randomUUID().replaceAll("-", "")}`) {
-  keeper ??= await engine.connect();
+  keeper[0] ??= await engine.connect();
   return Object.assign(await openStore(engine, database), { database });
 }
 
@@ -44,15 +48,19 @@ export function writeTemp(name, content) {
 export const toMs = (time) => (typeof time === "string" ? Date.parse(time) : time);
 
 /** A Joinery with a database of its own and a clock that the test sets. */
-export async function startJoinery(settings = {}, { database = undefined, secret = "test secret", env = {} } = {}) {
+export async function startJoinery(
+  settings = {},
+  { database = undefined, secret = "test secret", env = {}, sink = true } = {},
+) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
   const store = await newStore(database);
   const time = { now: Date.parse("2026-03-01T00:00:00Z") };
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
-    env: { JOINERY_SECRET: secret, ...env },
+    env: { JOINERY_SECRET: secret, KAFKA_BROKERS: TEST_KAFKA_BROKERS, KAFKA_TOPIC_PREFIX: store.database, ...env },
     clock: () => time.now,
+    sleep: (ms) => joinery.whileWaiting(ms),
   };
   const project = await openProjectOn(store, options);
   const logged = [];
@@ -67,12 +75,16 @@ export async function startJoinery(settings = {}, { database = undefined, secret
     parts: { collector: true, api: true },
   });
   let stopping: Promise<void> | undefined;
+  const stopSink = project.kafka && sink ? startSink(project, project.kafka, log) : undefined;
 
   const joinery = {
     project,
     app,
     logged,
+    log,
     database: store.database,
+    /** What happens while a build waits for other collectors. */
+    whileWaiting: async (_ms) => {},
     at(moment) {
       time.now = toMs(moment);
       return joinery;
@@ -131,17 +143,22 @@ export async function startJoinery(settings = {}, { database = undefined, secret
     health: (query = {}) => healthReport(project, query),
     rows: (text) => store.use("test", (db) => db.rows(new Sql(text))),
     /** Settles first. */
-    query: (text) => settle(project).then(() => joinery.rows(text)),
+    query: (text) => settleUpToNow(project).then(() => joinery.rows(text)),
     run: (text) => store.use("test", (db) => db.run(new Sql(text))),
+    /** Changes a table on every node that has it. */
+    alter: (text) => defineTable(store, new Sql(text)),
     stop() {
-      stopping ??= app.close().then(() => project.close());
+      stopping ??= app.close().then(stopSink).then(project.close);
       return stopping;
     },
   };
   onTestFinished(async () => {
     await joinery.stop();
-    if (!database)
-      await (await keeper).client.command({ query: sql`DROP DATABASE ${identifier(store.database)}`.text });
+    for (let node = 0; !database && node < engine.nodes; node++) {
+      const { client } = await engine.connect(undefined, node);
+      await client.command({ query: sql`DROP DATABASE ${identifier(store.database)}`.text });
+      await client.close();
+    }
   });
   return joinery;
 }

@@ -79,7 +79,7 @@ test("a build sees every event that was acknowledged or in flight when it began"
     event_time: T,
     received_at: T,
   };
-  const writing = joinery.project.inbox.write([JSON.stringify(row)]);
+  const writing = joinery.project.eventLog.write([JSON.stringify(row)]);
   expect(await joinery.at(T + SECOND).build()).toMatchObject({ positives: { clicked: 1 } });
   await writing;
 });
@@ -134,18 +134,22 @@ test("a slice that runs out of memory is built again in smaller ones, to the sam
   const { store } = joinery.project;
   const { use } = store;
   let failures = 0;
-  store.use = (origin, work) =>
-    use(origin, (db) =>
-      work({
-        ...db,
-        // The engine's own error, after the slice has written its examples.
-        rows: (query) =>
-          query.text.includes("AS firstShownAt") && failures++ === 0
-            ? db.rows(sql`SELECT groupArray(number) FROM numbers(10000000) SETTINGS max_memory_usage = 1000000`)
-            : db.rows(query),
-      }),
+  store.use = (origin, work, node) =>
+    use(
+      origin,
+      (db) =>
+        work({
+          ...db,
+          // The engine's own error, after the slice has written its examples.
+          rows: (query) =>
+            query.text.includes("AS firstShownAt") && failures++ === 0
+              ? db.rows(sql`SELECT groupArray(number) FROM numbers(10000000) SETTINGS max_memory_usage = 1000000`)
+              : db.rows(query),
+        }),
+      node,
     );
   expect(await joinery.build()).toMatchObject({ rows: 400, checksum: whole.checksum });
+  // The one that failed, and one for each hour.
   expect(failures).toBe(3);
   expect(await joinery.examples()).toHaveLength(400);
 });

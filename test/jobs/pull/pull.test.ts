@@ -95,14 +95,14 @@ test("the API lists versions and revisions, and downloads a range in order of ti
 test("a store that fails halfway, or has lost rows, gives an error and never a short file", async () => {
   const joinery = await withThreeHours();
   const [{ name }] = await joinery.rows(
-    "SELECT name FROM system.tables WHERE database = currentDatabase() AND name LIKE 'examples%'",
+    "SELECT name FROM system.tables WHERE database = currentDatabase() AND name LIKE 'examples%' ORDER BY name",
   );
-  await joinery.run(`ALTER TABLE ${name} DROP COLUMN score`);
-  await joinery.run(`ALTER TABLE ${name} ADD COLUMN score Nullable(Float64) ALIAS throwIf(impression_id = 'i2')`);
+  await joinery.alter(`ALTER TABLE ${name} DROP COLUMN score`);
+  await joinery.alter(`ALTER TABLE ${name} ADD COLUMN score Nullable(Float64) ALIAS throwIf(impression_id = 'i2')`);
   expect((await joinery.get(EXAMPLES)).statusCode).toBe(500);
   expect(readdirSync(joinery.project.scratchDir)).toEqual([]);
 
-  await joinery.run(`DELETE FROM ${name} WHERE impression_id = 'i2'`);
+  await joinery.alter(`ALTER TABLE ${name} DELETE WHERE impression_id = 'i2' SETTINGS mutations_sync = 1`);
   await expect(joinery.pull()).rejects.toThrow("holds 2 rows of revision 1, and its manifest says 3");
 });
 

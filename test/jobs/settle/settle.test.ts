@@ -9,12 +9,12 @@ const T = on("10:00");
 test("a batch that fails after writing its events stays invisible, and the next one stores them once", async () => {
   const joinery = await startJoinery(feed());
   await joinery.at(T).post([impression("a", T), impression("b", T)]);
-  await joinery.run("ALTER TABLE deliveries ADD CONSTRAINT broken CHECK false");
+  await joinery.alter("ALTER TABLE deliveries ADD CONSTRAINT broken CHECK false");
   await expect(settle(joinery.project)).rejects.toThrow(/broken/);
   expect(await joinery.rows("SELECT id FROM events")).toHaveLength(2);
   expect(await joinery.rows("SELECT id FROM impressions")).toEqual([]);
 
-  await joinery.run("ALTER TABLE deliveries DROP CONSTRAINT broken");
+  await joinery.alter("ALTER TABLE deliveries DROP CONSTRAINT broken");
   expect(await joinery.query("SELECT id FROM impressions ORDER BY id")).toEqual([{ id: "a" }, { id: "b" }]);
   expect((await joinery.health()).totals).toMatchObject({ impressions: 2, duplicates: 0 });
   expect(await joinery.at(LATER).build()).toMatchObject({ rows: 2 });

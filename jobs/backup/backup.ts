@@ -1,0 +1,123 @@
+import { createReadStream } from "node:fs";
+import { rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import tar, { type Pack } from "tar-stream";
+import { v4 as uuid } from "uuid";
+import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { IS_REVISION, type Revision } from "../../lib/datasets/revisions.ts";
+import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
+import { KEYS_FILE, loadKeys } from "../../lib/project/keys.ts";
+import { type Project, SECRET_FILE } from "../../lib/project/project.ts";
+import { formatOf } from "../../lib/store/migrate.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { countedUpTo } from "../health/advance.ts";
+import { inBatch } from "../settle/batch.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
+import { listTables, type Table } from "./tables.ts";
+
+// Nothing is locked. Rows are only ever added, so a backup is whole if each thing is read before what it refers to:
+// revisions, then the tables that name a batch as their position, then the last batch, then all else up to that batch.
+
+const POSITIONED = ["health_counts", "health_fields", "baselines"];
+/** They describe one installation's processes, not its data. */
+const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", KAFKA_ENTRY];
+const PIECE_ROWS = 50_000_000;
+
+async function piecesOf({ store }: Project, { name, columns }: Table): Promise<Sql[]> {
+  const [day, hash] = [/^_?stored_on$/, /^(id_high|target)$/].map((kind) =>
+    columns.find((column) => kind.test(column)),
+  );
+  const { rows, days } = await store.use("backup", (db) =>
+    db.one<{ rows: number; days: string[] }>(sql`
+      SELECT count() AS rows, ${day ? sql`arraySort(groupUniqArray(${identifier(day)}))` : []} AS days
+      FROM ${identifier(name)}`),
+  );
+  if (day) return days.map((value) => sql`${identifier(day)} = ${value}`);
+  if (!hash) return rows ? [sql`true`] : [];
+  const width = Math.ceil(4096 / Math.ceil(rows / PIECE_ROWS));
+  return Array.from(
+    { length: Math.ceil(4096 / width) },
+    (_, piece) => sql`intDiv(${identifier(hash)}, ${2 ** 52}) BETWEEN ${piece * width} AND ${(piece + 1) * width - 1}`,
+  );
+}
+
+async function writeBackup(project: Project, archive: Pack): Promise<void> {
+  const { store, config, clock } = project;
+  const addText = (name: string, content: string): unknown => archive.entry({ name, mode: 0o600 }, content);
+  let pieces = 0;
+
+  async function exportPiece(table: string, condition: Sql, then: () => Promise<void> = async () => {}): Promise<void> {
+    const file = join(project.scratchDir, `${uuid()}.native.zst`);
+    try {
+      const rows = sql`SELECT * FROM ${identifier(table)} WHERE ${condition}`;
+      await store.use("backup", (db) => db.exportTo(file, rows, "Native"));
+      await then();
+      const header = {
+        name: pieceName(table, ++pieces, await sha256Of(file)),
+        size: (await stat(file)).size,
+        mode: 0o600,
+      };
+      await pipeline(createReadStream(file), archive.entry(header));
+    } finally {
+      await rm(file, { force: true });
+    }
+  }
+
+  async function exportTable(table: Table, condition: Sql): Promise<void> {
+    for (const piece of await piecesOf(project, table)) await exportPiece(table.name, sql`${piece} AND ${condition}`);
+  }
+
+  let revisions: Revision[] = [];
+  await exportPiece("ledger", IS_REVISION, async () => {
+    const query = sql`SELECT any(value) FROM ledger WHERE ${IS_REVISION} GROUP BY JSONExtractString(value, 'table')`;
+    revisions = (await store.use("backup", (db) => db.column<string>(query))).map((value) => JSON.parse(value));
+    const examples = revisions.map(({ manifest: { dataset, version, columns } }) => ({
+      name: dataset,
+      version,
+      columns,
+    }));
+    const header: Header = { format: formatOf(), created_at: formatTime(clock()), user_ids: config.userIds, examples };
+    addText(HEADER_FILE, JSON.stringify(header));
+    addText(SECRET_FILE, project.secret);
+    addText(KEYS_FILE, JSON.stringify(loadKeys(project.dataDir, project.env), null, 2));
+  });
+
+  const [tables, ...counted] = await store.use(
+    "backup",
+    async (db) =>
+      [await listTables(db), await countedUpTo(db, "health_counts"), await countedUpTo(db, "health_fields")] as const,
+  );
+  for (const table of tables) if (POSITIONED.includes(table.name)) await exportTable(table, sql`true`);
+  const { position } = await store.use("backup", lastBatch);
+  for (const table of tables) {
+    const isOrphan = table.name.startsWith("examples_") && !revisions.some((revision) => revision.table === table.name);
+    if (POSITIONED.includes(table.name) || isOrphan) continue;
+    const upToPosition = table.columns.includes("batch") ? sql`batch <= ${position}` : sql`true`;
+    await exportTable(table, table.name === "records" ? sql`kind != 'lease'` : upToPosition);
+  }
+  // There is an entry for each second of traffic, and only those that a job's cursor may still stand on are needed.
+  await exportPiece(
+    "ledger",
+    sql`
+    NOT ${IS_REVISION} AND NOT has(${OWN_ENTRIES}, kind) AND (kind NOT IN ('batch', 'import') OR number <= ${position})
+      AND (kind != 'batch' OR number >= ${Math.min(...counted)})`,
+  );
+  addText(END_FILE, JSON.stringify({ pieces, position } satisfies End));
+  archive.finalize();
+}
+
+/** A tar stream of the whole store, with every event acknowledged so far. A failure destroys it. */
+export async function streamBackup(project: Project): Promise<Readable> {
+  const { store } = project;
+  // A restore ends by committing a batch, so there must be one.
+  if ((await settleUpToNow(project)).position === 0) {
+    await store.inTurn("settle", () => store.use("settle", (db) => inBatch(store, db, async () => ({}))));
+  }
+  const archive = tar.pack();
+  writeBackup(project, archive).catch((error) => archive.destroy(error));
+  return Readable.from(archive, { objectMode: false });
+}

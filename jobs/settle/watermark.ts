@@ -1,0 +1,27 @@
+import { IN_FLIGHT } from "../../lib/event-log/event-log.ts";
+import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { readEntry } from "../../lib/store/ledger.ts";
+import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { settle } from "./settle.ts";
+
+async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
+  if (kafka || !(await store.use("settle", (db) => readEntry(db, KAFKA_ENTRY)))) return;
+  throw new Refusal(
+    "conflict",
+    "This store is fed through Kafka, and without KAFKA_BROKERS this process cannot know what is still on its way.",
+  );
+}
+
+/**
+ * A snapshot that holds every event that is acknowledged and was received by its `asOf`. That is `wanted`, which has
+ * passed, or an earlier moment while the sinks are behind.
+ */
+export async function settleToWatermark(project: Project, wanted: number): Promise<Required<Snapshot>> {
+  const { eventLog, clock, sleep } = project;
+  await refuseIfBlind(project);
+  if (eventLog.shared) await sleep(Math.max(0, wanted + IN_FLIGHT - clock()));
+  const wholeUpTo = (await eventLog.flush()) ?? Infinity;
+  return { ...(await settle(project)), asOf: Math.min(wanted, wholeUpTo - IN_FLIGHT) };
+}

@@ -1,0 +1,47 @@
+import { WRITE_LIMIT } from "./event-log.ts";
+
+interface Group {
+  rows: (readonly string[])[];
+  characters: number;
+  written: Promise<void>;
+}
+
+export interface GroupCommit {
+  write(rows: readonly string[]): Promise<void>;
+  /** Resolves once every write made so far has succeeded or failed. */
+  drain(): Promise<void>;
+}
+
+const GROUP_CHARACTERS = 8 * 2 ** 20;
+
+/** One commit is in flight, and the writes that arrive meanwhile share the next. `commit` must end with its signal. */
+export function createGroupCommit(
+  commit: (rows: string[], signal?: AbortSignal) => Promise<void>,
+  isLimited: boolean,
+): GroupCommit {
+  let gathering: Group | undefined;
+  let tail: Promise<void> = Promise.resolve();
+
+  function openGroup(): Group {
+    const [openedAt, signal] = [performance.now(), isLimited ? AbortSignal.timeout(WRITE_LIMIT) : undefined];
+    const written = tail.then(() => {
+      if (gathering === group) gathering = undefined;
+      // Under overload each would otherwise start at the last moment, and all would be written too late.
+      if (signal && performance.now() - openedAt > WRITE_LIMIT / 2) throw new Error("Earlier writes took too long");
+      return commit(group.rows.flat(), signal);
+    });
+    const group: Group = { rows: [], characters: 0, written };
+    tail = written.catch(() => {});
+    return group;
+  }
+
+  return {
+    write(rows) {
+      if (!gathering || gathering.characters > GROUP_CHARACTERS) gathering = openGroup();
+      gathering.rows.push(rows);
+      for (const row of rows) gathering.characters += row.length;
+      return gathering.written;
+    },
+    drain: () => tail,
+  };
+}

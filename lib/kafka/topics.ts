@@ -1,0 +1,48 @@
+import type { Limits } from "../config/config.ts";
+import { Refusal } from "../refusal.ts";
+import { DAY } from "../time/duration.ts";
+import { type KafkaClient, REQUEST_CHARACTERS } from "./client.ts";
+
+export interface Topics {
+  /** Checked rows, from the collectors. */
+  events: string;
+  /** Events as backends wrote them. */
+  input: string;
+}
+
+const PARTITIONS = 6;
+const RETENTION = 7 * DAY;
+
+const NEEDED = {
+  // The watermark searches by it, and it is the `received_at` of an input event.
+  "message.timestamp.type": "LogAppendTime",
+  // The broker then recompresses the codecs that kafkajs cannot read, which would block a partition.
+  "compression.type": "gzip",
+  "cleanup.policy": "delete",
+  "unclean.leader.election.enable": "false",
+};
+
+/** Creates the topics if they are missing, and refuses settings under which events could be lost or misdated. */
+export function ensureTopics(client: KafkaClient, prefix: string, limits: Limits): Promise<Topics> {
+  const topics = { events: `${prefix}.events`, input: `${prefix}.input` };
+  // A rejected event's row holds it as escaped text.
+  const messageBytes = 4 * limits.event_bytes + REQUEST_CHARACTERS;
+  return client.withAdmin(async (admin) => {
+    const replicas = Math.min(3, await admin.brokers());
+    for (const topic of Object.values(topics)) {
+      const config = await admin.ensureTopic(topic, PARTITIONS, replicas, {
+        ...NEEDED,
+        "max.message.bytes": String(messageBytes),
+        "min.insync.replicas": String(Math.min(2, replicas)),
+        "retention.ms": String(RETENTION),
+        "segment.ms": String(DAY),
+      });
+      const faults = Object.entries(NEEDED).flatMap(([name, value]) =>
+        config[name] === value ? [] : `${name}=${value}`,
+      );
+      if (Number(config["max.message.bytes"]) < messageBytes) faults.push(`max.message.bytes=${messageBytes}`);
+      if (faults.length) throw new Refusal("invalid", `The Kafka topic ${topic} needs ${faults.join(", ")}`);
+    }
+    return topics;
+  });
+}

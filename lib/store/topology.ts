@@ -1,0 +1,88 @@
+import { identifier, Sql, sql } from "../clickhouse/sql.ts";
+import { type Store, toJsonLines } from "../clickhouse/store.ts";
+import { Refusal } from "../refusal.ts";
+
+// On shards, a large table is `<name>_local` on every node, with a Distributed table under its own name. The other
+// tables are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
+
+const SHARDING_KEYS: Record<string, Sql> = {
+  events: sql`cityHash64(id)`,
+  copies: sql`cityHash64(id)`,
+  displaced: sql`cityHash64(id)`,
+  deliveries: sql`id_low`,
+  links: sql`target`,
+  baselines: sql`cityHash64(baseline)`,
+  baseline_values: sql`cityHash64(key)`,
+};
+
+const shardingKey = (table: string): Sql | undefined =>
+  table.startsWith("examples_") ? sql`cityHash64(impression_id)` : SHARDING_KEYS[table];
+
+export const nodesOf = ({ engine }: Store): number[] => Array.from({ length: engine.nodes }, (_, node) => node);
+
+/** Runs a statement that defines or alters one table, as the store's topology needs it. */
+export async function defineTable(store: Store, statement: Sql): Promise<void> {
+  const { cluster } = store.engine;
+  const [head = "", verb, table = ""] =
+    /\b(CREATE|ALTER|TRUNCATE) TABLE (?:IF NOT EXISTS )?`?([\w-]+)`?/.exec(statement.text) ?? [];
+  const key = shardingKey(table);
+  if (!cluster || !key) return store.use("schema", (db) => db.run(statement));
+  const local = statement.text
+    .replace(head, head.replace(table, `${table}_local`))
+    .replace(/(?<=_local AS )\w+/, "$&_local");
+  const create = verb === "ALTER" ? sql`CREATE OR REPLACE TABLE` : sql`CREATE TABLE IF NOT EXISTS`;
+  for (const node of nodesOf(store)) {
+    await store.use(
+      "schema",
+      async (db) => {
+        await db.run(new Sql(local));
+        await db.run(sql`
+        ${create} ${identifier(table)} AS ${identifier(`${table}_local`)}
+        ENGINE = Distributed(${cluster}, currentDatabase(), ${`${table}_local`}, ${key})`);
+      },
+      node,
+    );
+  }
+}
+
+async function checkCluster(store: Store, cluster: string, node: number): Promise<void> {
+  const replicas = await store.use(
+    "schema",
+    (db) => db.column<number>(sql`SELECT count() FROM system.clusters WHERE cluster = ${cluster} GROUP BY shard_num`),
+    node,
+  );
+  if (replicas.length === store.engine.nodes && replicas.every((count) => count === 1)) return;
+  throw new Refusal(
+    "invalid",
+    `On node ${node + 1} of CLICKHOUSE_URL, the cluster ${cluster} has ${replicas.length} shards` +
+      `${replicas.some((count) => count > 1) ? ", with replicas" : ""}. ` +
+      `It must have the ${store.engine.nodes} nodes of CLICKHOUSE_URL as shards of one replica each.`,
+  );
+}
+
+/** Opened with its nodes in another number or order, a store would look partly empty. So each node knows its place. */
+export async function checkTopology(store: Store): Promise<void> {
+  const { cluster, nodes } = store.engine;
+  for (const node of nodesOf(store)) if (cluster) await checkCluster(store, cluster, node);
+  for (const node of nodesOf(store)) {
+    const place = cluster ? `node ${node + 1} of ${nodes} in the cluster ${cluster}` : "a single node";
+    const [other] = await store.use(
+      "schema",
+      async (db) => {
+        await db.run(sql`
+        CREATE TABLE IF NOT EXISTS topology (place String) ENGINE = MergeTree ORDER BY place
+        SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`);
+        const places = await db.column<string>(sql`SELECT place FROM topology`);
+        if (places.length === 0) await db.insert("topology", toJsonLines([{ place }]));
+        return places.filter((known) => known !== place);
+      },
+      node,
+    );
+    if (!other) continue;
+    throw new Refusal(
+      "conflict",
+      `This database was created as ${other}, and CLICKHOUSE_URL and CLICKHOUSE_CLUSTER make it ${place}. ` +
+        "To change the topology, use `joinery backup`, and `joinery restore` into a new database.",
+    );
+  }
+}

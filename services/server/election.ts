@@ -1,0 +1,36 @@
+import { v4 as uuid } from "uuid";
+import type { Store } from "../../lib/clickhouse/store.ts";
+import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
+import { claim, readEntry } from "../../lib/store/ledger.ts";
+
+export interface Election {
+  /** Whether this process is the one to run the scheduled jobs. It takes over if that one has died or resigned. */
+  leads(): Promise<boolean>;
+  resign(): Promise<void>;
+}
+
+const KIND = "runner";
+
+export function joinElection(store: Store): Election {
+  if (store.engine.exclusive) return { leads: async () => true, resign: async () => {} };
+  const me = uuid();
+  let stopRenewing: (() => void) | undefined;
+
+  return {
+    async leads() {
+      const { owner } = await store.use("election", async (db) => {
+        const term = await readEntry(db, KIND);
+        const stands = term && (term.owner === me || !(await hasLapsed(db, KIND, term.number, term.owner)));
+        return stands ? term : claim(db, KIND, (term?.number ?? 0) + 1, null, me);
+      });
+      if (owner !== me) stopRenewing?.();
+      stopRenewing = owner === me ? (stopRenewing ?? keepAlive(store, me)) : undefined;
+      return owner === me;
+    },
+    async resign() {
+      if (!stopRenewing) return;
+      stopRenewing();
+      await release(store, me);
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { FastifyBaseLogger } from "fastify";
+import { Gauge, Registry } from "prom-client";
+import type { Project } from "../../lib/project/project.ts";
+import { SECOND } from "../../lib/time/duration.ts";
+import { joinElection } from "./election.ts";
+import { scheduledJobs } from "./jobs.ts";
+import { createScheduler } from "./scheduler.ts";
+
+const TICK_MS = 200;
+const ELECTION_MS = SECOND;
+
+/** Runs the scheduled jobs while this process leads, until the function that it returns is called. */
+export function startRunner(
+  project: Project,
+  site: () => string,
+  log: FastifyBaseLogger,
+  registry: Registry,
+): () => Promise<void> {
+  const election = joinElection(project.store);
+  const stopping = new AbortController();
+  const leading = new Gauge({
+    name: "joinery_runs_jobs",
+    help: "1 in the process that runs the jobs.",
+    registers: [registry],
+  });
+  let stepDown: (() => void) | undefined;
+
+  async function takeOver(): Promise<() => void> {
+    const jobs = await scheduledJobs(project, site, log);
+    // The jobs' metrics go with the lead: in a process that stands by they would look stalled.
+    const own = new Registry();
+    const ticker = setInterval(createScheduler(jobs, project.clock, log, own), TICK_MS);
+    const names = own.getMetricsAsArray().map(({ name }) => name);
+    for (const name of names) registry.registerMetric(own.getSingleMetric(name) as Gauge);
+    leading.set(1);
+    log.info("This process now runs the scheduled jobs");
+    return () => {
+      clearInterval(ticker);
+      for (const name of names) registry.removeSingleMetric(name);
+      leading.set(0);
+      stepDown = undefined;
+    };
+  }
+
+  async function follow(): Promise<void> {
+    while (!stopping.signal.aborted) {
+      try {
+        if (await election.leads()) stepDown ??= await takeOver();
+        else stepDown?.();
+      } catch (error) {
+        // A leader goes on, so that its failing jobs are counted.
+        log.warn({ err: error }, "Cannot tell which process is to run the jobs");
+      }
+      await sleep(ELECTION_MS, undefined, { signal: stopping.signal }).catch(() => {});
+    }
+    stepDown?.();
+    await election.resign().catch(() => {});
+  }
+
+  const following = follow();
+  return () => {
+    stopping.abort();
+    return following;
+  };
+}

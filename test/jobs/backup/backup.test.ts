@@ -1,0 +1,112 @@
+import { readFileSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import { expect, test } from "vitest";
+import { streamBackup } from "../../../jobs/backup/backup.ts";
+import { restore } from "../../../jobs/backup/restore.ts";
+import { listTables } from "../../../jobs/backup/tables.ts";
+import { createRandom } from "../../../lib/simulation/random.ts";
+import { feed, impression, LATER, on } from "../../support/events.ts";
+import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
+import { randomConfig, randomDeliveries } from "../../support/random-traffic.ts";
+
+const T = on("10:00");
+const backUp = async ({ project }) => writeTemp("backup.tar", await buffer(await streamBackup(project)));
+
+async function contents(joinery) {
+  const sums = {};
+  for (const { name } of await joinery.project.store.use("test", listTables)) {
+    // Merges add up the rows of these, and the reports are compared instead.
+    if (name.startsWith("health_")) continue;
+    const rows = `SELECT * FROM ${name} ${name === "records" ? "FINAL WHERE kind != 'lease'" : ""}`;
+    [sums[name]] = await joinery.rows(
+      `SELECT count() AS n, toString(sum(sipHash64(toString(tuple(*))))) AS sum FROM (${rows})`,
+    );
+  }
+  return sums;
+}
+
+test("a restored store has every row, revision and count, and goes on as the first does", async () => {
+  const random = createRandom(3);
+  const settings = randomConfig(random);
+  const deliveries = randomDeliveries(random);
+  const first = await startJoinery(settings);
+  await first.load(deliveries.slice(0, 100));
+  await first.load(deliveries.slice(100, 180));
+  await first.at(LATER).post(impression("bad", T, { position: -1 }));
+  await first.build({ sliceRows: 8 });
+  await first.call("/v1/alerts/silences", { alert: "job_failed", for: "1d" });
+  await first.alerts();
+
+  const second = (await startJoinery(settings)).at(LATER);
+  expect(await restore(second.project, await backUp(first))).toMatchObject({ revisions: 1 });
+  const copied = await contents(second);
+  expect(copied).toEqual(await contents(first));
+  expect(Object.keys(copied).filter((name) => copied[name].n === 0)).toEqual([]);
+
+  const next = async (joinery) => {
+    await joinery.load(deliveries.slice(150));
+    const { built_at, ...manifest } = await joinery.build();
+    const reports = ["/v1/health?by=app_version", "/v1/health/fields", "/v1/imports"].map(joinery.json);
+    return [manifest, await joinery.examples({ revision: 1 }), ...(await Promise.all(reports))];
+  };
+  expect(await next(second)).toEqual(await next(first));
+});
+
+test("a backup that is taken amid posts and builds is the store at one moment", async () => {
+  const settings = feed({ labels: { clicked: { action: "click", window: "1s", grace: "0s" } } });
+  const first = (await startJoinery(settings)).at(LATER);
+  let posted = 0;
+  const work = async () => {
+    await first.post(impression(`i${posted++}`, T));
+    await first.build();
+  };
+  await work();
+  // The backup waits for its reader, so this comes between its pieces.
+  const chunks = [];
+  for await (const chunk of await streamBackup(first.project)) if (chunks.push(chunk) % 6 === 0) await work();
+
+  const second = (await startJoinery(settings)).at(LATER);
+  const { events, revisions } = await restore(second.project, writeTemp("backup.tar", Buffer.concat(chunks)));
+  expect(events).toBeGreaterThan(0);
+  expect(events).toBeLessThan(posted);
+  expect(await second.examples()).toHaveLength(revisions);
+  await second.post(Array.from({ length: posted }, (_, index) => impression(`i${index}`, T)));
+  expect((await second.health()).totals).toMatchObject({ impressions: posted, duplicates: events });
+  expect(await second.build()).toMatchObject({ checksum: (await first.build()).checksum });
+});
+
+test("a damaged backup shows nothing, and events that are posted before a whole one is restored are kept", async () => {
+  const first = await startJoinery();
+  await first.at(T).post([impression("old", T), impression("both", T)]);
+  const file = await backUp(first);
+  const bytes = readFileSync(file);
+  const flipped = Buffer.from(bytes);
+  flipped[bytes.indexOf("events/") + 520] ^= 1;
+
+  const second = await startJoinery();
+  for (const [damaged, words] of [
+    [Buffer.from("id,time\n".repeat(200)), "not a whole Joinery backup"],
+    [flipped, "is damaged"],
+    [bytes.subarray(0, bytes.indexOf("events/") + 600), "not a whole Joinery backup"],
+    [bytes.subarray(0, bytes.indexOf("end.json")), "are missing"],
+  ]) {
+    await expect(restore(second.project, writeTemp("damaged.tar", damaged))).rejects.toThrow(words);
+  }
+  expect(await second.at(LATER).post([impression("both", T), impression("new", T)])).toMatchObject({ status: 200 });
+  expect(await second.json("/v1/health")).toMatchObject({ message: expect.stringContaining("has not finished") });
+  expect(await second.rows("SELECT id FROM impressions")).toEqual([]);
+
+  await restore(second.project, file);
+  expect((await second.health()).totals).toMatchObject({ impressions: 3, duplicates: 1 });
+  await expect(restore(second.project, file)).rejects.toThrow("already holds events");
+});
+
+test("only the admin gets a backup, and a store with another secret refuses it", async () => {
+  const first = await startJoinery();
+  expect((await first.get("/v1/backup")).statusCode).toBe(403);
+  const file = writeTemp("backup.tar", (await first.get("/v1/backup", KEYS.admin)).rawPayload);
+  await expect(restore((await startJoinery({}, { secret: "other" })).project, file)).rejects.toThrow(
+    "another hashing secret",
+  );
+  expect(await restore((await startJoinery()).project, file)).toMatchObject({ events: 0 });
+});
