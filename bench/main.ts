@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import { benchBuild } from "./build.ts";
 import { benchHealth } from "./health.ts";
 import { benchIngest } from "./ingest.ts";
+import { benchStorage } from "./storage.ts";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -25,6 +26,7 @@ try {
   if (wanted("ingest")) await benchIngest(folder, Number(values.seconds), Number(values.runs));
   if (wanted("build")) await benchBuild(folder, Number(values.impressions), Number(values.runs));
   if (wanted("health")) await benchHealth(folder, Number(values.daily), Number(values.runs));
+  if (wanted("storage")) await benchStorage(folder, Number(values.daily));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

@@ -53,7 +53,7 @@ export async function restartable(joinery, options = "") {
 async function* linesOf(url, method = "GET") {
   const response = await fetch(url, { method, headers: { ...headers, accept: "application/x-ndjson" } });
   if (!response.ok) throw new Error(`${url}: ${await response.text()}`);
-  yield* createInterface({ input: Readable.fromWeb(response.body) });
+  yield* createInterface({ input: Readable.fromWeb(response.body).on("error", () => {}) });
 }
 
 /** Asks for builds until one has begun to join, and kills its server then. */
@@ -146,6 +146,13 @@ export async function faultRun({ joinery, collectors, api, faults }) {
     }
   }
 
+  const call = async (path, method) => (await fetch(`${api}${path}`, { method, headers })).json();
+  let isSending = true;
+  // Beside the scheduled ones, so that two processes race for each revision.
+  const building = (async () => {
+    for (; isSending; await sleep(1000)) await call("/v1/datasets/feed@1/revisions", "POST").catch(() => {});
+  })();
+
   const rounds = Math.ceil(EVENTS / 400_000);
   const shuffled = () =>
     Object.entries(faults)
@@ -168,7 +175,8 @@ export async function faultRun({ joinery, collectors, api, faults }) {
     console.log(`${name}: ${count.made} events so far`);
   }
 
-  const call = async (path, method) => (await fetch(`${api}${path}`, { method, headers })).json();
+  isSending = false;
+  await building;
   const lastAcknowledged = Date.now();
   const { revision } = await eventually(async () => {
     const manifest = await call("/v1/datasets/feed@1/revisions", "POST");
