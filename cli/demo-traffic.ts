@@ -35,9 +35,18 @@ datasets:
       bought: { action: purchase, window: 3d, grace: 1d, value: sum, attribution: last_touch }
     features: [item_price]
     inputs: { ctr_prior: number }
-    exclude:
+    exclude: &broken
       - where: { context.app_version: ${BROKEN_VERSION} }
         reason: Its clicks do not name their impression, so they would all be negatives.
+
+  - name: feed_sampled
+    version: 1
+    owner: ranking-team
+    labels:
+      clicked: { action: click, window: 1h, grace: 1d }
+    inputs: { ctr_prior: number }
+    keep_negatives: 0.2
+    exclude: *broken
 
 # The simulated apps stop when the story is told.
 alerts:

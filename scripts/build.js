@@ -5,6 +5,8 @@ import { marked } from "marked";
 
 rmSync("dist", { recursive: true, force: true });
 execSync("tsc --project tsconfig.build.json", { stdio: "inherit" });
+rmSync("sdk/js/dist", { recursive: true, force: true });
+execSync("npm run -s prepare", { cwd: "sdk/js", stdio: "inherit" });
 cpSync("schemas", "dist/schemas", { recursive: true, filter: (path) => !path.endsWith(".ts") });
 
 const APP = "services/console/app";

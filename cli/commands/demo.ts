@@ -66,7 +66,8 @@ async function tellStory(url: string, keys: Keys, live: Upload[], folder: string
   const { file, manifest, alerts, health } = await withProgress(async (onProgress) => {
     await postLive(url, keys, live, onProgress);
     const { alerts } = await backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress);
-    await backend.post(datasetPath("feed@1", "revisions"), {}, {}, onProgress);
+    for (const name of ["feed@1", "feed_sampled@1"])
+      await backend.post(datasetPath(name, "revisions"), {}, {}, onProgress);
     const pulled = await pull(backend, "feed@1", { output: join(folder, "feed.parquet") }, onProgress);
     return { ...pulled, alerts, health: await backend.get<HealthReport>("/v1/health", { by: "app_version" }) };
   }).finally(backend.close);
@@ -102,6 +103,7 @@ async function run(project: Project, folder: string, options: Options): Promise<
     await tellStory(url, keys, live, folder, options);
     if (options.exit) return;
     const [link, stopped] = [signedInLink(url, keys.admin), untilSignal()];
+    warn(`\nFor the clients and examples/train.py:\nexport JOINERY_URL=${url} JOINERY_KEY=${keys.reader}`);
     warn(`\nThe console is running; Ctrl-C stops it.\n${link}`);
     // The link is printed, so a machine without a browser loses nothing.
     if (process.stdout.isTTY) (await open(link).catch(() => undefined))?.on("error", () => {});

@@ -1,0 +1,107 @@
+import { createWriteStream } from "node:fs";
+import { rename, rm } from "node:fs/promises";
+import { extname } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { v7 as uuid } from "uuid";
+import { createLogger, type Logger, type LoggerOptions } from "./core.ts";
+import { fetchTransport, routeAt } from "./transport.ts";
+
+export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction, Problem, Report } from "./core.ts";
+
+export interface ClientOptions extends Partial<LoggerOptions> {
+  /** JOINERY_URL by default. */
+  url?: string;
+  /** JOINERY_KEY by default. Logging needs the server key, and pulling the reader key. */
+  key?: string;
+}
+
+/** docs/datasets.md has its other fields. */
+export interface Manifest extends Record<string, unknown> {
+  dataset: string;
+  version: number;
+  revision: number;
+  as_of: string;
+  rows: number;
+  positives: Record<string, number>;
+  checksum: string;
+  alerts: { id: string; summary: string; excluded: boolean }[];
+}
+
+export interface PullOptions {
+  version: number;
+  /** The latest by default. */
+  revision?: number;
+  /** A .parquet, .csv or .ndjson file. It appears only when it is whole. */
+  output: string;
+  from?: string | Date;
+  to?: string | Date;
+}
+
+export interface Client extends Omit<Logger, "sendNow" | "resume"> {
+  pull(dataset: string, options: PullOptions): Promise<{ rows: number; manifest: Manifest }>;
+}
+
+export class JoineryError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function createClient({
+  url = process.env.JOINERY_URL,
+  key = process.env.JOINERY_KEY,
+  ...options
+}: ClientOptions = {}): Client {
+  if (!url || !key || !/^https?:/.test(url)) {
+    throw new TypeError("Give an http or https url and a key, or set JOINERY_URL and JOINERY_KEY");
+  }
+  const { sendNow, resume, ...logger } = createLogger({
+    transport: fetchTransport(url, key),
+    queue: { events: 100_000, bytes: 64e6 },
+    ...options,
+  });
+  // So that a script which simply ends loses nothing. A signal or process.exit() does not come here.
+  const closeAtEnd = (): void => void logger.close();
+  process.once("beforeExit", closeAtEnd);
+
+  const call = async (path: string, request?: RequestInit): Promise<Response> => {
+    const response = await fetch(routeAt(url, path), {
+      ...request,
+      headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
+    });
+    if (response.ok) return response;
+    const { message = `Joinery answered with status ${response.status}` } = await response.json().catch(() => ({}));
+    throw new JoineryError(response.status, message);
+  };
+
+  return {
+    ...logger,
+    close(timeoutMs) {
+      process.off("beforeExit", closeAtEnd);
+      return logger.close(timeoutMs);
+    },
+    async pull(dataset, { version, revision, output, from, to }) {
+      const revisions = `datasets/${encodeURIComponent(`${dataset}@${version}`)}/revisions`;
+      const manifest: Manifest = await (await call(`${revisions}/${revision ?? "latest"}`)).json();
+      for (const { id, summary, excluded } of manifest.alerts) {
+        if (!excluded) process.emitWarning(`Revision ${manifest.revision} spans alert ${id}. ${summary}`, "Joinery");
+      }
+      const query = new URLSearchParams({ format: extname(output).slice(1).toLowerCase() });
+      for (const [name, time] of Object.entries({ from, to })) {
+        if (time) query.set(name, time instanceof Date ? time.toISOString() : time);
+      }
+      const { body, headers } = await call(`${revisions}/${manifest.revision}/examples?${query}`);
+      const partial = `${output}.${uuid()}.partial`;
+      try {
+        await pipeline(body as unknown as AsyncIterable<Uint8Array>, createWriteStream(partial));
+        await rename(partial, output);
+      } finally {
+        await rm(partial, { force: true });
+      }
+      return { rows: Number(headers.get("joinery-rows")), manifest };
+    },
+  };
+}

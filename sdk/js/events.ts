@@ -1,0 +1,33 @@
+import type { Attribute } from "../../schemas/types/attribute.ts";
+import type { Impression } from "../../schemas/types/impression.ts";
+import type { Outcome } from "../../schemas/types/outcome.ts";
+import type { Prediction } from "../../schemas/types/prediction.ts";
+
+export type { Attribute, Impression, Outcome, Prediction };
+export type JoineryEvent = Impression | Prediction | Outcome | Attribute;
+
+/** What a caller gives. The id and the time are made for it unless it has its own. */
+export type Fields<Event extends JoineryEvent> = Omit<Event, "type" | "id" | "time" | "sent_at" | "clock_offset_ms"> & {
+  id?: Event["id"];
+  time?: Event["time"] | Date;
+};
+
+function jsonValue(_name: string, value: unknown): unknown {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  return ArrayBuffer.isView(value) ? [...(value as Float32Array)] : value;
+}
+
+/** The collector would not store what is personal without consent, so it is not sent. */
+function withoutPerson(event: object): object {
+  const { user_id, session_id, properties, inputs, inputs_ref, ...rest } = event as Prediction;
+  const { entity, values } = event as Attribute;
+  return {
+    ...rest,
+    candidates: rest.candidates?.map(({ inputs, ...candidate }) => candidate),
+    values: values && {},
+    ...((entity === "user" || entity === "session") && { key: "-" }),
+  };
+}
+
+export const encode = (event: { consent?: boolean | null }): string =>
+  JSON.stringify(event.consent === false ? withoutPerson(event) : event, jsonValue);
