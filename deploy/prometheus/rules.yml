@@ -1,4 +1,4 @@
-# For a scrape job named joinery. The first four notice what Joinery cannot report itself.
+# For a scrape job named joinery. The first five notice what Joinery cannot report itself.
 groups:
   - name: joinery
     rules:
@@ -19,6 +19,11 @@ groups:
         for: 2m
         labels: { severity: page }
         annotations: { summary: "The job {{ $labels.job_name }} has not succeeded for ten minutes." }
+      - alert: JoineryNobodyRunsJobs
+        expr: absent(joinery_runs_jobs == 1) and on () (max(up{job="joinery"}) == 1)
+        for: 3m
+        labels: { severity: page }
+        annotations: { summary: "No process runs the jobs, so there are no builds and no alerts." }
       - alert: JoineryAlertsUndelivered
         expr: max by (receiver) (joinery_undelivered_alerts) > 0
         for: 10m

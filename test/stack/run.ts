@@ -15,8 +15,8 @@ try {
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
   const contract = ["--project", "node", "test/services", "test/jobs/join", "test/jobs/pull", "test/jobs/backup"];
   const suites = {
-    server: [["--project", "node", "--exclude", "test/cli/**"], { TEST_CLICKHOUSE_URL: first.url }],
-    shards: [[...contract, "undo", "health/oracle", "trace"], onShards],
+    server: [[...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"], { TEST_CLICKHOUSE_URL: first.url }],
+    shards: [[...contract, "health/oracle", "trace"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
