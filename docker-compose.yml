@@ -1,4 +1,4 @@
-# Joinery on ClickHouse and Kafka, on one machine. docs/scaling.md says how to fill .env, and what is not redundant.
+# Joinery on ClickHouse, Kafka and Valkey, on one machine. docs/scaling.md says how to fill .env, and what is not redundant.
 name: joinery
 
 x-joinery: &joinery
@@ -10,6 +10,7 @@ x-joinery: &joinery
   environment:
     CLICKHOUSE_URL: http://joinery:${CLICKHOUSE_PASSWORD:?set it in .env}@clickhouse:8123/joinery
     KAFKA_BROKERS: kafka:9092
+    REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@valkey:6379
     JOINERY_SECRET: ${JOINERY_SECRET:?set it in .env}
     JOINERY_CLIENT_KEY: ${JOINERY_CLIENT_KEY:?set it in .env}
     JOINERY_SERVER_KEY: ${JOINERY_SERVER_KEY:?set it in .env}
@@ -22,6 +23,7 @@ x-joinery: &joinery
   depends_on:
     clickhouse: { condition: service_healthy }
     kafka: { condition: service_healthy }
+    valkey: { condition: service_healthy }
 
 services:
   collector:
@@ -80,6 +82,17 @@ services:
       interval: 15s
       timeout: 15s
       retries: 10
+
+  # It keeps nothing on disk, since the online features are loaded again from ClickHouse.
+  valkey:
+    image: valkey/valkey:8.1.3
+    restart: unless-stopped
+    command: [valkey-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    healthcheck:
+      test: valkey-cli ping | grep -q PONG
+      interval: 5s
 
 configs:
   joinery: { file: ./joinery.yaml }

@@ -40,6 +40,7 @@ node pull.js
 export XDG_CACHE_HOME=$work/cache
 "$work/venv/bin/python" -c 'import joinery; assert joinery.Client().dataset("feed", version=1).to_arrow().num_rows > 10_000'
 "$python" "$checkout/examples/train.py" | tee trained.txt
+"$python" "$checkout/examples/freshness.py"
 # Weights bring the predicted rate near the true one, and without them it is far too high.
 awk '/^True/ { rate = $4 } /^With w/ { with = $3 } /^Without/ { without = $3 }
   END { exit !(with > 0.85 * rate && with < 1.15 * rate && without > 2 * rate) }' trained.txt

@@ -1,6 +1,8 @@
 import { evaluateCounts, evaluateFields } from "../jobs/alerts/evaluate.ts";
+import type { FeatureReport } from "../jobs/features/monitor.ts";
 import { updateFields } from "../jobs/health/fields.ts";
 import { updateHealth } from "../jobs/health/update.ts";
+import { createUpdater } from "../jobs/online/update.ts";
 import { settle } from "../jobs/settle/settle.ts";
 import type { OnProgress } from "../lib/progress.ts";
 import type { Keys } from "../lib/project/keys.ts";
@@ -9,6 +11,7 @@ import { simulateFeed, type Upload } from "../lib/simulation/feed.ts";
 import { DAY, HOUR } from "../lib/time/duration.ts";
 import { hourOf } from "../lib/time/instant.ts";
 import { bodyOf, playBack } from "../services/collector/playback.ts";
+import type { Backend } from "./backend/remote.ts";
 
 export const DEMO_DAYS = 21;
 export const BROKEN_VERSION = "5.2.0";
@@ -24,6 +27,21 @@ export const DEMO_CONFIG = `features:
     attribute: price
     refresh: 6h
     freshness: { target: 7h, fallback: drop }
+  - &clicks
+    name: item_clicks_1d
+    owner: ranking-team
+    entity: item
+    from: { type: outcome, action: click }
+    aggregate: count
+    window: all
+    half_life: 1d
+    refresh: streaming
+    freshness: { target: 5m, fallback: drop }
+  - { <<: *clicks, name: item_clicks_7d, half_life: 7d }
+  - { <<: *clicks, name: item_clicks_1d_delayed, delay: 3d }
+
+feature_groups:
+  popularity: [item_clicks_1d, item_clicks_7d, item_clicks_1d_delayed]
 
 datasets:
   - name: feed
@@ -45,6 +63,7 @@ datasets:
     labels:
       clicked: { action: click, window: 1h, grace: 1d }
     inputs: { ctr_prior: number }
+    features: [popularity]
     keep_negatives: 0.2
     exclude: *broken
 
@@ -82,6 +101,8 @@ export async function relive(project: Project, uploads: Upload[], now: number, o
   for (const moment of [...hourly(now - BROKEN_FROM, 12), ...hourly(now - BROKEN_TO, 12)])
     await evaluateCounts(project, moment);
   for (const moment of hourly(now - 14 * HOUR, 12)) await evaluateFields(project, moment);
+  const online = createUpdater(project);
+  await online.update().then(online.loaded);
 }
 
 export async function postLive(url: string, keys: Keys, uploads: Upload[], onProgress: OnProgress): Promise<void> {
@@ -95,4 +116,11 @@ export async function postLive(url: string, keys: Keys, uploads: Upload[], onPro
     const answer = await response.text();
     if (!response.ok) throw new Error(`The collector answered ${response.status}: ${answer}`);
   }
+}
+
+/** Reads features as a ranker would, and then has them checked. */
+export async function serveFeatures(backend: Backend): Promise<FeatureReport> {
+  const entities = Array.from({ length: 100 }, (_, index) => ({ item_id: `item-${index}` }));
+  await backend.post("/v1/features/read", { features: ["item_price", "popularity"], entities });
+  return backend.post("/v1/features/runs", {});
 }

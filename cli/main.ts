@@ -7,6 +7,7 @@ import { addBuild } from "./commands/build.ts";
 import { addCheck } from "./commands/check.ts";
 import { addDatasets } from "./commands/datasets.ts";
 import { addDemo } from "./commands/demo.ts";
+import { addFeatures } from "./commands/features.ts";
 import { addHealth } from "./commands/health.ts";
 import { addImport } from "./commands/import.ts";
 import { addInit } from "./commands/init.ts";
@@ -37,6 +38,7 @@ for (const add of [
   addDatasets,
   addPull,
   addHealth,
+  addFeatures,
   addAlerts,
   addTrace,
   addQuarantine,

@@ -26,6 +26,7 @@ export const eventSchemas = {
   attribute: standAlone(readText("events/attribute.v1.json")),
 };
 export const batchSchema: JsonSchema = standAlone(readText("events/batch.v1.json"));
+export const readSchema: JsonSchema = standAlone(readText("read.json"));
 export const configSchema: JsonSchema = JSON.parse(readText("config.json"));
 export const mappingSchema: JsonSchema = JSON.parse(readText("mapping.json"));
 

@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { compile } from "json-schema-to-typescript";
-import { batchSchema, configSchema, eventSchemas, mappingSchema } from "../schemas/index.ts";
+import { batchSchema, configSchema, eventSchemas, mappingSchema, readSchema } from "../schemas/index.ts";
 
-const schemas = { ...eventSchemas, batch: batchSchema, config: configSchema, mapping: mappingSchema };
+const schemas = { ...eventSchemas, batch: batchSchema, config: configSchema, mapping: mappingSchema, read: readSchema };
 const bannerComment = "// Generated from the JSON Schema by `npm run types`.";
 
 mkdirSync("schemas/types", { recursive: true });

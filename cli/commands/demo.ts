@@ -23,11 +23,13 @@ import {
   postLive,
   relive,
   SECONDS_VERSION,
+  serveFeatures,
 } from "../demo-traffic.ts";
 import { addCommand, DEFAULT_CONFIG, DEFAULT_DATA, type SharedOptions, wholeNumber } from "../options.ts";
 import { createLog, report, say, warn, withProgress } from "../output.ts";
 import { describeAlerts } from "./alerts.ts";
 import { describeManifest } from "./build.ts";
+import { describeFeatures } from "./features.ts";
 import { describeHealth } from "./health.ts";
 import { pull } from "./pull.ts";
 import { signedInLink, untilSignal } from "./serve.ts";
@@ -63,18 +65,24 @@ const eventsIn = (uploads: Upload[]): string => count(sumOf(uploads, ({ events }
 
 async function tellStory(url: string, keys: Keys, live: Upload[], folder: string, options: Options): Promise<void> {
   const backend = remoteBackend(url, keys.admin);
-  const { file, manifest, alerts, health } = await withProgress(async (onProgress) => {
+  const { file, manifest, alerts, health, features } = await withProgress(async (onProgress) => {
     await postLive(url, keys, live, onProgress);
     const { alerts } = await backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress);
     for (const name of ["feed@1", "feed_sampled@1"])
       await backend.post(datasetPath(name, "revisions"), {}, {}, onProgress);
     const pulled = await pull(backend, "feed@1", { output: join(folder, "feed.parquet") }, onProgress);
-    return { ...pulled, alerts, health: await backend.get<HealthReport>("/v1/health", { by: "app_version" }) };
+    return {
+      ...pulled,
+      alerts,
+      features: await serveFeatures(backend),
+      health: await backend.get<HealthReport>("/v1/health", { by: "app_version" }),
+    };
   }).finally(backend.close);
-  report(options, { file, manifest, health, alerts }, () =>
+  report(options, { file, manifest, health, alerts, ...features }, () =>
     [
       `Posted the newest ${eventsIn(live)} to ${url}/v1/events.`,
       describeManifest(manifest),
+      describeFeatures(features),
       describeHealth(health),
       describeAlerts(alerts),
       `Release ${BROKEN_VERSION} lost the impression id from its clicks, and ${join(folder, DEFAULT_CONFIG)} excludes it.\n` +
@@ -103,7 +111,7 @@ async function run(project: Project, folder: string, options: Options): Promise<
     await tellStory(url, keys, live, folder, options);
     if (options.exit) return;
     const [link, stopped] = [signedInLink(url, keys.admin), untilSignal()];
-    warn(`\nFor the clients and examples/train.py:\nexport JOINERY_URL=${url} JOINERY_KEY=${keys.reader}`);
+    warn(`\nFor the clients and the scripts in examples/:\nexport JOINERY_URL=${url} JOINERY_KEY=${keys.reader}`);
     warn(`\nThe console is running; Ctrl-C stops it.\n${link}`);
     // The link is printed, so a machine without a browser loses nothing.
     if (process.stdout.isTTY) (await open(link).catch(() => undefined))?.on("error", () => {});
@@ -124,7 +132,7 @@ export function addDemo(program: Command): void {
       const configFile = { name: join(folder, DEFAULT_CONFIG), text: DEMO_CONFIG };
       writeFileSync(configFile.name, configFile.text);
       // These would name real servers.
-      const env = { ...process.env, CLICKHOUSE_URL: undefined, KAFKA_BROKERS: undefined };
+      const env = { ...process.env, CLICKHOUSE_URL: undefined, KAFKA_BROKERS: undefined, REDIS_URL: undefined };
       const project = await openProject({ config: parseConfig(configFile), dataDir, env, clock: Date.now });
       await run(project, folder, options).finally(project.close);
     });

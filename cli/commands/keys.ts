@@ -5,7 +5,7 @@ import { report } from "../output.ts";
 
 const MAY: Record<Role, string> = {
   client: "public: posts impressions and outcomes",
-  server: "posts any event",
+  server: "posts any event, and reads features",
   reader: "reads datasets, health, alerts and traces",
   admin: "everything, and builds and imports",
 };

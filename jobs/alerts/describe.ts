@@ -79,9 +79,9 @@ function ownersOf(alert: Alert, { config }: Project): string[] {
       schema.type === (type ?? schema.type) &&
       (!kind || schema.covers({ type, action: kind, entity: kind } as never)),
   );
-  const owners = [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas].map(
-    ({ owner }) => owner,
-  );
+  const feature = config.features.find(({ name }) => name === alert.slice.feature)?.entry;
+  const owned = feature ? [feature] : [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas];
+  const owners = owned.map(({ owner }) => owner);
   return [...new Set([tuningOf(config.alerts, alert.rule).owner ?? [], owners].flat())];
 }
 

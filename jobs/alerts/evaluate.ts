@@ -5,8 +5,10 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { formatDay } from "../../lib/time/instant.ts";
+import type { FeatureHealth } from "../features/monitor.ts";
 import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
 import { COUNT_RULES, watchCounts } from "./count-rules.ts";
+import { FEATURE_RULES, watchFeatures } from "./feature-rules.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
 import type { Verdicts, Watch } from "./investigate.ts";
 import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
@@ -84,3 +86,8 @@ export const evaluateJobs = (project: Project, jobs: JobStatus[]): Promise<void>
     ...watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)),
     sink_lagging: (watch) => watchLag(project.kafka, watch),
   }));
+
+export const evaluateFeatures = (project: Project, checks: FeatureHealth[], now: number): Promise<void> =>
+  evaluate(project, now, async () =>
+    watchersOf(FEATURE_RULES, (rule, watch) => watchFeatures(rule, project.config.features, checks, watch)),
+  );

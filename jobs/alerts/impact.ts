@@ -4,6 +4,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import type { ManifestAlert } from "../../lib/datasets/manifest.ts";
 import { passes, type Test, testsOf } from "../../lib/events/where.ts";
+import { isAttribute, sourcesOf } from "../../lib/features/definition.ts";
 import { formatTime, parseTimeRange } from "../../lib/time/instant.ts";
 import type { Condition, ExclusionEntry } from "../../schemas/types/config.ts";
 import { windowLength } from "../join/windows.ts";
@@ -11,8 +12,8 @@ import { OTHER } from "./cells.ts";
 
 // Which examples an alert casts doubt on.
 
-/** Duplicates count once, and a failing job only delays examples. */
-const spoilsExamples = ({ rule, slice }: Alert): boolean => rule !== "duplicates_rose" && slice.job === undefined;
+/** Duplicates count once, a failing job only delays examples, and a dataset says itself where a feature was stale. */
+const spoilsExamples = ({ rule, slice }: Alert): boolean => rule !== "duplicates_rose" && !slice.job && !slice.feature;
 const actionOf = ({ slice }: Alert): string | undefined =>
   slice.action ?? (slice.type === "outcome" ? slice.kind : undefined);
 
@@ -36,9 +37,13 @@ const holds = (condition: Condition, value: string): boolean =>
 
 export function affects(alert: Alert, dataset: Dataset): boolean {
   const { where, labels, features } = dataset.definition;
-  const { job, type, kind } = alert.slice;
+  const { job, feature, type, kind } = alert.slice;
   if (job !== undefined) return job === `build ${datasetKey(dataset)}`;
-  if (type === "attribute") return Object.values(features).some(({ entity }) => entity === (kind ?? entity));
+  if (feature !== undefined) return Object.hasOwn(features, feature);
+  if (type === "attribute") {
+    const attributes = Object.values(features).flatMap(sourcesOf).filter(isAttribute);
+    return attributes.some(({ entity }) => entity === (kind ?? entity));
+  }
   const action = actionOf(alert);
   return (
     Object.values(labels).some((label) => label.action === (action ?? label.action)) &&

@@ -14,7 +14,7 @@ import { formatOf } from "../../lib/store/migrate.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { countedUpTo } from "../health/advance.ts";
-import { inBatch } from "../settle/batch.ts";
+import { markRewritten } from "../settle/batch.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
 import { listTables, type Table } from "./tables.ts";
@@ -24,7 +24,7 @@ import { listTables, type Table } from "./tables.ts";
 
 const POSITIONED = ["health_counts", "health_fields", "baselines"];
 /** They describe one installation's processes, not its data. */
-const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", KAFKA_ENTRY];
+const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", "online", KAFKA_ENTRY];
 const PIECE_ROWS = 50_000_000;
 
 async function piecesOf({ store }: Project, { name, columns }: Table): Promise<Sql[]> {
@@ -112,11 +112,8 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
 
 /** A tar stream of the whole store, with every event acknowledged so far. A failure destroys it. */
 export async function streamBackup(project: Project): Promise<Readable> {
-  const { store } = project;
   // A restore ends by committing a batch, so there must be one.
-  if ((await settleUpToNow(project)).position === 0) {
-    await store.inTurn("settle", () => store.use("settle", (db) => inBatch(store, db, async () => ({}))));
-  }
+  if ((await settleUpToNow(project)).position === 0) await markRewritten(project.store);
   const archive = tar.pack();
   writeBackup(project, archive).catch((error) => archive.destroy(error));
   return Readable.from(archive, { objectMode: false });

@@ -1,13 +1,15 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
+import { fieldOf, isAttribute, type KeyPart, type Source, withSubstitutes } from "../../lib/features/definition.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
-import { betweenHours, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf, parseTimeRange } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
+import { changesFor } from "../features/history.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
@@ -45,13 +47,27 @@ function predictionInfluence(changed: Changed): Influence {
   };
 }
 
-function attributeInfluences({ definition }: Join, changed: Changed): Influence[] {
-  return Object.values(definition.features).map(({ entity, attribute, key }) => ({
-    changes: sql`
-      SELECT intDiv(${KNOWN_AT}, ${HOUR}) AS first, ${FOREVER} AS last, cityHash64(key) AS key_hash
-      FROM ${changed("attribute")} WHERE entity = ${entity} AND JSONHas(values, ${attribute})`,
-    bearsOn: sharesKey(fieldText("impression", key)),
-  }));
+/** An event bears only on examples after it was known. Which keys an aggregate's events have is not worked out. */
+function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influence[] {
+  const reach = sql`intDiv(known_at, ${HOUR}) AS first, ${FOREVER} AS last`;
+  const ofSource = (source: Source, key: KeyPart[]): Influence => {
+    const [field] = key;
+    if (!isAttribute(source) || typeof field !== "string") {
+      return { changes: sql`SELECT ${reach} FROM ${changesFor(join, source, cursor)}`, bearsOn: () => sql`true` };
+    }
+    return {
+      changes: sql`
+        SELECT ${KNOWN_AT} AS known_at, ${reach}, cityHash64(key) AS key_hash
+        FROM ${changed("attribute")} WHERE entity = ${source.entity} AND JSONHas(values, ${source.attribute})`,
+      bearsOn: sharesKey(fieldText("impression", field)),
+    };
+  };
+  return Object.values(join.definition.features)
+    .flatMap(withSubstitutes)
+    .flatMap(({ source, key }) => [
+      ofSource(source, key),
+      ...key.filter(isAttribute).map((part) => ofSource(part, [fieldOf(part)])),
+    ]);
 }
 
 /** A new outcome looks back for an impression, and a new impression may take an outcome from an earlier one. */
@@ -142,7 +158,7 @@ export async function affectedHours(join: Join, previous: Revision, tallies: Map
   for (const hour of await hoursNamedByOutcomes(join, changed, remaining())) affected.add(hour);
   for (const influence of [
     predictionInfluence(changed),
-    ...attributeInfluences(join, changed),
+    ...featureInfluences(join, changed, cursor),
     ...lastTouchInfluences(join, changed),
     ...sessionInfluences(join, changed),
   ]) {

@@ -7,7 +7,7 @@ import type { OnProgress } from "../../lib/progress.ts";
 import { countByHour, type HourCount, planSlices } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
-import { openFeatures } from "./features.ts";
+import { typedFeatures } from "./features.ts";
 import { stageTouches } from "./last-touch.ts";
 import { type BuiltHours, buildSlice, type SliceResult, type Target } from "./slice.ts";
 import { addCounts } from "./tally.ts";
@@ -31,7 +31,7 @@ async function computeStretch(
 ): Promise<void> {
   const target = {
     ...plan,
-    features: await openFeatures(join, plan.featureTypes),
+    features: typedFeatures(join.definition, plan.featureTypes),
     touches: await stageTouches(
       join,
       counts.map(({ hour }) => hour),

@@ -1,7 +1,6 @@
-import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
+import type { Reader } from "../features/reader.ts";
 
 /** What decides which impressions may become examples, apart from the definition. */
 export interface Cutoffs {
@@ -12,12 +11,7 @@ export interface Cutoffs {
 }
 
 /** What every step of one build works with. */
-export interface Join {
-  db: Db;
-  snapshot: Snapshot;
+export interface Join extends Reader {
   definition: Definition;
   cutoffs: Cutoffs;
-  sliceRows: number;
-  /** The UTC day on which its rows are stored. */
-  today: string;
 }

@@ -3,7 +3,7 @@ import type { Definition } from "../../lib/config/dataset.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import { typedValue } from "../../lib/events/where-sql.ts";
 import type { ScalarType } from "../../schemas/types/config.ts";
-import { featureColumns, type JoinedFeature } from "./features.ts";
+import { featureColumns, type TypedFeature } from "./features.ts";
 import { isAnyPositive, labelColumn } from "./labels.ts";
 
 type Entry = [column: string, value: Sql];
@@ -45,8 +45,8 @@ function splitObject(prefix: string, rest: string, declared: Record<string, Scal
 }
 
 /** What goes into each column of the examples table, from an impression with its labels, prediction and features. */
-export function exampleColumns(definition: Definition, features: readonly JoinedFeature[]): Entry[] {
-  const perFeature = features.map((feature, index) => ({ name: feature.name, ...featureColumns(feature, index) }));
+export function exampleColumns(definition: Definition, features: readonly TypedFeature[]): Entry[] {
+  const perFeature = features.map((feature) => ({ name: feature.name, ...featureColumns(feature) }));
   const mistyped = perFeature.map(({ name, mistyped }) => sql`if(${mistyped}, ${name}, '')`);
   return [
     ["impression_id", sql`id`],

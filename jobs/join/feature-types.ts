@@ -1,6 +1,6 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
-import type { Feature } from "../../lib/config/dataset.ts";
 import { jsonMember, type ValueType } from "../../lib/events/where-sql.ts";
+import { type AttributeSource, type Feature, isAttribute } from "../../lib/features/definition.ts";
 import { ownValue } from "../../lib/json/canonical.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { eventsOf } from "../../lib/store/snapshot.ts";
@@ -8,7 +8,11 @@ import type { Join } from "./context.ts";
 
 type Types = Record<string, ValueType>;
 
-async function inferType({ db, snapshot }: Join, name: string, feature: Feature): Promise<ValueType | undefined> {
+async function inferType(
+  { db, snapshot }: Join,
+  name: string,
+  feature: AttributeSource,
+): Promise<ValueType | undefined> {
   const seen = await db.column<ValueType>(sql`
     SELECT DISTINCT multiIf(start = '"', 'text', start = '[', 'list', start IN ('t', 'f'), 'boolean', 'number') AS type
     FROM (
@@ -24,7 +28,8 @@ async function inferType({ db, snapshot }: Join, name: string, feature: Feature)
 }
 
 function checkConstant(name: string, { fallback }: Feature, type: ValueType): void {
-  if (typeof fallback !== "object" || type === "text" || typeof fallback.constant === type) return;
+  if (typeof fallback !== "object" || !("constant" in fallback) || type === "text" || typeof fallback.constant === type)
+    return;
   throw new Refusal(
     "invalid",
     `The feature ${name} is a ${type}, and its fallback ${JSON.stringify(fallback)} is not.`,
@@ -32,7 +37,7 @@ function checkConstant(name: string, { fallback }: Feature, type: ValueType): vo
 }
 
 /** A feature keeps the type that it first had in a version. One that has had no value yet is left out. */
-export async function settleFeatureTypes(join: Join, declared: Types, earlier: Types = {}): Promise<Types> {
+export async function settleFeatureTypes(join: Join, declared: Partial<Types>, earlier: Types = {}): Promise<Types> {
   const types: Types = {};
   for (const [name, feature] of Object.entries(join.definition.features)) {
     const [had, wanted] = [earlier, declared].map((source) => ownValue(source, name) as ValueType | undefined);
@@ -42,7 +47,8 @@ export async function settleFeatureTypes(join: Join, declared: Types, earlier: T
         `The feature ${name} was built as ${had} and is now ${wanted}. That needs a new version.`,
       );
     }
-    const type = had ?? wanted ?? (await inferType(join, name, feature));
+    const type =
+      had ?? wanted ?? (isAttribute(feature.source) ? await inferType(join, name, feature.source) : undefined);
     if (!type) continue;
     checkConstant(name, feature, type);
     types[name] = type;

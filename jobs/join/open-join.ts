@@ -2,10 +2,9 @@ import { sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
-import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
-import { formatDay } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
+import { openReader } from "../features/reader.ts";
 import type { Join } from "./context.ts";
 
 async function latestEventTime(db: Db, snapshot: Snapshot): Promise<number> {
@@ -25,5 +24,5 @@ export async function openJoin(
 ): Promise<Join> {
   const { definition } = latest?.manifest ?? dataset;
   const cutoffs = { asOf: snapshot.asOf, horizon: await latestEventTime(db, snapshot), exclude: dataset.exclude };
-  return { db, snapshot, definition, cutoffs, sliceRows: SLICE_ROWS, today: formatDay(now) };
+  return { ...openReader(db, snapshot, now), definition, cutoffs };
 }

@@ -4,13 +4,15 @@ import type { Column } from "../../lib/config/columns.ts";
 import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
+import { isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
-import { HOUR } from "../../lib/time/duration.ts";
+import { HOUR, parseDuration } from "../../lib/time/duration.ts";
+import { checkpoint } from "../features/history.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
-import type { JoinedFeature } from "./features.ts";
+import type { TypedFeature } from "./features.ts";
 import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
@@ -22,7 +24,7 @@ export type BuiltHours = Map<number, { run: string; tally: Tally }>;
 export interface Target {
   table: string;
   columns: Column[];
-  features: JoinedFeature[];
+  features: TypedFeature[];
   touches?: Sql;
   previous?: Revision & { hours: BuiltHours };
 }
@@ -85,7 +87,7 @@ async function writeExamples(join: Join, target: Target, run: string, kept: Sql,
   await join.db.run(sql`
     INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
     SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
-    FROM ${await withInputs(join, target.features, kept, candidates)}`);
+    FROM ${await withInputs(join, kept, candidates)}`);
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
@@ -125,7 +127,10 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
       labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
     }
     // An hour early, since predictions put many moments a little before their impressions.
-    for (const { history } of target.features) await history.checkpoint((Math.min(...hours) - 1) * HOUR);
+    for (const { source, key, delay } of target.features.flatMap(withSubstitutes)) {
+      const cut = (Math.min(...hours) - 1) * HOUR - parseDuration(delay);
+      for (const each of [...key.filter(isAttribute), source]) await checkpoint(join, each, cut);
+    }
     await writeExamples(join, target, run, sql`(SELECT * FROM ${labelled} WHERE reason = '')`, candidates);
   }
 

@@ -1,8 +1,8 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
+import { keyColumns, withValues } from "../features/values.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
-import { featureKeys, type JoinedFeature, withFeatures } from "./features.ts";
 import { isAnyPositive, stageLabels } from "./labels.ts";
 import { stagePredictions } from "./predictions.ts";
 
@@ -15,7 +15,7 @@ export function stageCandidates({ db, definition }: Join, impressions: Sql, wasD
     sql`
       SELECT id, hour, event_time AS shown_at, request_id, user_id, session_id, item_id, position, experiments,
         propensity, inputs, inputs_ref, properties, ${wasDropped} AS was_dropped,
-        ${list([...lowCardinality, ...featureKeys(Object.values(definition.features))])}
+        ${list([...lowCardinality, ...keyColumns(Object.values(definition.features))])}
       FROM ${impressions}`,
   );
 }
@@ -29,10 +29,10 @@ export async function withLabels(join: Join, candidates: Sql, pairs: Sql): Promi
 }
 
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
-export async function withInputs(join: Join, features: JoinedFeature[], labelled: Sql, candidates: Sql): Promise<Sql> {
+export async function withInputs(join: Join, labelled: Sql, candidates: Sql): Promise<Sql> {
   // The earliest time of all, so that nothing that followed from the impression enters its own features.
   const examples = sql`(
     SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
     FROM ${labelled} LEFT JOIN ${await stagePredictions(join.db, join.snapshot, candidates)} ON id = predicted_id)`;
-  return withFeatures(join, features, examples);
+  return withValues(join, Object.values(join.definition.features), examples);
 }

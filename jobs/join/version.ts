@@ -40,7 +40,14 @@ function differences(before: unknown, after: unknown, path: string[]): string[] 
     if (value === undefined) return "(none)";
     return canonicalJson(value);
   });
-  return was === is ? [] : [`  ${path.join(".").replace(/\.stale_after$/, ".freshness.target")}: ${was} -> ${is}`];
+  return was === is
+    ? []
+    : [
+        `  ${path
+          .join(".")
+          .replace(/\.stale_after$/, ".freshness.target")
+          .replace(".source.", ".")}: ${was} -> ${is}`,
+      ];
 }
 
 export function refuseIfChanged(dataset: Dataset, built: Definition): void {

@@ -33,6 +33,7 @@ function written({ name, type }: Column, format: FileFormat): Sql {
   const column = identifier(name);
   if (format === "csv" && type === "text") return sql`${withoutFormula(column)} AS ${column}`;
   if (format === "csv" && type === "list") return sql`nullIf(toString(${column}), '[]') AS ${column}`;
+  if (format === "csv" && type === "text_list") return sql`nullIf(toJSONString(${column}), '[]') AS ${column}`;
   return column;
 }
 

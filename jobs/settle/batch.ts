@@ -53,3 +53,9 @@ export async function inBatch(
     throw new Refusal("unavailable", "Another process took over settling while this one was stalled. Try again.");
   return batch.number;
 }
+
+/** Commits a batch of no events that has every online store load itself again. */
+export const markRewritten = (store: Store): Promise<number> =>
+  store.inTurn("settle", () =>
+    store.use("settle", (db) => inBatch(store, db, async ({ number }) => ({ rewrittenAt: number }))),
+  );

@@ -11,7 +11,7 @@ import type { Join } from "../join/context.ts";
 import { isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
 import { settleFeatureTypes } from "../join/feature-types.ts";
-import { openFeatures } from "../join/features.ts";
+import { typedFeatures } from "../join/features.ts";
 import { countsFor } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "../join/stages.ts";
@@ -139,14 +139,14 @@ export async function explain(
       ${labels.map(([, label], index) => countsFor(label, index, definition))} AS counts
     FROM ${paired} ORDER BY acted_at, acted_received_at, acted_id`);
 
-  const features = await openFeatures(
-    join,
+  const features = typedFeatures(
+    definition,
     await settleFeatureTypes(join, dataset.declaredTypes, latest?.featureTypes),
   );
   const columns = exampleColumns(definition, features);
   const found = await db.one<{ reason: LeftOutReason | ""; moment: number; cells: unknown[] }>(sql`
     SELECT reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
-    FROM ${await withInputs(join, features, await withLabels(join, candidates, paired), candidates)}
+    FROM ${await withInputs(join, await withLabels(join, candidates, paired), candidates)}
     SETTINGS output_format_json_named_tuples_as_objects = 0`);
   const example: JsonObject = Object.fromEntries(columns.map(([name], index) => [name, found.cells[index]]));
 

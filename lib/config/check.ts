@@ -1,21 +1,15 @@
 import { eventSchemas } from "../../schemas/index.ts";
-import type {
-  ConfigFile,
-  DatasetEntry,
-  ExclusionEntry,
-  FeatureEntry,
-  TeamSchemaEntry,
-} from "../../schemas/types/config.ts";
+import type { ConfigFile, DatasetEntry, ExclusionEntry, TeamSchemaEntry } from "../../schemas/types/config.ts";
 import { checkAlerts } from "../alerts/settings.ts";
-import { findField } from "../events/fields.ts";
 import { compilePart, SCHEMA_PARTS } from "../events/team-schemas.ts";
 import { checkWhere } from "../events/where.ts";
-import { show, type Violation } from "../json/schema-errors.ts";
+import type { Violation } from "../json/schema-errors.ts";
 import { messageOf } from "../refusal.ts";
 import { parseTimeRange } from "../time/instant.ts";
 import { nextRun } from "../time/schedule.ts";
+import { checkFeatureNames, checkFeatures } from "./check-features.ts";
 import { columnsOf } from "./columns.ts";
-import { datasetKey, defineDataset, keyField } from "./dataset.ts";
+import { datasetKey, defineDataset } from "./dataset.ts";
 
 /** Turns what `attempt` throws into a violation. */
 export function violationOf(path: string[], rule: string, attempt: () => unknown): Violation[] {
@@ -48,19 +42,6 @@ function checkSchema(entry: TeamSchemaEntry, at: string[], configPath: string): 
   ];
 }
 
-function checkFeature(entry: FeatureEntry, at: string[]): Violation[] {
-  const key = keyField(entry);
-  if (!key) return [{ path: [...at, "key"], rule: "is required: the impression's field that names the entity" }];
-  if (!findField("impression", key))
-    return [{ path: [...at, "key"], rule: "must be a field of impressions", got: key }];
-  if ((entry.entity === "user") !== (key === "user_id")) {
-    return [
-      { path: [...at, "key"], rule: "must be user_id for the entity user and for no other: only those are hashed" },
-    ];
-  }
-  return [];
-}
-
 function checkExclusion(entry: ExclusionEntry, at: string[]): Violation[] {
   if (!entry.from && !entry.to && !entry.where) return [{ path: at, rule: "needs from, to or where" }];
   return [
@@ -78,10 +59,10 @@ function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Vi
     ...Object.entries(entry.labels).flatMap(([name, label]) =>
       checkWhere("outcome", label.where, [...at, "labels", name, "where"]),
     ),
-    ...(entry.features ?? []).flatMap((name, index) =>
-      config.features?.some((feature) => feature.name === name)
-        ? []
-        : { path: [...at, "features", String(index)], rule: "must be declared under features", got: show(name) },
+    ...checkFeatureNames(
+      entry.features ?? [],
+      [...at, "features"],
+      [...(config.features ?? []).map(({ name }) => name), ...Object.keys(config.feature_groups ?? {})],
     ),
     ...columns
       .filter((name, index) => columns.indexOf(name) < index)
@@ -98,6 +79,7 @@ function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Vi
 /** The rules that the JSON Schema cannot state. */
 export function checkConfig(config: ConfigFile, configPath: string): Violation[] {
   const { schemas = [], features = [], datasets = [] } = config;
+  const featureFaults = checkFeatures(config);
   return [
     ...checkUnique("schemas", schemas.map(datasetKey)),
     ...checkUnique(
@@ -111,7 +93,10 @@ export function checkConfig(config: ConfigFile, configPath: string): Violation[]
     ),
     ...checkAlerts(config.alerts ?? {}),
     ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
-    ...features.flatMap((entry, index) => checkFeature(entry, ["features", String(index)])),
-    ...datasets.flatMap((entry, index) => checkDataset(entry, ["datasets", String(index)], config)),
+    ...featureFaults,
+    // A dataset is defined in order to check it, which takes sound features.
+    ...(featureFaults.length ? [] : datasets).flatMap((entry, index) =>
+      checkDataset(entry, ["datasets", String(index)], config),
+    ),
   ];
 }

@@ -12,7 +12,7 @@ export interface Column {
 
 const required = (name: string, type: ColumnType): Column => ({ name, type, nullable: false });
 // ClickHouse has no null list, so a missing list is an empty one.
-const optional = (name: string, type: ColumnType): Column => ({ name, type, nullable: type !== "list" });
+const optional = (name: string, type: ColumnType): Column => ({ name, type, nullable: !type.endsWith("list") });
 
 /** A dataset's columns, in order. A feature that has never had a value is a number. */
 export function columnsOf(definition: Definition, featureTypes: ReadonlyMap<string, ValueType> = new Map()): Column[] {

@@ -1,6 +1,7 @@
 import { configSchema } from "../../schemas/index.ts";
 import type { ConfigFile } from "../../schemas/types/config.ts";
 import { compileTeamSchema, type TeamSchema } from "../events/team-schemas.ts";
+import { type ServedFeature, serveFeature } from "../features/definition.ts";
 import { createValidator } from "../json/schema-errors.ts";
 import { checkConfig } from "./check.ts";
 import { type Dataset, defineDataset } from "./dataset.ts";
@@ -15,6 +16,8 @@ export interface Config {
   limits: Limits;
   teamSchemas: TeamSchema[];
   datasets: Dataset[];
+  features: ServedFeature[];
+  featureGroups: Record<string, string[]>;
   alerts: NonNullable<ConfigFile["alerts"]>;
 }
 
@@ -26,6 +29,8 @@ const DEFAULT_LIMITS: Limits = {
   nesting: 32,
   pending_bytes: 64 * MIB,
   quarantine_bytes: 1024 * MIB,
+  read_entities: 1000,
+  online_bytes: 1024 * MIB,
 };
 
 const validate = createValidator({ allErrors: true }).compile<ConfigFile>(configSchema);
@@ -42,6 +47,8 @@ export function parseConfig(file: TextFile): Config {
     limits: { ...DEFAULT_LIMITS, ...parsed.limits },
     teamSchemas: (parsed.schemas ?? []).map((entry) => compileTeamSchema(entry, file.name)),
     datasets: datasetsOf(parsed),
+    features: (parsed.features ?? []).map((entry, _, entries) => serveFeature(entry, entries)),
+    featureGroups: parsed.feature_groups ?? {},
     alerts: parsed.alerts ?? {},
   };
 }

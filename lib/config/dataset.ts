@@ -2,15 +2,14 @@ import type {
   ConfigFile,
   DatasetEntry,
   ExclusionEntry,
-  FeatureEntry,
-  FeatureType,
   LabelEntry,
   ScalarType,
   ValueRule,
   Where,
 } from "../../schemas/types/config.ts";
-import type { Scalar } from "../events/where.ts";
-import { formatDuration, parseDuration } from "../time/duration.ts";
+import type { ValueType } from "../events/where-sql.ts";
+import { defineFeature, expandGroups, type Feature, typeOfEntry } from "../features/definition.ts";
+import { spelled } from "../time/duration.ts";
 
 export interface Label {
   action: string;
@@ -20,16 +19,6 @@ export interface Label {
   grace: string;
   value: ValueRule;
   attribution: "impression_id" | "last_touch";
-}
-
-export interface Feature {
-  entity: string;
-  /** The impression's field that holds the entity's key. */
-  key: string;
-  attribute: string;
-  /** Null when the value's age does not decide: datasets know nothing of pipeline delays. */
-  stale_after: string | null;
-  fallback: "keep" | "drop" | { constant: Scalar };
 }
 
 /** Everything that decides a version's rows, with defaults filled in and durations in one spelling. */
@@ -53,17 +42,12 @@ export interface Dataset {
   /** These may change from one revision of a version to the next. */
   exclude: ExclusionEntry[];
   /** Features without one take the type of their values. */
-  declaredTypes: Record<string, FeatureType>;
+  declaredTypes: Record<string, ValueType | undefined>;
 }
 
 export type DatasetId = Pick<Dataset, "name" | "version">;
 
 export const datasetKey = ({ name, version }: DatasetId): string => `${name}@${version}`;
-
-const spelled = (duration: string): string => formatDuration(parseDuration(duration));
-
-export const keyField = ({ key, entity }: FeatureEntry): string | undefined =>
-  key ?? (["item", "user", "session"].includes(entity) ? `${entity}_id` : undefined);
 
 function defineLabel(entry: LabelEntry): Label {
   return {
@@ -76,20 +60,9 @@ function defineLabel(entry: LabelEntry): Label {
   };
 }
 
-function defineFeature(entry: FeatureEntry): Feature {
-  const { target, basis, fallback = "keep" } = entry.freshness;
-  return {
-    entity: entry.entity,
-    key: keyField(entry) ?? "",
-    attribute: entry.attribute,
-    stale_after: basis === "pipeline" ? null : spelled(target),
-    fallback,
-  };
-}
-
 export function defineDataset(entry: DatasetEntry, config: ConfigFile): Dataset {
   const labels = Object.entries(entry.labels);
-  const features = (entry.features ?? []).flatMap(
+  const features = expandGroups(entry.features ?? [], config.feature_groups).flatMap(
     (name) => config.features?.find((known) => known.name === name) ?? [],
   );
   const session = { max: spelled(config.session_max ?? "12h"), gap: spelled(config.session_gap ?? "30m") };
@@ -99,13 +72,15 @@ export function defineDataset(entry: DatasetEntry, config: ConfigFile): Dataset 
     owner: entry.owner,
     schedule: entry.schedule,
     exclude: entry.exclude ?? [],
-    declaredTypes: Object.fromEntries(features.flatMap(({ name, type }) => (type ? [[name, type]] : []))),
+    declaredTypes: Object.fromEntries(features.map((feature) => [feature.name, typeOfEntry(feature)])),
     definition: {
       where: entry.where ?? {},
       visible: { fraction: 0.5, ms: 1000, ...entry.visible },
       labels: Object.fromEntries(labels.map(([name, label]) => [name, defineLabel(label)])),
       ...(labels.some(([, label]) => label.window === "session") && { session }),
-      features: Object.fromEntries(features.map((feature) => [feature.name, defineFeature(feature)])),
+      features: Object.fromEntries(
+        features.map((feature) => [feature.name, defineFeature(feature, config.features ?? [])]),
+      ),
       inputs: entry.inputs ?? {},
       properties: entry.properties ?? {},
       keep_negatives: entry.keep_negatives ?? 1,

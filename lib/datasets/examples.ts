@@ -14,6 +14,7 @@ const STORED_TYPES: Record<ColumnType, string> = {
   label: "Int8",
   boolean: "Bool",
   list: "Array(Float64)",
+  text_list: "Array(String)",
   timestamp: "DateTime64(3, 'UTC')",
 };
 

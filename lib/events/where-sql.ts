@@ -4,7 +4,7 @@ import { allOf, anyOf, identifier, isIn, list, type Sql, sql } from "../clickhou
 import { type Field, findField } from "./fields.ts";
 import { operandFor, type Scalar, type Test, testsOf } from "./where.ts";
 
-export type ValueType = "number" | "text" | "boolean" | "list";
+export type ValueType = "number" | "text" | "boolean" | "list" | "text_list";
 
 const COMPARISONS = { gt: sql`>`, gte: sql`>=`, lt: sql`<`, lte: sql`<=` };
 
@@ -29,8 +29,13 @@ export function typedValue(json: Sql, type: ValueType): Sql {
       // Not JSONExtract, which gives up on a list that holds a number beyond 64 bits.
       return sql`if(startsWith(${json}, '['),
         arrayMap(part -> toFloat64OrZero(part), extractAll(${json}, '[^\\[\\],]+')), [])`;
+    case "text_list":
+      return sql`JSONExtract(${json}, 'Array(String)')`;
   }
 }
+
+export const hasType = (json: Sql, type: ValueType): Sql =>
+  type.endsWith("list") ? sql`startsWith(${json}, '[')` : sql`(${typedValue(json, type)} IS NOT NULL)`;
 
 /** The field's value, null when missing. Inside JSON, only a value of the same type as `like` is seen. */
 function valueLike(field: Field, like: Scalar): Sql {
@@ -77,6 +82,9 @@ export function whereSql(type: EventType, where: Where = {}): Sql {
     ),
   );
 }
+
+/** A field as a number, null when it is missing or is none. */
+export const numberOf = (type: EventType, name: string): Sql => sql`toFloat64(${valueLike(knownField(type, name), 0)})`;
 
 /** A field as text, empty when missing. */
 export function fieldText(type: EventType, name: string): Sql {

@@ -12,6 +12,9 @@ import type { EventLog } from "../event-log/event-log.ts";
 import { type KafkaLog, openKafkaLog } from "../event-log/kafka.ts";
 import { createUserHash, type HashUser } from "../events/user-hash.ts";
 import { readKafkaSettings } from "../kafka/settings.ts";
+import { createMemoryStore } from "../online/memory.ts";
+import { openRedisStore } from "../online/redis.ts";
+import type { OnlineStore } from "../online/store.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { claim } from "../store/ledger.ts";
 import { migrate } from "../store/migrate.ts";
@@ -25,6 +28,7 @@ export interface Project {
   eventLog: EventLog;
   /** The same, if it is Kafka. */
   kafka?: KafkaLog;
+  online: OnlineStore;
   secret: string;
   hashUser: HashUser;
   /** A signature that only processes of this store can make. */
@@ -94,6 +98,13 @@ async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"])
   }
 }
 
+/** Each store has its own keys in Redis, so that another or a restored one never goes on from them. */
+async function openOnlineStore(store: Store, { config, env, clock }: ProjectOptions): Promise<OnlineStore> {
+  if (!env.REDIS_URL) return createMemoryStore(config.limits.online_bytes, clock);
+  const { value: id } = await store.use("open", (db) => claim(db, "online", 1, randomBytes(4).toString("hex")));
+  return openRedisStore(env.REDIS_URL, id);
+}
+
 /** Takes a store that is already connected, and closes it with the project or on failure. */
 export async function openProjectOn(store: Store, options: ProjectOptions): Promise<Project> {
   const { config, dataDir, env, clock, sleep = setTimeout } = options;
@@ -101,11 +112,13 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
   const signingKey = createSecretKey(Buffer.from(`signing ${secret}`));
   const sign = (text: string): string => createHmac("sha256", signingKey).update(text).digest("base64url");
   let kafka: KafkaLog | undefined;
+  let online: OnlineStore;
   try {
     const kafkaSettings = readKafkaSettings(env);
     await migrate(store);
     await store.use("open", (db) => checkIdentity(db, secret, config.userIds));
     kafka = kafkaSettings && (await openKafkaLog(kafkaSettings, store, config.limits, sign));
+    online = await openOnlineStore(store, options);
   } catch (error) {
     await store.close();
     throw error;
@@ -120,6 +133,7 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
     store,
     eventLog,
     kafka,
+    online,
     secret,
     hashUser: createUserHash(secret, config.userIds),
     sign,
@@ -132,6 +146,7 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
     async close() {
       await eventLog.close();
       await store.close();
+      await online.close();
       rmSync(scratchDir, { recursive: true, force: true });
     },
   };

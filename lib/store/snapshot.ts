@@ -10,6 +10,8 @@ export interface BatchRecord {
   abandoned: number[];
   /** Imports that were undone, each with the batch that undid it. */
   withdrawn: { batch: number; by: number }[];
+  /** The last batch after which whatever was derived from the events had to be made again. */
+  rewrittenAt: number;
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
   /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */
@@ -17,7 +19,7 @@ export interface BatchRecord {
 }
 
 /** An unchanging view of the events: those committed up to `position` and received up to `asOf`. */
-export interface Snapshot extends Pick<BatchRecord, "abandoned" | "withdrawn" | "displacements"> {
+export interface Snapshot extends Pick<BatchRecord, "abandoned" | "withdrawn" | "rewrittenAt" | "displacements"> {
   position: number;
   asOf?: number;
 }
@@ -38,12 +40,17 @@ export async function lastBatch(db: Db, position?: number): Promise<BatchRecord 
   return {
     abandoned: [],
     withdrawn: [],
+    rewrittenAt: 0,
     displacements: false,
     cursors: {},
     ...entry?.value,
     position: entry?.number ?? 0,
   };
 }
+
+/** The last batch that changed the past, and not only added to it. */
+export const epochOf = ({ rewrittenAt, withdrawn }: Snapshot): number =>
+  Math.max(rewrittenAt, withdrawn.at(-1)?.by ?? 0);
 
 export const ALL_HOURS = sql`true`;
 export const inHours = (hours: readonly number[]): Sql => isIn(sql`hour`, hours);
@@ -60,10 +67,12 @@ export function displacedRows(snapshot: Snapshot, type: EventType, condition: Sq
 
 const receivedInTime = ({ asOf }: Snapshot): Sql => (asOf === undefined ? sql`true` : sql`received_at <= ${asOf}`);
 
-/** Each event of a type once, as a subquery. `hours` is a condition on the `hour` column. */
-export function eventsOf(snapshot: Snapshot, type: EventType, hours: Sql = ALL_HOURS): Sql {
-  const conditions = [sql`type = ${type}`, hours, committed(snapshot), receivedInTime(snapshot)];
-  if (snapshot.displacements) conditions.push(sql`(id, batch) NOT IN ${displacedRows(snapshot, type, hours)}`);
+/** Each event of some types once, as a subquery. `hours` is a condition on the `hour` column. */
+export function eventsOf(snapshot: Snapshot, types: EventType | EventType[], hours: Sql = ALL_HOURS): Sql {
+  const stands = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(snapshot)}`;
+  const conditions = [stands, receivedInTime(snapshot)];
+  if (snapshot.displacements)
+    conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${stands})`);
   return sql`(SELECT * FROM events WHERE ${allOf(conditions)})`;
 }
 

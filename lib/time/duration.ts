@@ -20,6 +20,8 @@ export function formatDuration(ms: number): string {
   return `${ms / unit}${name}`;
 }
 
+export const spelled = (duration: string): string => formatDuration(parseDuration(duration));
+
 /** For people: the two largest units, such as `1h 5m`. */
 export function roughDuration(ms: number): string {
   let left = Math.round(Math.abs(ms));

@@ -13,8 +13,8 @@ ENGINE = MergeTree
 ORDER BY (dataset, hour, revision)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- Each key's latest value of one attribute among the events known before a cut, so that a build
--- does not read all history.
+-- What the events known before a cut give to one feature, compacted, so that neither a build nor a restart reads all
+-- history. A row stands for `n` events, and `amount` is their sum in units of 2^-64.
 CREATE TABLE IF NOT EXISTS baseline_values
 (
     baseline LowCardinality(String),
@@ -23,7 +23,9 @@ CREATE TABLE IF NOT EXISTS baseline_values
     event_time Int64 CODEC(T64, ZSTD(1)),
     received_at Int64 CODEC(T64, ZSTD(1)),
     id String CODEC(ZSTD(1)),
-    json String CODEC(ZSTD(1))
+    json String CODEC(ZSTD(1)),
+    n Int64 CODEC(T64, ZSTD(1)),
+    amount Int256 CODEC(ZSTD(1))
 )
 ENGINE = MergeTree
 PARTITION BY stored_on
@@ -33,13 +35,13 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 -- Written after its values, so a listed baseline is whole.
 CREATE TABLE IF NOT EXISTS baselines
 (
-    entity String,
-    attribute String,
+    -- A hash of what is computed.
+    source String,
     cut Int64,
     position UInt64,
     baseline String,
-    keys UInt64
+    rows UInt64
 )
 ENGINE = MergeTree
-ORDER BY (entity, attribute, cut)
+ORDER BY (source, cut)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

@@ -49,6 +49,8 @@ export interface ConfigFile {
     nesting?: number;
     pending_bytes?: number;
     quarantine_bytes?: number;
+    read_entities?: number;
+    online_bytes?: number;
   };
   schemas?: TeamSchemaEntry[];
   features?: FeatureEntry[];
@@ -69,8 +71,16 @@ export interface ConfigFile {
       job_failed?: RuleEntry;
       job_overdue?: RuleEntry;
       sink_lagging?: RuleEntry;
+      feature_stale?: RuleEntry;
+      parity_broken?: RuleEntry;
     };
     receivers?: ReceiverEntry[];
+  };
+  feature_groups?: {
+    /**
+     * @minItems 1
+     */
+    [k: string]: string[];
   };
 }
 export interface TeamSchemaEntry {
@@ -102,9 +112,13 @@ export interface FeatureEntry {
   name: Column;
   owner: string;
   description?: string;
-  entity: string;
+  /**
+   * @minItems 1
+   * @maxItems 4
+   */
+  entity: string | string[];
   key?: string;
-  attribute: string;
+  attribute?: string;
   type?: FeatureType;
   /**
    * a duration such as 15m, or streaming
@@ -114,10 +128,32 @@ export interface FeatureEntry {
     target: Duration;
     basis?: "value" | "pipeline";
     /**
-     * keep, drop or { constant: value }
+     * keep, drop, { constant: value }, { substitute: feature } or { rule: feature }
      */
-    fallback?: "keep" | "drop" | {constant: string | number | boolean};
+    fallback?: "keep" | "drop" | {constant?: string | number | boolean; substitute?: string; rule?: string};
+    variant?: string;
+    coverage?: {
+      window?: Duration;
+      threshold?: number;
+    };
   };
+  from?: {
+    type: "impression" | "outcome" | "attribute";
+    action?: string;
+    entity?: string;
+    where?: Where;
+  };
+  aggregate?: "sum" | "count" | "max" | "min" | "avg" | "distinct" | "last" | "list";
+  of?: string;
+  /**
+   * all, { sliding: 1h } or { fixed: 1d }
+   */
+  window?: "all" | {sliding?: string; step?: string; fixed?: string};
+  half_life?: Duration;
+  limit?: number;
+  approximate?: boolean;
+  delay?: Duration;
+  lag?: Duration;
 }
 export interface DatasetEntry {
   name: Name;

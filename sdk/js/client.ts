@@ -3,7 +3,9 @@ import { rename, rm } from "node:fs/promises";
 import { extname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { v7 as uuid } from "uuid";
+import type { FeatureRead } from "../../schemas/types/read.ts";
 import { createLogger, type Logger, type LoggerOptions } from "./core.ts";
+import { encode } from "./events.ts";
 import { fetchTransport, routeAt } from "./transport.ts";
 
 export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction, Problem, Report } from "./core.ts";
@@ -37,7 +39,25 @@ export interface PullOptions {
   to?: string | Date;
 }
 
+export interface FeatureValue {
+  value: unknown;
+  age_ms: number | null;
+  status: "fresh" | "missing" | "stale";
+  fallback?: "keep" | "drop" | "constant" | "substitute" | "rule";
+  variant?: string;
+  substitute?: string;
+  rule?: string;
+}
+
+export interface FeatureRows {
+  /** In the order of the entities. */
+  rows: Record<string, FeatureValue>[];
+  rankings?: Record<string, (string | number)[]>;
+}
+
 export interface Client extends Omit<Logger, "sendNow" | "resume"> {
+  /** It is not tried again, and rejects after a second by default: a ranker cannot wait. */
+  readFeatures(read: FeatureRead, timeoutMs?: number): Promise<FeatureRows>;
   pull(dataset: string, options: PullOptions): Promise<{ rows: number; manifest: Manifest }>;
 }
 
@@ -82,6 +102,11 @@ export function createClient({
     close(timeoutMs) {
       process.off("beforeExit", closeAtEnd);
       return logger.close(timeoutMs);
+    },
+    async readFeatures(read, timeoutMs = 1000) {
+      return (
+        await call("features/read", { method: "POST", body: encode(read), signal: AbortSignal.timeout(timeoutMs) })
+      ).json();
     },
     async pull(dataset, { version, revision, output, from, to }) {
       const revisions = `datasets/${encodeURIComponent(`${dataset}@${version}`)}/revisions`;

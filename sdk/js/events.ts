@@ -29,5 +29,5 @@ function withoutPerson(event: object): object {
   };
 }
 
-export const encode = (event: { consent?: boolean | null }): string =>
-  JSON.stringify(event.consent === false ? withoutPerson(event) : event, jsonValue);
+export const encode = (event: object): string =>
+  JSON.stringify((event as Prediction).consent === false ? withoutPerson(event) : event, jsonValue);

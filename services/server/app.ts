@@ -17,11 +17,14 @@ import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
 import { collectorRoutes } from "../collector/routes.ts";
 import { consoleRoutes } from "../console/routes.ts";
+import { featureRoutes } from "../features/routes.ts";
+import type { FeatureService } from "../features/service.ts";
 import { createAuthorize } from "../http/auth.ts";
 import { replyWithErrors } from "../http/errors.ts";
 
 export interface AppOptions {
   project: Project;
+  features: FeatureService;
   roleOf(key: string): Role | undefined;
   log: FastifyBaseLogger;
   registry: Registry;
@@ -125,6 +128,7 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
   if (parts.collector) await app.register(collectorRoutes, { project, authorize, registry });
   if (parts.api) {
     for (const routes of API_ROUTES) routes(app, { project, authorize, site });
+    featureRoutes(app, { project, authorize, site }, options.features);
     await app.register(consoleRoutes);
   }
   operationRoutes(app, options);

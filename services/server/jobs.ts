@@ -1,6 +1,7 @@
 import type { FastifyBaseLogger } from "fastify";
 import { evaluateJobs } from "../../jobs/alerts/evaluate.ts";
 import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
+import { checkFeatureHealth } from "../../jobs/features/monitor.ts";
 import { checkCounts, checkFields } from "../../jobs/health/run.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
 import { settle } from "../../jobs/settle/settle.ts";
@@ -9,6 +10,7 @@ import { datasetKey } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
+import type { FeatureService } from "../features/service.ts";
 import type { Job } from "./scheduler.ts";
 
 /** The heartbeat says that this job works. That the others do is for its alerts to say. */
@@ -35,6 +37,7 @@ export async function scheduledJobs(project: Project, site: () => string, log: F
     // Apps get a minute to come back before a restart counts as their silence.
     { name: "health", schedule: "1m", lastRunAt: project.clock() + MINUTE, run: () => checkCounts(project) },
     { name: "fields", schedule: "5m", lastRunAt: project.clock(), run: () => checkFields(project) },
+    { name: "features", schedule: "5m", lastRunAt: project.clock() + MINUTE, run: () => checkFeatureHealth(project) },
     alertsJob(project, site, log),
   ];
   for (const dataset of project.config.datasets) {
@@ -49,3 +52,5 @@ export async function scheduledJobs(project: Project, site: () => string, log: F
   }
   return jobs;
 }
+
+export const onlineJob = ({ updater }: FeatureService): Job => ({ name: "online", schedule: 150, run: updater.update });

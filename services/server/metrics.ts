@@ -1,5 +1,6 @@
 import { Gauge, type Registry } from "prom-client";
 import { DELIVERIES } from "../../jobs/alerts/describe.ts";
+import { behindBy } from "../../jobs/features/monitor.ts";
 import { matchRates } from "../../jobs/health/report.ts";
 import { countUnsettled } from "../../jobs/settle/settle.ts";
 import { ALERTS, isFiring } from "../../lib/alerts/alert.ts";
@@ -11,7 +12,9 @@ import { HOUR, SECOND } from "../../lib/time/duration.ts";
 type Series = [labels: Record<string, string>, value: number];
 
 /** Gauges that are read from the store at each scrape. They have no series while it does not answer. */
-export function measureStore({ store, kafka, config, clock }: Project, registry: Registry): void {
+export function measureStore(project: Project, registry: Registry): void {
+  const { store, kafka, config, clock } = project;
+
   function measure(name: string, help: string, labelNames: string[], read: (db: Db) => Promise<Series[]>): void {
     const gauge = new Gauge({
       name,
@@ -35,6 +38,11 @@ export function measureStore({ store, kafka, config, clock }: Project, registry:
       [{}, Math.max(0, clock() - ((await kafka.lag()).since ?? Infinity)) / SECOND],
     ]);
   }
+  measure("joinery_feature_behind_seconds", "How far the online store is behind.", ["feature"], async () =>
+    (await behindBy(project, config.features)).flatMap((ms, index): Series[] =>
+      ms === null ? [] : [[{ feature: config.features[index]?.name ?? "" }, ms / SECOND]],
+    ),
+  );
   measure("joinery_unsettled_events", "Events that are in the store and not yet deduplicated.", [], async (db) => [
     [{}, await countUnsettled(db)],
   ]);

@@ -4,16 +4,14 @@ import { Gauge, Registry } from "prom-client";
 import type { Project } from "../../lib/project/project.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import { joinElection } from "./election.ts";
-import { scheduledJobs } from "./jobs.ts";
-import { createScheduler } from "./scheduler.ts";
+import { type Job, startScheduler } from "./scheduler.ts";
 
-const TICK_MS = 200;
 const ELECTION_MS = SECOND;
 
 /** Runs the scheduled jobs while this process leads, until the function that it returns is called. */
 export function startRunner(
   project: Project,
-  site: () => string,
+  jobsOf: () => Promise<Job[]>,
   log: FastifyBaseLogger,
   registry: Registry,
 ): () => Promise<void> {
@@ -27,16 +25,15 @@ export function startRunner(
   let stepDown: (() => void) | undefined;
 
   async function takeOver(): Promise<() => void> {
-    const jobs = await scheduledJobs(project, site, log);
     // The jobs' metrics go with the lead: in a process that stands by they would look stalled.
     const own = new Registry();
-    const ticker = setInterval(createScheduler(jobs, project.clock, log, own), TICK_MS);
+    const stop = startScheduler(await jobsOf(), project.clock, log, own);
     const names = own.getMetricsAsArray().map(({ name }) => name);
     for (const name of names) registry.registerMetric(own.getSingleMetric(name) as Gauge);
     leading.set(1);
     log.info("This process now runs the scheduled jobs");
     return () => {
-      clearInterval(ticker);
+      stop();
       for (const name of names) registry.removeSingleMetric(name);
       leading.set(0);
       stepDown = undefined;

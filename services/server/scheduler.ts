@@ -8,14 +8,18 @@ import { nextRun } from "../../lib/time/schedule.ts";
 
 export interface Job {
   name: string;
-  /** An interval or a cron line. */
-  schedule: string;
+  /** An interval, a cron line, or the milliseconds from the end of one run to the next. */
+  schedule: string | number;
   /** Without it the job is due at once. */
   lastRunAt?: number;
   run(statuses: JobStatus[]): Promise<unknown>;
 }
 
 const LONGEST_RETRY_WAIT = 10 * MINUTE;
+const TICK_MS = 50;
+
+const dueAfter = ({ schedule }: Job, moment: number): number =>
+  typeof schedule === "number" ? moment + schedule : nextRun(schedule, moment);
 
 /** Returns a function that starts the jobs that are due and resolves when those end. A job never overlaps itself. */
 export function createScheduler(
@@ -35,7 +39,7 @@ export function createScheduler(
   const states = jobs.map((job): JobStatus & { job: Job; running: boolean } => ({
     job,
     name: job.name,
-    dueAt: Math.max(clock(), job.lastRunAt === undefined ? 0 : nextRun(job.schedule, job.lastRunAt)),
+    dueAt: Math.max(clock(), job.lastRunAt === undefined ? 0 : dueAfter(job, job.lastRunAt)),
     running: false,
     succeeded: false,
   }));
@@ -56,7 +60,7 @@ export function createScheduler(
     try {
       await job.run(states);
       succeeded.set({ job_name: job.name }, clock() / SECOND);
-      Object.assign(state, { succeeded: true, failure: undefined, dueAt: nextRun(job.schedule, clock()) });
+      Object.assign(state, { succeeded: true, failure: undefined, dueAt: dueAfter(job, clock()) });
     } catch (error) {
       failed.inc({ job_name: job.name });
       log.error({ err: error, job: job.name }, "A job failed and will be tried again");
@@ -73,4 +77,10 @@ export function createScheduler(
   return async () => {
     await Promise.all(states.filter(({ dueAt, running }) => !running && dueAt <= clock()).map(run));
   };
+}
+
+/** Runs the jobs until the function that it returns is called. */
+export function startScheduler(...parameters: Parameters<typeof createScheduler>): () => void {
+  const ticker = setInterval(createScheduler(...parameters), TICK_MS);
+  return () => clearInterval(ticker);
 }

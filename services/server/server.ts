@@ -9,10 +9,13 @@ import { createKeyring, type Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { createFeatureService } from "../features/service.ts";
 import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
+import { onlineJob, scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
 import { startRunner } from "./runner.ts";
+import { type Job, startScheduler } from "./scheduler.ts";
 
 export const SERVER_ROLES = ["collector", "sink", "api", "jobs"] as const;
 export type ServerRole = (typeof SERVER_ROLES)[number];
@@ -55,8 +58,10 @@ export async function startServer({
   // Commands on this folder use it, so they work whichever keys the server's environment gave it.
   const key = randomBytes(20).toString("hex");
   const site = (): string => url;
+  const features = createFeatureService(project, log);
   const app = await createApp({
     project,
+    features,
     roleOf: createKeyring(keys, key),
     log,
     registry,
@@ -74,7 +79,13 @@ export async function startServer({
     });
   const withdraw = has("api") ? announceServer(project.dataDir, { url, instance, key }) : undefined;
   const stopSink = has("sink") && project.kafka ? startSink(project, project.kafka, log) : undefined;
-  const stopRunner = has("jobs") ? startRunner(project, site, log, registry) : undefined;
+  // Redis is filled by the process that runs the jobs, and memory by each process that serves from it.
+  const online = project.config.features.length > 0 ? [onlineJob(features)] : [];
+  const [sharedOnline, ownOnline] = project.online.shared ? [online, []] : [[], online];
+  const jobsOf = async (): Promise<Job[]> => [...(await scheduledJobs(project, site, log)), ...sharedOnline];
+  const stopRunner = has("jobs") ? startRunner(project, jobsOf, log, registry) : undefined;
+  const ownJobs = has("api") ? [...ownOnline, { name: "log of reads", schedule: "1s", run: features.flush }] : [];
+  const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry());
 
   return {
     url,
@@ -83,6 +94,8 @@ export async function startServer({
       const deadline = setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_WAIT_MS);
       await Promise.all([app.close(), stopRunner?.()]);
       clearTimeout(deadline);
+      stopOwnJobs();
+      await features.flush().catch((error) => log.warn({ err: error }, "The last reads are not logged"));
       await stopSink?.();
       if (!has("jobs")) return;
       await settle(project).catch((error) => log.warn({ err: error }, "The inbox will be settled at the next start"));

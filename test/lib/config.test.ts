@@ -16,6 +16,7 @@ const FEATURE = `features:
     freshness: { target: 30m }
     owner: catalog
 `;
+const COUNT = FEATURE.replace("attribute: price", "from: { type: outcome }\n    aggregate: count\n    window: all");
 const parse = (text) => parseConfig({ name: "joinery.yaml", text });
 
 test.each([
@@ -31,6 +32,18 @@ test.each([
   [FEATURE.replace("    owner: catalog\n", ""), /:2: features.0.owner is required/],
   [FEATURE.replace("    refresh: 15m\n", ""), /:2: features.0.refresh is required/],
   [FEATURE.replace("target: 30m", "fallback: drop"), /:6: features.0.freshness.target is required/],
+  [COUNT.replace("count", "sum"), /:2: features.0.of is required for sum/],
+  [COUNT.replace("count", "max\n    of: item_id"), /:6: features.0.of must be a number for max/],
+  [
+    COUNT.replace("entity: item", "entity: [item, shop]"),
+    /:3: features.0.entity must be user, item, session.*got shop/,
+  ],
+  [COUNT.replace("all", "{ sliding: 30d, step: 1s }"), /:6: features.0.window may have at most 2000 steps/],
+  [COUNT.replace("outcome", "outcome, where: { user_id: ana }"), /:4: features.0.from cannot name users/],
+  [`${FEATURE}    half_life: 7d\n`, /:8: features.0.half_life is for aggregates/],
+  [FEATURE.replace("30m", "30m, fallback: { substitute: price }"), /:6: .*go round in a circle/],
+  [FEATURE.replace("30m", "30m, fallback: { rule: best }"), /:6: .*must name a numeric feature to rank by/],
+  [`${FEATURE}feature_groups: { all: [cost] }\n`, /:8: feature_groups.all.0 must be declared under features/],
 ])("a faulty configuration is refused with its line: %#", (text, message) => {
   expect(() => parse(text)).toThrow(new RegExp(`joinery.yaml${message.source}`));
 });

@@ -176,6 +176,17 @@ describe("the Node client, on a real collector", () => {
     });
   });
 
+  test("it reads features", async () => {
+    const joinery = await serving(feed());
+    const client = createClient({ url: joinery.url, key: KEYS.server, clock: () => T });
+    client.attribute({ entity: "item", key: 7, values: { price: 10 } });
+    await client.close();
+    await joinery.at(T + HOUR).catchUp();
+    expect(await client.readFeatures({ features: ["item_price"], entities: [{ item_id: 7n }] }, 30_000)).toEqual({
+      rows: [{ item_price: { value: 10, age_ms: HOUR, status: "fresh" } }],
+    });
+  });
+
   test("a script that just ends delivers", async () => {
     const joinery = await serving();
     const script = 'import { createClient } from "joinery/client"; createClient().outcome({ action: "click" });';

@@ -3,24 +3,28 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CLUSTER, startClickHouse, startKafka, WHERE } from "./servers/index.ts";
+import { CLUSTER, startClickHouse, startKafka, startRedis, WHERE } from "./servers/index.ts";
 
 // Runs the suites on real servers. Arguments choose among them.
 
 const root = mkdtempSync(join(tmpdir(), "joinery-stack-"));
 const running = [];
 try {
-  running.push(...(await startClickHouse(root, 2)), await startKafka(root));
-  const [first, second, kafka] = running;
+  running.push(...(await startClickHouse(root, 2)), await startKafka(root), await startRedis(root));
+  const [first, second, kafka, redis] = running;
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
   const contract = ["--project", "node", "test/services", "test/jobs/join", "test/jobs/pull", "test/jobs/backup"];
   const suites = {
-    server: [[...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"], { TEST_CLICKHOUSE_URL: first.url }],
+    server: [
+      [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
+      { TEST_CLICKHOUSE_URL: first.url },
+    ],
     shards: [[...contract, "health/oracle", "trace"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
     ],
+    redis: [["--project", "node", "test/jobs/features", "test/lib/online"], { ...onShards, TEST_REDIS_URL: redis.url }],
     roles: [
       ["--project", "stack"],
       { TEST_CLICKHOUSE_URL: first.url, STACK: JSON.stringify({ clickhouse: [first.url, second.url], kafka }) },

@@ -18,6 +18,7 @@ import { parseConfig } from "../../lib/config/config.ts";
 import { createKeyring } from "../../lib/project/keys.ts";
 import { openProjectOn } from "../../lib/project/project.ts";
 import { defineTable } from "../../lib/store/topology.ts";
+import { createFeatureService } from "../../services/features/service.ts";
 import { createApp } from "../../services/server/app.ts";
 import { startSink } from "../../services/sink/sink.ts";
 
@@ -25,8 +26,8 @@ export const KEYS = { client: "client-key", server: "server-key", reader: "reade
 export const SITE = "http://joinery.test";
 export const tempFolder = () => mkdtempSync(join(process.env.TEST_ROOT, "t-"));
 
-/** The suite also runs on a server, on shards and through Kafka, when these name them. */
-const { TEST_CLICKHOUSE_URL, TEST_CLICKHOUSE_CLUSTER, TEST_KAFKA_BROKERS } = process.env;
+/** The suite also runs on a server, on shards, through Kafka and on Redis, when these name them. */
+const { TEST_CLICKHOUSE_URL, TEST_CLICKHOUSE_CLUSTER, TEST_KAFKA_BROKERS, TEST_REDIS_URL } = process.env;
 export const engine = TEST_CLICKHOUSE_URL
   ? serverEngine(TEST_CLICKHOUSE_URL.split(","), TEST_CLICKHOUSE_CLUSTER)
   : embeddedEngine(tempFolder());
@@ -58,15 +59,23 @@ export async function startJoinery(
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
-    env: { JOINERY_SECRET: secret, KAFKA_BROKERS: TEST_KAFKA_BROKERS, KAFKA_TOPIC_PREFIX: store.database, ...env },
+    env: {
+      JOINERY_SECRET: secret,
+      KAFKA_BROKERS: TEST_KAFKA_BROKERS,
+      REDIS_URL: TEST_REDIS_URL,
+      KAFKA_TOPIC_PREFIX: store.database,
+      ...env,
+    },
     clock: () => time.now,
     sleep: (ms) => joinery.whileWaiting(ms),
   };
   const project = await openProjectOn(store, options);
   const logged = [];
   const log = pino({}, { write: (line) => logged.push(line) });
+  const features = createFeatureService(project, log);
   const app = await createApp({
     project,
+    features,
     roleOf: createKeyring(KEYS),
     log,
     registry: new Registry(),
@@ -138,6 +147,15 @@ export async function startJoinery(
       ).json();
     },
     json: async (url) => (await joinery.get(url)).json(),
+    features,
+    /** Brings the online store up to now. */
+    async catchUp() {
+      await features.updater.update();
+      await features.updater.loaded();
+      return joinery;
+    },
+    read: (names, entities, request_id = undefined) =>
+      joinery.call("/v1/features/read", { features: names, entities, request_id }),
     /** Runs the health job. */
     alerts: async () => (await joinery.call("/v1/health/runs")).alerts,
     health: (query = {}) => healthReport(project, query),

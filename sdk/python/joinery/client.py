@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .dataset import Dataset, pull
-from .events import encode, new_id
+from .events import encode, new_id, plain
 from .http import Answer, Server
 from .sender import Problem, Report, Sender, Settings
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
-    from .fields import Candidate, Common, Context, Id, ImpressionFields, OutcomeFields, PredictionFields
+    from .fields import Candidate, Common, Context, Id, ImpressionFields, Object, OutcomeFields, PredictionFields
 
 
 def log_problem(problem: Problem) -> None:
@@ -106,6 +107,15 @@ class Client:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def read_features(
+        self, features: Sequence[str], entities: Sequence[Object], *, request_id: Id | None = None, timeout: float = 1
+    ) -> dict[str, Any]:
+        """Gives `rows`, in the order of the entities. It is not tried again: a ranker cannot wait."""
+        body = json.dumps(plain({"features": features, "entities": entities, "request_id": request_id}))
+        with self._server.open("features/read", body.encode(), timeout) as response:
+            answer: dict[str, Any] = json.load(response)
+        return answer
 
     def dataset(self, name: str, version: int, revision: int | None = None, *, progress: bool | None = None) -> Dataset:
         """The latest revision unless one is named. By default the progress bar shows on a terminal or in a notebook."""

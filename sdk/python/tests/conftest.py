@@ -14,6 +14,11 @@ LABELS = {
     "watched": {"action": "watch", "window": "session", "grace": "0s"},
 }
 
+PRICE = {
+    **{"name": "price", "owner": "team", "entity": "item", "attribute": "price"},
+    **{"refresh": "1m", "freshness": {"target": "1h"}},
+}
+
 
 class Joinery:
     """A real server, from the checkout's build."""
@@ -36,7 +41,7 @@ class Joinery:
 
 @pytest.fixture
 def joinery(tmp_path):
-    config = {"datasets": [{"name": "feed", "version": 1, "owner": "team", "labels": LABELS}]}
+    config = {"features": [PRICE], "datasets": [{"name": "feed", "version": 1, "owner": "team", "labels": LABELS}]}
     (tmp_path / "joinery.yaml").write_text(json.dumps(config))
     command = ["node", ROOT / "bin" / "joinery.cjs", "serve", "--port", "0"]
     env = {"PATH": os.environ["PATH"], "JOINERY_ADMIN_KEY": KEY}

@@ -5,6 +5,7 @@ import type { AlertList } from "../../api/alerts.ts";
 import { KEY_CHANGED, request, setKey, storedKey, useApi } from "./api.ts";
 import { AlertsPage } from "./pages/alerts.tsx";
 import { DatasetsPage } from "./pages/datasets.tsx";
+import { FeaturesPage } from "./pages/features.tsx";
 import { FieldsPage } from "./pages/fields.tsx";
 import { HealthPage } from "./pages/health.tsx";
 import { LivePage } from "./pages/live.tsx";
@@ -18,6 +19,7 @@ const PAGES = new Map<string, [name: string, Page: (props: PageProps) => JSX.Ele
   ["health", ["Health", HealthPage]],
   ["alerts", ["Alerts", AlertsPage]],
   ["datasets", ["Datasets", DatasetsPage]],
+  ["features", ["Features", FeaturesPage]],
   ["fields", ["Fields", FieldsPage]],
   ["trace", ["Trace", TracePage]],
   ["quarantine", ["Quarantine", QuarantinePage]],

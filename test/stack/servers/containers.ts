@@ -43,6 +43,11 @@ export const containers = {
     return container(definition, [{ container: 8123, host: httpPort }]);
   },
 
+  async redis({ port }) {
+    const definition = new GenericContainer(services.valkey.image).withCommand(["valkey-server", "--save", ""]);
+    return container(definition, [{ container: 6379, host: port }]);
+  },
+
   async kafka({ clusterId, settings, ports }) {
     // The image reads KAFKA_A_B as a.b, and three underscores as a dash.
     const variable = (name) => `KAFKA_${name.toUpperCase().replaceAll("-", "___").replaceAll(".", "_")}`;

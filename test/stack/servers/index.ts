@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync } from "node:fs";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs from "kafkajs";
@@ -60,6 +60,17 @@ export async function startClickHouse(root, count) {
     servers.push({ url, port: node.httpPort, ...(await started(server, () => fetch(`${url}/ping`))) });
   }
   return servers;
+}
+
+/** It keeps nothing over a restart. */
+export async function startRedis(root) {
+  const port = await freePort();
+  const server = await host.redis({ port, folder: mkdtempSync(join(root, "redis-")) });
+  const answers = async () => {
+    const socket = connect(port, "127.0.0.1");
+    await once(socket, "connect").finally(() => socket.destroy());
+  };
+  return { url: `redis://127.0.0.1:${port}`, ...(await started(server, answers)) };
 }
 
 function selfSigned(folder) {

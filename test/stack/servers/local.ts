@@ -33,6 +33,19 @@ export const local = {
     return localProcess(folder, "python3", [here("clickhouse_server.py"), data, httpPort, tcpPort, file].map(String));
   },
 
+  async redis({ folder, port }) {
+    return localProcess(folder, "redis-server", [
+      "--port",
+      String(port),
+      "--bind",
+      "127.0.0.1",
+      "--save",
+      "",
+      "--dir",
+      folder,
+    ]);
+  },
+
   async kafka({ folder, clusterId, settings }) {
     const libs = here("kafka-libs");
     if (!existsSync(libs)) {

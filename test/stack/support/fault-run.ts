@@ -53,7 +53,8 @@ export async function restartable(joinery, options = "") {
 async function* linesOf(url, method = "GET") {
   const response = await fetch(url, { method, headers: { ...headers, accept: "application/x-ndjson" } });
   if (!response.ok) throw new Error(`${url}: ${await response.text()}`);
-  yield* createInterface({ input: Readable.fromWeb(response.body).on("error", () => {}) });
+  // The stream may break after its reader has left.
+  yield* createInterface({ input: Readable.fromWeb(response.body) }).on("error", () => {});
 }
 
 /** Asks for builds until one has begun to join, and kills its server then. */

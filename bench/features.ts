@@ -1,0 +1,162 @@
+import { strict as assert } from "node:assert";
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Agent, request } from "undici";
+import { storeAsImport } from "../jobs/settle/imports.ts";
+import { sql } from "../lib/clickhouse/sql.ts";
+import { parseConfig } from "../lib/config/config.ts";
+import { openProject } from "../lib/project/project.ts";
+import { createRandom } from "../lib/simulation/random.ts";
+import { DAY } from "../lib/time/duration.ts";
+import { JOINERY, withServer } from "./processes.ts";
+
+const KEY = "bench";
+const EVENTS_PER_SECOND = 2000;
+const POSTS_PER_SECOND = 20;
+const READS_PER_SECOND = 20;
+
+/** Ten for users and ten for items. */
+const FEATURES = ["user", "item"].flatMap((entity) => {
+  const from = { type: "outcome", action: "click" };
+  return [
+    { attribute: "level" },
+    { attribute: "group" },
+    { from, aggregate: "count", window: { sliding: "1h" } },
+    { from, aggregate: "count", window: { sliding: "1d" } },
+    { from, aggregate: "count", window: "all", half_life: "7d" },
+    { from, aggregate: "sum", of: "value", window: { fixed: "1d" } },
+    { from, aggregate: "avg", of: "value", window: { sliding: "7d" } },
+    { from, aggregate: "max", of: "value", window: { sliding: "1d" } },
+    { from, aggregate: "last", of: "value", window: { sliding: "1d" } },
+    { from: { type: "impression" }, aggregate: "count", window: { sliding: "1h" } },
+  ].map((kind, index) => ({
+    name: `${entity}_${index}`,
+    owner: "bench",
+    entity,
+    refresh: "streaming",
+    freshness: { target: "30d" },
+    ...kind,
+  }));
+});
+const CONFIG = JSON.stringify({
+  user_ids: "as_sent",
+  default_consent: true,
+  features: FEATURES,
+  feature_groups: { all: FEATURES.map(({ name }) => name) },
+});
+
+/** Every entity has both attributes, and one click in the last week. */
+async function storeEntities(dataDir: string, each: number): Promise<void> {
+  const project = await openProject({
+    config: parseConfig({ name: "", text: CONFIG }),
+    dataDir,
+    env: {},
+    clock: Date.now,
+  });
+  const [user, item] = ["user", "item"].map((entity) => sql`concat(${`${entity}-`}, toString(intDiv(number, 3)))`);
+  const time = sql`toInt64(${Date.now()} - cityHash64(number) % ${7 * DAY})`;
+  const rows = (source: string): ReturnType<typeof sql> => sql`
+    INSERT INTO inbox (source, offset, file, type, id, schema_version, consent, event_time, received_at, action, user_id, item_id, value, entity, key, values)
+    SELECT ${source}, number + 1, 1, if(number % 3 = 2 AS is_click, 'outcome', 'attribute'), toString(generateUUIDv4()), 1, true, ${time}, ${time},
+      if(is_click, 'click', ''), if(is_click, ${user ?? ""}, ''), if(is_click, ${item ?? ""}, ''), if(is_click, number % 100, NULL),
+      ['user', 'item', ''][number % 3 + 1], [${user ?? ""}, ${item ?? ""}, ''][number % 3 + 1],
+      if(is_click, '', concat('{"group":"g', toString(number % 50), '","level":', toString(number % 1000), '}'))
+    FROM numbers(${3 * each}) SETTINGS min_insert_block_size_rows = 200000`;
+  await storeAsImport(
+    project,
+    [],
+    (db, source) => db.run(rows(source)),
+    () => {},
+  );
+  await project.close();
+}
+
+const percentile = (values: number[], level: number): string =>
+  (values.toSorted((a, b) => a - b)[Math.floor(level * (values.length - 1))] ?? Number.NaN).toFixed(1);
+
+/** Starts `work` at a fixed rate, whether or not earlier calls have ended. Gives how long each took. */
+async function atRate(perSecond: number, seconds: number, work: () => Promise<unknown>): Promise<number[]> {
+  const [start, calls] = [performance.now(), [] as Promise<number>[]];
+  for (let call = 0; call < perSecond * seconds; call++) {
+    await sleep(start + (1000 * call) / perSecond - performance.now());
+    const begun = performance.now();
+    calls.push(work().then(() => performance.now() - begun));
+  }
+  return Promise.all(calls);
+}
+
+async function measure(url: string, each: number, seconds: number): Promise<void> {
+  const [random, dispatcher] = [createRandom(1), new Agent()];
+  async function post(path: string, body: object): Promise<string> {
+    const headers = { authorization: `Bearer ${KEY}`, "content-type": "application/json" };
+    const reply = await request(`${url}/v1/${path}`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(body),
+      dispatcher,
+    });
+    assert.equal(reply.statusCode, 200);
+    return reply.body.text();
+  }
+  const metrics = async (): Promise<string> => (await fetch(`${url}/metrics`)).text();
+  const any = (entity: string): string => `${entity}-${random.between(0, each - 1)}`;
+  const read = (): Promise<string> =>
+    post("features/read", {
+      features: ["all"],
+      entities: Array.from({ length: 100 }, () => ({ user_id: any("user"), item_id: any("item") })),
+    });
+  const event = (): object => ({
+    ...{ id: randomUUID(), time: Date.now(), user_id: any("user"), item_id: any("item") },
+    ...(random.chance(0.1) ? { type: "outcome", action: "click", value: 1 } : { type: "impression", position: 0 }),
+  });
+
+  const start = performance.now();
+  while (((await metrics()).match(/^joinery_feature_behind_seconds\{/gm)?.length ?? 0) < FEATURES.length)
+    await sleep(2000);
+  const loadSeconds = (performance.now() - start) / 1000;
+  const heapBytes = Number(/^nodejs_heap_size_used_bytes (\d+)/m.exec(await metrics())?.[1]);
+  assert.ok(!(await read()).includes('"stale"'), "Some keys did not fit in memory");
+  const idle = await atRate(READS_PER_SECOND, seconds / 3, read);
+
+  const delays: number[] = [];
+  async function probe(): Promise<void> {
+    const user_id = randomUUID();
+    await post("events", { ...event(), type: "impression", position: 0, action: undefined, value: undefined, user_id });
+    const acknowledged = performance.now();
+    while (!(await post("features/read", { features: ["user_9"], entities: [{ user_id }] })).includes('"value":1'))
+      await sleep(50);
+    delays.push(performance.now() - acknowledged);
+  }
+  const [busy = []] = await Promise.all([
+    atRate(READS_PER_SECOND, seconds, read),
+    atRate(POSTS_PER_SECOND, seconds, () =>
+      post("events", Array.from({ length: EVENTS_PER_SECOND / POSTS_PER_SECOND }, event)),
+    ),
+    atRate(3, seconds, probe),
+  ]);
+  await dispatcher.close();
+
+  console.log(
+    `Features: ${2 * each} entities, ${READS_PER_SECOND} reads a second of 100 entities and ${FEATURES.length} features, for ${seconds} s`,
+  );
+  console.log(
+    `  loaded in ${loadSeconds.toFixed(0)} s, with a heap of ${(heapBytes / (2 * each)).toFixed(0)} bytes an entity`,
+  );
+  console.log(`  read, idle                      p50 ${percentile(idle, 0.5)} ms, p99 ${percentile(idle, 0.99)} ms`);
+  console.log(
+    `  read, ${EVENTS_PER_SECOND} events a second       p50 ${percentile(busy, 0.5)} ms, p99 ${percentile(busy, 0.99)} ms`,
+  );
+  console.log(
+    `  from acknowledged to readable   p50 ${percentile(delays, 0.5)} ms, p99 ${percentile(delays, 0.99)} ms`,
+  );
+}
+
+export async function benchFeatures(folder: string, entities: number, seconds: number): Promise<void> {
+  const [data, config] = [join(folder, "features"), join(folder, "features.yaml")];
+  writeFileSync(config, CONFIG);
+  await storeEntities(data, entities / 2);
+  const serve = [JOINERY, "serve", "--port", "0", "--data", data, "--config", config];
+  await withServer(serve, { JOINERY_ADMIN_KEY: KEY }, (url) => measure(url, entities / 2, seconds));
+}

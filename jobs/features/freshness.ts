@@ -1,0 +1,78 @@
+import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { ServedFeature } from "../../lib/features/definition.ts";
+import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
+import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import type { Reader } from "./reader.ts";
+import { keyColumns, keyOf, valueColumn, withValues } from "./values.ts";
+
+export interface Percentiles {
+  p50: number | null;
+  p95: number | null;
+  p99: number | null;
+}
+
+export interface Freshness {
+  /** Of the sample of active entities. */
+  entities: number;
+  never_known: number;
+  age_ms: Percentiles;
+  lag_ms: Percentiles;
+  /** The share of those with a value that are within the target. Null where the pipeline decides, or for none. */
+  coverage: number | null;
+}
+
+export interface Reads {
+  /** In the last 15 minutes. */
+  reads: number;
+  stale_share: number | null;
+  fallback_rate: number | null;
+}
+
+const SAMPLE_ROWS = 50_000;
+const READ_MINUTES = 15;
+
+export const coverageWindow = ({ entry }: ServedFeature): string => entry.freshness.coverage?.window ?? "1d";
+
+/** An entity is active if it was in an impression within the window. */
+export async function stageActive(
+  { db, snapshot }: Reader,
+  features: ServedFeature[],
+  window: string,
+  now: number,
+): Promise<Sql> {
+  const since = now - parseDuration(window);
+  const shown = sql`${eventsOf(snapshot, "impression", betweenHours(hourOf(since), hourOf(now)))} WHERE event_time >= ${since} AND consent`;
+  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${shown}`);
+  return db.stage(
+    "active",
+    sql`
+      SELECT DISTINCT toInt64(${now}) AS moment, ${list(keyColumns(features))}
+      FROM ${shown} AND intHash32(event_time) % ${Math.max(1, Math.ceil(rows / SAMPLE_ROWS))} = 0`,
+  );
+}
+
+export async function measureFreshness(reader: Reader, feature: ServedFeature, active: Sql): Promise<Freshness> {
+  const [dated, arrived, json] = (["dated", "arrived", "json"] as const).map((part) => valueColumn(feature, part)) as [
+    Sql,
+    Sql,
+    Sql,
+  ];
+  const percentiles = (ms: Sql): Sql =>
+    sql`CAST(tuple(${list([0.5, 0.95, 0.99].map((level) => sql`quantileExactOrNullIf(${level})(${ms}, is_known)`))}),
+      'Tuple(p50 Nullable(Int64), p95 Nullable(Int64), p99 Nullable(Int64))')`;
+  const limit =
+    feature.stale_after === null ? undefined : parseDuration(feature.stale_after) + parseDuration(feature.delay);
+  return reader.db.one(sql`
+    SELECT count() AS entities, countIf(NOT is_known) AS never_known, ${percentiles(sql`age`)} AS age_ms,
+      ${percentiles(sql`lag`)} AS lag_ms, ${limit === undefined ? null : sql`avgOrNullIf(age <= ${limit}, is_known)`} AS coverage
+    FROM (
+      SELECT DISTINCT ${keyOf(feature)} AS entity, moment - ${dated} AS age, ${arrived} - ${dated} AS lag,
+        ${dated} > 0 AND ${json} != 'null' AS is_known
+      FROM ${await withValues(reader, [{ ...feature, fallback: "keep" }], active)} WHERE entity != '')`);
+}
+
+export const countReads = ({ db }: Reader, { name }: ServedFeature, now: number): Promise<Reads> =>
+  db.one(sql`
+    SELECT sum(reads) AS reads, sum(stale) / nullIf(sum(reads), 0) AS stale_share, sum(fallbacks) / nullIf(sum(reads), 0) AS fallback_rate
+    FROM feature_counts WHERE feature = ${name} AND minute > ${Math.floor(now / MINUTE) - READ_MINUTES}`);

@@ -1,0 +1,149 @@
+import { v4 as uuid } from "uuid";
+import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { toJsonLines } from "../../lib/clickhouse/store.ts";
+import { idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { earliestAt, spanOf } from "../../lib/features/span.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { betweenHours, type Cursor, changedSince, eventsOf } from "../../lib/store/snapshot.ts";
+import { HOUR } from "../../lib/time/duration.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import type { EventType } from "../../schemas/index.ts";
+import { compact, ROW_COLUMNS } from "./compact.ts";
+import { amountOf, borrows, contributionOf, eventTypeOf, groupingsOf, mayContribute } from "./contributions.ts";
+import { enrich } from "./enrich.ts";
+import type { Reader } from "./reader.ts";
+
+/**
+ * The compacted contributions that were known before `cut` and committed up to `position`. Under the empty key it lists
+ * the outcomes that were still waiting for their impression.
+ */
+interface Baseline {
+  baseline: string;
+  cut: number;
+  position: number;
+  rows: number;
+}
+
+const BEGINNING: Baseline = { baseline: "", cut: 0, position: 0, rows: 0 };
+
+export interface History {
+  /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. */
+  checkpoint(cut: number): Promise<void>;
+  /**
+   * A subquery of `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. For an
+   * aggregate it holds until the next call.
+   */
+  between(first: number, last: number, keys: Sql): Promise<Sql>;
+  cuts(): number[];
+}
+
+/** The events that bear on a source, among those that changed since a position. */
+export function changesFor({ snapshot }: Reader, source: Source, cursor: Cursor): Sql {
+  const changed = (type: EventType, condition: Sql): Sql =>
+    sql`SELECT ${KNOWN_AT} AS known_at FROM ${changedSince(cursor, snapshot, type)} WHERE ${condition}`;
+  return sql`(${unionAll([
+    changed(eventTypeOf(source), mayContribute(source)),
+    ...(borrows(source) ? [changed("impression", sql`true`)] : []),
+    ...groupingsOf(source).map((attribute) => changed("attribute", mayContribute(attribute))),
+  ])})`;
+}
+
+async function openHistory(reader: Reader, source: Source): Promise<History> {
+  const { db, snapshot, sliceRows, today, baselinesUpTo = snapshot.position } = reader;
+  const [span, type] = [spanOf(source), eventTypeOf(source)];
+  let baselines = await db.rows<Baseline>(sql`
+    SELECT baseline, cut, position, rows FROM baselines
+    WHERE source = ${idOf(source)} AND position <= ${baselinesUpTo} ORDER BY cut, position`);
+  const verified = new Set([BEGINNING]);
+
+  /** An import can land behind a cut, and the baseline then no longer holds. */
+  async function baselineAt(moment: number): Promise<Baseline> {
+    for (;;) {
+      const nearest = baselines.findLast(({ cut }) => cut <= moment) ?? BEGINNING;
+      if (verified.has(nearest)) return nearest;
+      const { rows, first } = await db.one<{ rows: number; first: number }>(sql`
+        SELECT count() AS rows, min(known_at) AS first FROM ${changesFor(reader, source, nearest)} WHERE known_at < ${nearest.cut}`);
+      if (rows === 0) verified.add(nearest);
+      else baselines = baselines.filter(({ position, cut }) => position !== nearest.position || cut <= first);
+    }
+  }
+
+  // An event is never later than its arrival, which bounds the hours to read.
+  const arrivals = (from: number, first: number, until: number): Sql => sql`
+    SELECT * FROM ${eventsOf(snapshot, type, betweenHours(hourOf(earliestAt(span, first)), hourOf(until)))}
+    WHERE ${mayContribute(source)} AND received_at < ${until} AND replayed_at < ${until}
+      AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
+
+  async function rowsFrom(start: Baseline, first: number, until: number, keys: Sql): Promise<Sql> {
+    const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
+    const events = [arrivals(start.cut, first, until)];
+    if (borrows(source) && start.rows > 0) {
+      const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
+      events.push(
+        sql`SELECT * FROM ${eventsOf(snapshot, type, hours)} WHERE id IN (SELECT id FROM ${stored} AND key = '')`,
+      );
+    }
+    const candidates = sql`(${unionAll(events)})`;
+    const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
+    return sql`(
+      SELECT ${ROW_COLUMNS}, toInt64(${Math.max(start.cut - 1, 1)}) AS known_at, toUInt64(0) AS batch
+      FROM ${stored} AND key != '' AND ${keys}
+      UNION ALL
+      SELECT key, event_time, received_at, id, json, toInt64(1), ${amountOf(source)}, known_at, batch
+      FROM (
+        SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${knownAt} AS known_at, ${batch} AS batch,
+          ${isWaiting} AS is_waiting
+        FROM ${isAttribute(source) ? candidates : await enrich(reader, candidates, [source], until)})
+      WHERE (key != '' OR is_waiting) AND ${keys})`;
+  }
+
+  async function keep(last: Baseline, cut: number): Promise<Baseline> {
+    const [baseline, rows] = [uuid(), await rowsFrom(last, cut, cut, sql`true`)];
+    const waiting = sql`SELECT ${ROW_COLUMNS} FROM ${rows} WHERE key = '' AND event_time >= ${earliestAt(span, cut)}`;
+    for (const query of [compact(source, rows, cut), ...(borrows(source) ? [waiting] : [])]) {
+      await db.run(sql`
+        INSERT INTO baseline_values (baseline, stored_on, ${ROW_COLUMNS}) SELECT ${baseline}, ${today}, * FROM (${query})`);
+    }
+    const size = await db.one<{ rows: number }>(
+      sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${baseline}`,
+    );
+    const made = { baseline, cut, position: snapshot.position, ...size };
+    await db.insert("baselines", toJsonLines([{ source: idOf(source), ...made }]));
+    baselines = [...baselines, made].sort((a, b) => a.cut - b.cut);
+    verified.add(made);
+    return made;
+  }
+
+  return {
+    cuts: () => baselines.map(({ cut }) => cut),
+    between: async (first, last, keys) => rowsFrom(await baselineAt(first), first, last, keys),
+    async checkpoint(cut) {
+      let last = await baselineAt(cut);
+      const hours = await db.rows<{ end: number; events: number }>(sql`
+        SELECT least((intDiv(${KNOWN_AT}, ${HOUR}) + 1) * ${HOUR}, ${cut}) AS end, count() AS events
+        FROM (${arrivals(last.cut, cut, cut)}) GROUP BY end ORDER BY end`);
+      let since = 0;
+      for (const [index, { end, events }] of hours.entries()) {
+        since += events;
+        // So baselines never take more room than the events that they stand for, and no step is much larger than a slice.
+        const isLast = index === hours.length - 1;
+        if (since <= Math.max(last.rows, isLast ? sliceRows / 2 : 2 * sliceRows)) continue;
+        [last, since] = [await keep(last, isLast ? cut : end), 0];
+      }
+    },
+  };
+}
+
+const histories = new WeakMap<Reader, Map<string, History>>();
+
+export async function historyOf(reader: Reader, source: Source): Promise<History> {
+  const known = histories.get(reader) ?? new Map<string, History>();
+  const history = known.get(idOf(source)) ?? (await openHistory(reader, source));
+  histories.set(reader, known.set(idOf(source), history));
+  return history;
+}
+
+/** For the source and for the attributes that it groups by. */
+export async function checkpoint(reader: Reader, source: Source, cut: number): Promise<void> {
+  for (const each of [...groupingsOf(source), source]) await (await historyOf(reader, each)).checkpoint(cut);
+}

@@ -1,0 +1,101 @@
+import { type Budget, budgetOf } from "../../lib/features/budget.ts";
+import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import { groupBy } from "../../lib/groups.ts";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { defineRecords, type Records } from "../../lib/store/records.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import type { FeatureEntry } from "../../schemas/types/config.ts";
+import { evaluateFeatures } from "../alerts/evaluate.ts";
+import { BASELINE_LAG } from "../online/load.ts";
+import { tableOf, tablesOf } from "../online/tables.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { countReads, coverageWindow, type Freshness, measureFreshness, type Reads, stageActive } from "./freshness.ts";
+import { checkpoint } from "./history.ts";
+import { checkParity, type Parity } from "./parity.ts";
+import { openReader } from "./reader.ts";
+
+export interface FeatureHealth extends Freshness, Reads {
+  id: string;
+  checked_at: string;
+  /** How far the online store is behind. Null if this process cannot see one. */
+  behind_ms: number | null;
+  parity: Parity;
+}
+
+export interface FeatureListing {
+  name: string;
+  owner: string;
+  definition: FeatureEntry;
+  budget: Budget;
+  /** Null until it has been checked. */
+  health: FeatureHealth | null;
+}
+
+export interface FeatureReport {
+  features: FeatureListing[];
+  groups: Record<string, string[]>;
+}
+
+const CHECKS: Records<FeatureHealth> = defineRecords("feature", () => null);
+
+export async function behindBy({ online, clock }: Project, features: ServedFeature[]): Promise<(number | null)[]> {
+  const found = await online
+    .read(features.map(({ source, delay }) => ({ table: tableOf(source, delay).name, keys: [] })))
+    .catch(() => []);
+  return features.map((_, index) => {
+    const served = found[index]?.cursor?.served;
+    return served ? Math.max(0, clock() - served.wholeUpTo) : null;
+  });
+}
+
+/** Measures each feature's freshness and parity, and raises their alerts. It also keeps the baselines recent. */
+export function checkFeatureHealth(project: Project, onProgress: OnProgress = () => {}): Promise<void> {
+  const { store, config } = project;
+  return store.inTurn("check features", async () => {
+    const { asOf: now, ...snapshot } = await settleUpToNow(project);
+    const behind = await behindBy(project, config.features);
+    const checks: FeatureHealth[] = [];
+    await store.use("features", async (db) => {
+      const reader = openReader(db, snapshot, now);
+      for (const { source, delay } of tablesOf(config.features))
+        await checkpoint(reader, source, now - delay - BASELINE_LAG);
+      for (const [window, features] of groupBy(config.features, coverageWindow)) {
+        const active = await stageActive(reader, features, window, now);
+        for (const feature of features) {
+          onProgress({ step: "Checking features", done: checks.length, total: config.features.length });
+          checks.push({
+            id: feature.name,
+            checked_at: formatTime(now),
+            behind_ms: behind[config.features.indexOf(feature)] ?? null,
+            ...(await measureFreshness(reader, feature, active)),
+            ...(await countReads(reader, feature, now)),
+            parity: await checkParity(reader, feature, now),
+          });
+        }
+      }
+      await CHECKS.write(db, checks);
+    });
+    await evaluateFeatures(project, checks, now);
+  });
+}
+
+/** An attribute lags by its feed. An aggregate's events may come from offline phones, and it lags by the pipeline. */
+const measuredLag = ({ source }: ServedFeature, health: FeatureHealth | null): number | null =>
+  (isAttribute(source) ? health?.lag_ms.p95 : health?.behind_ms) ?? null;
+
+export async function featureReport({ store, config }: Project): Promise<FeatureReport> {
+  const checks = await store.use("features", (db) => CHECKS.read(db, 0));
+  const features = config.features.map((feature) => {
+    const { name, entry } = feature;
+    const health = checks.find(({ id }) => id === name) ?? null;
+    return {
+      name,
+      owner: entry.owner,
+      definition: entry,
+      budget: budgetOf(entry, measuredLag(feature, health)),
+      health,
+    };
+  });
+  return { features, groups: config.featureGroups };
+}

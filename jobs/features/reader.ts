@@ -1,0 +1,22 @@
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { SLICE_ROWS } from "../../lib/store/slices.ts";
+import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+
+/** What features are computed from. */
+export interface Reader {
+  db: Db;
+  snapshot: Snapshot;
+  sliceRows: number;
+  /** The UTC day on which its rows are stored. */
+  today: string;
+  /** Later batches are read event by event, and never through a baseline. */
+  baselinesUpTo?: number;
+}
+
+export const openReader = (db: Db, snapshot: Snapshot, now: number): Reader => ({
+  db,
+  snapshot,
+  sliceRows: SLICE_ROWS,
+  today: formatDay(now),
+});

@@ -1,0 +1,65 @@
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { fieldText } from "../../lib/events/where-sql.ts";
+import {
+  type Feature,
+  fieldOf,
+  idOf,
+  isAttribute,
+  type KeyPart,
+  withSubstitutes,
+} from "../../lib/features/definition.ts";
+import { parseDuration } from "../../lib/time/duration.ts";
+import { groupingName, joinKey, textOf } from "./contributions.ts";
+import { type Lookup, stageLookup } from "./lookup.ts";
+import type { Reader } from "./reader.ts";
+
+const fieldColumn = (part: KeyPart): Sql => identifier(`key_${idOf([fieldOf(part)])}`);
+const valueName = ({ source, key, delay }: Feature): string => `value_${idOf({ source, key, delay })}`;
+
+const distinctBy = <Item>(items: Item[], nameOf: (item: Item) => string): Item[] => [
+  ...new Map(items.map((item) => [nameOf(item), item])).values(),
+];
+
+const keyPartsOf = (features: readonly Feature[]): KeyPart[] =>
+  features.flatMap(withSubstitutes).flatMap(({ key }) => key);
+
+/** Over the columns of an impression: those that `withValues` needs. */
+export const keyColumns = (features: readonly Feature[]): Sql[] =>
+  distinctBy(keyPartsOf(features), fieldOf).map(
+    (part) => sql`${fieldText("impression", fieldOf(part))} AS ${fieldColumn(part)}`,
+  );
+
+/** Over the result of `withValues`. */
+export const keyOf = ({ key }: Feature): Sql =>
+  joinKey(
+    key.map((part) => (isAttribute(part) ? textOf(identifier(`${groupingName(part)}_json`)) : fieldColumn(part))),
+  );
+
+export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"): Sql =>
+  identifier(`${valueName(feature)}_${part}`);
+
+/** Adds to `rows`, which have `moment` and the key columns, what each feature and each substitute was known to be. */
+export async function withValues(reader: Reader, features: readonly Feature[], rows: Sql): Promise<Sql> {
+  if (features.length === 0) return rows;
+  const parts = keyPartsOf(features);
+  let joined = rows;
+  let moments = await reader.db.stage(
+    "moments",
+    sql`SELECT moment, ${list(distinctBy(parts, fieldOf).map(fieldColumn))} FROM ${rows}`,
+  );
+
+  const prepare = (source: Feature["source"], key: Sql, moment: Sql, name: string): Promise<Lookup> =>
+    stageLookup(reader, source, sql`(SELECT ${key} AS key, ${moment} AS moment FROM ${moments} WHERE key != '')`, name);
+
+  for (const attribute of distinctBy(parts.filter(isAttribute), idOf)) {
+    const [key, name] = [fieldColumn(attribute), groupingName(attribute)];
+    const lookup = await prepare(attribute, key, sql`moment`, name);
+    joined = lookup(joined, key, sql`moment`, name);
+    moments = await reader.db.stage(`moments_${name}`, sql`SELECT * FROM ${lookup(moments, key, sql`moment`, name)}`);
+  }
+  for (const feature of distinctBy(features.flatMap(withSubstitutes), valueName)) {
+    const [key, moment, name] = [keyOf(feature), sql`(moment - ${parseDuration(feature.delay)})`, valueName(feature)];
+    joined = (await prepare(feature.source, key, moment, name))(joined, key, moment, name);
+  }
+  return joined;
+}

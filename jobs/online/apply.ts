@@ -1,0 +1,85 @@
+import { setImmediate as breathe } from "node:timers/promises";
+import { isIn, sql } from "../../lib/clickhouse/sql.ts";
+import { groupBy } from "../../lib/groups.ts";
+import type { Cursor, OnlineStore, Write } from "../../lib/online/store.ts";
+import type { Reader } from "../features/reader.ts";
+import type { Changes } from "./changes.ts";
+import { type Members, type Row, readEntry } from "./entry.ts";
+import { currentRows, wholeWrite } from "./load.ts";
+import { committerOf, KEYS_PER_COMMIT, type Table, toWrite } from "./tables.ts";
+
+type Served = NonNullable<Cursor["served"]>;
+
+function* inChunks<Item>(items: Item[]): Generator<Item[]> {
+  for (let first = 0; first < items.length; first += KEYS_PER_COMMIT) yield items.slice(first, first + KEYS_PER_COMMIT);
+}
+
+async function readMembers(
+  store: OnlineStore,
+  table: Table,
+  generation: number,
+  added: [string, Row[]][],
+): Promise<Map<string, Members>> {
+  const { membersOf } = table.aggregator;
+  const known = new Map<string, Members>();
+  if (!membersOf) return known;
+  const pairs = added.flatMap(([key, rows]) =>
+    [...new Set(rows.flatMap((row) => membersOf(row[3]).map(([member]) => member)))].map((member): [string, string] => [
+      key,
+      member,
+    ]),
+  );
+  const expiries = await store.members(table.name, generation, pairs);
+  for (const [index, [key, member]] of pairs.entries()) {
+    const expiry = expiries[index];
+    if (expiry) known.set(key, (known.get(key) ?? new Map()).set(member, expiry));
+  }
+  return known;
+}
+
+async function additions(store: OnlineStore, table: Table, next: Served, added: [string, Row[]][]): Promise<Write[]> {
+  const [found] = await store.read([{ table: table.name, keys: added.map(([key]) => key) }]);
+  const members = await readMembers(store, table, next.generation, added);
+  return added.flatMap(([key, rows], index) => {
+    const text = found?.entries[index];
+    const { step, cells } = readEntry(text, table.span, next.knownBefore);
+    // An evicted key stays out until it is read, when it is computed whole.
+    if (step >= next.step || (text === undefined && found?.isPartial)) return [];
+    return toWrite(table, key, { step: next.step, cells }, rows, members.get(key) ?? new Map(), next.knownBefore);
+  });
+}
+
+async function replacements(reader: Reader, table: Table, next: Served, keys: string[]): Promise<Write[]> {
+  const query = await currentRows(reader, table, next.knownBefore, isIn(sql`key`, keys));
+  const found = groupBy(await reader.db.rows<{ key: string; row: Row }>(query), ({ key }) => key);
+  return keys.map((key) =>
+    wholeWrite(table, key, next.step, found.get(key)?.map(({ row }) => row) ?? [], next.knownBefore),
+  );
+}
+
+/** Takes a table from its cursor to `next`. If it is cut short, the same step is applied again and no key twice. */
+export async function applyStep(
+  reader: Reader,
+  store: OnlineStore,
+  table: Table,
+  cursor: Cursor,
+  next: Served,
+  { added, spoilt }: Changes,
+): Promise<void> {
+  const commit = committerOf(store, table, cursor);
+  const { position, knownBefore, generation } = next;
+  const chunks = [
+    ...[...inChunks([...spoilt])].map((keys) => () => replacements(reader, table, next, keys)),
+    ...[...inChunks([...added].filter(([key]) => !spoilt.has(key)))].map(
+      (some) => () => additions(store, table, next, some),
+    ),
+  ];
+  const last = chunks.pop();
+  for (const chunk of chunks) {
+    await commit({ pending: { position, knownBefore } }, generation, await chunk(), knownBefore);
+    await breathe();
+  }
+  await commit({ served: next, pending: undefined }, generation, (await last?.()) ?? [], knownBefore);
+  // Reads get their turn between tables.
+  if (last) await breathe();
+}

@@ -1,0 +1,165 @@
+import { anyOf, identifier, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { fieldOf } from "../../lib/features/definition.ts";
+import { groupBy } from "../../lib/groups.ts";
+import type { Reach } from "../../lib/online/store.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { findLinked } from "../../lib/store/hashes.ts";
+import { changedSince, committed, eventsOf, inHours, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { formatDay, hourOf } from "../../lib/time/instant.ts";
+import type { EventType } from "../../schemas/index.ts";
+import { borrows, contributionOf, eventTypeOf, groupingsOf, mayContribute } from "../features/contributions.ts";
+import { enrich } from "../features/enrich.ts";
+import type { Reader } from "../features/reader.ts";
+import type { Row } from "./entry.ts";
+import type { Table } from "./tables.ts";
+
+/** What one step brings to one table. */
+export interface Changes {
+  added: Map<string, Row[]>;
+  /** Keys for which something that was added earlier no longer holds. They are computed again. */
+  spoilt: Set<string>;
+}
+
+/** With more events than this, loading a table again is cheaper than adding them. */
+const MOST_EVENTS = 100_000;
+
+class TooMany extends Error {}
+
+/** Calls `take` for each contribution of `events` that meets `isWanted`. One query serves all the tables. */
+async function readContributions(
+  reader: Reader,
+  tables: Table[],
+  events: Sql,
+  until: number,
+  isWanted: (knownAt: Sql, batch: Sql) => Sql,
+  take: (table: Table, key: string, row: Row) => void,
+): Promise<void> {
+  const sources = tables.map(({ source }) => source);
+  const candidates = sql`(SELECT * FROM ${events} WHERE ${anyOf(sources.map(mayContribute))})`;
+  const all = sources.map(contributionOf);
+  const rows = await reader.db.rows<{
+    time: number;
+    received: number;
+    id: string;
+    keys: string[];
+    values: string[];
+  }>(sql`
+    SELECT event_time AS time, received_at AS received, id,
+      ${all.map(({ key, knownAt, batch }) => sql`toString(if(${isWanted(knownAt, batch)}, ${key}, ''))`)} AS keys,
+      ${all.map(({ json }) => sql`toString(${json})`)} AS values
+    FROM ${await enrich(reader, candidates, sources, until)} LIMIT ${MOST_EVENTS + 1}`);
+  if (rows.length > MOST_EVENTS) throw new TooMany();
+  for (const { time, received, id, keys, values } of rows) {
+    for (const [index, table] of tables.entries()) {
+      const key = keys[index];
+      if (key) take(table, key, [time, received, id, values[index] ?? "", 1]);
+    }
+  }
+}
+
+/** The outcomes that name some impressions, or undefined if there is none. */
+async function outcomesNaming({ db }: Reader, ids: Sql): Promise<Sql | undefined> {
+  const { hours } = await findLinked(db, "outcome", ids);
+  return hours.length ? sql`${inHours(hours)} AND impression_id IN (${ids})` : undefined;
+}
+
+/** Holds for the events whose contributions may have changed: they, their impression or their group is another now. */
+async function suspects(reader: Reader, type: EventType, tables: Table[], before: Reach): Promise<Sql | undefined> {
+  const { db, snapshot } = reader;
+  const conditions: (Sql | undefined)[] = [];
+  const displaced = (of: EventType): Sql =>
+    sql`FROM displaced WHERE type = ${of} AND batch > ${before.position} AND ${committed(snapshot)}`;
+  if (snapshot.displacements) {
+    const hours = await db.column<number>(sql`SELECT DISTINCT hour ${displaced(type)}`);
+    if (hours.length) conditions.push(sql`${inHours(hours)} AND id IN (SELECT id ${displaced(type)})`);
+    if (tables.some(({ source }) => borrows(source)))
+      conditions.push(await outcomesNaming(reader, sql`SELECT id ${displaced("impression")}`));
+  }
+  for (const attribute of tables.flatMap(({ source }) => groupingsOf(source))) {
+    const late = sql`
+      FROM ${changedSince({ position: before.position }, snapshot, "attribute")}
+      WHERE ${contributionOf(attribute).key} != '' AND ${KNOWN_AT} < ${before.knownBefore}`;
+    const { first } = await db.one<{ first: number }>(sql`SELECT min(${KNOWN_AT}) AS first ${late}`);
+    const field = identifier(fieldOf(attribute));
+    if (first)
+      conditions.push(
+        sql`hour >= ${hourOf(first)} AND event_time > ${first} AND (${field} = '' OR ${field} IN (SELECT key ${late}))`,
+      );
+  }
+  const found = conditions.filter((condition) => condition !== undefined);
+  return found.length ? anyOf(found) : undefined;
+}
+
+async function gather(
+  reader: Reader,
+  tables: Table[],
+  before: Reach,
+  until: number,
+  changes: Map<Table, Changes>,
+): Promise<void> {
+  const { db, snapshot } = reader;
+  const byType = groupBy(tables, ({ source }) => eventTypeOf(source));
+  const lends = tables.some(({ source }) => borrows(source));
+  const isNew = (knownAt: Sql, batch: Sql): Sql =>
+    sql`((${batch} > ${before.position} OR ${knownAt} >= ${before.knownBefore}) AND ${knownAt} < ${until})`;
+  // The same again, in terms that rule out old parts unread.
+  const isRecent = sql`(batch > ${before.position} OR received_at >= ${before.knownBefore}
+    OR stored_on >= ${formatDay(Math.max(0, before.knownBefore - DAY))} AND replayed_at >= ${before.knownBefore})`;
+  const types = [...new Set<EventType>([...byType.keys(), ...(lends ? (["impression"] as const) : [])])];
+  const fresh = await db.stage(
+    "fresh",
+    sql`SELECT * FROM ${eventsOf(snapshot, types)} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} LIMIT ${MOST_EVENTS + 1}`,
+  );
+  const counts = await db.rows<{ type: EventType; events: number }>(
+    sql`SELECT type, count() AS events FROM ${fresh} GROUP BY type`,
+  );
+  if (counts.reduce((sum, { events }) => sum + events, 0) > MOST_EVENTS) throw new TooMany();
+  const has = (type: EventType): boolean => counts.some((count) => count.type === type);
+
+  for (const [type, own] of byType) {
+    const parts = has(type) ? [sql`SELECT * FROM ${fresh} WHERE type = ${type}`] : [];
+    const waited =
+      type === "outcome" &&
+      lends &&
+      has("impression") &&
+      (await outcomesNaming(reader, sql`SELECT id FROM ${fresh} WHERE type = 'impression'`));
+    if (waited)
+      parts.push(sql`SELECT * FROM ${eventsOf(snapshot, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
+    if (parts.length) {
+      await readContributions(reader, own, sql`(${unionAll(parts)})`, until, isNew, (table, key, row) => {
+        const added = changes.get(table)?.added;
+        added?.get(key)?.push(row) ?? added?.set(key, [row]);
+      });
+    }
+    const suspect = await suspects(reader, type, own, before);
+    for (const view of suspect ? [await lastBatch(db, before.position), snapshot] : ([] as Snapshot[])) {
+      const events = sql`(SELECT * FROM ${eventsOf(view, type)} WHERE ${suspect ?? false})`;
+      await readContributions(
+        { ...reader, snapshot: view },
+        own,
+        events,
+        until,
+        () => sql`true`,
+        (table, key) => changes.get(table)?.spoilt.add(key),
+      );
+    }
+  }
+}
+
+/** What has changed for some tables since `before`, among what is known before `until`. Undefined if it is too much. */
+export async function readChanges(
+  reader: Reader,
+  tables: Table[],
+  before: Reach,
+  until: number,
+): Promise<Map<Table, Changes> | undefined> {
+  const changes = new Map(tables.map((table): [Table, Changes] => [table, { added: new Map(), spoilt: new Set() }]));
+  try {
+    await gather(reader, tables, before, until, changes);
+    return changes;
+  } catch (error) {
+    if (error instanceof TooMany) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,144 @@
+import pLimit from "p-limit";
+import { IN_FLIGHT } from "../../lib/event-log/event-log.ts";
+import { groupBy } from "../../lib/groups.ts";
+import type { Cursor } from "../../lib/online/store.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { epochOf, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { openReader } from "../features/reader.ts";
+import { settle } from "../settle/settle.ts";
+import { applyStep } from "./apply.ts";
+import { type Changes, readChanges } from "./changes.ts";
+import { load } from "./load.ts";
+import { Overtaken, type Table, tablesOf } from "./tables.ts";
+
+export interface Updater {
+  /** Brings the tables up to now. Those that must be loaded whole are loaded in the background, one at a time. */
+  update(): Promise<void>;
+  /** Resolves when those loads have ended, and throws what they threw. */
+  loaded(): Promise<void>;
+  /** Asks for an evicted key to be computed again. */
+  want(table: string, key: string): void;
+}
+
+interface Position {
+  table: Table;
+  cursor: Cursor;
+  served: NonNullable<Cursor["served"]>;
+}
+
+/** Another process that is loading a table is taken for dead after this long without a commit. */
+const LOAD_LEASE = 5 * MINUTE;
+const LAG_CHECK = 2 * SECOND;
+const MOST_WANTED = 5000;
+
+const unlessOvertaken = (error: unknown): void => {
+  if (!(error instanceof Overtaken)) throw error;
+};
+
+export function createUpdater(project: Project): Updater {
+  const { store, online, kafka, eventLog, clock } = project;
+  const tables = tablesOf(project.config.features);
+  const names = tables.map(({ name }) => name);
+  const loads = new Map<Table, Promise<void>>();
+  const oneLoad = pLimit(1);
+  const wanted = new Map<string, Set<string>>();
+  let failure: unknown;
+  let inKafka = { checkedAt: -Infinity, wholeUpTo: 0 };
+
+  /** Settles, and gives the moment up to which the snapshot holds every acknowledged event. */
+  async function catchUp(): Promise<{ snapshot: Snapshot; now: number; wholeUpTo: number }> {
+    const now = clock();
+    if (!kafka) await eventLog.flush();
+    else if (Math.abs(now - inKafka.checkedAt) >= LAG_CHECK) {
+      const lag = await kafka.lag().catch(() => ({ since: inKafka.wholeUpTo }));
+      inKafka = { checkedAt: now, wholeUpTo: Math.min(now, lag.since ?? now) };
+    }
+    return { snapshot: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };
+  }
+
+  function loadLater(table: Table, cursor?: Cursor): void {
+    const loading = oneLoad(async () => {
+      const { snapshot, now, wholeUpTo } = await catchUp();
+      await load(project, table, cursor, snapshot, wholeUpTo, now);
+      if (oneLoad.pendingCount === 0) await online.retain(names);
+    });
+    const ended = loading.catch(unlessOvertaken).catch((error) => {
+      failure = error;
+    });
+    loads.set(
+      table,
+      ended.finally(() => loads.delete(table)),
+    );
+  }
+
+  /** The tables of `group` have the same delay and have read equally far. */
+  function step(group: Position[], { snapshot, now, wholeUpTo }: Awaited<ReturnType<typeof catchUp>>): Promise<void> {
+    const [
+      {
+        table: first,
+        cursor: { pending },
+        served: before,
+      },
+    ] = group as [Position];
+    const reach = pending ?? {
+      position: snapshot.position,
+      knownBefore: Math.max(before.knownBefore, now - first.delay),
+    };
+    const hasMoved = reach.position > before.position;
+    return store.use("features", async (db) => {
+      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
+      const own = group.map(({ table }) => table);
+      // Once all that the last batch brought has come due, nothing can change until the next.
+      const isQuiet =
+        !hasMoved && !pending && group.every(({ served }) => served.knownBefore > served.movedAt + IN_FLIGHT);
+      const changes = isQuiet ? new Map<Table, Changes>() : await readChanges(reader, own, before, reach.knownBefore);
+      for (const { table, cursor, served } of group) {
+        if (!changes) {
+          loadLater(table, cursor);
+          continue;
+        }
+        const { added = new Map(), spoilt = [] } = changes.get(table) ?? {};
+        const missed = [...(wanted.get(table.name) ?? [])];
+        wanted.delete(table.name);
+        const next = { ...served, ...reach, step: served.step + 1, movedAt: hasMoved ? clock() : served.movedAt };
+        if (!pending) next.wholeUpTo = wholeUpTo;
+        await applyStep(reader, online, table, cursor, next, { added, spoilt: new Set([...spoilt, ...missed]) }).catch(
+          unlessOvertaken,
+        );
+      }
+    });
+  }
+
+  function throwFailure(): void {
+    const error = failure;
+    failure = undefined;
+    if (error) throw error;
+  }
+
+  return {
+    async update() {
+      throwFailure();
+      const idle = tables.filter((table) => !loads.has(table));
+      // Before the snapshot, which is then never older than a cursor.
+      const found = await online.read(idle.map(({ name }) => ({ table: name, keys: [] })));
+      const state = await catchUp();
+      const ready = idle.flatMap((table, index): Position | [] => {
+        const { cursor } = found[index] ?? {};
+        if (cursor?.loading && Math.abs(state.now - cursor.loading.at) < LOAD_LEASE) return [];
+        if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
+          return { table, cursor, served: cursor.served };
+        loadLater(table, cursor);
+        return [];
+      });
+      const placeOf = ({ table, cursor, served }: Position): string =>
+        JSON.stringify([table.delay, served.position, served.knownBefore, cursor.pending]);
+      for (const group of groupBy(ready, placeOf).values()) await step(group, state);
+    },
+    loaded: () => Promise.all(loads.values()).then(throwFailure),
+    want(table, key) {
+      const keys = wanted.get(table) ?? new Set();
+      if (keys.size < MOST_WANTED) wanted.set(table, keys.add(key));
+    },
+  };
+}

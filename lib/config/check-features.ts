@@ -1,0 +1,139 @@
+import type { ConfigFile, FeatureEntry } from "../../schemas/types/config.ts";
+import { fieldNames, findField } from "../events/fields.ts";
+import { checkWhere, testsOf } from "../events/where.ts";
+import { fieldOf, isAttribute, type KeyPart, keyPartOf, typeOfEntry } from "../features/definition.ts";
+import { show, type Violation } from "../json/schema-errors.ts";
+import { parseDuration } from "../time/duration.ts";
+
+type Fault = [setting: string, rule: string] | false | undefined | "";
+
+const AGGREGATE_SETTINGS = ["from", "aggregate", "of", "window", "half_life", "limit", "approximate"] as const;
+const MOST_BUCKETS = 2000;
+
+const isImpressions = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
+
+function attributeFaults(entry: FeatureEntry): Fault[] {
+  const { entity } = entry;
+  if (typeof entity !== "string") return [["entity", "must be one entity for an attribute"]];
+  const key = keyPartOf(entry.key ?? entity);
+  return [
+    ...AGGREGATE_SETTINGS.map((name): Fault => name in entry && [name, "is for aggregates, and this is an attribute"]),
+    !entry.key &&
+      (!isImpressions(key) || isAttribute(key)) && ["key", "is required: the impression's field that names the entity"],
+    entry.key && !isImpressions(key) && ["key", `must be a field of impressions, got ${entry.key}`],
+    (entity === "user") !== (key === "user_id") && [
+      "key",
+      "must be user_id for the entity user and for no other: only those are hashed",
+    ],
+  ];
+}
+
+function windowFaults({ window }: FeatureEntry): Fault[] {
+  if (typeof window !== "object") return [];
+  const [length = 0, step] = [window.sliding ?? window.fixed, window.step].map((text) =>
+    text ? parseDuration(text) : undefined,
+  );
+  return [
+    Boolean(window.sliding) === Boolean(window.fixed) && ["window", "must have either sliding or fixed"],
+    (length === 0 || step === 0) && ["window", "must be longer than 0s"],
+    window.fixed && step !== undefined && ["window", "has a step only when it is sliding"],
+    Boolean(step) && length / Number(step) > MOST_BUCKETS && ["window", `may have at most ${MOST_BUCKETS} steps`],
+  ];
+}
+
+function aggregateFaults(entry: FeatureEntry): Fault[] {
+  const { from, aggregate, of, window } = entry;
+  if (!from || !aggregate || !window)
+    return [["aggregate", "is required, with from and window, unless there is an attribute"]];
+  // An attribute event of an item names it by its key.
+  const hasField = (name: string): boolean =>
+    Boolean(findField(from.type, name)) || (from.type === "attribute" && name === "item_id");
+  const stranger = [entry.entity]
+    .flat()
+    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressions(keyPartOf(name)));
+  const kind = of && findField(from.type, of)?.kind;
+  const isArithmetic = ["sum", "max", "min", "avg"].includes(aggregate);
+  return [
+    stranger && [
+      "entity",
+      `must be user, item, session, an attribute such as item.category, or a field that impressions and ${from.type}s have; got ${stranger}`,
+    ],
+    entry.key && ["key", "is for attributes"],
+    from.action !== undefined && from.type !== "outcome" && ["from", "has an action only for outcomes"],
+    (from.entity !== undefined) !== (from.type === "attribute") && [
+      "from",
+      "has an entity for attribute events, and only for those",
+    ],
+    testsOf(from.where?.user_id ?? {}).some(({ values }) => values.length > 0) && ["from", "cannot name users"],
+    !of && aggregate !== "count" && ["of", `is required for ${aggregate}`],
+    of && !kind && ["of", `is not a field of ${from.type}s (known: ${fieldNames(from.type).join(", ")})`],
+    isArithmetic && (kind === "text" || kind === "boolean") && ["of", `must be a number for ${aggregate}`],
+    !isArithmetic &&
+      kind === "json" &&
+      !entry.type &&
+      ["last", "list"].includes(aggregate) && ["type", "is required: number or text"],
+    entry.type && !["number", "text"].includes(entry.type) && ["type", "must be number or text for an aggregate"],
+    entry.half_life && !["sum", "count"].includes(aggregate) && ["half_life", "is for sum and count"],
+    entry.half_life && parseDuration(entry.half_life) === 0 && ["half_life", "must be longer than 0s"],
+    entry.limit !== undefined && aggregate !== "list" && ["limit", "is for list"],
+    entry.approximate && aggregate !== "distinct" && ["approximate", "is for distinct"],
+    ...windowFaults(entry),
+  ];
+}
+
+function fallbackFaults(entry: FeatureEntry, entries: FeatureEntry[]): Fault[] {
+  const named = (name?: string): FeatureEntry | undefined => entries.find((other) => other.name === name);
+  const fallbackOf = ({ freshness: { fallback } }: FeatureEntry): Exclude<typeof fallback, string | undefined> =>
+    typeof fallback === "object" ? fallback : {};
+  const { constant, substitute, rule } = fallbackOf(entry);
+  let next = named(substitute);
+  for (let steps = 0; next && steps <= entries.length; steps++) next = named(fallbackOf(next).substitute);
+  const [type, standIns, ranking] = [entry, named(substitute), named(rule)].map((one) => one && typeOfEntry(one));
+  return [
+    substitute &&
+      !named(substitute) && ["freshness.fallback", `must name a feature as its substitute, got ${show(substitute)}`],
+    next && ["freshness.fallback", "has substitutes that go round in a circle"],
+    type &&
+      standIns &&
+      type !== standIns && ["freshness.fallback", `must be a ${type}, and ${substitute} is a ${standIns}`],
+    rule &&
+      (!named(rule) || (ranking ?? "number") !== "number") && [
+        "freshness.fallback",
+        `must name a numeric feature to rank by, got ${show(rule)}`,
+      ],
+    constant !== undefined &&
+      type &&
+      type !== "text" &&
+      typeof constant !== type && ["freshness.fallback", `must be a ${type}`],
+    entry.freshness.variant && entry.freshness.fallback !== "drop" && ["freshness.variant", "goes with fallback: drop"],
+  ];
+}
+
+/** `names` are features or groups. */
+export const checkFeatureNames = (names: string[], at: string[], known: string[]): Violation[] =>
+  names.flatMap((name, index) =>
+    known.includes(name)
+      ? []
+      : { path: [...at, String(index)], rule: "must be declared under features", got: show(name) },
+  );
+
+export function checkFeatures({ features = [], feature_groups = {} }: ConfigFile): Violation[] {
+  const names = features.map(({ name }) => name);
+  return [
+    ...features.flatMap((entry, index) => {
+      const at = ["features", String(index)];
+      const faults = [
+        ...(entry.attribute === undefined ? aggregateFaults : attributeFaults)(entry),
+        ...fallbackFaults(entry, features),
+      ];
+      return [
+        ...faults.flatMap((fault) => (fault ? { path: [...at, ...fault[0].split(".")], rule: fault[1] } : [])),
+        ...(entry.from ? checkWhere(entry.from.type, entry.from.where, [...at, "from", "where"]) : []),
+      ];
+    }),
+    ...Object.entries(feature_groups).flatMap(([group, members]) => [
+      ...(names.includes(group) ? [{ path: ["feature_groups", group], rule: "has the name of a feature" }] : []),
+      ...checkFeatureNames(members, ["feature_groups", group], names),
+    ]),
+  ];
+}

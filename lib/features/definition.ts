@@ -1,0 +1,150 @@
+import { createHash } from "node:crypto";
+import type { ConfigFile, FeatureEntry, FeatureType, Where } from "../../schemas/types/config.ts";
+import { findField } from "../events/fields.ts";
+import type { Scalar } from "../events/where.ts";
+import type { ValueType } from "../events/where-sql.ts";
+import { canonicalJson } from "../json/canonical.ts";
+import { DAY, formatDuration, HOUR, MINUTE, parseDuration, SECOND, spelled } from "../time/duration.ts";
+
+export interface AttributeSource {
+  entity: string;
+  attribute: string;
+}
+
+/** A field of an event, or an attribute of its item, user or session. */
+export type KeyPart = string | AttributeSource;
+
+export interface AggregateSource {
+  from: "impression" | "outcome" | "attribute";
+  where: Where;
+  by: KeyPart[];
+  aggregate: NonNullable<FeatureEntry["aggregate"]> | "approximate_distinct";
+  of: string | null;
+  /** What `of` is read as. An event without such a value is passed over. */
+  as: "number" | "text";
+  window: "all" | { fixed: string } | { sliding: string; step: string };
+  half_life: string | null;
+  /** How many values are kept. */
+  limit: number;
+}
+
+/** What is computed, for every key. Features that differ only in how it is served share it. */
+export type Source = AttributeSource | AggregateSource;
+
+/** Everything that decides a feature's values in a dataset. */
+export interface Feature {
+  source: Source;
+  /** Where an impression, or an entity that is read, has the key. */
+  key: KeyPart[];
+  delay: string;
+  /** Null when the value's age does not decide: datasets know nothing of pipeline delays. */
+  stale_after: string | null;
+  fallback: "keep" | "drop" | { constant: Scalar } | { substitute: Feature };
+}
+
+export interface ServedFeature extends Feature {
+  name: string;
+  /** Undefined for an attribute that takes the type of its values. */
+  type?: ValueType;
+  entry: FeatureEntry;
+}
+
+const PEOPLE_AND_ITEMS = ["item", "user", "session"];
+const DEFAULT_LIMIT = 20;
+
+export const isAttribute = (source: Source | KeyPart): source is AttributeSource =>
+  typeof source === "object" && "attribute" in source;
+
+export const idOf = (described: object): string =>
+  createHash("sha256").update(canonicalJson(described)).digest("hex").slice(0, 16);
+
+/** The field that a part reads: for an attribute, the one that names its entity. */
+export const fieldOf = (part: KeyPart): string => (isAttribute(part) ? `${part.entity}_id` : part);
+
+export function keyPartOf(name: string): KeyPart {
+  const [head = "", ...rest] = name.split(".");
+  if (!PEOPLE_AND_ITEMS.includes(head)) return name;
+  return rest.length ? { entity: head, attribute: rest.join(".") } : `${head}_id`;
+}
+
+function windowOf({ window = "all" }: FeatureEntry): AggregateSource["window"] {
+  if (window === "all") return window;
+  if (window.fixed) return { fixed: spelled(window.fixed) };
+  const length = parseDuration(window.sliding ?? "1s");
+  const step = [DAY, HOUR, MINUTE].find((unit) => 24 * unit <= length) ?? SECOND;
+  return { sliding: formatDuration(length), step: window.step ? spelled(window.step) : formatDuration(step) };
+}
+
+function sourceOf(entry: FeatureEntry): Source {
+  const { attribute, aggregate = "count", from = { type: "outcome" }, of } = entry;
+  if (attribute !== undefined) return { entity: String(entry.entity), attribute };
+  const { type, where, ...kind } = from;
+  const isText = of && (findField(type, of)?.kind === "text" || entry.type === "text");
+  const keepsText =
+    aggregate === "count" || aggregate === "distinct" || (isText && ["last", "list"].includes(aggregate));
+  return {
+    from: type,
+    where: { ...kind, ...where },
+    by: [entry.entity].flat().map(keyPartOf),
+    aggregate: entry.approximate ? "approximate_distinct" : aggregate,
+    of: of ?? null,
+    as: keepsText ? "text" : "number",
+    window: windowOf(entry),
+    half_life: entry.half_life ? spelled(entry.half_life) : null,
+    limit: aggregate === "list" ? (entry.limit ?? DEFAULT_LIMIT) : 1,
+  };
+}
+
+function typeOf(source: Source, declared?: FeatureType): ValueType | undefined {
+  if (isAttribute(source)) return declared;
+  if (source.aggregate === "list") return source.as === "text" ? "text_list" : "list";
+  return source.aggregate === "last" ? source.as : "number";
+}
+
+export const judgesByAge = ({ freshness, attribute }: FeatureEntry): boolean =>
+  (freshness.basis ?? (attribute === undefined ? "pipeline" : "value")) === "value";
+
+/** `entries` have been checked, so a substitute exists and leads nowhere in a circle. */
+export function defineFeature(entry: FeatureEntry, entries: FeatureEntry[]): Feature {
+  const source = sourceOf(entry);
+  const { target, fallback = "keep" } = entry.freshness;
+  const { constant, substitute } = typeof fallback === "object" ? fallback : {};
+  const standIn = entries.find(({ name }) => name === substitute);
+  return {
+    source,
+    key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by,
+    delay: spelled(entry.delay ?? "0s"),
+    stale_after: judgesByAge(entry) ? spelled(target) : null,
+    fallback: standIn
+      ? { substitute: defineFeature(standIn, entries) }
+      : constant !== undefined
+        ? { constant }
+        : fallback === "keep"
+          ? "keep"
+          : "drop",
+  };
+}
+
+export const typeOfEntry = (entry: FeatureEntry): ValueType | undefined => typeOf(sourceOf(entry), entry.type);
+
+export const serveFeature = (entry: FeatureEntry, entries: FeatureEntry[]): ServedFeature => ({
+  ...defineFeature(entry, entries),
+  name: entry.name,
+  type: typeOfEntry(entry),
+  entry,
+});
+
+/** Replaces the names of groups by those of their features, each once. */
+export const expandGroups = (names: readonly string[], groups: ConfigFile["feature_groups"] = {}): string[] => [
+  ...new Set(names.flatMap((name) => (Object.hasOwn(groups, name) ? (groups[name] ?? []) : name))),
+];
+
+/** A feature and the substitutes behind it. */
+export const withSubstitutes = (feature: Feature): Feature[] =>
+  typeof feature.fallback === "object" && "substitute" in feature.fallback
+    ? [feature, ...withSubstitutes(feature.fallback.substitute)]
+    : [feature];
+
+/** All that must be computed for a feature. */
+export const sourcesOf = (feature: Feature): Source[] =>
+  withSubstitutes(feature).flatMap(({ source, key }) => [source, ...key.filter(isAttribute)]);

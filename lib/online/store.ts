@@ -1,0 +1,65 @@
+/** How far a table has read: it holds what was committed up to `position` and known before `knownBefore`. */
+export interface Reach {
+  position: number;
+  knownBefore: number;
+}
+
+export interface Cursor {
+  /** Every commit raises it, so of two writers that start from the same one, one fails. */
+  version: number;
+  served?: Reach & {
+    generation: number;
+    step: number;
+    /** The store's epoch when this generation was loaded. */
+    epoch: number;
+    /** Every event acknowledged by then is in it, or waits for the feature's delay. */
+    wholeUpTo: number;
+    /** When `position` last moved. */
+    movedAt: number;
+  };
+  /** The step that is being applied. Entries carry its number, so that it can be applied again after a crash. */
+  pending?: Reach;
+  loading?: { generation: number; at: number };
+}
+
+export interface Write {
+  key: string;
+  entry: string;
+  /** In how many milliseconds it will have become useless. */
+  lifetime?: number;
+  /** Of a distinct count: members with their expiry. */
+  members?: Map<string, number>;
+  /** It replaces the key's members, and does not add to them. */
+  isWhole?: boolean;
+}
+
+export interface Commit {
+  table: string;
+  cursor: Cursor;
+  generation: number;
+  writes: Write[];
+  /** Members that have expired by then may go. */
+  moment: number;
+}
+
+export interface Found {
+  cursor?: Cursor;
+  /** Of the served generation, in the order of the keys. */
+  entries: (string | undefined)[];
+  /** Keys have been evicted, so one without an entry may still have a value. */
+  isPartial: boolean;
+}
+
+/** The seam between memory and Redis. */
+export interface OnlineStore {
+  /** Other processes read and write it too. */
+  shared: boolean;
+  read(requests: { table: string; keys: string[] }[]): Promise<Found[]>;
+  /** The expiry of each pair of a key and a member. */
+  members(table: string, generation: number, pairs: [string, string][]): Promise<(number | undefined)[]>;
+  /** All or nothing, and only if the table's cursor has the version before this one. */
+  commit(commit: Commit): Promise<boolean>;
+  /** Drops other tables, and these tables' earlier generations. */
+  retain(tables: string[]): Promise<void>;
+  close(): Promise<void>;
+}

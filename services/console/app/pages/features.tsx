@@ -1,0 +1,126 @@
+import type { JSX } from "preact";
+import type { FeatureListing, FeatureReport } from "../../../../jobs/features/monitor.ts";
+import { count, percent } from "../../../../lib/figures.ts";
+import { roughDuration } from "../../../../lib/time/duration.ts";
+import { request, useApi } from "../api.ts";
+import { Action, Badge, Card, Empty, Header, Loaded, Table, time } from "../ui.tsx";
+import type { PageProps } from "./props.ts";
+
+const REFRESH_MS = 30_000;
+
+const duration = (ms: number | null = null): string => (ms === null ? "-" : roughDuration(ms));
+const figure = (number: number | null = null): string =>
+  number === null ? "-" : String(Number(number.toPrecision(3)));
+
+function describe({
+  definition: { attribute, aggregate, of, entity, window, half_life, delay },
+}: FeatureListing): string {
+  const span = typeof window === "object" ? ` over ${window.sliding ?? `each ${window.fixed}`}` : "";
+  const what = attribute ?? `${aggregate}${of ? ` of ${of}` : ""}${span}${half_life ? `, half-life ${half_life}` : ""}`;
+  return `${what}, by ${[entity].flat().join(" and ")}${delay ? `, ${delay} behind` : ""}`;
+}
+
+const nameOf = (feature: FeatureListing): JSX.Element => (
+  <>
+    <code>{feature.name}</code>
+    <div class="quiet">{describe(feature)}</div>
+  </>
+);
+
+export function FeaturesPage({ alerts }: PageProps): JSX.Element {
+  const report = useApi<FeatureReport>("features", REFRESH_MS);
+  const firing = alerts.data?.alerts.filter(({ status }) => status === "firing") ?? [];
+
+  function stateOf({ name, budget, health }: FeatureListing): JSX.Element {
+    const alert = firing.find(({ slice }) => slice.feature === name);
+    if (alert) return <Badge tone="bad">{alert.rule === "feature_stale" ? "Stale" : "Differs"}</Badge>;
+    if (!budget.met) return <Badge tone="warn">Over budget</Badge>;
+    return health ? <Badge tone="good">Fresh</Badge> : <Badge>Not checked</Badge>;
+  }
+
+  async function check(): Promise<string> {
+    await request("features/runs", {});
+    for (const loading of [report, alerts]) loading.reload();
+    return "Checked";
+  }
+
+  return (
+    <>
+      <Header title="Features">
+        <Action run={check}>Check now</Action>
+      </Header>
+      <Loaded from={report}>
+        {({ features }) =>
+          features[0] ? (
+            <>
+              <Card
+                title="Freshness"
+                note={`Across the entities that were shown lately${features[0].health ? `, as of ${time(features[0].health.checked_at)}` : ""}. Coverage is the share within the target.`}
+              >
+                <Table
+                  name="Freshness"
+                  textColumns={3}
+                  headings={[
+                    "Feature",
+                    "State",
+                    "Owner",
+                    "Target",
+                    "Median age",
+                    "95% age",
+                    "95% lag",
+                    "Coverage",
+                    "Entities",
+                  ]}
+                  rows={features.map((feature) => {
+                    const { owner, definition, health } = feature;
+                    return [
+                      ...[nameOf(feature), stateOf(feature), owner, definition.freshness.target],
+                      ...[health?.age_ms.p50, health?.age_ms.p95, health?.lag_ms.p95].map(duration),
+                      ...[percent(health?.coverage ?? null), count(health?.entities ?? 0)],
+                    ];
+                  })}
+                />
+              </Card>
+              <Card
+                title="Serving"
+                note="Reads of the last 15 minutes, and a sample of the last hour's values that was computed again as a dataset would."
+              >
+                <Table
+                  name="Serving"
+                  headings={[
+                    "Feature",
+                    "Behind",
+                    "Reads",
+                    "Stale",
+                    "Fell back",
+                    "Checked",
+                    "Differ",
+                    "Largest difference",
+                    "Shift",
+                  ]}
+                  rows={features.map(({ name, health }) => [
+                    <code key="name">{name}</code>,
+                    ...[duration(health?.behind_ms), count(health?.reads ?? 0), percent(health?.stale_share ?? null)],
+                    ...[
+                      percent(health?.fallback_rate ?? null),
+                      count(health?.parity.checked ?? 0),
+                      count(health?.parity.differing ?? 0),
+                    ],
+                    ...[figure(health?.parity.largest_difference), percent(health?.parity.shift ?? null)],
+                  ])}
+                />
+              </Card>
+            </>
+          ) : (
+            <Empty title="No feature is declared">
+              <p>
+                Add one under <code>features</code> in <code>joinery.yaml</code>. It fills itself from the events that
+                are stored.
+              </p>
+            </Empty>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,122 @@
+import { readEntry } from "../../jobs/online/entry.ts";
+import type { Table } from "../../jobs/online/tables.ts";
+import { toJsonLines } from "../../lib/clickhouse/store.ts";
+import type { Found } from "../../lib/online/store.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import type { ServedValue } from "./read.ts";
+
+export interface ReadLog {
+  /** `users` and each column have an element for each entity. */
+  record(
+    requestId: string,
+    users: string[],
+    columns: { feature: string; keys: (string | undefined)[]; values: ServedValue[] }[],
+  ): void;
+  /** Keeps a few of a table's values for the parity job. */
+  sample(table: Table, found: Found, texts: Map<string, string | undefined>, userOf: (key: string) => string): void;
+  /** Writes what has gathered. Gives the number of rows for which there was no room. */
+  flush(): Promise<number>;
+}
+
+/** Reads never wait for the store, so beyond this many rows between two flushes the log has gaps. */
+const MOST_ROWS = 100_000;
+const SAMPLE_EVERY = 5 * SECOND;
+const SAMPLED_KEYS = 20;
+
+const emptyLog = (): Record<"feature_requests" | "feature_fallbacks" | "feature_samples", object[]> => ({
+  feature_requests: [],
+  feature_fallbacks: [],
+  feature_samples: [],
+});
+
+export function createReadLog({ store, clock }: Project): ReadLog {
+  let log = emptyLog();
+  let lost = 0;
+  const counts = new Map<
+    string,
+    { feature: string; minute: number; reads: number; stale: number; missing: number; fallbacks: number }
+  >();
+  const sampledAt = new Map<string, number>();
+
+  function add(rows: object[], row: object): void {
+    if (rows.length < MOST_ROWS) rows.push(row);
+    else lost++;
+  }
+
+  return {
+    record(request_id, users, columns) {
+      const at = clock();
+      const [stored_on, minute] = [formatDay(at), Math.floor(at / MINUTE)];
+      const fell_back = new Set<string>();
+      for (const { feature, keys, values } of columns) {
+        const count = counts.get(feature) ?? { feature, minute, reads: 0, stale: 0, missing: 0, fallbacks: 0 };
+        counts.set(feature, count);
+        count.reads += values.length;
+        const logged = new Set<string | undefined>();
+        for (const [row, { status, fallback, age_ms }] of values.entries()) {
+          if (status !== "fresh") count[status]++;
+          if (!fallback) continue;
+          if (fallback !== "keep") count.fallbacks++;
+          fell_back.add(feature);
+          const key = keys[row];
+          if (!logged.has(key))
+            add(log.feature_fallbacks, {
+              stored_on,
+              at,
+              request_id,
+              user_id: users[row],
+              feature,
+              key,
+              age_ms,
+              fallback,
+            });
+          logged.add(key);
+        }
+      }
+      const features = columns.map(({ feature }) => feature);
+      if (request_id)
+        add(log.feature_requests, {
+          stored_on,
+          at,
+          request_id,
+          user_id: users[0],
+          features,
+          fell_back: [...fell_back],
+        });
+    },
+
+    sample({ name, span, aggregator }, { cursor, isPartial }, texts, userOf) {
+      const at = clock();
+      if (!cursor?.served || cursor.pending || Math.abs(at - (sampledAt.get(name) ?? 0)) < SAMPLE_EVERY) return;
+      sampledAt.set(name, at);
+      const { position, knownBefore } = cursor.served;
+      for (const [key, text] of [...texts].filter(() => Math.random() * texts.size < SAMPLED_KEYS)) {
+        if (isPartial && text === undefined) continue;
+        // As of the cursor, which the parity job can reproduce exactly.
+        const json = JSON.stringify(aggregator.value(readEntry(text, span, knownBefore).cells, knownBefore));
+        add(log.feature_samples, {
+          stored_on: formatDay(at),
+          at,
+          user_id: userOf(key),
+          online_table: name,
+          key,
+          position,
+          known_before: knownBefore,
+          json,
+        });
+      }
+    },
+
+    async flush() {
+      const [tables, skipped] = [{ ...log, feature_counts: [...counts.values()] }, lost];
+      [log, lost] = [emptyLog(), 0];
+      counts.clear();
+      await store.use("features", async (db) => {
+        for (const [table, rows] of Object.entries(tables)) await db.insert(table, toJsonLines(rows));
+      });
+      return skipped;
+    },
+  };
+}

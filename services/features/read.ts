@@ -1,0 +1,210 @@
+import { latestOf, readEntry } from "../../jobs/online/entry.ts";
+import { type Table, tableOf } from "../../jobs/online/tables.ts";
+import type { ValueType } from "../../lib/events/where-sql.ts";
+import { expandGroups, fieldOf, isAttribute, type KeyPart, type ServedFeature } from "../../lib/features/definition.ts";
+import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
+import type { Found } from "../../lib/online/store.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { parseDuration } from "../../lib/time/duration.ts";
+import type { FeatureRead } from "../../schemas/types/read.ts";
+import type { ReadLog } from "./read-log.ts";
+
+export interface ServedValue {
+  value: unknown;
+  age_ms: number | null;
+  status: "fresh" | "missing" | "stale";
+  /** With `stale`, what was done about it. */
+  fallback?: "keep" | "drop" | "constant" | "substitute" | "rule";
+  variant?: string;
+  substitute?: string;
+  rule?: string;
+}
+
+export interface FeatureRows {
+  rows: Record<string, ServedValue>[];
+  /** For each rule that a fallback names: the entities' items, the best first. */
+  rankings?: Record<string, (string | number)[]>;
+}
+
+/** A feature, with what every read of it needs worked out. */
+interface Plan {
+  feature: ServedFeature;
+  table: Table;
+  target: number;
+  keyName: string;
+  /** Its substitute, or the feature that its rule ranks by. */
+  helper?: string;
+}
+
+export interface Hooks {
+  log: ReadLog;
+  /** An evicted key was asked for. */
+  want(table: string, key: string): void;
+  onError(error: unknown): void;
+}
+
+/** A key is empty if the entity lacks a part of it, and undefined if a part is not known just now. */
+type Keys = (string | undefined)[];
+
+const UNKNOWN: ServedValue = { value: null, age_ms: null, status: "stale" };
+const MISSING: ServedValue = { value: null, age_ms: null, status: "missing" };
+
+const textOf = (value: unknown): string =>
+  typeof value === "string"
+    ? value.toWellFormed()
+    : typeof value === "object" || value === undefined
+      ? ""
+      : canonicalJson(value);
+
+function joinKey(parts: (string | undefined)[]): string | undefined {
+  if (parts.length === 1) return parts[0];
+  if (parts.includes("")) return "";
+  return parts.includes(undefined)
+    ? undefined
+    : parts.map((part = "") => `${Buffer.byteLength(part)}:${part}`).join("");
+}
+
+/** As a dataset has it: a value of another type is missing, except that any scalar can be text. */
+function typed(value: unknown, type?: ValueType): unknown {
+  if (!type || value === null) return value;
+  if (type === "text") return typeof value === "string" ? value : textOf(value) || null;
+  return (type.endsWith("list") ? Array.isArray(value) : typeof value === type) ? value : null;
+}
+
+function judge(
+  { feature, table, target }: Plan,
+  { cursor, isPartial }: Found,
+  text: string | undefined,
+  now: number,
+): ServedValue {
+  if (!cursor?.served || (isPartial && text === undefined)) return UNKNOWN;
+  const moment = now - table.delay;
+  const { cells } = readEntry(text, table.span, moment);
+  const value = typed(table.aggregator.value(cells, moment), feature.type);
+  const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - latestOf(cells));
+  const isStale =
+    feature.stale_after === null ? now - cursor.served.wholeUpTo > target : Number(age_ms) - table.delay > target;
+  return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
+}
+
+export function createFeatureReader(
+  { config, online, hashUser, clock }: Project,
+  hooks: Hooks,
+): (read: FeatureRead) => Promise<FeatureRows> {
+  const plans = new Map(
+    config.features.map((feature): [string, Plan] => {
+      const { target, fallback } = feature.entry.freshness;
+      const helper = typeof fallback === "object" ? (fallback.substitute ?? fallback.rule) : undefined;
+      const table = tableOf(feature.source, feature.delay);
+      return [
+        feature.name,
+        { feature, table, helper, target: parseDuration(target), keyName: canonicalJson(feature.key) },
+      ];
+    }),
+  );
+  const groupings = new Map(
+    config.features.flatMap(({ key }) => key.filter(isAttribute).map((part) => [part, tableOf(part)] as const)),
+  );
+
+  function planOf(name: string): Plan {
+    const plan = plans.get(name);
+    if (plan) return plan;
+    const known = [...plans.keys(), ...Object.keys(config.featureGroups)].join(", ") || "none is declared";
+    throw new Refusal("not_found", `There is no feature or group ${JSON.stringify(name)} (known: ${known})`);
+  }
+
+  /** For each table, what it holds for each of its keys. If the store fails, no table is there and all falls back. */
+  async function fetch(
+    requests: { table: Table; keys: Keys }[],
+  ): Promise<{ found: Found; texts: Map<string, string | undefined> }[]> {
+    const asked = requests.map(({ table, keys }) => ({
+      table: table.name,
+      keys: [...new Set(keys)].filter((key) => key) as string[],
+    }));
+    const answers = await online.read(asked).catch((error) => hooks.onError(error));
+    return asked.map(({ table, keys }, index) => {
+      const found = answers?.[index] ?? { entries: [], isPartial: false };
+      const texts = new Map(keys.map((key, place) => [key, found.entries[place]]));
+      if (found.isPartial) for (const [key, text] of texts) if (text === undefined) hooks.want(table, key);
+      return { found, texts };
+    });
+  }
+
+  async function keysOf(parts: KeyPart[], entities: JsonObject[], now: number): Promise<Keys> {
+    const columns: Keys[] = [];
+    for (const part of parts) {
+      const path = fieldOf(part).split(".");
+      const ids = entities.map((entity) => textOf(valueAt(entity, path)));
+      const table = isAttribute(part) ? groupings.get(part) : undefined;
+      const [answer] = table ? await fetch([{ table, keys: ids }]) : [];
+      const groupOf = (id: string): string | undefined => {
+        const text = answer?.texts.get(id);
+        if (!table || !answer?.found.cursor?.served || (answer.found.isPartial && text === undefined)) return undefined;
+        return textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now));
+      };
+      columns.push(table ? ids.map((id) => id && groupOf(id)) : ids);
+    }
+    return entities.map((_, row) => joinKey(columns.map((column) => column[row])));
+  }
+
+  return async ({ features, entities: sent, request_id }) => {
+    const asked = expandGroups(features, config.featureGroups).map(planOf);
+    const needed = new Set(asked);
+    for (const { helper } of needed) if (helper) needed.add(planOf(helper));
+    const now = clock();
+    const entities = sent.map((entity) => ({
+      ...entity,
+      user_id: textOf(entity.user_id) && hashUser(entity.user_id ?? ""),
+    }));
+
+    const keys = new Map<string, Keys>();
+    for (const { feature, keyName } of needed)
+      if (!keys.has(keyName)) keys.set(keyName, await keysOf(feature.key, entities, now));
+    const answers = await fetch([...needed].map(({ table, keyName }) => ({ table, keys: keys.get(keyName) ?? [] })));
+    const own = new Map(
+      [...needed].map((plan, index) => {
+        const { found, texts } = answers[index] as (typeof answers)[number];
+        const values = new Map([...texts].map(([key, text]) => [key, judge(plan, found, text, now)]));
+        const column = keys.get(plan.keyName) ?? [];
+        hooks.log.sample(plan.table, found, texts, (key) => entities[column.indexOf(key)]?.user_id ?? "");
+        return [plan, column.map((key) => (key === undefined ? UNKNOWN : (values.get(key) ?? MISSING)))];
+      }),
+    );
+
+    const rules = new Set<string>();
+    function served(plan: Plan, row: number): ServedValue {
+      const cell = own.get(plan)?.[row] ?? UNKNOWN;
+      if (cell.status !== "stale") return cell;
+      const { fallback = "keep", variant } = plan.feature.entry.freshness;
+      if (fallback === "keep") return { ...cell, fallback };
+      if (fallback === "drop") return { ...cell, value: null, fallback, variant };
+      const { constant, substitute, rule } = fallback;
+      if (rule) rules.add(rule);
+      if (rule) return { ...cell, value: null, fallback: "rule", rule };
+      const value = typed(substitute ? served(planOf(substitute), row).value : constant, plan.feature.type);
+      return { ...cell, value, fallback: substitute ? "substitute" : "constant", substitute };
+    }
+
+    const rows = entities.map((): FeatureRows["rows"][number] => ({}));
+    const columns = asked.map((plan) => {
+      const values = rows.map((cells, row) => (cells[plan.feature.name] = served(plan, row)));
+      return { feature: plan.feature.name, keys: keys.get(plan.keyName) ?? [], values };
+    });
+    hooks.log.record(
+      textOf(request_id),
+      entities.map(({ user_id }) => user_id),
+      columns,
+    );
+    if (rules.size === 0) return { rows };
+
+    const rankingBy = (rule: string): (string | number)[] => {
+      const scored = sent.map(({ item_id }, row) => ({
+        item_id,
+        score: Number(own.get(planOf(rule))?.[row]?.value ?? -Number.MAX_VALUE),
+      }));
+      return [...new Set(scored.sort((a, b) => b.score - a.score).flatMap(({ item_id }) => item_id ?? []))];
+    };
+    return { rows, rankings: Object.fromEntries([...rules].map((rule) => [rule, rankingBy(rule)])) };
+  };
+}
