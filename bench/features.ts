@@ -116,7 +116,7 @@ async function measure(url: string, each: number, seconds: number): Promise<void
   while (((await metrics()).match(/^joinery_feature_behind_seconds\{/gm)?.length ?? 0) < FEATURES.length)
     await sleep(2000);
   const loadSeconds = (performance.now() - start) / 1000;
-  const heapBytes = Number(/^nodejs_heap_size_used_bytes (\d+)/m.exec(await metrics())?.[1]);
+  const bytes = Number(/^joinery_online_bytes (\d+)/m.exec(await metrics())?.[1]);
   assert.ok(!(await read()).includes('"stale"'), "Some keys did not fit in memory");
   const idle = await atRate(READS_PER_SECOND, seconds / 3, read);
 
@@ -136,13 +136,14 @@ async function measure(url: string, each: number, seconds: number): Promise<void
     ),
     atRate(3, seconds, probe),
   ]);
+  const resident = Number(/^process_resident_memory_bytes (\d+)/m.exec(await metrics())?.[1]);
   await dispatcher.close();
 
   console.log(
     `Features: ${2 * each} entities, ${READS_PER_SECOND} reads a second of 100 entities and ${FEATURES.length} features, for ${seconds} s`,
   );
   console.log(
-    `  loaded in ${loadSeconds.toFixed(0)} s, with a heap of ${(heapBytes / (2 * each)).toFixed(0)} bytes an entity`,
+    `  loaded in ${loadSeconds.toFixed(0)} s, ${(bytes / (2 * each)).toFixed(0)} bytes an entity by its own count, ${(resident / (2 * each)).toFixed(0)} for the whole process`,
   );
   console.log(`  read, idle                      p50 ${percentile(idle, 0.5)} ms, p99 ${percentile(idle, 0.99)} ms`);
   console.log(

@@ -36,6 +36,14 @@ datasets:
 #     attribute: price
 #     refresh: 15m
 #     freshness: { target: 30m, fallback: drop }
+#   - name: user_clicks_1h
+#     owner: my-team
+#     entity: user
+#     from: { type: outcome, action: click }
+#     aggregate: count
+#     window: { sliding: 1h }
+#     refresh: streaming
+#     freshness: { target: 5m, fallback: drop }
 
 # Alerts need no settings, but go nowhere without a receiver. docs/alerts.md has the others.
 # alerts:

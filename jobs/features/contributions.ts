@@ -101,7 +101,8 @@ export interface Contribution {
   isWaiting: Sql;
 }
 
-export function contributionOf(source: Source): Contribution {
+/** `isWhole` says that the event lacks nothing, and has not been through the join with its impression. */
+export function contributionOf(source: Source, isWhole = false): Contribution {
   if (isAttribute(source)) {
     const json = jsonMember(sql`values`, [source.attribute]);
     return {
@@ -113,10 +114,11 @@ export function contributionOf(source: Source): Contribution {
     };
   }
   const json = jsonOf(source);
-  const isWaiting = borrows(source) ? sql`(${waits(source)} AND lent_at = 0)` : sql`false`;
+  const mayWait = borrows(source) && !isWhole;
+  const isWaiting = mayWait ? sql`(${waits(source)} AND lent_at = 0)` : sql`false`;
   const counts = sql`consent AND ${whereSql(source.from, source.where)} AND NOT ${isWaiting} AND ${json} != ''`;
   const later = (own: Sql, lent: Sql): Sql =>
-    borrows(source) ? sql`if(${waits(source)}, greatest(${own}, ${lent}), ${own})` : own;
+    mayWait ? sql`if(${waits(source)}, greatest(${own}, ${lent}), ${own})` : own;
   return {
     key: sql`if(${counts}, ${joinKey(source.by.map((part) => partOf(source, part)))}, '')`,
     json,

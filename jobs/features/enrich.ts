@@ -41,9 +41,15 @@ const withEntityIds = (attributes: Sql): Sql => sql`(
   FROM ${attributes})`;
 
 /** Adds to events of one type what `sources` need of other events. The result holds until the next call. */
-export async function enrich(reader: Reader, events: Sql, sources: Source[], until: number): Promise<Sql> {
+export async function enrich(
+  reader: Reader,
+  events: Sql,
+  sources: Source[],
+  until: number,
+  areWhole = false,
+): Promise<Sql> {
   let enriched = sources.some((source) => eventTypeOf(source) === "attribute") ? withEntityIds(events) : events;
-  if (sources.some(borrows)) enriched = await withImpressions(reader, events, sources, until);
+  if (!areWhole && sources.some(borrows)) enriched = await withImpressions(reader, events, sources, until);
   const ungrouped = enriched;
   for (const attribute of new Map(sources.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
     const [name, key] = [groupingName(attribute), identifier(fieldOf(attribute))];

@@ -1,4 +1,4 @@
-import { anyOf, identifier, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { fieldOf } from "../../lib/features/definition.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Reach } from "../../lib/online/store.ts";
@@ -8,7 +8,7 @@ import { changedSince, committed, eventsOf, inHours, lastBatch, type Snapshot } 
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
-import { borrows, contributionOf, eventTypeOf, groupingsOf, mayContribute } from "../features/contributions.ts";
+import { borrows, contributionOf, eventTypeOf, groupingsOf, lacks, mayContribute } from "../features/contributions.ts";
 import { enrich } from "../features/enrich.ts";
 import type { Reader } from "../features/reader.ts";
 import type { Row } from "./entry.ts";
@@ -26,18 +26,35 @@ const MOST_EVENTS = 100_000;
 
 class TooMany extends Error {}
 
-/** Calls `take` for each contribution of `events` that meets `isWanted`. One query serves all the tables. */
+/** Features often share a key or a value, and the query's time goes with its length. */
+function withoutRepeats(expressions: Sql[]): { selected: Sql[]; places: number[] } {
+  const texts = [...new Set(expressions.map(({ text }) => text))];
+  return {
+    selected: texts.map((text) => sql`toString(${new Sql(text)})`),
+    places: expressions.map(({ text }) => texts.indexOf(text)),
+  };
+}
+
+interface Wanted {
+  events: Sql;
+  /** None of the events lacks what it could take from its impression. */
+  areWhole?: boolean;
+  until: number;
+  isWanted(knownAt: Sql, batch: Sql): Sql;
+}
+
+/** Calls `take` for each contribution that is wanted. One query serves all the tables. */
 async function readContributions(
   reader: Reader,
   tables: Table[],
-  events: Sql,
-  until: number,
-  isWanted: (knownAt: Sql, batch: Sql) => Sql,
+  { events, areWhole, until, isWanted }: Wanted,
   take: (table: Table, key: string, row: Row) => void,
 ): Promise<void> {
   const sources = tables.map(({ source }) => source);
   const candidates = sql`(SELECT * FROM ${events} WHERE ${anyOf(sources.map(mayContribute))})`;
-  const all = sources.map(contributionOf);
+  const all = sources.map((source) => contributionOf(source, areWhole));
+  const keys = withoutRepeats(all.map(({ key, knownAt, batch }) => sql`if(${isWanted(knownAt, batch)}, ${key}, '')`));
+  const values = withoutRepeats(all.map(({ json }) => json));
   const rows = await reader.db.rows<{
     time: number;
     received: number;
@@ -45,15 +62,14 @@ async function readContributions(
     keys: string[];
     values: string[];
   }>(sql`
-    SELECT event_time AS time, received_at AS received, id,
-      ${all.map(({ key, knownAt, batch }) => sql`toString(if(${isWanted(knownAt, batch)}, ${key}, ''))`)} AS keys,
-      ${all.map(({ json }) => sql`toString(${json})`)} AS values
-    FROM ${await enrich(reader, candidates, sources, until)} LIMIT ${MOST_EVENTS + 1}`);
+    SELECT event_time AS time, received_at AS received, id, ${keys.selected} AS keys, ${values.selected} AS values
+    FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MOST_EVENTS + 1}`);
   if (rows.length > MOST_EVENTS) throw new TooMany();
-  for (const { time, received, id, keys, values } of rows) {
-    for (const [index, table] of tables.entries()) {
-      const key = keys[index];
-      if (key) take(table, key, [time, received, id, values[index] ?? "", 1]);
+  for (const [index, table] of tables.entries()) {
+    const [keyAt = 0, valueAt = 0] = [keys.places[index], values.places[index]];
+    for (const row of rows) {
+      const key = row.keys[keyAt];
+      if (key) take(table, key, [row.time, row.received, row.id, row.values[valueAt] ?? "", 1]);
     }
   }
 }
@@ -111,9 +127,9 @@ async function gather(
     "fresh",
     sql`SELECT * FROM ${eventsOf(snapshot, types)} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} LIMIT ${MOST_EVENTS + 1}`,
   );
-  const counts = await db.rows<{ type: EventType; events: number }>(
-    sql`SELECT type, count() AS events FROM ${fresh} GROUP BY type`,
-  );
+  const lacking = anyOf(tables.map(({ source }) => lacks(source)));
+  const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`
+    SELECT type, count() AS events, countIf(${lacking}) AS lacking FROM ${fresh} GROUP BY type`);
   if (counts.reduce((sum, { events }) => sum + events, 0) > MOST_EVENTS) throw new TooMany();
   const has = (type: EventType): boolean => counts.some((count) => count.type === type);
 
@@ -127,10 +143,16 @@ async function gather(
     if (waited)
       parts.push(sql`SELECT * FROM ${eventsOf(snapshot, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
     if (parts.length) {
-      await readContributions(reader, own, sql`(${unionAll(parts)})`, until, isNew, (table, key, row) => {
-        const added = changes.get(table)?.added;
-        added?.get(key)?.push(row) ?? added?.set(key, [row]);
-      });
+      const areWhole = !waited && counts.every((count) => count.lacking === 0);
+      await readContributions(
+        reader,
+        own,
+        { events: sql`(${unionAll(parts)})`, areWhole, until, isWanted: isNew },
+        (table, key, row) => {
+          const added = changes.get(table)?.added;
+          added?.get(key)?.push(row) ?? added?.set(key, [row]);
+        },
+      );
     }
     const suspect = await suspects(reader, type, own, before);
     for (const view of suspect ? [await lastBatch(db, before.position), snapshot] : ([] as Snapshot[])) {
@@ -138,9 +160,7 @@ async function gather(
       await readContributions(
         { ...reader, snapshot: view },
         own,
-        events,
-        until,
-        () => sql`true`,
+        { events, until, isWanted: () => sql`true` },
         (table, key) => changes.get(table)?.spoilt.add(key),
       );
     }

@@ -16,7 +16,8 @@ export interface Table {
 
 /** An entry outlives its window by this much, so that a step which runs late still finds it. */
 const LINGER = HOUR;
-export const KEYS_PER_COMMIT = 1000;
+/** Reads wait while a commit is prepared. */
+export const KEYS_PER_COMMIT = 250;
 
 export function tableOf(source: Source, delayText = "0s"): Table {
   const delay = parseDuration(delayText);

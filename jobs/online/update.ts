@@ -13,8 +13,8 @@ import { load } from "./load.ts";
 import { Overtaken, type Table, tablesOf } from "./tables.ts";
 
 export interface Updater {
-  /** Brings the tables up to now. Those that must be loaded whole are loaded in the background, one at a time. */
-  update(): Promise<void>;
+  /** Brings the tables up to the batch that it gives. Those that must be loaded whole are loaded in the background. */
+  update(): Promise<number>;
   /** Resolves when those loads have ended, and throws what they threw. */
   loaded(): Promise<void>;
   /** Asks for an evicted key to be computed again. */
@@ -134,6 +134,7 @@ export function createUpdater(project: Project): Updater {
       const placeOf = ({ table, cursor, served }: Position): string =>
         JSON.stringify([table.delay, served.position, served.knownBefore, cursor.pending]);
       for (const group of groupBy(ready, placeOf).values()) await step(group, state);
+      return state.snapshot.position;
     },
     loaded: () => Promise.all(loads.values()).then(throwFailure),
     want(table, key) {

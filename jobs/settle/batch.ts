@@ -37,7 +37,7 @@ export async function inBatch(
   store: Store,
   db: Db,
   write: (batch: OpenBatch) => Promise<Partial<BatchRecord>>,
-): Promise<number> {
+): Promise<BatchRecord & Snapshot> {
   const batch = await openBatch(db, store.engine.exclusive);
   const stopRenewing = keepAlive(store, batch.owner);
   let changes: Partial<BatchRecord>;
@@ -48,14 +48,14 @@ export async function inBatch(
     await abandon(db, batch.number, batch.before).catch(() => {});
     throw error;
   }
-  const { won } = await claim(db, "batch", batch.number, { ...carriedOver(batch.before), ...changes });
+  const { won, value } = await claim(db, "batch", batch.number, { ...carriedOver(batch.before), ...changes });
   if (!won)
     throw new Refusal("unavailable", "Another process took over settling while this one was stalled. Try again.");
-  return batch.number;
+  return { ...value, position: batch.number };
 }
 
 /** Commits a batch of no events that has every online store load itself again. */
-export const markRewritten = (store: Store): Promise<number> =>
+export const markRewritten = (store: Store): Promise<Snapshot> =>
   store.inTurn("settle", () =>
     store.use("settle", (db) => inBatch(store, db, async ({ number }) => ({ rewrittenAt: number }))),
   );

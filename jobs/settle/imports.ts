@@ -31,7 +31,7 @@ function settleImport(
     store.use("settle", async (db) => {
       const ranges = await bucketRanges(db, source);
       const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0 };
-      const number = await inBatch(store, db, async (batch) => {
+      const { position } = await inBatch(store, db, async (batch) => {
         for (const [done, rows] of ranges.entries()) {
           onProgress({ step: "Storing events", done, total: ranges.length });
           const step = await deduplicate(db, rows, batch, clock());
@@ -40,7 +40,7 @@ function settleImport(
         await noteImport(db, batch.number, { files, at: clock(), events: total.events });
         return { displacements: batch.before.displacements || total.displaced > 0 };
       });
-      return { ...total, batch: number };
+      return { ...total, batch: position };
     }),
   );
 }

@@ -58,15 +58,15 @@ export function settle({ store, clock }: Project): Promise<Snapshot> {
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
       const sources = await readLiveSources(db);
-      for (;;) {
-        const { cursors, ...snapshot } = await lastBatch(db);
-        if (unsettled(sources, cursors).size === 0) return snapshot;
-        await inBatch(store, db, async (batch) => {
+      let last = await lastBatch(db);
+      while (unsettled(sources, last.cursors).size > 0) {
+        last = await inBatch(store, db, async (batch) => {
           const step = nextStep(sources, batch.before.cursors, clock());
           const { displaced } = await deduplicate(db, step.rows, batch, clock());
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
       }
+      return last;
     }),
   );
 }

@@ -45,6 +45,6 @@ export const unionAll = (queries: readonly Sql[]): Sql => joined(queries, "\nUNI
 export const allOf = (conditions: readonly Sql[]): Sql =>
   conditions.length ? sql`((${joined(conditions, ") AND (")}))` : sql`true`;
 export const anyOf = (conditions: readonly Sql[]): Sql =>
-  conditions.length ? sql`((${joined(conditions, ") OR (")}))` : sql`false`;
+  conditions.length ? sql`((${new Sql([...new Set(conditions.map(render))].join(") OR ("))}))` : sql`false`;
 export const isIn = (expression: Sql, values: readonly SqlValue[]): Sql =>
   values.length ? sql`(${expression} IN (${list(values)}))` : sql`false`;

@@ -14,7 +14,7 @@ interface Table {
   generations: Map<number, Generation>;
 }
 
-/** What V8 takes for an entry of a Map beside its characters, as the benchmark measures it. */
+/** What V8 takes for an entry of a Map beside its characters. */
 const OVERHEAD_BYTES = 90;
 /** A Map throws beyond 2^24. */
 const MOST_ENTRIES = 8_000_000;
@@ -79,6 +79,7 @@ export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore
 
   return {
     shared: false,
+    bytes: () => bytes,
     read: async (requests) =>
       requests.map(({ table, keys }) => {
         const { cursor, generations } = tables.get(table) ?? {};

@@ -60,6 +60,7 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
 
   return {
     shared: true,
+    bytes: () => 0,
     read,
     async members(table, generation, pairs) {
       const commands = pairs.map(([key, member]) => ["zscore", `${prefix}${table}:${generation}:m:${key}`, member]);

@@ -54,6 +54,8 @@ export interface Found {
 export interface OnlineStore {
   /** Other processes read and write it too. */
   shared: boolean;
+  /** What it takes of this process's memory. */
+  bytes(): number;
   read(requests: { table: string; keys: string[] }[]): Promise<Found[]>;
   /** The expiry of each pair of a key and a member. */
   members(table: string, generation: number, pairs: [string, string][]): Promise<(number | undefined)[]>;

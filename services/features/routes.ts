@@ -59,7 +59,7 @@ export function featureRoutes(
       onRequest: needs(authorize),
       schema: { summary: "Have every online store load itself again", description: "Needs the admin key." },
     },
-    async () => ({ position: await markRewritten(store) }),
+    async () => ({ position: (await markRewritten(store)).position }),
   );
 
   app.get<{ Querystring: { dataset: string } }>(

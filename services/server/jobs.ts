@@ -53,4 +53,15 @@ export async function scheduledJobs(project: Project, site: () => string, log: F
   return jobs;
 }
 
-export const onlineJob = ({ updater }: FeatureService): Job => ({ name: "online", schedule: 150, run: updater.update });
+/** It follows closely while events come, and looks less often while none does. */
+export function onlineJob({ updater }: FeatureService): Job {
+  let [position, hasMoved] = [0, false];
+  return {
+    name: "online",
+    schedule: () => (hasMoved ? 30 : 250),
+    async run() {
+      const reached = await updater.update();
+      [position, hasMoved] = [reached, reached > position];
+    },
+  };
+}

@@ -43,6 +43,9 @@ export function measureStore(project: Project, registry: Registry): void {
       ms === null ? [] : [[{ feature: config.features[index]?.name ?? "" }, ms / SECOND]],
     ),
   );
+  measure("joinery_online_bytes", "Memory that online features take in this process.", [], async () => [
+    [{}, project.online.bytes()],
+  ]);
   measure("joinery_unsettled_events", "Events that are in the store and not yet deduplicated.", [], async (db) => [
     [{}, await countUnsettled(db)],
   ]);

@@ -8,8 +8,8 @@ import { nextRun } from "../../lib/time/schedule.ts";
 
 export interface Job {
   name: string;
-  /** An interval, a cron line, or the milliseconds from the end of one run to the next. */
-  schedule: string | number;
+  /** An interval, a cron line, or what gives the milliseconds from the end of one run to the next. */
+  schedule: string | (() => number);
   /** Without it the job is due at once. */
   lastRunAt?: number;
   run(statuses: JobStatus[]): Promise<unknown>;
@@ -19,7 +19,7 @@ const LONGEST_RETRY_WAIT = 10 * MINUTE;
 const TICK_MS = 50;
 
 const dueAfter = ({ schedule }: Job, moment: number): number =>
-  typeof schedule === "number" ? moment + schedule : nextRun(schedule, moment);
+  typeof schedule === "string" ? nextRun(schedule, moment) : moment + schedule();
 
 /** Returns a function that starts the jobs that are due and resolves when those end. A job never overlaps itself. */
 export function createScheduler(
