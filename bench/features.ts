@@ -3,7 +3,6 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, request } from "undici";
 import { storeAsImport } from "../jobs/settle/imports.ts";
 import { sql } from "../lib/clickhouse/sql.ts";
 import { parseConfig } from "../lib/config/config.ts";
@@ -11,8 +10,8 @@ import { openProject } from "../lib/project/project.ts";
 import { createRandom } from "../lib/simulation/random.ts";
 import { DAY } from "../lib/time/duration.ts";
 import { JOINERY, withServer } from "./processes.ts";
+import { atRate, connect, KEY, percentile } from "./reads.ts";
 
-const KEY = "bench";
 const EVENTS_PER_SECOND = 2000;
 const POSTS_PER_SECOND = 20;
 const READS_PER_SECOND = 20;
@@ -73,33 +72,8 @@ async function storeEntities(dataDir: string, each: number): Promise<void> {
   await project.close();
 }
 
-const percentile = (values: number[], level: number): string =>
-  (values.toSorted((a, b) => a - b)[Math.floor(level * (values.length - 1))] ?? Number.NaN).toFixed(1);
-
-/** Starts `work` at a fixed rate, whether or not earlier calls have ended. Gives how long each took. */
-async function atRate(perSecond: number, seconds: number, work: () => Promise<unknown>): Promise<number[]> {
-  const [start, calls] = [performance.now(), [] as Promise<number>[]];
-  for (let call = 0; call < perSecond * seconds; call++) {
-    await sleep(start + (1000 * call) / perSecond - performance.now());
-    const begun = performance.now();
-    calls.push(work().then(() => performance.now() - begun));
-  }
-  return Promise.all(calls);
-}
-
 async function measure(url: string, each: number, seconds: number): Promise<void> {
-  const [random, dispatcher] = [createRandom(1), new Agent()];
-  async function post(path: string, body: object): Promise<string> {
-    const headers = { authorization: `Bearer ${KEY}`, "content-type": "application/json" };
-    const reply = await request(`${url}/v1/${path}`, {
-      method: "POST",
-      headers,
-      body: JSON.stringify(body),
-      dispatcher,
-    });
-    assert.equal(reply.statusCode, 200);
-    return reply.body.text();
-  }
+  const [random, { post, close }] = [createRandom(1), connect(url)];
   const metrics = async (): Promise<string> => (await fetch(`${url}/metrics`)).text();
   const any = (entity: string): string => `${entity}-${random.between(0, each - 1)}`;
   const read = (): Promise<string> =>
@@ -137,7 +111,7 @@ async function measure(url: string, each: number, seconds: number): Promise<void
     atRate(3, seconds, probe),
   ]);
   const resident = Number(/^process_resident_memory_bytes (\d+)/m.exec(await metrics())?.[1]);
-  await dispatcher.close();
+  await close();
 
   console.log(
     `Features: ${2 * each} entities, ${READS_PER_SECOND} reads a second of 100 entities and ${FEATURES.length} features, for ${seconds} s`,

@@ -6,6 +6,7 @@ import { benchBuild } from "./build.ts";
 import { benchFeatures } from "./features.ts";
 import { benchHealth } from "./health.ts";
 import { benchIngest } from "./ingest.ts";
+import { benchSnapshot } from "./snapshot.ts";
 import { benchStorage } from "./storage.ts";
 
 const { values, positionals } = parseArgs({
@@ -30,6 +31,7 @@ try {
   if (wanted("health")) await benchHealth(folder, Number(values.daily), Number(values.runs));
   if (wanted("storage")) await benchStorage(folder, Number(values.daily));
   if (wanted("features")) await benchFeatures(folder, Number(values.entities), Number(values.seconds));
+  if (wanted("snapshot")) await benchSnapshot(folder, Number(values.entities));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

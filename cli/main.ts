@@ -12,6 +12,7 @@ import { addHealth } from "./commands/health.ts";
 import { addImport } from "./commands/import.ts";
 import { addInit } from "./commands/init.ts";
 import { addKeys } from "./commands/keys.ts";
+import { addSnapshot, addVectors } from "./commands/loads.ts";
 import { addPull } from "./commands/pull.ts";
 import { addQuarantine } from "./commands/quarantine.ts";
 import { addServe } from "./commands/serve.ts";
@@ -39,6 +40,8 @@ for (const add of [
   addPull,
   addHealth,
   addFeatures,
+  addSnapshot,
+  addVectors,
   addAlerts,
   addTrace,
   addQuarantine,

@@ -20,6 +20,8 @@ export interface Backend {
   post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress): Promise<Result>;
   /** Returns the number of rows, if the answer states it. */
   download(path: string, query: Query, open: () => Writable, onProgress: OnProgress): Promise<number>;
+  /** Gives the id under which the server keeps the file. */
+  upload(file: string, onProgress: OnProgress): Promise<string>;
   restore(file: string, onProgress: OnProgress): Promise<RestoreReport>;
   importFiles(request: ImportRequest, onProgress: OnProgress): Promise<ImportReport>;
   /** The caller's configuration, where it may be newer than the server's. */
@@ -113,6 +115,7 @@ export function remoteBackend(url: string, key: string): Backend {
       for (const { name, path } of files) body.files.push({ name, upload: await upload(path, onProgress) });
       return backend.post("/v1/imports", body, {}, onProgress);
     },
+    upload,
     restore: async (file, onProgress) =>
       backend.post("/v1/restores", { upload: await upload(file, onProgress) }, {}, onProgress),
     close: () => dispatcher.destroy(),

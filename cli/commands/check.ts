@@ -4,6 +4,7 @@ import { parseConfig } from "../../lib/config/config.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readTextFile } from "../../lib/config/yaml-file.ts";
 import { type Budget, budgetOf } from "../../lib/features/budget.ts";
+import { declaredFeatures } from "../../lib/features/feeds.ts";
 import { findServer } from "../../lib/project/running-server.ts";
 import { messageOf } from "../../lib/refusal.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
@@ -39,7 +40,7 @@ export function addCheck(program: Command): void {
       const config = parseConfig(readTextFile(options.config));
       const lags = config.features.length ? await measuredLags(options) : new Map();
       const budgets = Object.fromEntries(
-        config.features.map(({ name, entry }) => [name, budgetOf(entry, lags.get(name))]),
+        declaredFeatures(config).map(({ name, entry }) => [name, budgetOf(entry, lags.get(name))]),
       );
       const [datasets, valid] = [config.datasets.map(datasetKey), Object.values(budgets).every(({ met }) => met)];
       const verdict = valid

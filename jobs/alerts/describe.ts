@@ -12,6 +12,7 @@ import {
 import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
+import { feedsOf } from "../../lib/features/feeds.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY } from "../../lib/time/duration.ts";
@@ -79,8 +80,10 @@ function ownersOf(alert: Alert, { config }: Project): string[] {
       schema.type === (type ?? schema.type) &&
       (!kind || schema.covers({ type, action: kind, entity: kind } as never)),
   );
-  const feature = config.features.find(({ name }) => name === alert.slice.feature)?.entry;
-  const owned = feature ? [feature] : [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas];
+  const subject =
+    config.features.find(({ name }) => name === alert.slice.feature)?.entry ??
+    feedsOf(config).find(({ name }) => name === alert.slice.source);
+  const owned = subject ? [subject] : [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas];
   const owners = owned.map(({ owner }) => owner);
   return [...new Set([tuningOf(config.alerts, alert.rule).owner ?? [], owners].flat())];
 }

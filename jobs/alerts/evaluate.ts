@@ -13,6 +13,7 @@ import { watchDrift, watchVanishing } from "./field-rules.ts";
 import type { Verdicts, Watch } from "./investigate.ts";
 import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
 import { watchLag } from "./lag-rule.ts";
+import { type LoadOutcome, watchLoads } from "./load-rule.ts";
 import { watchPeers } from "./peer-rule.ts";
 import { watchSilence } from "./silent-rule.ts";
 
@@ -85,6 +86,12 @@ export const evaluateJobs = (project: Project, jobs: JobStatus[]): Promise<void>
   evaluate(project, project.clock(), async () => ({
     ...watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)),
     sink_lagging: (watch) => watchLag(project.kafka, watch),
+    load_failed: (watch) => watchLoads(project.config, undefined, watch),
+  }));
+
+export const evaluateLoad = (project: Project, outcome: LoadOutcome): Promise<void> =>
+  evaluate(project, project.clock(), async () => ({
+    load_failed: (watch) => watchLoads(project.config, outcome, watch),
   }));
 
 export const evaluateFeatures = (project: Project, checks: FeatureHealth[], now: number): Promise<void> =>

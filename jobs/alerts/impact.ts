@@ -13,7 +13,8 @@ import { OTHER } from "./cells.ts";
 // Which examples an alert casts doubt on.
 
 /** Duplicates count once, a failing job only delays examples, and a dataset says itself where a feature was stale. */
-const spoilsExamples = ({ rule, slice }: Alert): boolean => rule !== "duplicates_rose" && !slice.job && !slice.feature;
+const spoilsExamples = ({ rule, slice }: Alert): boolean =>
+  rule !== "duplicates_rose" && !slice.job && !slice.feature && !slice.source;
 const actionOf = ({ slice }: Alert): string | undefined =>
   slice.action ?? (slice.type === "outcome" ? slice.kind : undefined);
 
@@ -37,7 +38,8 @@ const holds = (condition: Condition, value: string): boolean =>
 
 export function affects(alert: Alert, dataset: Dataset): boolean {
   const { where, labels, features } = dataset.definition;
-  const { job, feature, type, kind } = alert.slice;
+  const { job, feature, source, type, kind } = alert.slice;
+  if (source !== undefined) return false;
   if (job !== undefined) return job === `build ${datasetKey(dataset)}`;
   if (feature !== undefined) return Object.hasOwn(features, feature);
   if (type === "attribute") {

@@ -1,5 +1,6 @@
 import { v4 as uuid } from "uuid";
 import { expand } from "../../lib/alerts/settings.ts";
+import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
@@ -23,13 +24,7 @@ const MESSAGES_PER_RUN = 5;
 async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Promise<Failure | undefined> {
   try {
     const { url, body, headers: own } = prepare();
-    const address = new URL(url);
-    const headers = new Headers({ "content-type": "application/json", ...own });
-    if (address.username) {
-      const credentials = decodeURIComponent(`${address.username}:${address.password}`);
-      headers.set("authorization", `Basic ${Buffer.from(credentials).toString("base64")}`);
-      Object.assign(address, { username: "", password: "" });
-    }
+    const { address, headers } = withoutLogin(url, { "content-type": "application/json", ...own });
     // Followed, a redirect would turn the POST into a GET, and its 200 would look like success.
     const response = await fetch(address, {
       method: body ? "POST" : "GET",

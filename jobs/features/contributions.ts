@@ -47,7 +47,8 @@ const waits = (source: Source): Sql => anyOf(borrowedBy(source).map((field) => i
 export function mayContribute(source: Source): Sql {
   if (isAttribute(source)) return sql`entity = ${source.entity}`;
   const own = Object.entries(source.where).filter(([field]) => !borrowedBy(source).includes(field));
-  return sql`(consent AND ${whereSql(source.from, Object.fromEntries(own))})`;
+  const isRecent = source.since ? sql` AND event_time >= ${source.since}` : sql``;
+  return sql`(consent AND ${whereSql(source.from, Object.fromEntries(own))}${isRecent})`;
 }
 
 /** Empty if any part is. Several parts are told apart by their lengths. */
@@ -75,12 +76,12 @@ function sketchOf(text: Sql): Sql {
   return sql`concat(toString(${hash} % ${2 ** REGISTER_BITS}), ':', toString(bitCount(bitXor(${rest}, toUInt64(${rest} - 1)))))`;
 }
 
+export const numberJson = (number: Sql): Sql =>
+  sql`ifNull(if(abs(${number}) <= ${LARGEST}, toString(${number}), ''), '')`;
+
 function jsonOf({ from, aggregate, of, as }: AggregateSource): Sql {
   if (of === null) return sql`'1'`;
-  if (as === "number") {
-    const number = numberOf(from, of);
-    return sql`ifNull(if(abs(${number}) <= ${LARGEST}, toString(${number}), ''), '')`;
-  }
+  if (as === "number") return numberJson(numberOf(from, of));
   const text = fieldText(from, of);
   const json =
     aggregate === "count"

@@ -1,15 +1,31 @@
 import { v4 as uuid } from "uuid";
 import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import { idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { jsonMember, typedValue } from "../../lib/events/where-sql.ts";
+import {
+  type AggregateSource,
+  type AttributeSource,
+  idOf,
+  isAttribute,
+  type Source,
+} from "../../lib/features/definition.ts";
 import { earliestAt, spanOf } from "../../lib/features/span.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { columnsOf, contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
 import { betweenHours, type Cursor, changedSince, eventsOf } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { compact, ROW_COLUMNS } from "./compact.ts";
-import { amountOf, borrows, contributionOf, eventTypeOf, groupingsOf, mayContribute } from "./contributions.ts";
+import {
+  amountOf,
+  borrows,
+  contributionOf,
+  eventTypeOf,
+  groupingsOf,
+  mayContribute,
+  numberJson,
+} from "./contributions.ts";
 import { enrich } from "./enrich.ts";
 import type { Reader } from "./reader.ts";
 
@@ -134,11 +150,40 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
   };
 }
 
+/** At each moment it is the snapshot that was in force, and the events from that snapshot's time on. */
+async function openOnSnapshot(reader: Reader, source: AggregateSource, column: AttributeSource): Promise<History> {
+  const [{ db, snapshot }, { baseline: _, ...plain }] = [reader, source];
+  const loads = await db.rows<Load>(sql`SELECT * FROM ${loadsOf(snapshot, columnsOf(column))} ORDER BY known_at`);
+  const after = (load?: Load): Promise<History> => historyOf(reader, { ...plain, since: load?.as_of ?? 0 });
+  const json = numberJson(typedValue(jsonMember(sql`values`, [column.attribute]), "number"));
+  return {
+    cuts: () => loads.map(({ known_at }) => known_at + 1),
+    checkpoint: async (cut) => (await after(loads.at(-1))).checkpoint(cut),
+    async between(first, last, keys) {
+      const load = loads.findLast(({ known_at }) => known_at < first);
+      const events = await (await after(load)).between(first, last, keys);
+      if (!load) return events;
+      return sql`(
+        SELECT * FROM ${events}
+        UNION ALL
+        SELECT key, event_time, received_at, '', json, toInt64(1), ${amountOf(source)}, received_at, toUInt64(0)
+        FROM (
+          SELECT key, toInt64(${load.as_of}) AS event_time, toInt64(${load.known_at}) AS received_at, kept AS json
+          FROM ${contentOf(snapshot, load, json, keys)})
+        WHERE json != '')`;
+    },
+  };
+}
+
 const histories = new WeakMap<Reader, Map<string, History>>();
 
 export async function historyOf(reader: Reader, source: Source): Promise<History> {
   const known = histories.get(reader) ?? new Map<string, History>();
-  const history = known.get(idOf(source)) ?? (await openHistory(reader, source));
+  const open = (): Promise<History> =>
+    !isAttribute(source) && source.baseline
+      ? openOnSnapshot(reader, source, source.baseline)
+      : openHistory(reader, source);
+  const history = known.get(idOf(source)) ?? (await open());
   histories.set(reader, known.set(idOf(source), history));
   return history;
 }

@@ -1,6 +1,7 @@
 import { identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
-import { isAttribute, type Source } from "../../lib/features/definition.ts";
+import { type AttributeSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { spanOf } from "../../lib/features/span.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { expiry } from "./contributions.ts";
 import { historyOf } from "./history.ts";
 import type { Reader } from "./reader.ts";
@@ -16,6 +17,27 @@ const TIMELINE_COLUMNS = ["stretch", "key", "lane", "at", "dated", "arrived", "s
 
 const roundedDown = (moment: Sql, times: number[]): Sql =>
   sql`roundDown(toInt64(${moment}), CAST(${[0, ...times]}, 'Array(Int64)'))`;
+
+const own = (column: string): Sql => identifier(`timeline_${column}`);
+
+async function stageConfirmations(
+  { db, snapshot }: Reader,
+  source: AttributeSource,
+  stage: string,
+): Promise<Sql | undefined> {
+  const loads = sql`
+    SELECT toInt64(0) AS load_lane, known_at + 1 AS load_at, as_of AS load_as_of FROM ${loadsOf(snapshot, columnsOf(source))}`;
+  return (await db.rows(sql`${loads} LIMIT 1`)).length ? db.stage(`${stage}_loads`, loads) : undefined;
+}
+
+/** A value that a load wrote is as old as the latest load, which would have written it again if it had changed. */
+function confirmed(joined: Sql, loads: Sql, moment: Sql): Sql {
+  const holds = sql`${own("is_confirmed")} AND load_at > 0`;
+  return sql`(
+    SELECT * EXCEPT (load_lane, load_at, load_as_of) REPLACE (
+      if(${holds}, load_as_of, ${own("dated")}) AS ${own("dated")}, if(${holds}, load_at - 1, ${own("arrived")}) AS ${own("arrived")})
+    FROM (SELECT * FROM ${joined}) ASOF LEFT JOIN ${loads} ON ${own("lane")} = load_lane AND ${moment} >= load_at)`;
+}
 
 /**
  * Prepares the values for `wanted`, a table of `key` and `moment`, under a name of `stage`. `knownAt`, over the columns
@@ -53,19 +75,22 @@ export async function stageLookup(
     sql`(${unionAll(parts)})`,
     sql`(SELECT *, ${stretchOf(sql`moment`)} AS stretch FROM ${wanted})`,
   );
-  const own = (column: string): Sql => identifier(`timeline_${column}`);
-  const renamed = TIMELINE_COLUMNS.map((column) => sql`${identifier(column)} AS ${own(column)}`);
+  const confirmations = isAttribute(source) ? await stageConfirmations(reader, source, stage) : undefined;
+  const columns = [...TIMELINE_COLUMNS, ...(confirmations ? ["is_confirmed"] : [])];
+  const renamed = columns.map((column) => sql`${identifier(column)} AS ${own(column)}`);
   const staged = await db.stage(stage, sql`SELECT ${list(renamed)} FROM (${query})`);
 
   return (rows, key, moment, name) => {
     const counts = sql`${own("dated")} > 0 AND ${expiry(spanOf(source), own("dated"))} > ${moment}`;
+    const joined = sql`
+      ${rows} ASOF LEFT JOIN ${staged}
+      ON ${key} = ${own("key")} AND ${stretchOf(moment)} = ${own("stretch")} AND ${timeline.lane(moment)} = ${own("lane")}
+        AND ${moment} >= ${own("at")}`;
     return sql`(
-      SELECT * EXCEPT (${list(TIMELINE_COLUMNS.map(own))}),
+      SELECT * EXCEPT (${list(columns.map(own))}),
         multiIf(${counts}, ${timeline.json(own("state"), moment)}, ${key} = '', '', ${timeline.empty}) AS ${identifier(`${name}_json`)},
         if(${counts}, ${own("dated")}, 0) AS ${identifier(`${name}_dated`)},
         if(${counts}, ${own("arrived")}, 0) AS ${identifier(`${name}_arrived`)}
-      FROM ${rows} ASOF LEFT JOIN ${staged}
-      ON ${key} = ${own("key")} AND ${stretchOf(moment)} = ${own("stretch")} AND ${timeline.lane(moment)} = ${own("lane")}
-        AND ${moment} >= ${own("at")})`;
+      FROM ${confirmations ? confirmed(joined, confirmations, moment) : joined})`;
   };
 }

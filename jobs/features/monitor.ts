@@ -1,5 +1,6 @@
 import { type Budget, budgetOf } from "../../lib/features/budget.ts";
 import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import { declaredFeatures } from "../../lib/features/feeds.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -8,7 +9,7 @@ import { formatTime } from "../../lib/time/instant.ts";
 import type { FeatureEntry } from "../../schemas/types/config.ts";
 import { evaluateFeatures } from "../alerts/evaluate.ts";
 import { BASELINE_LAG } from "../online/load.ts";
-import { tableOf, tablesOf } from "../online/tables.ts";
+import { layOut, readServed } from "../online/tables.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { countReads, coverageWindow, type Freshness, measureFreshness, type Reads, stageActive } from "./freshness.ts";
 import { checkpoint } from "./history.ts";
@@ -39,10 +40,15 @@ export interface FeatureReport {
 
 const CHECKS: Records<FeatureHealth> = defineRecords("feature", () => null);
 
-export async function behindBy({ online, clock }: Project, features: ServedFeature[]): Promise<(number | null)[]> {
-  const found = await online
-    .read(features.map(({ source, delay }) => ({ table: tableOf(source, delay).name, keys: [] })))
-    .catch(() => []);
+export async function behindBy(
+  { config, online, clock }: Project,
+  features: ServedFeature[],
+): Promise<(number | null)[]> {
+  const { tableOf } = layOut(config);
+  const found = await readServed(
+    online,
+    features.map(({ source, delay }) => ({ table: tableOf(source, delay), keys: [] })),
+  ).catch(() => []);
   return features.map((_, index) => {
     const served = found[index]?.cursor?.served;
     return served ? Math.max(0, clock() - served.wholeUpTo) : null;
@@ -58,9 +64,9 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
     const checks: FeatureHealth[] = [];
     await store.use("features", async (db) => {
       const reader = openReader(db, snapshot, now);
-      for (const { source, delay } of tablesOf(config.features))
+      for (const { source, delay } of layOut(config).shelves.flatMap(({ tables }) => tables))
         await checkpoint(reader, source, now - delay - BASELINE_LAG);
-      for (const [window, features] of groupBy(config.features, coverageWindow)) {
+      for (const [window, features] of groupBy(declaredFeatures(config), coverageWindow)) {
         const active = await stageActive(reader, features, window, now);
         for (const feature of features) {
           onProgress({ step: "Checking features", done: checks.length, total: config.features.length });
@@ -86,7 +92,7 @@ const measuredLag = ({ source }: ServedFeature, health: FeatureHealth | null): n
 
 export async function featureReport({ store, config }: Project): Promise<FeatureReport> {
   const checks = await store.use("features", (db) => CHECKS.read(db, 0));
-  const features = config.features.map((feature) => {
+  const features = declaredFeatures(config).map((feature) => {
     const { name, entry } = feature;
     const health = checks.find(({ id }) => id === name) ?? null;
     return {

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { list, sql } from "../../lib/clickhouse/sql.ts";
-import type { ServedFeature } from "../../lib/features/definition.ts";
+import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { sumOf } from "../../lib/groups.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { epochOf } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { tableOf } from "../online/tables.ts";
+import { tableName } from "../online/tables.ts";
 import { stageLookup } from "./lookup.ts";
 import type { Reader } from "./reader.ts";
 
@@ -68,10 +69,12 @@ function inOneOrder(samples: Sample[]): Sample[] {
  */
 export async function checkParity(reader: Reader, { source, delay }: ServedFeature, now: number): Promise<Parity> {
   const { db, snapshot } = reader;
+  const baseline = isAttribute(source) ? undefined : source.baseline;
+  const switched = baseline ? sql`(SELECT max(batch) FROM ${loadsOf(snapshot, columnsOf(baseline))})` : 0;
   const latest = await db.rows<Sample>(sql`
     SELECT key, position, known_before AS moment, json AS served FROM feature_samples
-    WHERE online_table = ${tableOf(source, delay).name} AND at > ${now - HOUR}
-      AND position BETWEEN ${epochOf(snapshot)} AND ${snapshot.position}
+    WHERE online_table = ${tableName(source, delay)} AND at > ${now - HOUR}
+      AND position BETWEEN greatest(${epochOf(snapshot)}, ${switched}) AND ${snapshot.position}
     ORDER BY moment DESC, position DESC LIMIT ${MOST_SAMPLES}`);
   const samples = inOneOrder(latest.reverse());
   let rows: (Sample & { offline_json: string })[] = [];

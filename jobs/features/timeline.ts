@@ -1,6 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type AggregateSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { ERA_HALF_LIVES, REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
+import { MARKS } from "../../lib/store/loads.ts";
 import { expiry, floorTo, growth, ONE } from "./contributions.ts";
 
 // A timeline says what a key's value became at each time `at`, so that one ASOF join gives it for any number of
@@ -27,7 +28,8 @@ const latestValue: Timeline = {
   query(rows) {
     const order = sql`(toInt128(event_time) * ${2 ** 50} + received_at)`;
     return sql`
-      SELECT stretch, key, toInt64(0) AS lane, known_at + 1 AS at, event_time AS dated, received_at AS arrived, json AS state
+      SELECT stretch, key, toInt64(0) AS lane, known_at + 1 AS at, event_time AS dated, received_at AS arrived, json AS state,
+        startsWith(id, ${MARKS.confirmed}) AS is_confirmed
       FROM ${rows}
       WINDOW so_far AS (
         PARTITION BY stretch, key ORDER BY known_at, event_time DESC, received_at DESC, id DESC ROWS UNBOUNDED PRECEDING)

@@ -2,6 +2,7 @@ import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { IS_LOADED } from "../../lib/store/loads.ts";
 import { countByHour, planSlices } from "../../lib/store/slices.ts";
 import { eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
@@ -93,8 +94,10 @@ async function profile({ db, changes }: Step, type: EventType, sample: Sql): Pro
 
 async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<void> {
   for (const type of EVENT_TYPES) {
-    // Events without consent are stored without most fields, which says nothing of the app.
-    const added = sql`(SELECT * FROM ${eventsOf(step.now, type)} WHERE batch > ${step.before.position} AND consent)`;
+    // Events without consent are stored without most fields, which says nothing of the app. Nor do a load's changes.
+    const added = sql`(
+      SELECT * FROM ${eventsOf(step.now, type)}
+      WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true})`;
     const counts = await countByHour(step.db, added);
     const strides = new Map(counts.map(({ hour, rows }) => [hour, Math.ceil(rows / SAMPLE_ROWS)]));
     const capped = counts.map(({ hour, rows }) => ({ hour, rows: Math.min(rows, SAMPLE_ROWS) }));

@@ -1,10 +1,18 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
-import { fieldOf, isAttribute, type KeyPart, type Source, withSubstitutes } from "../../lib/features/definition.ts";
+import {
+  fieldOf,
+  isAttribute,
+  type KeyPart,
+  loadedAttributeOf,
+  type Source,
+  withSubstitutes,
+} from "../../lib/features/definition.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf, parseTimeRange } from "../../lib/time/instant.ts";
@@ -62,10 +70,18 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
       bearsOn: sharesKey(fieldText("impression", field)),
     };
   };
+  // Even a load that writes nothing changes the age of every value.
+  const ofLoads = (source: Source): Influence[] => {
+    const attribute = loadedAttributeOf(source);
+    if (!attribute) return [];
+    const changes = sql`SELECT ${reach} FROM ${loadsOf(join.snapshot, columnsOf(attribute))} WHERE batch > ${cursor.position}`;
+    return [{ changes, bearsOn: () => sql`true` }];
+  };
   return Object.values(join.definition.features)
     .flatMap(withSubstitutes)
     .flatMap(({ source, key }) => [
       ofSource(source, key),
+      ...ofLoads(source),
       ...key.filter(isAttribute).map((part) => ofSource(part, [fieldOf(part)])),
     ]);
 }

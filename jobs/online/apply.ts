@@ -1,12 +1,13 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
+import { isAttribute } from "../../lib/features/definition.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Cursor, OnlineStore, Write } from "../../lib/online/store.ts";
 import type { Reader } from "../features/reader.ts";
 import type { Changes } from "./changes.ts";
 import { type Members, type Row, readEntry } from "./entry.ts";
 import { currentRows, wholeWrite } from "./load.ts";
-import { committerOf, KEYS_PER_COMMIT, type Table, toWrite } from "./tables.ts";
+import { committerOf, KEYS_PER_COMMIT, readServed, type Shelf, type Table, toWrite } from "./tables.ts";
 
 type Served = NonNullable<Cursor["served"]>;
 
@@ -29,7 +30,7 @@ async function readMembers(
       member,
     ]),
   );
-  const expiries = await store.members(table.name, generation, pairs);
+  const expiries = await store.members(table.shelf, generation, pairs);
   for (const [index, [key, member]] of pairs.entries()) {
     const expiry = expiries[index];
     if (expiry) known.set(key, (known.get(key) ?? new Map()).set(member, expiry));
@@ -38,14 +39,17 @@ async function readMembers(
 }
 
 async function additions(store: OnlineStore, table: Table, next: Served, added: [string, Row[]][]): Promise<Write[]> {
-  const [found] = await store.read([{ table: table.name, keys: added.map(([key]) => key) }]);
+  const [found] = await readServed(store, [{ table, keys: added.map(([key]) => key) }], next.step);
   const members = await readMembers(store, table, next.generation, added);
+  // A baseline already holds the earlier events.
+  const since = isAttribute(table.source) ? 0 : (next.loads?.[table.name]?.asOf ?? 0);
   return added.flatMap(([key, rows], index) => {
     const text = found?.entries[index];
     const { step, cells } = readEntry(text, table.span, next.knownBefore);
     // An evicted key stays out until it is read, when it is computed whole.
     if (step >= next.step || (text === undefined && found?.isPartial)) return [];
-    return toWrite(table, key, { step: next.step, cells }, rows, members.get(key) ?? new Map(), next.knownBefore);
+    const counting = rows.filter(([time]) => time >= since);
+    return toWrite(table, key, { step: next.step, cells }, counting, members.get(key) ?? new Map(), next.knownBefore);
   });
 }
 
@@ -57,29 +61,44 @@ async function replacements(reader: Reader, table: Table, next: Served, keys: st
   );
 }
 
-/** Takes a table from its cursor to `next`. If it is cut short, the same step is applied again and no key twice. */
+/** Readers go on with the old entries until the step ends, so they never see part of a snapshot. */
+async function withOldEntries(store: OnlineStore, table: Table, writes: Write[]): Promise<Write[]> {
+  if (!table.prefix) return writes;
+  const [found] = await readServed(store, [{ table, keys: writes.map(({ key }) => key.slice(table.prefix.length)) }]);
+  return writes.map((write, index) => ({ ...write, entry: `${write.entry}\n${found?.entries[index] ?? ""}` }));
+}
+
+/** Takes a shelf from its cursor to `next`. If it is cut short, the same step is applied again and no key twice. */
 export async function applyStep(
   reader: Reader,
   store: OnlineStore,
-  table: Table,
+  shelf: Shelf,
   cursor: Cursor,
   next: Served,
-  { added, spoilt }: Changes,
+  changesOf: (table: Table) => Changes,
 ): Promise<void> {
-  const commit = committerOf(store, table, cursor);
+  const commit = committerOf(store, shelf, cursor);
   const { position, knownBefore, generation } = next;
-  const chunks = [
-    ...[...inChunks([...spoilt])].map((keys) => () => replacements(reader, table, next, keys)),
-    ...[...inChunks([...added].filter(([key]) => !spoilt.has(key)))].map(
-      (some) => () => additions(store, table, next, some),
-    ),
-  ];
+  const chunks = shelf.tables.flatMap((table) => {
+    const { added, spoilt } = changesOf(table);
+    return [
+      ...[...inChunks([...spoilt])].map((keys) => () => replacements(reader, table, next, keys)),
+      ...[...inChunks([...added].filter(([key]) => !spoilt.has(key)))].map(
+        (some) => () => additions(store, table, next, some),
+      ),
+    ].map((writes) => ({ table, writes }));
+  });
   const last = chunks.pop();
-  for (const chunk of chunks) {
-    await commit({ pending: { position, knownBefore } }, generation, await chunk(), knownBefore);
+  for (const { table, writes } of chunks) {
+    await commit(
+      { pending: { position, knownBefore } },
+      generation,
+      await withOldEntries(store, table, await writes()),
+      knownBefore,
+    );
     await breathe();
   }
-  await commit({ served: next, pending: undefined }, generation, (await last?.()) ?? [], knownBefore);
-  // Reads get their turn between tables.
+  await commit({ served: next, pending: undefined }, generation, (await last?.writes()) ?? [], knownBefore);
+  // Reads get their turn between shelves.
   if (last) await breathe();
 }

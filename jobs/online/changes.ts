@@ -1,5 +1,5 @@
 import { anyOf, identifier, Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
-import { fieldOf } from "../../lib/features/definition.ts";
+import { fieldOf, isAttribute } from "../../lib/features/definition.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Reach } from "../../lib/online/store.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
@@ -22,7 +22,7 @@ export interface Changes {
 }
 
 /** With more events than this, loading a table again is cheaper than adding them. */
-const MOST_EVENTS = 100_000;
+export const MOST_EVENTS = 100_000;
 
 class TooMany extends Error {}
 
@@ -123,9 +123,17 @@ async function gather(
   const isRecent = sql`(batch > ${before.position} OR received_at >= ${before.knownBefore}
     OR stored_on >= ${formatDay(Math.max(0, before.knownBefore - DAY))} AND replayed_at >= ${before.knownBefore})`;
   const types = [...new Set<EventType>([...byType.keys(), ...(lends ? (["impression"] as const) : [])])];
+  // So that one large load does not have every table loaded again.
+  const isRead = anyOf(
+    (byType.get("attribute") ?? []).map(({ source }) =>
+      isAttribute(source) ? sql`${contributionOf(source).key} != ''` : mayContribute(source),
+    ),
+  );
   const fresh = await db.stage(
     "fresh",
-    sql`SELECT * FROM ${eventsOf(snapshot, types)} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} LIMIT ${MOST_EVENTS + 1}`,
+    sql`
+      SELECT * FROM ${eventsOf(snapshot, types)}
+      WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} AND (type != 'attribute' OR ${isRead}) LIMIT ${MOST_EVENTS + 1}`,
   );
   const lacking = anyOf(tables.map(({ source }) => lacks(source)));
   const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`

@@ -1,5 +1,6 @@
 import { type AggregateSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { expiryOf, REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
+import { MARKS } from "../../lib/store/loads.ts";
 
 // What the online store keeps for a key: a few cells, each starting with the time of its latest event. For most
 // aggregates a cell is a bucket of the window, and for `last`, `list` and attributes it is one of the newest values.
@@ -171,3 +172,7 @@ export function latestOf(cells: Cell[]): number {
   for (const cell of cells) latest = Math.max(latest, cell[0]);
   return latest;
 }
+
+/** A load wrote it, and each later one confirms it. */
+export const isConfirmed = (cell?: Cell): boolean =>
+  typeof cell?.[2] === "string" && cell[2].startsWith(MARKS.confirmed);

@@ -11,7 +11,8 @@ import { growth, isSummed, ONE } from "../features/contributions.ts";
 import { checkpoint, historyOf } from "../features/history.ts";
 import { openReader, type Reader } from "../features/reader.ts";
 import type { Row } from "./entry.ts";
-import { committerOf, KEYS_PER_COMMIT, type Table, toWrite } from "./tables.ts";
+import { loadsOn, readLoadsInForce } from "./in-force.ts";
+import { committerOf, KEYS_PER_COMMIT, type Shelf, type Table, toWrite } from "./tables.ts";
 
 /** A baseline stays this far behind the present, so that events on their way do not land behind it. */
 export const BASELINE_LAG = HOUR;
@@ -39,32 +40,40 @@ async function* rowsByKey(file: string): AsyncGenerator<[string, Row[]]> {
   if (group) yield group;
 }
 
-/** Fills a new generation of a table from the store, and then switches to it. Until then the old one is served. */
+/** Fills a new generation of a shelf from the store, and then switches to it. Until then the old one is served. */
 export async function load(
   project: Project,
-  table: Table,
+  shelf: Shelf,
   cursor: Cursor | undefined,
   snapshot: Snapshot,
   wholeUpTo: number,
   now: number,
 ): Promise<void> {
   const { store, online, clock } = project;
-  const [commit, moment] = [committerOf(online, table, cursor), now - table.delay];
+  const [commit, moment] = [committerOf(online, shelf, cursor), now - shelf.delay];
   const generation = Math.max(cursor?.served?.generation ?? 0, cursor?.loading?.generation ?? 0) + 1;
   const goOn = (writes: Write[]): Promise<void> =>
     commit({ loading: { generation, at: clock() } }, generation, writes, moment);
   const file = join(project.scratchDir, `${uuid()}.ndjson`);
   await goOn([]);
   try {
-    await store.use("features", async (db) => {
-      const reader = openReader(db, snapshot, now);
-      await checkpoint(reader, table.source, moment - BASELINE_LAG);
-      await db.exportTo(file, sql`${await currentRows(reader, table, moment, sql`true`)} ORDER BY key`, "JSONEachRow");
-    });
     const writes: Write[] = [];
-    for await (const [key, rows] of rowsByKey(file)) {
-      if (writes.push(wholeWrite(table, key, 0, rows, moment)) >= KEYS_PER_COMMIT) await goOn(writes.splice(0));
+    for (const table of shelf.tables) {
+      await rm(file, { force: true });
+      await store.use("features", async (db) => {
+        const reader = openReader(db, snapshot, now);
+        await checkpoint(reader, table.source, moment - BASELINE_LAG);
+        await db.exportTo(
+          file,
+          sql`${await currentRows(reader, table, moment, sql`true`)} ORDER BY key`,
+          "JSONEachRow",
+        );
+      });
+      for await (const [key, rows] of rowsByKey(file)) {
+        if (writes.push(wholeWrite(table, key, 0, rows, moment)) >= KEYS_PER_COMMIT) await goOn(writes.splice(0));
+      }
     }
+    const inForce = await store.use("features", (db) => readLoadsInForce(db, snapshot, moment));
     const served = {
       generation,
       step: 0,
@@ -73,6 +82,7 @@ export async function load(
       knownBefore: moment,
       wholeUpTo,
       movedAt: now,
+      loads: loadsOn(shelf, inForce),
     };
     await commit({ served, loading: undefined, pending: undefined }, generation, writes, moment);
   } catch (error) {

@@ -1,6 +1,9 @@
-import { idOf, isAttribute, type ServedFeature, type Source } from "../../lib/features/definition.ts";
+import type { Config } from "../../lib/config/config.ts";
+import { idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { feedOf } from "../../lib/features/feeds.ts";
 import { expiryOf, type Span, spanOf } from "../../lib/features/span.ts";
-import type { Cursor, OnlineStore, Write } from "../../lib/online/store.ts";
+import { groupBy } from "../../lib/groups.ts";
+import type { Cursor, Found, OnlineStore, Write } from "../../lib/online/store.ts";
 import { DAY, HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { type Aggregator, aggregatorOf, type Entry, latestOf, type Members, type Row, writeEntry } from "./entry.ts";
@@ -12,6 +15,16 @@ export interface Table {
   delay: number;
   span: Span;
   aggregator: Aggregator;
+  /** Its name in the online store, and what its keys begin with there. */
+  shelf: string;
+  prefix: string;
+}
+
+/** Tables with one cursor. The columns of a snapshot share one, so that they switch together. Any other table is alone. */
+export interface Shelf {
+  name: string;
+  delay: number;
+  tables: Table[];
 }
 
 /** An entry outlives its window by this much, so that a step which runs late still finds it. */
@@ -19,22 +32,63 @@ const LINGER = HOUR;
 /** Reads wait while a commit is prepared. */
 export const KEYS_PER_COMMIT = 250;
 
-export function tableOf(source: Source, delayText = "0s"): Table {
-  const delay = parseDuration(delayText);
-  return { name: idOf({ source, delay }), source, delay, span: spanOf(source), aggregator: aggregatorOf(source) };
+export const tableName = (source: Source, delay = "0s"): string => idOf({ source, delay: parseDuration(delay) });
+
+export function layOut(config: Config): { shelves: Shelf[]; tableOf(source: Source, delay?: string): Table } {
+  const needed = config.features.flatMap(({ source, delay, key }) => [
+    ...key.filter(isAttribute).map((part) => ({ source: part as Source, delay: "0s" })),
+    { source, delay },
+  ]);
+  const all = needed.map(({ source, delay }) => ({
+    name: tableName(source, delay),
+    source,
+    delay: parseDuration(delay),
+    feed: isAttribute(source) ? feedOf(config, source) : undefined,
+  }));
+  const distinct = [...new Map(all.map((table) => [table.name, table])).values()];
+  const groups = groupBy(distinct, ({ name, delay, feed }) => (feed ? `${feed.name} ${delay}` : name));
+  const shelves = [...groups.values()].map((members): Shelf => {
+    const [{ name: first, delay, feed }] = members as [(typeof all)[number]];
+    const names = members.map(({ name }) => name).sort();
+    const shelf = feed ? idOf(names) : first;
+    const tables = members.map(({ name, source }) => ({
+      ...{ name, source, delay, span: spanOf(source), aggregator: aggregatorOf(source) },
+      ...{ shelf, prefix: feed ? `${names.indexOf(name)}:` : "" },
+    }));
+    return { name: shelf, delay, tables };
+  });
+  const byName = new Map(shelves.flatMap(({ tables }) => tables.map((table) => [table.name, table])));
+  return { shelves, tableOf: (source, delay) => byName.get(tableName(source, delay)) as Table };
 }
 
-export function tablesOf(features: ServedFeature[]): Table[] {
-  const all = features.flatMap(({ source, delay, key }) => [
-    ...key.filter(isAttribute).map((part) => tableOf(part)),
-    tableOf(source, delay),
-  ]);
-  return [...new Map(all.map((table) => [table.name, table])).values()];
+/** While a step is being applied to a snapshot's columns, an entry also holds what it was before, on a second line. */
+function asOfStep(text: string | undefined, step: number): string | undefined {
+  const [entry, before] = text?.split("\n") ?? [];
+  return before !== undefined && Number.parseInt(text?.slice(1) ?? "", 10) > step ? before : entry;
+}
+
+/** With `step`, the entries are as of that one, and not as they are served. */
+export async function readServed(
+  store: OnlineStore,
+  requests: { table: Table; keys: string[] }[],
+  step?: number,
+): Promise<Found[]> {
+  const found = await store.read(
+    requests.map(({ table: { shelf, prefix }, keys }) => ({
+      table: shelf,
+      keys: prefix ? keys.map((key) => prefix + key) : keys,
+    })),
+  );
+  return found.map((one, index) =>
+    requests[index]?.table.prefix
+      ? { ...one, entries: one.entries.map((text) => asOfStep(text, step ?? one.cursor?.served?.step ?? 0)) }
+      : one,
+  );
 }
 
 /** Adds rows to an entry, which is as it was at `moment`. */
 export function toWrite(
-  { span, aggregator }: Table,
+  { span, aggregator, prefix }: Table,
   key: string,
   entry: Entry,
   rows: Row[],
@@ -44,7 +98,7 @@ export function toWrite(
   for (const row of rows) if (expiryOf(span, row[0]) > moment) aggregator.add(entry.cells, row, members);
   const expiry = entry.cells.length ? expiryOf(span, latestOf(entry.cells)) : moment + DAY;
   return {
-    key,
+    key: prefix + key,
     entry: writeEntry(entry),
     members,
     lifetime: expiry < FAR_FUTURE ? expiry - moment + LINGER : undefined,
@@ -62,7 +116,7 @@ export type Committer = (
 ) => Promise<void>;
 
 /** Gives a function that commits one change of the cursor after another. */
-export function committerOf(store: OnlineStore, { name: table }: Table, start: Cursor = { version: 0 }): Committer {
+export function committerOf(store: OnlineStore, { name: table }: Shelf, start: Cursor = { version: 0 }): Committer {
   let cursor = start;
   return async (changes, generation, writes, moment) => {
     cursor = { ...cursor, ...changes, version: cursor.version + 1 };

@@ -1,16 +1,19 @@
 import pLimit from "p-limit";
 import { IN_FLIGHT } from "../../lib/event-log/event-log.ts";
+import { feedsOf } from "../../lib/features/feeds.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Cursor } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { epochOf, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
-import { openReader } from "../features/reader.ts";
+import { eventTypeOf } from "../features/contributions.ts";
+import { openReader, type Reader } from "../features/reader.ts";
 import { settle } from "../settle/settle.ts";
 import { applyStep } from "./apply.ts";
 import { type Changes, readChanges } from "./changes.ts";
+import { type LoadInForce, loadsOn, needsLoading, readLoadsInForce } from "./in-force.ts";
 import { load } from "./load.ts";
-import { Overtaken, type Table, tablesOf } from "./tables.ts";
+import { layOut, Overtaken, type Shelf, type Table } from "./tables.ts";
 
 export interface Updater {
   /** Brings the tables up to the batch that it gives. Those that must be loaded whole are loaded in the background. */
@@ -22,7 +25,7 @@ export interface Updater {
 }
 
 interface Position {
-  table: Table;
+  shelf: Shelf;
   cursor: Cursor;
   served: NonNullable<Cursor["served"]>;
 }
@@ -38,9 +41,10 @@ const unlessOvertaken = (error: unknown): void => {
 
 export function createUpdater(project: Project): Updater {
   const { store, online, kafka, eventLog, clock } = project;
-  const tables = tablesOf(project.config.features);
-  const names = tables.map(({ name }) => name);
-  const loads = new Map<Table, Promise<void>>();
+  const { shelves } = layOut(project.config);
+  const hasFeeds = feedsOf(project.config).length > 0;
+  const names = shelves.map(({ name }) => name);
+  const loads = new Map<Shelf, Promise<void>>();
   const oneLoad = pLimit(1);
   const wanted = new Map<string, Set<string>>();
   let failure: unknown;
@@ -57,26 +61,26 @@ export function createUpdater(project: Project): Updater {
     return { snapshot: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };
   }
 
-  function loadLater(table: Table, cursor?: Cursor): void {
+  function loadLater(shelf: Shelf, cursor?: Cursor): void {
     const loading = oneLoad(async () => {
       const { snapshot, now, wholeUpTo } = await catchUp();
-      await load(project, table, cursor, snapshot, wholeUpTo, now);
+      await load(project, shelf, cursor, snapshot, wholeUpTo, now);
       if (oneLoad.pendingCount === 0) await online.retain(names);
     });
     const ended = loading.catch(unlessOvertaken).catch((error) => {
       failure = error;
     });
     loads.set(
-      table,
-      ended.finally(() => loads.delete(table)),
+      shelf,
+      ended.finally(() => loads.delete(shelf)),
     );
   }
 
-  /** The tables of `group` have the same delay and have read equally far. */
+  /** The shelves of `group` have the same delay and have read equally far. */
   function step(group: Position[], { snapshot, now, wholeUpTo }: Awaited<ReturnType<typeof catchUp>>): Promise<void> {
     const [
       {
-        table: first,
+        shelf: first,
         cursor: { pending },
         served: before,
       },
@@ -86,27 +90,47 @@ export function createUpdater(project: Project): Updater {
       knownBefore: Math.max(before.knownBefore, now - first.delay),
     };
     const hasMoved = reach.position > before.position;
-    return store.use("features", async (db) => {
-      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
-      const own = group.map(({ table }) => table);
-      // Once all that the last batch brought has come due, nothing can change until the next.
-      const isQuiet =
-        !hasMoved && !pending && group.every(({ served }) => served.knownBefore > served.movedAt + IN_FLIGHT);
-      const changes = isQuiet ? new Map<Table, Changes>() : await readChanges(reader, own, before, reach.knownBefore);
-      for (const { table, cursor, served } of group) {
-        if (!changes) {
-          loadLater(table, cursor);
-          continue;
-        }
+    // Once all that the last batch brought has come due, nothing can change until the next.
+    const isQuiet =
+      !hasMoved && !pending && group.every(({ served }) => served.knownBefore > served.movedAt + IN_FLIGHT);
+
+    async function advance(reader: Reader, members: Position[], inForce?: LoadInForce[]): Promise<void> {
+      const tables = members.flatMap(({ shelf }) => shelf.tables);
+      const changes =
+        isQuiet || tables.length === 0
+          ? new Map<Table, Changes>()
+          : await readChanges(reader, tables, before, reach.knownBefore);
+      if (!changes) {
+        // Too many events of one type need not hold up the features of another.
+        const byType = groupBy(members, ({ shelf }) => shelf.tables.map(({ source }) => eventTypeOf(source))[0]);
+        if (byType.size > 1) for (const some of byType.values()) await advance(reader, some, inForce);
+        else for (const { shelf, cursor } of members) loadLater(shelf, cursor);
+        return;
+      }
+      const changesOf = (table: Table): Changes => {
         const { added = new Map(), spoilt = [] } = changes.get(table) ?? {};
-        const missed = [...(wanted.get(table.name) ?? [])];
+        const missed = wanted.get(table.name) ?? [];
         wanted.delete(table.name);
+        return { added, spoilt: new Set([...spoilt, ...missed]) };
+      };
+      for (const { shelf, cursor, served } of members) {
         const next = { ...served, ...reach, step: served.step + 1, movedAt: hasMoved ? clock() : served.movedAt };
         if (!pending) next.wholeUpTo = wholeUpTo;
-        await applyStep(reader, online, table, cursor, next, { added, spoilt: new Set([...spoilt, ...missed]) }).catch(
-          unlessOvertaken,
-        );
+        if (inForce) next.loads = loadsOn(shelf, inForce);
+        await applyStep(reader, online, shelf, cursor, next, changesOf).catch(unlessOvertaken);
       }
+    }
+
+    return store.use("features", async (db) => {
+      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
+      const inForce = hasFeeds && !isQuiet ? await readLoadsInForce(db, reader.snapshot, reach.knownBefore) : undefined;
+      const outdated = group.filter(({ shelf, served }) => inForce && needsLoading(shelf, served, inForce));
+      for (const { shelf, cursor } of outdated) loadLater(shelf, cursor);
+      await advance(
+        reader,
+        group.filter((member) => !outdated.includes(member)),
+        inForce,
+      );
     });
   }
 
@@ -119,20 +143,20 @@ export function createUpdater(project: Project): Updater {
   return {
     async update() {
       throwFailure();
-      const idle = tables.filter((table) => !loads.has(table));
+      const idle = shelves.filter((shelf) => !loads.has(shelf));
       // Before the snapshot, which is then never older than a cursor.
       const found = await online.read(idle.map(({ name }) => ({ table: name, keys: [] })));
       const state = await catchUp();
-      const ready = idle.flatMap((table, index): Position | [] => {
+      const ready = idle.flatMap((shelf, index): Position | [] => {
         const { cursor } = found[index] ?? {};
         if (cursor?.loading && Math.abs(state.now - cursor.loading.at) < LOAD_LEASE) return [];
         if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
-          return { table, cursor, served: cursor.served };
-        loadLater(table, cursor);
+          return { shelf, cursor, served: cursor.served };
+        loadLater(shelf, cursor);
         return [];
       });
-      const placeOf = ({ table, cursor, served }: Position): string =>
-        JSON.stringify([table.delay, served.position, served.knownBefore, cursor.pending]);
+      const placeOf = ({ shelf, cursor, served }: Position): string =>
+        JSON.stringify([shelf.delay, served.position, served.knownBefore, cursor.pending]);
       for (const group of groupBy(ready, placeOf).values()) await step(group, state);
       return state.snapshot.position;
     },

@@ -23,6 +23,7 @@ export const RULES: Record<RuleName, Defaults> = {
   sink_lagging: { title: "The sinks are behind", severity: "page", after: "5m" },
   feature_stale: { title: "A feature is stale", severity: "page", min_sample: 10 },
   parity_broken: { title: "Served values differ from training", severity: "page", change: 0.01, min_sample: 10 },
+  load_failed: { title: "A load failed", severity: "warning" },
 };
 
 export type Tuning = Required<Omit<RuleEntry, "owner">> & Pick<RuleEntry, "owner"> & { title: string };
@@ -50,8 +51,7 @@ const isHttp = (url: string): boolean => /^https?:\/\//.test(url) && URL.canPars
 /** Fills in environment variables, so that secrets can stay out of the file. */
 export function expand(text: string, env: NodeJS.ProcessEnv): string {
   return text.replaceAll(VARIABLE, (_, name: string) => {
-    if (!env[name])
-      throw new Refusal("invalid", `The alerts in the configuration need the variable ${name}, which is not set`);
+    if (!env[name]) throw new Refusal("invalid", `The configuration needs the variable ${name}, which is not set`);
     return env[name];
   });
 }

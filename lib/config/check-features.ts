@@ -5,9 +5,21 @@ import { fieldOf, isAttribute, type KeyPart, keyPartOf, typeOfEntry } from "../f
 import { show, type Violation } from "../json/schema-errors.ts";
 import { parseDuration } from "../time/duration.ts";
 
-type Fault = [setting: string, rule: string] | false | undefined | "";
+export type Fault = [setting: string, rule: string] | false | undefined | "";
 
-const AGGREGATE_SETTINGS = ["from", "aggregate", "of", "window", "half_life", "limit", "approximate"] as const;
+export const violationsAt = (at: string[], faults: Fault[]): Violation[] =>
+  faults.flatMap((fault) => (fault ? { path: [...at, ...fault[0].split(".")], rule: fault[1] } : []));
+
+const AGGREGATE_SETTINGS = [
+  "from",
+  "aggregate",
+  "of",
+  "window",
+  "half_life",
+  "limit",
+  "approximate",
+  "baseline",
+] as const;
 const MOST_BUCKETS = 2000;
 
 const isImpressions = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
@@ -127,7 +139,7 @@ export function checkFeatures({ features = [], feature_groups = {} }: ConfigFile
         ...fallbackFaults(entry, features),
       ];
       return [
-        ...faults.flatMap((fault) => (fault ? { path: [...at, ...fault[0].split(".")], rule: fault[1] } : [])),
+        ...violationsAt(at, faults),
         ...(entry.from ? checkWhere(entry.from.type, entry.from.where, [...at, "from", "where"]) : []),
       ];
     }),

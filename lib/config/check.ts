@@ -3,11 +3,13 @@ import type { ConfigFile, DatasetEntry, ExclusionEntry, TeamSchemaEntry } from "
 import { checkAlerts } from "../alerts/settings.ts";
 import { compilePart, SCHEMA_PARTS } from "../events/team-schemas.ts";
 import { checkWhere } from "../events/where.ts";
+import { withVectorParts } from "../features/feeds.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import { messageOf } from "../refusal.ts";
 import { parseTimeRange } from "../time/instant.ts";
 import { nextRun } from "../time/schedule.ts";
 import { checkFeatureNames, checkFeatures } from "./check-features.ts";
+import { checkFeeds } from "./check-feeds.ts";
 import { columnsOf } from "./columns.ts";
 import { datasetKey, defineDataset } from "./dataset.ts";
 
@@ -20,6 +22,9 @@ export function violationOf(path: string[], rule: string, attempt: () => unknown
     return [{ path, rule: `${rule}: ${messageOf(error)}` }];
   }
 }
+
+const checkSchedule = (schedule: string | undefined, at: string[]): Violation[] =>
+  schedule ? violationOf(at, "must be an interval such as 1h, or a cron line", () => nextRun(schedule, 0)) : [];
 
 function checkUnique(section: string, keys: string[]): Violation[] {
   return keys.flatMap((key, index) =>
@@ -53,7 +58,6 @@ function checkExclusion(entry: ExclusionEntry, at: string[]): Violation[] {
 function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Violation[] {
   // Compared without case, as DuckDB and Spark compare column names.
   const columns = columnsOf(defineDataset(entry, config).definition).map(({ name }) => name.toLowerCase());
-  const { schedule } = entry;
   return [
     ...checkWhere("impression", entry.where, [...at, "where"]),
     ...Object.entries(entry.labels).flatMap(([name, label]) =>
@@ -67,9 +71,7 @@ function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Vi
     ...columns
       .filter((name, index) => columns.indexOf(name) < index)
       .map((name) => ({ path: at, rule: `would have two columns named ${name}: rename the label or feature` })),
-    ...(schedule
-      ? violationOf([...at, "schedule"], "must be an interval such as 1h, or a cron line", () => nextRun(schedule, 0))
-      : []),
+    ...checkSchedule(entry.schedule, [...at, "schedule"]),
     ...(entry.exclude ?? []).flatMap((exclusion, index) =>
       checkExclusion(exclusion, [...at, "exclude", String(index)]),
     ),
@@ -77,9 +79,16 @@ function checkDataset(entry: DatasetEntry, at: string[], config: ConfigFile): Vi
 }
 
 /** The rules that the JSON Schema cannot state. */
-export function checkConfig(config: ConfigFile, configPath: string): Violation[] {
-  const { schemas = [], features = [], datasets = [] } = config;
-  const featureFaults = checkFeatures(config);
+export function checkConfig(written: ConfigFile, configPath: string): Violation[] {
+  const config = withVectorParts(written);
+  const { schemas = [], features = [], datasets = [], sources = [] } = config;
+  const featureFaults = checkFeatures({ ...written, features });
+  const scheduleFaults = [
+    ...sources.flatMap(({ schedule }, index) => checkSchedule(schedule, ["sources", String(index), "schedule"])),
+    ...features.flatMap(({ vector }, index) =>
+      checkSchedule(vector?.rebuild, ["features", String(index), "vector", "rebuild"]),
+    ),
+  ];
   return [
     ...checkUnique("schemas", schemas.map(datasetKey)),
     ...checkUnique(
@@ -94,6 +103,11 @@ export function checkConfig(config: ConfigFile, configPath: string): Violation[]
     ...checkAlerts(config.alerts ?? {}),
     ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
     ...featureFaults,
+    ...checkUnique(
+      "sources",
+      sources.map(({ name }) => name),
+    ),
+    ...(scheduleFaults.length ? scheduleFaults : checkFeeds(written)),
     // A dataset is defined in order to check it, which takes sound features.
     ...(featureFaults.length ? [] : datasets).flatMap((entry, index) =>
       checkDataset(entry, ["datasets", String(index)], config),

@@ -1,7 +1,9 @@
+import { dirname } from "node:path";
 import { configSchema } from "../../schemas/index.ts";
 import type { ConfigFile } from "../../schemas/types/config.ts";
 import { compileTeamSchema, type TeamSchema } from "../events/team-schemas.ts";
 import { type ServedFeature, serveFeature } from "../features/definition.ts";
+import { defineSource, defineVector, type SnapshotSource, type Vector, withVectorParts } from "../features/feeds.ts";
 import { createValidator } from "../json/schema-errors.ts";
 import { checkConfig } from "./check.ts";
 import { type Dataset, defineDataset } from "./dataset.ts";
@@ -18,6 +20,8 @@ export interface Config {
   datasets: Dataset[];
   features: ServedFeature[];
   featureGroups: Record<string, string[]>;
+  sources: SnapshotSource[];
+  vectors: Vector[];
   alerts: NonNullable<ConfigFile["alerts"]>;
 }
 
@@ -31,6 +35,9 @@ const DEFAULT_LIMITS: Limits = {
   quarantine_bytes: 1024 * MIB,
   read_entities: 1000,
   online_bytes: 1024 * MIB,
+  events_per_second: 100_000,
+  load_jobs: 2,
+  load_rows_per_second: 20_000,
 };
 
 const validate = createValidator({ allErrors: true }).compile<ConfigFile>(configSchema);
@@ -39,7 +46,8 @@ const datasetsOf = (parsed: ConfigFile): Dataset[] =>
   (parsed.datasets ?? []).map((entry) => defineDataset(entry, parsed));
 
 export function parseConfig(file: TextFile): Config {
-  const parsed = parseYaml(file, validate, (value) => checkConfig(value, file.name));
+  const parsed = withVectorParts(parseYaml(file, validate, (value) => checkConfig(value, file.name)));
+  const features = (parsed.features ?? []).map((entry) => serveFeature(entry, parsed));
   return {
     defaultConsent: parsed.default_consent,
     userIds: parsed.user_ids ?? "hashed",
@@ -47,13 +55,17 @@ export function parseConfig(file: TextFile): Config {
     limits: { ...DEFAULT_LIMITS, ...parsed.limits },
     teamSchemas: (parsed.schemas ?? []).map((entry) => compileTeamSchema(entry, file.name)),
     datasets: datasetsOf(parsed),
-    features: (parsed.features ?? []).map((entry, _, entries) => serveFeature(entry, entries)),
+    features,
     featureGroups: parsed.feature_groups ?? {},
+    sources: (parsed.sources ?? []).map((entry) => defineSource(entry, dirname(file.name))),
+    vectors: features.flatMap((feature) => defineVector(feature, features) ?? []),
     alerts: parsed.alerts ?? {},
   };
 }
 
 /** The datasets of a configuration that came over the network. It opens none of the files that it names. */
 export function parseDatasets(file: TextFile): Dataset[] {
-  return datasetsOf(parseYaml(file, validate, (value) => checkConfig({ ...value, schemas: [] }, file.name)));
+  return datasetsOf(
+    withVectorParts(parseYaml(file, validate, (value) => checkConfig({ ...value, schemas: [] }, file.name))),
+  );
 }

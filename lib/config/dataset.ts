@@ -78,9 +78,7 @@ export function defineDataset(entry: DatasetEntry, config: ConfigFile): Dataset 
       visible: { fraction: 0.5, ms: 1000, ...entry.visible },
       labels: Object.fromEntries(labels.map(([name, label]) => [name, defineLabel(label)])),
       ...(labels.some(([, label]) => label.window === "session") && { session }),
-      features: Object.fromEntries(
-        features.map((feature) => [feature.name, defineFeature(feature, config.features ?? [])]),
-      ),
+      features: Object.fromEntries(features.map((feature) => [feature.name, defineFeature(feature, config)])),
       inputs: entry.inputs ?? {},
       properties: entry.properties ?? {},
       keep_negatives: entry.keep_negatives ?? 1,

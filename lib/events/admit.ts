@@ -4,6 +4,7 @@ import type { Batch } from "../../schemas/types/batch.ts";
 import type { Config } from "../config/config.ts";
 import { findFlaw, isObject, type JsonObject } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
+import { LOAD_PREFIX } from "../store/loads.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
 import { findViolation } from "./team-schemas.ts";
 import { clockCorrection, readTime, resolveTimes, type Times } from "./times.ts";
@@ -106,6 +107,8 @@ const isDamaged = (id: unknown): boolean => typeof id === "string" && (!id.isWel
 
 /** Other text is repaired, but two repaired ids could become one. */
 function checkIds(event: JsonObject): Rejection | undefined {
+  if (event.type === "attribute" && String(event.id).startsWith(LOAD_PREFIX))
+    return { code: "schema", path: ["id"], rule: `must not begin with ${LOAD_PREFIX}, as the rows of snapshots do` };
   const broken = ID_FIELDS.find((field) => isDamaged(event[field]));
   return broken
     ? { code: "schema", path: [broken], rule: "holds a broken character: send whole UTF-8 text" }

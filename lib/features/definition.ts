@@ -26,6 +26,10 @@ export interface AggregateSource {
   half_life: string | null;
   /** How many values are kept. */
   limit: number;
+  /** The column of a snapshot that stands for the events before the snapshot's time. */
+  baseline?: AttributeSource;
+  /** Earlier events are passed over. It is set while one version of that snapshot is read. */
+  since?: number;
 }
 
 /** What is computed, for every key. Features that differ only in how it is served share it. */
@@ -54,6 +58,10 @@ const DEFAULT_LIMIT = 20;
 
 export const isAttribute = (source: Source | KeyPart): source is AttributeSource =>
   typeof source === "object" && "attribute" in source;
+
+/** The attribute whose loads bear on a source. */
+export const loadedAttributeOf = (source: Source): AttributeSource | undefined =>
+  isAttribute(source) ? source : source.baseline;
 
 export const idOf = (described: object): string =>
   createHash("sha256").update(canonicalJson(described)).digest("hex").slice(0, 16);
@@ -92,6 +100,7 @@ function sourceOf(entry: FeatureEntry): Source {
     window: windowOf(entry),
     half_life: entry.half_life ? spelled(entry.half_life) : null,
     limit: aggregate === "list" ? (entry.limit ?? DEFAULT_LIMIT) : 1,
+    ...(entry.baseline && { baseline: { entity: String(entry.entity), attribute: entry.baseline.column } }),
   };
 }
 
@@ -104,19 +113,19 @@ function typeOf(source: Source, declared?: FeatureType): ValueType | undefined {
 export const judgesByAge = ({ freshness, attribute }: FeatureEntry): boolean =>
   (freshness.basis ?? (attribute === undefined ? "pipeline" : "value")) === "value";
 
-/** `entries` have been checked, so a substitute exists and leads nowhere in a circle. */
-export function defineFeature(entry: FeatureEntry, entries: FeatureEntry[]): Feature {
+/** `config` has been checked, so a substitute exists and leads nowhere in a circle. */
+export function defineFeature(entry: FeatureEntry, config: ConfigFile): Feature {
   const source = sourceOf(entry);
   const { target, fallback = "keep" } = entry.freshness;
   const { constant, substitute } = typeof fallback === "object" ? fallback : {};
-  const standIn = entries.find(({ name }) => name === substitute);
+  const standIn = config.features?.find(({ name }) => name === substitute);
   return {
     source,
     key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by,
     delay: spelled(entry.delay ?? "0s"),
     stale_after: judgesByAge(entry) ? spelled(target) : null,
     fallback: standIn
-      ? { substitute: defineFeature(standIn, entries) }
+      ? { substitute: defineFeature(standIn, config) }
       : constant !== undefined
         ? { constant }
         : fallback === "keep"
@@ -127,8 +136,8 @@ export function defineFeature(entry: FeatureEntry, entries: FeatureEntry[]): Fea
 
 export const typeOfEntry = (entry: FeatureEntry): ValueType | undefined => typeOf(sourceOf(entry), entry.type);
 
-export const serveFeature = (entry: FeatureEntry, entries: FeatureEntry[]): ServedFeature => ({
-  ...defineFeature(entry, entries),
+export const serveFeature = (entry: FeatureEntry, config: ConfigFile): ServedFeature => ({
+  ...defineFeature(entry, config),
   name: entry.name,
   type: typeOfEntry(entry),
   entry,

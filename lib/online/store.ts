@@ -16,6 +16,8 @@ export interface Cursor {
     wholeUpTo: number;
     /** When `position` last moved. */
     movedAt: number;
+    /** For each table that loads bear on, the one in force. */
+    loads?: Record<string, { batch: number; asOf: number }>;
   };
   /** The step that is being applied. Entries carry its number, so that it can be applied again after a crash. */
   pending?: Reach;

@@ -12,3 +12,9 @@ export function nextRun(schedule: string, now: number): number {
   if (!next) throw new RangeError("it never comes due");
   return next.getTime();
 }
+
+/** The time between its next two runs. */
+export function gapOf(schedule: string, now: number): number {
+  const next = nextRun(schedule, now);
+  return nextRun(schedule, next) - next;
+}

@@ -123,7 +123,8 @@ CREATE TABLE IF NOT EXISTS events
     values String CODEC(ZSTD(1)),
     INDEX by_batch batch TYPE minmax GRANULARITY 1,
     INDEX by_received_at received_at TYPE minmax GRANULARITY 1,
-    INDEX by_replayed_at replayed_at TYPE minmax GRANULARITY 1
+    INDEX by_replayed_at replayed_at TYPE minmax GRANULARITY 1,
+    INDEX by_key key TYPE bloom_filter GRANULARITY 4
 )
 ENGINE = MergeTree
 -- The second part is always 1. It makes each part keep the range of those columns, so that a job which asks

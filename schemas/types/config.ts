@@ -51,6 +51,9 @@ export interface ConfigFile {
     quarantine_bytes?: number;
     read_entities?: number;
     online_bytes?: number;
+    events_per_second?: number;
+    load_jobs?: number;
+    load_rows_per_second?: number;
   };
   schemas?: TeamSchemaEntry[];
   features?: FeatureEntry[];
@@ -73,6 +76,7 @@ export interface ConfigFile {
       sink_lagging?: RuleEntry;
       feature_stale?: RuleEntry;
       parity_broken?: RuleEntry;
+      load_failed?: RuleEntry;
     };
     receivers?: ReceiverEntry[];
   };
@@ -82,6 +86,7 @@ export interface ConfigFile {
      */
     [k: string]: string[];
   };
+  sources?: SourceEntry[];
 }
 export interface TeamSchemaEntry {
   name: Name;
@@ -154,6 +159,28 @@ export interface FeatureEntry {
   approximate?: boolean;
   delay?: Duration;
   lag?: Duration;
+  baseline?: {
+    source: Name;
+    column: string;
+  };
+  vector?: VectorEntry;
+}
+export interface VectorEntry {
+  url: string;
+  dimensions: number;
+  /**
+   * @maxItems 50
+   */
+  attributes?: string[];
+  /**
+   * @maxItems 50
+   */
+  activity?: string[];
+  rebuild: string;
+  partial?: boolean;
+  budget?: number;
+  batch?: number;
+  timeout?: Duration;
 }
 export interface DatasetEntry {
   name: Name;
@@ -221,4 +248,32 @@ export interface ReceiverEntry {
    * @minItems 1
    */
   owners?: string[];
+}
+export interface SourceEntry {
+  name: Name;
+  owner: string;
+  description?: string;
+  entity: string;
+  from: string;
+  table?: string;
+  key: string;
+  columns: {
+    [k: string]: "number" | "text" | "boolean" | "list";
+  };
+  schedule?: string;
+  as_of?: string;
+  consent?: boolean | string;
+  lease?: Duration;
+  max_shrink?: number;
+  format?: "csv" | "tsv" | "ndjson" | "parquet";
+  mapping?: {
+    timezone?: string;
+    time_format?: string;
+    header?: boolean;
+    quotes?: boolean;
+    delimiter?: string;
+    decimal?: "." | ",";
+    encoding?: string;
+    null_values?: (string | number | null)[];
+  };
 }

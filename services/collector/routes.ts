@@ -5,6 +5,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { batchSchema, eventSchemas } from "../../schemas/index.ts";
 import type { Authorize } from "../http/auth.ts";
 import { errorSchema } from "../http/errors.ts";
+import { createRateLimit } from "../http/rate-limit.ts";
 import { createBudget, readBody } from "./body.ts";
 import { receive } from "./receive.ts";
 import { createRecentIds, readLatestIds } from "./recent-ids.ts";
@@ -63,6 +64,7 @@ export async function collectorRoutes(
 ): Promise<void> {
   const { limits, corsOrigins } = project.config;
   const reserve = createBudget(limits.pending_bytes);
+  const admitWriter = createRateLimit(limits.events_per_second, project.clock);
   const seeId = createRecentIds();
   // They shape only the replies, which is no reason not to start.
   const latestIds = await project.store.use("warm", readLatestIds).catch((error) => {
@@ -98,6 +100,7 @@ export async function collectorRoutes(
 
   app.post("/v1/events", { schema }, async (request, reply) => {
     const role = authorize(request, ["client", "server"]);
+    const charge = admitWriter(role);
     const memory = reserve();
     // A sender that stalls would otherwise hold its share of the memory for ever.
     const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
@@ -107,6 +110,7 @@ export async function collectorRoutes(
       );
       const isNdjson = request.headers["content-type"] === NDJSON_TYPE;
       const { status, receipt } = await receive(project, seeId, { body, isNdjson, role });
+      charge(receipt.accepted + receipt.duplicates + receipt.rejected.length);
       counter.inc({ result: "accepted" }, receipt.accepted);
       counter.inc({ result: "duplicate" }, receipt.duplicates);
       counter.inc({ result: "rejected" }, receipt.rejected.length);

@@ -1,5 +1,5 @@
-import { latestOf, readEntry } from "../../jobs/online/entry.ts";
-import { type Table, tableOf } from "../../jobs/online/tables.ts";
+import { isConfirmed, latestOf, readEntry } from "../../jobs/online/entry.ts";
+import { layOut, readServed, type Table } from "../../jobs/online/tables.ts";
 import type { ValueType } from "../../lib/events/where-sql.ts";
 import { expandGroups, fieldOf, isAttribute, type KeyPart, type ServedFeature } from "../../lib/features/definition.ts";
 import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
@@ -82,7 +82,8 @@ function judge(
   const moment = now - table.delay;
   const { cells } = readEntry(text, table.span, moment);
   const value = typed(table.aggregator.value(cells, moment), feature.type);
-  const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - latestOf(cells));
+  const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
+  const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - (confirmedAt ?? latestOf(cells)));
   const isStale =
     feature.stale_after === null ? now - cursor.served.wholeUpTo > target : Number(age_ms) - table.delay > target;
   return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
@@ -92,6 +93,7 @@ export function createFeatureReader(
   { config, online, hashUser, clock }: Project,
   hooks: Hooks,
 ): (read: FeatureRead) => Promise<FeatureRows> {
+  const { tableOf } = layOut(config);
   const plans = new Map(
     config.features.map((feature): [string, Plan] => {
       const { target, fallback } = feature.entry.freshness;
@@ -119,14 +121,14 @@ export function createFeatureReader(
     requests: { table: Table; keys: Keys }[],
   ): Promise<{ found: Found; texts: Map<string, string | undefined> }[]> {
     const asked = requests.map(({ table, keys }) => ({
-      table: table.name,
+      table,
       keys: [...new Set(keys)].filter((key) => key) as string[],
     }));
-    const answers = await online.read(asked).catch((error) => hooks.onError(error));
+    const answers = await readServed(online, asked).catch((error) => hooks.onError(error));
     return asked.map(({ table, keys }, index) => {
       const found = answers?.[index] ?? { entries: [], isPartial: false };
       const texts = new Map(keys.map((key, place) => [key, found.entries[place]]));
-      if (found.isPartial) for (const [key, text] of texts) if (text === undefined) hooks.want(table, key);
+      if (found.isPartial) for (const [key, text] of texts) if (text === undefined) hooks.want(table.name, key);
       return { found, texts };
     });
   }

@@ -8,10 +8,12 @@ import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
+import { attributeRoutes } from "../api/attributes.ts";
 import { backupRoutes } from "../api/backups.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
+import { loadRoutes } from "../api/loads.ts";
 import { quarantineRoutes } from "../api/quarantine.ts";
 import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
@@ -44,6 +46,8 @@ const API_ROUTES = [
   uploadRoutes,
   importRoutes,
   backupRoutes,
+  loadRoutes,
+  attributeRoutes,
 ];
 
 function validateStrictly(app: FastifyInstance): void {

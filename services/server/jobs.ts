@@ -11,6 +11,7 @@ import { readRevision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import type { FeatureService } from "../features/service.ts";
+import { loadJobs } from "./load-jobs.ts";
 import type { Job } from "./scheduler.ts";
 
 /** The heartbeat says that this job works. That the others do is for its alerts to say. */
@@ -39,6 +40,7 @@ export async function scheduledJobs(project: Project, site: () => string, log: F
     { name: "fields", schedule: "5m", lastRunAt: project.clock(), run: () => checkFields(project) },
     { name: "features", schedule: "5m", lastRunAt: project.clock() + MINUTE, run: () => checkFeatureHealth(project) },
     alertsJob(project, site, log),
+    ...(await loadJobs(project)),
   ];
   for (const dataset of project.config.datasets) {
     if (!dataset.schedule) continue;

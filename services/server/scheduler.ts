@@ -12,6 +12,8 @@ export interface Job {
   schedule: string | (() => number);
   /** Without it the job is due at once. */
   lastRunAt?: number;
+  /** It may run for hours, and raises an alert of its own. */
+  watchesItself?: boolean;
   run(statuses: JobStatus[]): Promise<unknown>;
 }
 
@@ -43,12 +45,13 @@ export function createScheduler(
     running: false,
     succeeded: false,
   }));
+  const watched = states.filter(({ job }) => !job.watchesItself);
   const overdue = new Gauge({
     name: "joinery_job_overdue_seconds",
     help: "How long a job has been due without ending.",
     ...metric,
     collect(): void {
-      for (const { name, dueAt } of states) overdue.set({ job_name: name }, Math.max(0, clock() - dueAt) / SECOND);
+      for (const { name, dueAt } of watched) overdue.set({ job_name: name }, Math.max(0, clock() - dueAt) / SECOND);
     },
   });
   // So that the first failure shows as an increase.
@@ -58,7 +61,7 @@ export function createScheduler(
     const { job } = state;
     state.running = true;
     try {
-      await job.run(states);
+      await job.run(watched);
       succeeded.set({ job_name: job.name }, clock() / SECOND);
       Object.assign(state, { succeeded: true, failure: undefined, dueAt: dueAfter(job, clock()) });
     } catch (error) {

@@ -24,7 +24,10 @@ try {
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
     ],
-    redis: [["--project", "node", "test/jobs/features", "test/lib/online"], { ...onShards, TEST_REDIS_URL: redis.url }],
+    redis: [
+      ["--project", "node", "test/jobs/features", "test/jobs/loads", "test/lib/online"],
+      { ...onShards, TEST_REDIS_URL: redis.url },
+    ],
     roles: [
       ["--project", "stack"],
       { TEST_CLICKHOUSE_URL: first.url, STACK: JSON.stringify({ clickhouse: [first.url, second.url], kafka }) },

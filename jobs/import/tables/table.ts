@@ -9,6 +9,8 @@ export interface SourceFile {
   name: string;
   path: string;
   gzipped: boolean;
+  /** How much is parsed at a time, while requests wait. */
+  chunkBytes?: number;
   /** Told how much of the file has been read, from 0 to 1. */
   onRead(share: number): void;
 }
@@ -40,10 +42,11 @@ export const looseName = (name: string): string =>
     .replaceAll(/[\s_-]+/g, "_");
 
 export function readBytes(file: SourceFile, size: number): Readable {
-  const stream = createReadStream(file.path, { highWaterMark: CHUNK_BYTES });
+  const { chunkBytes = CHUNK_BYTES } = file;
+  const stream = createReadStream(file.path, { highWaterMark: chunkBytes });
   stream.on("data", () => file.onRead(stream.bytesRead / size)).pause();
   // An error of either stream reaches whoever reads the last.
-  return file.gzipped ? pipeline(stream, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : stream;
+  return file.gzipped ? pipeline(stream, createGunzip({ chunkSize: chunkBytes }), () => {}) : stream;
 }
 
 export async function* readText(bytes: Readable, name: string, decoder: TextDecoder): AsyncGenerator<string> {

@@ -9,6 +9,7 @@ import { FeaturesPage } from "./pages/features.tsx";
 import { FieldsPage } from "./pages/fields.tsx";
 import { HealthPage } from "./pages/health.tsx";
 import { LivePage } from "./pages/live.tsx";
+import { LoadsPage } from "./pages/loads.tsx";
 import type { PageProps } from "./pages/props.ts";
 import { QuarantinePage } from "./pages/quarantine.tsx";
 import { TracePage } from "./pages/trace.tsx";
@@ -20,6 +21,7 @@ const PAGES = new Map<string, [name: string, Page: (props: PageProps) => JSX.Ele
   ["alerts", ["Alerts", AlertsPage]],
   ["datasets", ["Datasets", DatasetsPage]],
   ["features", ["Features", FeaturesPage]],
+  ["loads", ["Loads", LoadsPage]],
   ["fields", ["Fields", FieldsPage]],
   ["trace", ["Trace", TracePage]],
   ["quarantine", ["Quarantine", QuarantinePage]],

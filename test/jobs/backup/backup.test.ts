@@ -7,6 +7,7 @@ import { listTables } from "../../../jobs/backup/tables.ts";
 import { createRandom } from "../../../lib/simulation/random.ts";
 import { feed, impression, LATER, on } from "../../support/events.ts";
 import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
+import { catalog } from "../../support/loads.ts";
 import { randomConfig, randomDeliveries } from "../../support/random-traffic.ts";
 
 const T = on("10:00");
@@ -27,7 +28,8 @@ async function contents(joinery) {
 
 test("a restored store has every row, revision and count, and goes on as the first does", async () => {
   const random = createRandom(3);
-  const settings = randomConfig(random);
+  const sources = [catalog("sku,weight\na,1", { columns: { weight: "number" } })];
+  const settings = { ...randomConfig(random), sources };
   const deliveries = randomDeliveries(random);
   const first = await startJoinery(settings);
   await first.load(deliveries.slice(0, 100));
@@ -36,6 +38,13 @@ test("a restored store has every row, revision and count, and goes on as the fir
   await first.build({ sliceRows: 8 });
   await first.call("/v1/alerts/silences", { alert: "job_failed", for: "1d" });
   await first.alerts();
+  await first.call("/v1/snapshots/catalog/loads");
+  await (await first.catchUp()).read(
+    settings.features.map(({ name }) => name),
+    [{ item_id: "a" }],
+    "r1",
+  );
+  await first.features.flush();
 
   const second = (await startJoinery(settings)).at(LATER);
   expect(await restore(second.project, await backUp(first))).toMatchObject({ revisions: 1 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tableOf } from "../../../jobs/online/tables.ts";
+import { tableName } from "../../../jobs/online/tables.ts";
 import {
   by,
   CLICKED,
@@ -175,7 +175,7 @@ test("a corrupted online value is caught by parity, events on their way are not,
   await parityAfterRead(10);
   expect(await parityAfterRead(20)).toMatchObject({ checked: 20, differing: 0, shift: 0 });
 
-  const table = tableOf(config.features[0].source).name;
+  const table = tableName(config.features[0].source);
   const [{ cursor }] = await online.read([{ table, keys: [] }]);
   const writes = [{ key: "7", entry: JSON.stringify([0, [T, 4, 4]]) }];
   await online.commit({

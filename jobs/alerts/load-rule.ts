@@ -1,0 +1,37 @@
+import { isFiring, isWithin } from "../../lib/alerts/alert.ts";
+import type { Config } from "../../lib/config/config.ts";
+import { feedsOf } from "../../lib/features/feeds.ts";
+import type { Load } from "../../lib/store/loads.ts";
+import type { Verdicts, Watch } from "./investigate.ts";
+
+export interface LoadOutcome {
+  source: string;
+  kind: Load["kind"];
+  /** Why it failed. */
+  message?: string;
+}
+
+/** An alert stands until a run of the same kind succeeds, or a rebuild, which does the work of them all. */
+export function watchLoads(
+  config: Config,
+  outcome: LoadOutcome | undefined,
+  { rule, tuning, now, alerts }: Watch,
+): Verdicts {
+  const firing = alerts.filter(isFiring);
+  if (!outcome) {
+    const orphans = firing.filter(({ slice }) => !feedsOf(config).some(({ name }) => name === slice.source));
+    return { found: [], ended: orphans.map((alert) => [alert, "dropped"]) };
+  }
+  const { source, kind, message } = outcome;
+  const slice = { source, run: kind };
+  if (!message) {
+    const mended = firing.filter((alert) => isWithin(alert.slice, kind === "rebuild" ? { source } : slice));
+    return { found: [], ended: mended.map((alert) => [alert, "recovered"]) };
+  }
+  // Whoever loads history or rolls back sees the refusal.
+  const isKnown =
+    ["history", "rollback"].includes(kind) ||
+    [...firing.map((alert) => alert.slice), ...tuning.ignore].some((wide) => isWithin(slice, wide));
+  const summary = `${source} keeps serving what it had. ${message}`;
+  return { found: isKnown ? [] : [{ rule, slice, from: now, new_release: false, summary }], ended: [] };
+}

@@ -1,0 +1,80 @@
+import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Feed } from "../../lib/features/feeds.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { contentOf, IS_LOADED, type Load, MARKS } from "../../lib/store/loads.ts";
+import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
+import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import type { LoadReport } from "./runs.ts";
+import { clearedValues, type Draft } from "./switch.ts";
+
+export interface Comparison {
+  snapshot: Snapshot;
+  feed: Feed;
+  /** A table of `key` and `values`. */
+  rows: Sql;
+  draft: Draft;
+  /** The loads that it comes between. Only history has a next one. */
+  previous?: Load;
+  next?: Load;
+}
+
+type Counts = Pick<LoadReport, "changed" | "removed" | "renewed">;
+
+/** A core is left for serving. */
+const GENTLY = sql`SETTINGS max_threads = 1`;
+
+/** The keys to write, each with its `verdict`. */
+function verdictsOf(
+  { snapshot, feed, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
+  keys: Sql,
+): Sql {
+  const sides = [
+    sql`SELECT key, 'new' AS side, sipHash64(values) AS hash, toInt64(0) AS at FROM ${rows} WHERE ${keys}`,
+  ];
+  if (previous) {
+    sides.push(
+      sql`SELECT key, 'old', kept, written_at FROM ${contentOf(snapshot, previous, sql`sipHash64(values)`, keys)}`,
+      sql`
+        SELECT key, 'live', toUInt64(0), event_time FROM ${eventsOf(snapshot, "attribute", betweenHours(hourOf(previous.oldest), hourOf(dated)))}
+        WHERE entity = ${feed.entity} AND NOT ${IS_LOADED} AND ${keys} AND event_time <= ${dated}
+          AND ${known_at ? sql`${KNOWN_AT} <= ${known_at}` : true} AND hasAny(JSONExtractKeys(values), ${feed.attributes})`,
+    );
+  }
+  // Each key's leases end at its own offset, so that every load renews an even share.
+  const term = dated - oldest;
+  const leaseAt = (time: Sql | number): Sql => sql`intDiv(${time} + toInt64(cityHash64(key) % ${term}), ${term})`;
+  return sql`
+    SELECT key, multiIf(NOT is_there, 'removed', NOT was_there OR differs, 'changed', 'renewed') AS verdict
+    FROM (
+      SELECT key, max(side = 'new') AS is_there, max(side = 'old') AS was_there, maxIf(at, side = 'old') AS written_at,
+        maxIf(hash, side = 'new') != maxIf(hash, side = 'old') AS differs, maxIf(at, side = 'live') >= written_at AS was_overwritten
+      FROM (${unionAll(sides)}) GROUP BY key)
+    WHERE is_there != was_there OR is_there AND (differs OR was_overwritten OR ${leaseAt(dated)} > ${leaseAt(sql`written_at`)})`;
+}
+
+/** Fills `writes` with the keys that changed, were removed, have a lease due, or were overwritten by a live event. */
+export async function writeDifference(db: Db, comparison: Comparison, writes: Sql): Promise<Counts> {
+  const { snapshot, feed, rows, draft, previous, next } = comparison;
+  const counts: Counts = { changed: 0, removed: 0, renewed: 0 };
+  const largest = Math.max(1, draft.keys, previous?.keys ?? 0);
+  for (const keys of shardsBy(sql`key`, Math.ceil(largest / SLICE_ROWS))) {
+    const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, keys)} ${GENTLY}`);
+    const isWritten = sql`key IN (SELECT key FROM ${verdicts})`;
+    const write = (content: Sql, dated: number, knownAt: number): Promise<void> =>
+      db.run(sql`
+        INSERT INTO ${writes} (key, values, mark, event_time, received_at)
+        SELECT key, if(kept = '', ${clearedValues(feed)}, kept), if(kept = '', ${MARKS.removed}, ${MARKS.confirmed}), ${dated}, ${knownAt}
+        FROM (SELECT key, max(kept) AS kept FROM (SELECT key, kept FROM ${content} UNION ALL SELECT key, '' FROM ${verdicts}) GROUP BY key)
+        ${GENTLY}`);
+    await write(sql`(SELECT key, values AS kept FROM ${rows} WHERE ${isWritten})`, draft.dated, 0);
+    // The next load wrote only what differed from the one before this.
+    if (next) await write(contentOf(snapshot, next, sql`values`, isWritten), next.dated, next.known_at);
+    const found = await db.rows<{ verdict: keyof Counts; keys: number }>(
+      sql`SELECT verdict, count() AS keys FROM ${verdicts} GROUP BY verdict`,
+    );
+    for (const { verdict, keys: number } of found) counts[verdict] += number;
+  }
+  return counts;
+}

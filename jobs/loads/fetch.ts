@@ -1,0 +1,100 @@
+import { createWriteStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { expand } from "../../lib/alerts/settings.ts";
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { shorten } from "../../lib/json/schema-errors.ts";
+import { withoutLogin } from "../../lib/login.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { messageOf, Refusal } from "../../lib/refusal.ts";
+
+/** A source as a file of this machine. */
+export interface Fetched {
+  name: string;
+  path: string;
+  format?: string;
+  modified?: number;
+}
+
+/** Every column that is read. */
+export const neededBy = ({ key, attributes, consent, as_of }: SnapshotSource): string[] => [
+  ...new Set([
+    key,
+    ...attributes,
+    ...[consent, as_of].filter((column): column is string => typeof column === "string" && column !== MODIFIED),
+  ]),
+];
+
+/** Gives when it was last changed, if the server says. */
+async function download(url: string, path: string, body?: string): Promise<number | undefined> {
+  const { address, headers } = withoutLogin(url);
+  const response = await fetch(address, { headers, body, method: body ? "POST" : "GET" });
+  if (response.status !== 200)
+    throw new Error(`it answered with status ${response.status}. ${shorten(await response.text(), 200)}`);
+  await pipeline(response.body ?? [], createWriteStream(path));
+  return Date.parse(response.headers.get("last-modified") ?? "") || undefined;
+}
+
+async function fromClickHouse(url: URL, table: string, columns: Sql[], path: string): Promise<void> {
+  const database = decodeURIComponent(url.pathname.slice(1));
+  url.pathname = "/";
+  if (database) url.searchParams.set("database", database);
+  // Without the wait, an error after the first row would come with status 200.
+  url.searchParams.set("wait_end_of_query", "1");
+  await download(url.href, path, sql`SELECT ${list(columns)} FROM ${identifier(table)} FORMAT JSONEachRow`.text);
+}
+
+/** Every column is read as the text that the database prints, since the engine would drop the offset of a time. */
+async function fromDatabase({ localEngine }: Project, url: URL, source: SnapshotSource, path: string): Promise<void> {
+  const [database = "", user = "", password = ""] = [url.pathname.slice(1), url.username, url.password].map(
+    decodeURIComponent,
+  );
+  const { table = "" } = source;
+  const [schema = "", name = ""] = table.includes(".") ? table.split(".") : ["", table];
+  const engine =
+    url.protocol === "mysql:"
+      ? sql`MySQL(${`${url.hostname}:${url.port || 3306}`}, ${database}, ${table}, ${user}, ${password})`
+      : sql`PostgreSQL(${`${url.hostname}:${url.port || 5432}`}, ${database}, ${name}, ${user}, ${password}, ${schema})`;
+  const columns = neededBy(source).map((column) => sql`${identifier(column)} Nullable(String)`);
+  // PostgreSQL prints a list as {1,2}.
+  const selected = neededBy(source).map((column) =>
+    source.columns[column] === "list"
+      ? sql`translate(${identifier(column)}, '{}', '[]') AS ${identifier(column)}`
+      : identifier(column),
+  );
+  const { client, exportTo } = await localEngine.connect();
+  try {
+    await client.command({ query: sql`CREATE TEMPORARY TABLE source (${list(columns)}) ENGINE = ${engine}`.text });
+    await exportTo(path, sql`SELECT ${list(selected)} FROM source`.text, "JSONEachRow");
+  } finally {
+    await client.close();
+  }
+}
+
+export async function fetchSource(project: Project, source: SnapshotSource, folder: string): Promise<Fetched> {
+  const from = expand(source.from, project.env);
+  const { table, format } = source;
+  const url = /^(https?|postgres|postgresql|mysql):\/\//.test(from) && URL.canParse(from) ? new URL(from) : undefined;
+  if (!url && (table || from.includes("://")))
+    throw new Refusal(
+      "invalid",
+      `The from of ${source.name} must be a path, or begin with http://, https://, postgres:// or mysql://`,
+    );
+  const path = url ? join(folder, "source") : resolve(source.folder, from);
+  try {
+    if (!url) return { name: from, path, format, modified: Math.floor((await stat(path)).mtimeMs) };
+    if (!table) return { name: basename(url.pathname), path, format, modified: await download(from, path) };
+    if (url.protocol.startsWith("http")) await fromClickHouse(url, table, neededBy(source).map(identifier), path);
+    else await fromDatabase(project, url, source, path);
+    return { name: table, path, format: "ndjson" };
+  } catch (error) {
+    const cause = messageOf((error as Error).cause ?? error);
+    const told = url?.password ? cause.replaceAll(decodeURIComponent(url.password), "***") : cause;
+    throw new Refusal(
+      "unavailable",
+      `Cannot read ${url ? `${source.name} from ${url.host}` : from}: ${shorten(told, 300)}`,
+    );
+  }
+}

@@ -1,0 +1,153 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { v7 as uuid } from "uuid";
+import { sql } from "../../lib/clickhouse/sql.ts";
+import { type Feed, feedsOf } from "../../lib/features/feeds.ts";
+import type { OnProgress, Progress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { type Load, loadsOf } from "../../lib/store/loads.ts";
+import { defineRecords, type Records } from "../../lib/store/records.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import { DAY, MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { evaluateLoad } from "../alerts/evaluate.ts";
+
+export interface LoadReport {
+  source: string;
+  version: number;
+  as_of: string;
+  known_at: string;
+  keys: number;
+  /** With the new ones. */
+  changed: number;
+  unchanged: number;
+  removed: number;
+  /** Unchanged keys that were written all the same. */
+  renewed: number;
+  /** Of vectors: those that the endpoint did not give, with one cause, and those that the budget left for later. */
+  failed?: number;
+  failure?: string;
+  waiting?: number;
+  model_version?: string;
+}
+
+export interface Run {
+  id: string;
+  source: string;
+  kind: Load["kind"];
+  state: "running" | "loaded" | "refused" | "failed" | "interrupted";
+  started_at: string;
+  /** Its last sign of life, and so its end. */
+  seen_at: string;
+  progress?: Progress;
+  report?: LoadReport;
+  message?: string;
+}
+
+export interface Version extends Pick<Load, "kind" | "keys" | "written" | "model_version"> {
+  version: number;
+  as_of: string;
+  known_at: string;
+}
+
+export interface FeedListing extends Feed {
+  type: "snapshot" | "vector";
+  schedule: string | null;
+  /** The first is the one that is served. */
+  versions: Version[];
+  runs: Run[];
+}
+
+const RUNS: Records<Run> = defineRecords("run", ({ seen_at }) => Date.parse(seen_at));
+const PULSE = 5 * SECOND;
+const LISTED = 20;
+
+/** Records a run from its start to its end, and alerts if it fails. `work` gets an empty folder. */
+export async function track(
+  project: Project,
+  { name: source }: Feed,
+  kind: Load["kind"],
+  onProgress: OnProgress,
+  work: (folder: string, onProgress: OnProgress) => Promise<LoadReport>,
+): Promise<LoadReport> {
+  const { store, clock } = project;
+  const started_at = formatTime(clock());
+  // New entities may come every second, so only the latest of those runs is kept.
+  const run: Run = {
+    id: kind === "new" ? `new ${source}` : uuid(),
+    source,
+    kind,
+    state: "running",
+    started_at,
+    seen_at: started_at,
+  };
+  const note = (changes: Partial<Run> = {}): Promise<void> =>
+    store.inTurn("runs", () =>
+      store.use("loads", (db) => RUNS.write(db, [Object.assign(run, changes, { seen_at: formatTime(clock()) })])),
+    );
+  const end = async (changes: Partial<Run>): Promise<void> => {
+    await note({ ...changes, progress: undefined });
+    await evaluateLoad(project, run);
+  };
+  await note();
+  const folder = await mkdtemp(join(project.scratchDir, "load-"));
+  const pulse = setInterval(() => note().catch(() => {}), PULSE);
+  try {
+    const report = await work(folder, (progress) => {
+      run.progress = progress;
+      onProgress(progress);
+    });
+    const isFutile = (report.failed ?? 0) > report.changed;
+    await end(isFutile ? { state: "failed", report, message: report.failure } : { state: "loaded", report });
+    return report;
+  } catch (error) {
+    // The engine's messages can quote stored data, and this one goes out in alerts.
+    const { message, code } =
+      error instanceof Refusal ? error : { message: "The server's log has the cause.", code: "" };
+    await end({ state: code === "invalid" ? "refused" : "failed", message }).catch(() => {});
+    throw error;
+  } finally {
+    clearInterval(pulse);
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+export function listFeeds({ store, config, clock }: Project): Promise<FeedListing[]> {
+  return store.use("loads", async (db) => {
+    const [snapshot, listings] = [await lastBatch(db), [] as FeedListing[]];
+    const runs = (await RUNS.read(db, clock() - 8 * DAY))
+      .map(
+        (run): Run =>
+          run.state === "running" && Date.parse(run.seen_at) < clock() - MINUTE
+            ? { ...run, state: "interrupted" }
+            : run,
+      )
+      .sort((a, b) => b.started_at.localeCompare(a.started_at) || b.id.localeCompare(a.id));
+    for (const { name, owner, entity, attributes } of feedsOf(config)) {
+      const vector = config.vectors.find((one) => one.name === name);
+      const versions = await db.rows<Version>(sql`
+        SELECT batch AS version, kind, fromUnixTimestamp64Milli(as_of, 'UTC') AS as_of,
+          fromUnixTimestamp64Milli(known_at, 'UTC') AS known_at, keys, written, model_version
+        FROM ${loadsOf(snapshot, { entity, attributes })} ORDER BY known_at DESC LIMIT ${LISTED}`);
+      listings.push({
+        ...{ name, owner, entity, attributes, versions, type: vector ? "vector" : "snapshot" },
+        schedule: vector?.settings.rebuild ?? config.sources.find((one) => one.name === name)?.schedule ?? null,
+        runs: runs
+          .filter(({ source }) => source === name)
+          .filter(({ state }, index) => index < LISTED || state === "running"),
+      });
+    }
+    return listings;
+  });
+}
+
+export function findFeed<Kind extends Feed>(feeds: Kind[], what: string, name: string): Kind {
+  const found = feeds.find((feed) => feed.name === name);
+  if (found) return found;
+  const known = feeds.map((feed) => feed.name).join(", ") || "none is declared";
+  throw new Refusal(
+    "not_found",
+    `There is no ${what} ${JSON.stringify(name)} (known: ${known}). A server reads its configuration at its start.`,
+  );
+}

@@ -1,0 +1,195 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { count, plural } from "../../lib/figures.ts";
+import { show } from "../../lib/json/schema-errors.ts";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
+import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
+import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { gapOf } from "../../lib/time/schedule.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { budgetOf } from "./budget.ts";
+import { type Comparison, writeDifference } from "./difference.ts";
+import { type Fetched, fetchSource } from "./fetch.ts";
+import { type LoadReport, track } from "./runs.ts";
+import { type Reading, readSource } from "./source-rows.ts";
+import { type Draft, latestLoad, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
+
+export interface LoadRequest {
+  /** In place of the source's own `from`. */
+  file?: Fetched;
+  asOf?: number;
+  /** For history: from when training is to see it. */
+  knownAt?: number;
+  /** Takes one that has shrunk, is older or was rolled back. */
+  force?: boolean;
+}
+
+/** A warehouse's clock may be this far ahead. */
+const CLOCK_TOLERANCE = 5 * MINUTE;
+const FORCE = "If that is right, load it with --force.";
+
+function refuse(message: string): never {
+  throw new Refusal("invalid", message);
+}
+
+/** Rows that are there twice count once. */
+async function measureRows(db: Db, rows: Sql): Promise<Pick<Load, "keys" | "checksum">> {
+  const { total } = await db.one<{ total: number }>(sql`SELECT count() AS total FROM ${rows}`);
+  let [keys, checksum] = [0, 0n];
+  for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
+    const found = await db.one<{ keys: number; sum: string; torn: number; example: string }>(sql`
+      SELECT count() AS keys, toString(groupBitXor(least_hash)) AS sum, countIf(is_torn) AS torn, minIf(key, is_torn) AS example
+      FROM (
+        SELECT key, min(sipHash64(key, values)) AS least_hash, least_hash != max(sipHash64(key, values)) AS is_torn
+        FROM ${rows} WHERE ${shard} GROUP BY key)
+      SETTINGS max_threads = 1`);
+    if (found.torn) refuse(`The key ${show(found.example)} has several rows that differ.`);
+    [keys, checksum] = [keys + found.keys, checksum ^ BigInt(found.sum)];
+  }
+  return { keys, checksum: checksum.toString(16) };
+}
+
+async function refuseIfSuspect(
+  db: Db,
+  source: SnapshotSource,
+  { snapshot, draft, previous }: Comparison,
+): Promise<void> {
+  if (draft.keys === 0) refuse(`It has no rows. ${FORCE}`);
+  const empty = source.attributes.find((_, index) => !draft.filled?.[index]);
+  if (!previous) return void (empty && refuse(`No row has a value for ${empty}. ${FORCE}`));
+  const hasShrunk = (now = 0, before = 0): boolean => now < before * (1 - source.max_shrink);
+  if (hasShrunk(draft.keys, previous.keys))
+    refuse(`It has ${plural(draft.keys, "key")}, and the version before has ${count(previous.keys)}. ${FORCE}`);
+  for (const [index, column] of source.attributes.entries()) {
+    const [now = 0, before = 0] = [draft.filled?.[index], previous.filled[previous.attributes.indexOf(column)]];
+    if (hasShrunk(now, before))
+      refuse(`It has ${plural(now, "value")} for ${column}, and the version before has ${count(before)}. ${FORCE}`);
+  }
+  if (draft.as_of < previous.as_of)
+    refuse(`It is of ${formatTime(draft.as_of)}, and the version before is of ${formatTime(previous.as_of)}. ${FORCE}`);
+  const takenBack = sql`checksum = ${draft.checksum ?? ""} AND batch IN (SELECT undoes FROM ${loadsOf(snapshot, source)})`;
+  const undone = draft.checksum !== previous.checksum && (await latestLoad(db, snapshot, source, takenBack));
+  if (undone) refuse(`It is the same as version ${undone.batch}, which was rolled back. ${FORCE}`);
+}
+
+/** A lease is renewed by the last load before its end. */
+function datesOf(
+  { lease, schedule }: SnapshotSource,
+  asOf: number,
+  previous?: Load,
+): Pick<Draft, "as_of" | "dated" | "oldest"> {
+  const dated = Math.max(asOf, previous?.dated ?? 0);
+  return {
+    as_of: asOf,
+    dated,
+    oldest: dated - Math.max(1, parseDuration(lease) - (schedule ? gapOf(schedule, dated) : 0)),
+  };
+}
+
+async function apply(project: Project, db: Db, comparison: Comparison, onProgress: OnProgress): Promise<LoadReport> {
+  const { feed, snapshot, draft } = comparison;
+  onProgress({ step: "Comparing with the version before", done: 0, total: 1 });
+  const writes = await stageWrites(db);
+  const counts = await writeDifference(db, comparison, writes);
+  const { batch, as_of, known_at, keys } = await switchIn(project, db, feed, snapshot, writes, draft);
+  return {
+    source: feed.name,
+    version: batch,
+    as_of: formatTime(as_of),
+    known_at: formatTime(known_at),
+    keys,
+    unchanged: keys - counts.changed,
+    ...counts,
+  };
+}
+
+export function loadSnapshot(
+  project: Project,
+  source: SnapshotSource,
+  request: LoadRequest = {},
+  report: OnProgress = () => {},
+): Promise<LoadReport> {
+  const { store, clock } = project;
+  const { knownAt } = request;
+  const kind = knownAt === undefined ? "load" : "history";
+
+  async function load(folder: string, onProgress: OnProgress): Promise<LoadReport> {
+    const latest = knownAt ?? clock();
+    if (latest > clock()) return refuse("known-at is in the future.");
+    const fetched = request.file ?? (await fetchSource(project, source, folder));
+    return store.use("loads", async (db) => {
+      const reading: Reading = { filled: [] };
+      const rows = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
+      const modified = (): number =>
+        fetched.modified ?? refuse(`${fetched.name} does not say when it was changed. Give --as-of.`);
+      const stated = request.asOf ?? reading.asOf ?? (source.as_of === MODIFIED && !knownAt ? modified() : latest);
+      if (stated > (knownAt ?? clock() + CLOCK_TOLERANCE))
+        refuse(`Its time, ${formatTime(stated)}, is after it was known.`);
+      const measured = await measureRows(db, rows);
+
+      const { asOf: _, ...snapshot } = await settleUpToNow(project);
+      const previous = await latestLoad(db, snapshot, source, knownAt ? sql`known_at <= ${knownAt}` : undefined);
+      const next = knownAt
+        ? await latestLoad(db, snapshot, source, sql`known_at > ${knownAt}`, sql`known_at`)
+        : undefined;
+      const dates = datesOf(source, Math.min(stated, clock()), previous);
+      if (previous && previous.known_at === knownAt) refuse(`Version ${previous.batch} is known from the same moment.`);
+      if (next && dates.dated > next.dated) refuse(`It is newer than version ${next.batch}, which was known after it.`);
+      const draft: Draft = { kind, ...dates, ...measured, filled: reading.filled, known_at: knownAt };
+      const comparison = { snapshot, feed: source, rows, draft, previous, next };
+      if (!request.force) await refuseIfSuspect(db, source, comparison);
+      return apply(project, db, comparison, onProgress);
+    });
+  }
+
+  return inOrder(project, source, () => track(project, source, kind, report, load));
+}
+
+const inOrder = (project: Project, { name }: SnapshotSource, work: () => Promise<LoadReport>): Promise<LoadReport> =>
+  project.store.inTurn(`load ${name}`, () => budgetOf(project).inSlot(work));
+
+/** Loads an earlier version's content again, so that training keeps seeing what was served at each moment. */
+export function rollBack(
+  project: Project,
+  source: SnapshotSource,
+  version?: number,
+  report: OnProgress = () => {},
+): Promise<LoadReport> {
+  async function load(_folder: string, onProgress: OnProgress): Promise<LoadReport> {
+    const { asOf: _, ...snapshot } = await settleUpToNow(project);
+    return project.store.use("loads", async (db) => {
+      const previous = (await latestLoad(db, snapshot, source)) ?? refuse(`${source.name} has never been loaded.`);
+      const loads = loadsOf(snapshot, source);
+      const wanted = version
+        ? sql`batch = ${version}`
+        : sql`checksum != ${previous.checksum} AND checksum NOT IN (SELECT checksum FROM ${loads} WHERE batch IN (SELECT undoes FROM ${loads}))`;
+      const target =
+        (await latestLoad(db, snapshot, source, wanted)) ??
+        refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);
+      if (String(target.attributes.toSorted()) !== String(source.attributes.toSorted()))
+        refuse(`Version ${target.batch} has other columns: ${target.attributes.join(", ")}.`);
+      const rows = await stageContent(
+        db,
+        "rows",
+        sql`SELECT key, kept AS values FROM ${contentOf(snapshot, target, sql`values`, sql`true`)}`,
+      );
+      const { keys, checksum } = target;
+      const filled = source.attributes.map((column) => target.filled[target.attributes.indexOf(column)] ?? 0);
+      const draft: Draft = {
+        kind: "rollback",
+        ...datesOf(source, target.as_of, previous),
+        keys,
+        checksum,
+        filled,
+        undoes: previous.batch,
+      };
+      return apply(project, db, { snapshot, feed: source, rows, draft, previous }, onProgress);
+    });
+  }
+  return inOrder(project, source, () => track(project, source, "rollback", report, load));
+}

@@ -1,0 +1,105 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import type { Feed } from "../../lib/features/feeds.ts";
+import { canonicalJson } from "../../lib/json/canonical.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
+import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { HOUR } from "../../lib/time/duration.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { inBatch } from "../settle/batch.ts";
+import { budgetOf } from "./budget.ts";
+
+// A load gathers its rows and then its changes in tables that nothing else sees, and switches them in as one batch.
+
+const ON_DISK = sql`MergeTree ORDER BY key`;
+const INSERT_CHARACTERS = 2 ** 20;
+
+export async function latestLoad(
+  db: Db,
+  snapshot: Snapshot,
+  columns: Columns,
+  condition: Sql = sql`true`,
+  order: Sql = sql`known_at DESC`,
+): Promise<Load | undefined> {
+  return (
+    await db.rows<Load>(sql`SELECT * FROM ${loadsOf(snapshot, columns)} WHERE ${condition} ORDER BY ${order} LIMIT 1`)
+  )[0];
+}
+
+export const clearedValues = ({ attributes }: Columns): string =>
+  canonicalJson(Object.fromEntries(attributes.map((name) => [name, null])));
+
+/** `batches` are lines of JSON with `key` and `values`, and should be small: requests wait while one is made. */
+export async function stageRows(project: Project, db: Db, batches: AsyncIterable<string[]>): Promise<Sql> {
+  const table = await db.stage("rows", sql`SELECT '' AS key, '' AS values LIMIT 0`, ON_DISK);
+  let waiting = "";
+  for await (const lines of batches) {
+    for (const line of lines) waiting += `${line}\n`;
+    await budgetOf(project).take(lines.length);
+    if (waiting.length < INSERT_CHARACTERS) continue;
+    await db.insert(table, waiting);
+    waiting = "";
+  }
+  await db.insert(table, waiting);
+  return table;
+}
+
+export const stageContent = (db: Db, name: string, query: Sql): Promise<Sql> => db.stage(name, query, ON_DISK);
+
+/** For what a load writes. `mark` is one of `MARKS`. Without `received_at`, a row is known when the load is. */
+export const stageWrites = (db: Db): Promise<Sql> =>
+  db.stage(
+    "writes",
+    sql`SELECT '' AS key, '' AS values, '' AS mark, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
+    ON_DISK,
+  );
+
+export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
+
+/** `seen` is the store that the changes were worked out from. */
+export async function switchIn(
+  { store, clock }: Project,
+  db: Db,
+  feed: Feed,
+  seen: Snapshot,
+  writes: Sql,
+  draft: Draft,
+): Promise<Load> {
+  const { name: source, entity, attributes } = feed;
+  const size = await db.one<Pick<Load, "written" | "written_bytes">>(sql`
+    SELECT count() AS written, sum(length(values)) AS written_bytes FROM ${writes}`);
+  let load: Load | undefined;
+  await store.inTurn("settle", () =>
+    inBatch(store, db, async ({ number: batch, before }) => {
+      if (await latestLoad(db, before, feed, sql`batch > ${seen.position}`)) return {};
+      const known_at =
+        draft.known_at ?? Math.max(clock(), draft.dated, ((await latestLoad(db, before, feed))?.known_at ?? 0) + 1);
+      load = {
+        filled: [],
+        checksum: "",
+        model_version: "",
+        undoes: 0,
+        ...draft,
+        ...size,
+        batch,
+        source,
+        entity,
+        attributes,
+        known_at,
+      };
+      await db.run(sql`
+        INSERT INTO events (batch, stored_on, type, hour, id, event_time, device_time, received_at, producer, schema_version,
+          consent, entity, key, values, inputs_ref)
+        SELECT ${batch}, ${formatDay(clock())}, 'attribute', intDiv(event_time, ${HOUR}),
+          concat(mark, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
+          if(received_at = 0, ${known_at}, received_at), 'import', 1, true, ${entity}, key, values, inputs_ref
+        FROM ${writes}`);
+      await db.insert("loads", toJsonLines([load]));
+      return {};
+    }),
+  );
+  if (load) return load;
+  throw new Refusal("conflict", `Another load of ${source} was switched in meanwhile. Try again.`);
+}

@@ -1,0 +1,88 @@
+import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Vector } from "../../lib/features/feeds.ts";
+import { contentOf, type Load, MARKS, rowsOf } from "../../lib/store/loads.ts";
+import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { clearedValues, stageContent } from "./switch.ts";
+
+// A run confirms every vector whose inputs have not changed. One whose inputs have, and that was not computed again, is
+// written once more as held, and then ages.
+
+export interface Computed {
+  snapshot: Snapshot;
+  vector: Vector;
+  kind: Load["kind"];
+  /** When the inputs were read. */
+  moment: number;
+  /** Tables of `key` and `hash` for the entities at that moment, and of `key` and `values` for the new vectors. */
+  entities: Sql;
+  rows: Sql;
+  previous?: Load;
+  changesModel: boolean;
+}
+
+export interface Tally {
+  keys: number;
+  changed: number;
+  removed: number;
+  renewed: number;
+  /** Old vectors of entities that should have got a new one. */
+  left: number;
+  oldest: number;
+}
+
+/** With the vectors that new entities have got since. */
+export const untilNow = (load: Load): Load => ({ ...load, known_at: FAR_FUTURE });
+
+export async function writeVectors(db: Db, computed: Computed, writes: Sql): Promise<Tally> {
+  const { snapshot, vector, kind, moment, entities, rows, previous, changesModel } = computed;
+  const sides = [
+    sql`SELECT key, 'entity' AS side, hash, '' AS row_id, toInt64(0) AS at FROM ${entities}`,
+    sql`SELECT key, 'computed', '', '', 0 FROM ${rows}`,
+  ];
+  if (previous && kind !== "new")
+    sides.push(
+      sql`SELECT key, 'old', kept, row_id, written_at FROM ${contentOf(snapshot, untilNow(previous), sql`inputs_ref`, sql`true`)}`,
+    );
+  const verdicts = await stageContent(
+    db,
+    "verdicts",
+    sql`
+      SELECT key, old_id, exists, had, if(is_computed, new_hash, old_hash) AS hash,
+        multiIf(
+          had AND written_at > ${moment} AND NOT ${changesModel}, 'kept', is_computed, 'changed', NOT had, 'none',
+          NOT exists OR ${changesModel}, 'removed', (new_hash = old_hash) = startsWith(old_id, ${MARKS.confirmed}), 'kept',
+          new_hash = old_hash, 'renewed', 'held') AS verdict,
+        greatest(written_at, multiIf(verdict = 'kept', 0, verdict = 'held', ${previous?.as_of ?? 0}, ${moment})) AS dated
+      FROM (
+        SELECT key, max(side = 'entity') AS exists, max(side = 'computed') AS is_computed, max(side = 'old') AS had,
+          maxIf(hash, side = 'entity') AS new_hash, maxIf(hash, side = 'old') AS old_hash, max(row_id) AS old_id, max(at) AS written_at
+        FROM (${unionAll(sides)}) GROUP BY key)`,
+  );
+  const write = (values: Sql | string, mark: Sql | string, from: Sql): Promise<void> =>
+    db.run(
+      sql`INSERT INTO ${writes} (key, values, mark, event_time, inputs_ref) SELECT key, ${values}, ${mark}, dated, hash FROM ${from}`,
+    );
+  const those = (...kinds: string[]): Sql => sql`(SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict))`;
+  await write(
+    sql`values`,
+    kind === "new" ? MARKS.held : MARKS.confirmed,
+    sql`${rows} JOIN ${those("changed")} USING key`,
+  );
+  if (previous && kind !== "new") {
+    await write(clearedValues(vector), MARKS.removed, those("removed"));
+    const old = sql`(
+      SELECT id AS old_id, values FROM ${rowsOf(snapshot, untilNow(previous))} WHERE id IN (SELECT old_id FROM ${those("held", "renewed")}))`;
+    await write(
+      sql`values`,
+      sql`if(verdict = 'held', ${MARKS.held}, ${MARKS.confirmed})`,
+      sql`${old} JOIN ${those("held", "renewed")} USING old_id`,
+    );
+  }
+  return db.one(sql`
+    SELECT countIf(verdict NOT IN ('none', 'removed')) AS keys, countIf(verdict = 'changed') AS changed, countIf(verdict = 'removed') AS removed,
+      countIf(verdict IN ('renewed', 'held')) AS renewed, countIf(verdict = 'removed' AND exists) AS left,
+      least(${moment}, ifNull(minOrNullIf(dated, verdict NOT IN ('none', 'removed')), ${moment})) AS oldest
+    FROM ${verdicts}`);
+}

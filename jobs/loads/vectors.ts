@@ -1,0 +1,199 @@
+import { appendFile, open } from "node:fs/promises";
+import { join } from "node:path";
+import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Vector } from "../../lib/features/feeds.ts";
+import { plural } from "../../lib/figures.ts";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { contentOf, type Load } from "../../lib/store/loads.ts";
+import { type Cursor, changedSince, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { checkpoint } from "../features/history.ts";
+import { openReader } from "../features/reader.ts";
+import { BASELINE_LAG } from "../online/load.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { budgetOf } from "./budget.ts";
+import { openEndpoint } from "./endpoint.ts";
+import { type LoadReport, track } from "./runs.ts";
+import { latestLoad, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { inputsOf, stageInputs, trafficOf } from "./vector-inputs.ts";
+import { untilNow, writeVectors } from "./vector-writes.ts";
+
+// A run plans, calls the endpoint, and switches in. The middle may take hours, so it holds only files.
+
+type Kind = "rebuild" | "partial" | "new";
+
+interface Job {
+  project: Project;
+  vector: Vector;
+  kind: Kind;
+  snapshot: Snapshot;
+  moment: number;
+  previous?: Load;
+  keys: Sql;
+  files: Record<"entities" | "requests" | "vectors", string>;
+}
+
+async function* linesOf(file: string, size: number): AsyncGenerator<string[]> {
+  const lines: string[] = [];
+  for await (const line of (await open(file)).readLines()) if (lines.push(line) >= size) yield lines.splice(0);
+  if (lines.length) yield lines;
+}
+
+/** Writes the entities, and the requests that the budget allows, the busiest first. Gives how many are due. */
+async function plan(
+  db: Db,
+  { vector, kind, snapshot, moment, previous, keys, files }: Job,
+): Promise<{ due: number; asked: number }> {
+  const reader = openReader(db, snapshot, moment);
+  if (kind !== "new")
+    for (const { source } of inputsOf(vector)) await checkpoint(reader, source, moment - BASELINE_LAG);
+  const inputs = await stageInputs(reader, vector, moment, keys);
+  await db.exportTo(files.entities, sql`SELECT key, hash FROM ${inputs}`, "Native");
+  const isDue =
+    previous && kind === "partial"
+      ? sql`(key, hash) NOT IN (SELECT key, kept FROM ${contentOf(snapshot, untilNow(previous), sql`inputs_ref`, keys)})`
+      : sql`true`;
+  const { due } = await db.one<{ due: number }>(sql`SELECT count() AS due FROM ${inputs} WHERE ${isDue}`);
+  const asked = kind === "rebuild" ? due : Math.min(due, vector.settings.budget);
+  const order =
+    asked < due
+      ? sql`LEFT JOIN ${trafficOf(reader, vector, moment)} USING key ORDER BY shown DESC, key LIMIT ${asked}`
+      : sql``;
+  await db.exportTo(
+    files.requests,
+    sql`SELECT request FROM (SELECT * FROM ${inputs} WHERE ${isDue}) ${order}`,
+    "JSONEachRow",
+  );
+  return { due, asked };
+}
+
+async function switchVectors(db: Db, job: Job, model: string, failure?: string): Promise<LoadReport> {
+  const { project, vector, kind, moment, files } = job;
+  const rows = await stageRows(project, db, linesOf(files.vectors, 20));
+  const entities = await stageContent(db, "entities_then", sql`SELECT '' AS key, '' AS hash LIMIT 0`);
+  await db.importFrom(files.entities, entities);
+  // Other runs go on during a rebuild, so this is against the vectors as they are now.
+  return project.store.inTurn(`switch ${vector.name}`, async () => {
+    const snapshot = await lastBatch(db);
+    const [previous, writes] = [await latestLoad(db, snapshot, vector), await stageWrites(db)];
+    const changesModel = previous !== undefined && previous.model_version !== model;
+    if (changesModel && kind !== "rebuild") throw new Refusal("conflict", "A rebuild changed the model meanwhile.");
+    const tally = await writeVectors(
+      db,
+      { snapshot, vector, kind, moment, entities, rows, previous, changesModel },
+      writes,
+    );
+    const { left, oldest, ...counts } = tally;
+    if (left > 0)
+      throw new Refusal(
+        "invalid",
+        `The model ${model} has no vector for ${plural(left, "key")} that the old one has. ${failure}`,
+      );
+    const draft = { kind, as_of: moment, dated: moment, oldest, keys: counts.keys, model_version: model };
+    const { batch: version, known_at } = await switchIn(project, db, vector, snapshot, writes, draft);
+    const times = { as_of: formatTime(moment), known_at: formatTime(known_at) };
+    return {
+      source: vector.name,
+      version,
+      ...times,
+      ...counts,
+      unchanged: counts.keys - counts.changed,
+      model_version: model,
+    };
+  });
+}
+
+async function run(start: Omit<Job, "files">, folder: string, onProgress: OnProgress): Promise<LoadReport> {
+  const { project, vector, kind, previous } = start;
+  const files = {
+    entities: join(folder, "entities.native.zst"),
+    requests: join(folder, "requests"),
+    vectors: join(folder, "vectors"),
+  };
+  const job = { ...start, files };
+  const inStore = <Result>(work: (db: Db) => Promise<Result>): Promise<Result> =>
+    kind === "new"
+      ? project.store.use("loads", work)
+      : budgetOf(project).inSlot(() => project.store.use("loads", work));
+  const { due, asked } = await inStore((db) => plan(db, job));
+
+  const endpoint = openEndpoint(project, vector, kind === "rebuild" ? undefined : previous?.model_version);
+  let [done, computed] = [0, 0];
+  for (const file of [files.requests, files.vectors]) await appendFile(file, "");
+  for await (const lines of linesOf(files.requests, vector.settings.batch)) {
+    onProgress({ step: "Computing vectors", done, total: asked });
+    const rows = await endpoint.compute(lines.map((line) => JSON.parse(line).request));
+    await appendFile(files.vectors, rows.map((row) => `${row}\n`).join(""));
+    [done, computed] = [done + lines.length, computed + rows.length];
+  }
+  const { failure, model = previous?.model_version ?? "" } = endpoint;
+  if (failure && !endpoint.hasAnswered && kind !== "partial") throw new Refusal("unavailable", failure);
+  const report = await inStore((db) => switchVectors(db, job, model, failure));
+  return { ...report, failed: asked - computed, failure, waiting: due - asked };
+}
+
+async function stateOf(project: Project, vector: Vector): Promise<Pick<Job, "snapshot" | "moment" | "previous">> {
+  const { asOf: moment, ...snapshot } = await settleUpToNow(project);
+  return { snapshot, moment, previous: await project.store.use("loads", (db) => latestLoad(db, snapshot, vector)) };
+}
+
+/** Computes every vector, or with `partial` those whose inputs have changed. Until there are any, it is all of them. */
+export function computeVectors(
+  project: Project,
+  vector: Vector,
+  wanted: "rebuild" | "partial",
+  onProgress: OnProgress = () => {},
+): Promise<LoadReport> {
+  return project.store.inTurn(`${wanted} ${vector.name}`, async () => {
+    const state = await stateOf(project, vector);
+    const kind = state.previous?.model_version ? wanted : "rebuild";
+    return track(project, vector, kind, onProgress, (folder, report) =>
+      run({ project, vector, kind, ...state, keys: sql`true` }, folder, report),
+    );
+  });
+}
+
+/** Gives a function that computes the vectors of the entities that have got their first content since its last call. */
+export function watchForNew(project: Project, vector: Vector): () => Promise<LoadReport | undefined> {
+  let [cursor, rebuilt]: [Cursor?, number?] = [];
+  return async () => {
+    const state = await stateOf(project, vector);
+    const { snapshot, moment, previous } = state;
+    if (!previous) return undefined;
+    const keys = await project.store.use("loads", async (db) => {
+      // A rebuild knows nothing of the entities that came while it ran.
+      const rebuild = (await latestLoad(db, snapshot, vector, sql`kind = 'rebuild'`)) ?? previous;
+      if (!cursor || rebuild.batch !== rebuilt)
+        [cursor, rebuilt] = [{ position: rebuild.batch, asOf: rebuild.as_of - 1 }, rebuild.batch];
+      const touched = await db.stage(
+        "touched",
+        sql`
+          SELECT DISTINCT key FROM ${changedSince(cursor, snapshot, "attribute")}
+          WHERE entity = ${vector.entity} AND ${vector.settings.attributes.length > 0}
+            AND arrayExists(name -> JSONExtractRaw(values, name) NOT IN ('', 'null'), CAST(${vector.settings.attributes}, 'Array(String)'))`,
+      );
+      if ((await db.rows(sql`SELECT 1 FROM ${touched} LIMIT 1`)).length === 0) return [];
+      const served = contentOf(snapshot, untilNow(previous), sql`0`, sql`key IN (SELECT key FROM ${touched})`);
+      return db.column<string>(
+        sql`SELECT key FROM ${touched} WHERE key NOT IN (SELECT key FROM ${served}) LIMIT ${vector.settings.budget}`,
+      );
+    });
+    const job = { project, vector, ...state, keys: isIn(sql`key`, keys) };
+    const kind = previous.model_version ? "new" : "rebuild";
+    const report = keys.length
+      ? await track(
+          project,
+          vector,
+          kind,
+          () => {},
+          (folder, onProgress) =>
+            run({ ...job, kind, keys: kind === "new" ? job.keys : sql`true` }, folder, onProgress),
+        )
+      : undefined;
+    cursor = { position: snapshot.position, asOf: moment - 1 };
+    return report;
+  };
+}

@@ -1,0 +1,92 @@
+import { v4 as uuid } from "uuid";
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { admit, type Delivery } from "../../lib/events/admit.ts";
+import type { JsonObject } from "../../lib/json/canonical.ts";
+import { sentence } from "../../lib/json/schema-errors.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { IMPORT_SOURCE_PREFIX, inboxLines, newSource } from "../../lib/store/inbox.ts";
+import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { inBatch } from "./batch.ts";
+import { deduplicate } from "./deduplicate.ts";
+import { settleUpToNow } from "./settle.ts";
+import { dropSources } from "./sweep.ts";
+
+export interface AttributeKey {
+  entity: string;
+  key: string | number;
+}
+
+export interface AttributeWrite extends AttributeKey {
+  values: JsonObject;
+  /** As it was read: the number of the key's attribute events. */
+  version: number;
+  id?: string;
+  consent?: boolean;
+}
+
+const eventsOfKey = ({ hashUser }: Project, snapshot: Snapshot, { entity, key }: AttributeKey): Sql => sql`
+  ${eventsOf({ ...snapshot, asOf: undefined }, "attribute")}
+  WHERE entity = ${entity} AND key = ${entity === "user" ? hashUser(key) : String(key)}`;
+
+export async function readAttributes(
+  project: Project,
+  wanted: AttributeKey,
+): Promise<{ values: JsonObject; version: number }> {
+  const events = eventsOfKey(project, await settleUpToNow(project), wanted);
+  return project.store.use("attributes", async (db) => {
+    const members = await db.rows<{ name: string; json: string }>(sql`
+      SELECT member.1 AS name, argMax(member.2, (event_time, received_at, id)) AS json
+      FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name HAVING json != 'null' ORDER BY name`);
+    const { version } = await db.one<{ version: number }>(sql`SELECT count() AS version FROM ${events}`);
+    return { values: Object.fromEntries(members.map(({ name, json }) => [name, JSON.parse(json)])), version };
+  });
+}
+
+/** Stores an attribute event if no other has come for its key since `version`. Batches go one by one in all processes. */
+export async function swapAttributes(
+  project: Project,
+  { version, id = uuid(), ...fields }: AttributeWrite,
+): Promise<{ version: number }> {
+  const { store, clock } = project;
+  const source = newSource(IMPORT_SOURCE_PREFIX);
+  let outcome: Refusal | undefined;
+
+  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<Refusal | undefined> {
+    const found = await db.one<{ version: number; latest: number; repeats: number }>(sql`
+      SELECT count() AS version, max(received_at) AS latest, countIf(id = ${id}) AS repeats FROM ${eventsOfKey(project, batch.before, fields)}`);
+    if (found.repeats) return undefined;
+    if (found.version !== version)
+      return new Refusal("conflict", `The version is ${found.version}, and not ${version}. Read the attributes again.`);
+    const now = Math.max(clock(), found.latest + 1);
+    const delivery: Delivery = {
+      now,
+      producer: "server",
+      allowedTypes: ["attribute"],
+      correction: 0,
+      bytes: Infinity,
+      imported: false,
+    };
+    const { row, rejection } = admit({ type: "attribute", id, time: now, ...fields }, delivery, project);
+    if (rejection) return new Refusal("invalid", sentence(rejection));
+    if (!row.consent) return new Refusal("invalid", "Without consent, no values are stored.");
+    await db.insert("inbox", inboxLines([JSON.stringify(row)], source, 0));
+    const { events } = await deduplicate(db, sql`source = ${source}`, batch, now).finally(() =>
+      dropSources(db, [source]),
+    );
+    return events ? undefined : new Refusal("invalid", "Another attribute event already has this id.");
+  }
+
+  await settleUpToNow(project);
+  await store.inTurn("settle", () =>
+    store.use("attributes", (db) =>
+      inBatch(store, db, async (batch) => {
+        outcome = await attempt(db, batch);
+        return {};
+      }),
+    ),
+  );
+  if (outcome) throw outcome;
+  return { version: version + 1 };
+}

@@ -1,0 +1,67 @@
+import { type Sql, sql } from "../clickhouse/sql.ts";
+import { hourOf } from "../time/instant.ts";
+import { committed, eventsOf, type Snapshot } from "./snapshot.ts";
+
+/** Some attributes of an entity. Loads follow each other by these, so that a source can be renamed. */
+export interface Columns {
+  entity: string;
+  attributes: string[];
+}
+
+/** A row of the table `loads`, whose migration explains it. */
+export interface Load extends Columns {
+  batch: number;
+  source: string;
+  /** `new` gives vectors to new entities, and is the only one that confirms nothing. */
+  kind: "load" | "history" | "rollback" | "rebuild" | "partial" | "new";
+  known_at: number;
+  as_of: number;
+  dated: number;
+  oldest: number;
+  keys: number;
+  filled: number[];
+  written: number;
+  written_bytes: number;
+  checksum: string;
+  model_version: string;
+  undoes: number;
+}
+
+export const LOAD_PREFIX = "$load";
+
+/** How the ids of a load's events begin. These are stored. */
+export const MARKS = {
+  /** Each later load confirms it. */
+  confirmed: `${LOAD_PREFIX}:`,
+  /** It ages from its own time. */
+  held: `${LOAD_PREFIX}-held:`,
+  removed: `${LOAD_PREFIX}-removed:`,
+};
+
+export const IS_LOADED = sql`startsWith(id, ${LOAD_PREFIX})`;
+
+export const columnsOf = ({ entity, attribute }: { entity: string; attribute: string }): Columns => ({
+  entity,
+  attributes: [attribute],
+});
+
+const allLoadsOf = (snapshot: Snapshot, { entity, attributes }: Columns): Sql =>
+  sql`loads WHERE entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(snapshot)}`;
+
+/** Those that confirm, as a subquery. */
+export const loadsOf = (snapshot: Snapshot, columns: Columns): Sql =>
+  sql`(SELECT * FROM ${allLoadsOf(snapshot, columns)} AND kind != 'new')`;
+
+/** The events that can be in force after a load. */
+export const rowsOf = (snapshot: Snapshot, load: Load): Sql => sql`(
+  SELECT * FROM ${eventsOf(snapshot, "attribute", sql`hour >= ${hourOf(load.oldest)}`)}
+  WHERE event_time >= ${load.oldest} AND received_at <= ${load.known_at}
+    AND batch IN (SELECT batch FROM ${allLoadsOf(snapshot, load)}))`;
+
+/** Each `key` that stood after a load, with `kept` of its event, that event's id as `row_id` and its time as `written_at`. */
+export const contentOf = (snapshot: Snapshot, load: Load, kept: Sql, keys: Sql): Sql => sql`(
+  SELECT key, latest.1 AS kept, latest.2 AS row_id, written_at
+  FROM (
+    SELECT key, argMax((${kept}, id), (event_time, received_at)) AS latest, max(event_time) AS written_at
+    FROM ${rowsOf(snapshot, load)} WHERE ${keys} GROUP BY key)
+  WHERE NOT startsWith(row_id, ${MARKS.removed}))`;

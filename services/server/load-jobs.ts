@@ -1,0 +1,44 @@
+import { loadSnapshot } from "../../jobs/loads/snapshots.ts";
+import { latestLoad } from "../../jobs/loads/switch.ts";
+import { computeVectors, watchForNew } from "../../jobs/loads/vectors.ts";
+import { sql } from "../../lib/clickhouse/sql.ts";
+import type { Feed } from "../../lib/features/feeds.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import type { Load } from "../../lib/store/loads.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import type { Job } from "./scheduler.ts";
+
+/** What was refused would be refused again, and so waits for its next turn. Any other failure is retried. */
+function unlessRefused(error: unknown): void {
+  if (!(error instanceof Refusal && error.code === "invalid")) throw error;
+}
+
+/** A load that has never run, or fell due while the server was down, is run at once. */
+export async function loadJobs(project: Project): Promise<Job[]> {
+  const { store, config } = project;
+  const latest = (feed: Feed, kinds: Load["kind"][]): Promise<Load | undefined> =>
+    store.use("schedule", async (db) => latestLoad(db, await lastBatch(db), feed, sql`has(${kinds}, kind)`));
+  const jobs: Job[] = [];
+  async function add(feed: Feed, kind: Load["kind"], schedule: string, run: () => Promise<unknown>): Promise<void> {
+    const lastRunAt = (await latest(feed, [kind]))?.known_at;
+    jobs.push({
+      name: `${kind} ${feed.name}`,
+      schedule,
+      lastRunAt,
+      watchesItself: true,
+      run: () => run().catch(unlessRefused),
+    });
+  }
+  for (const source of config.sources)
+    if (source.schedule) await add(source, "load", source.schedule, () => loadSnapshot(project, source));
+  for (const vector of config.vectors) {
+    const { rebuild, partial } = vector.settings;
+    await add(vector, "rebuild", rebuild, () => computeVectors(project, vector, "rebuild"));
+    await add(vector, "new", "2s", watchForNew(project, vector));
+    const refresh = async (): Promise<unknown> =>
+      (await latest(vector, ["rebuild"])) && computeVectors(project, vector, "partial");
+    if (partial) await add(vector, "partial", vector.feature.entry.refresh, refresh);
+  }
+  return jobs;
+}
