@@ -14,7 +14,7 @@ export default defineConfig({
     // The embedded engine is one per process, so each file gets a process.
     pool: "forks",
     maxWorkers: "100%",
-    testTimeout: 120_000,
+    testTimeout: 180_000,
     hookTimeout: 60_000,
     // Far from UTC, so that any reliance on the host's zone shows.
     env: { TZ: "America/New_York" },

@@ -20,7 +20,17 @@ const LIVE_SPAN = HOUR;
 const BROKEN_FROM = 9 * DAY;
 const BROKEN_TO = 7 * DAY;
 
-export const DEMO_CONFIG = `features:
+/** A warehouse's export. */
+export const STOCK = {
+  name: "stock.csv",
+  text: `sku,in_stock\n${Array.from({ length: 150 }, (_, index) => `item-${index},${(index * 7) % 40}\n`).join("")}`,
+};
+
+export const DEMO_CONFIG = `sources:
+  - { name: stock, owner: catalog-team, entity: item, from: ${STOCK.name}, key: sku, columns: { in_stock: number } }
+
+features:
+  - { name: item_stock, owner: catalog-team, entity: item, attribute: in_stock, refresh: 1d, freshness: { target: 2d } }
   - name: item_price
     owner: catalog-team
     entity: item
@@ -118,8 +128,9 @@ export async function postLive(url: string, keys: Keys, uploads: Upload[], onPro
   }
 }
 
-/** Reads features as a ranker would, and then has them checked. */
+/** Loads the snapshot, reads features as a ranker would, and then has them checked. */
 export async function serveFeatures(backend: Backend): Promise<FeatureReport> {
+  await backend.post("/v1/snapshots/stock/loads", {});
   const entities = Array.from({ length: 100 }, (_, index) => ({ item_id: `item-${index}` }));
   await backend.post("/v1/features/read", { features: ["item_price", "popularity"], entities });
   return backend.post("/v1/features/runs", {});

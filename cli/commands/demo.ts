@@ -23,6 +23,7 @@ import {
   postLive,
   relive,
   SECONDS_VERSION,
+  STOCK,
   serveFeatures,
 } from "../demo-traffic.ts";
 import { addCommand, DEFAULT_CONFIG, DEFAULT_DATA, type SharedOptions, wholeNumber } from "../options.ts";
@@ -131,6 +132,7 @@ export function addDemo(program: Command): void {
       prepareFolder(dataDir);
       const configFile = { name: join(folder, DEFAULT_CONFIG), text: DEMO_CONFIG };
       writeFileSync(configFile.name, configFile.text);
+      writeFileSync(join(folder, STOCK.name), STOCK.text);
       // These would name real servers.
       const env = { ...process.env, CLICKHOUSE_URL: undefined, KAFKA_BROKERS: undefined, REDIS_URL: undefined };
       const project = await openProject({ config: parseConfig(configFile), dataDir, env, clock: Date.now });

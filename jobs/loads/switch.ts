@@ -4,7 +4,7 @@ import type { Feed } from "../../lib/features/feeds.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import { type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
+import { allLoadsOf, type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
 import type { Snapshot } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
@@ -58,6 +58,8 @@ export const stageWrites = (db: Db): Promise<Sql> =>
 
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
 
+export class Outrun extends Refusal {}
+
 /** `seen` is the store that the changes were worked out from. */
 export async function switchIn(
   { store, clock }: Project,
@@ -73,7 +75,8 @@ export async function switchIn(
   let load: Load | undefined;
   await store.inTurn("settle", () =>
     inBatch(store, db, async ({ number: batch, before }) => {
-      if (await latestLoad(db, before, feed, sql`batch > ${seen.position}`)) return {};
+      if ((await db.rows(sql`SELECT 1 FROM ${allLoadsOf(before, feed)} AND batch > ${seen.position}`)).length)
+        return {};
       const known_at =
         draft.known_at ?? Math.max(clock(), draft.dated, ((await latestLoad(db, before, feed))?.known_at ?? 0) + 1);
       load = {
@@ -101,5 +104,5 @@ export async function switchIn(
     }),
   );
   if (load) return load;
-  throw new Refusal("conflict", `Another load of ${source} was switched in meanwhile. Try again.`);
+  throw new Outrun("conflict", `Another load of ${source} was switched in meanwhile. Try again.`);
 }

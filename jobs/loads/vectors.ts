@@ -17,7 +17,7 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { openEndpoint } from "./endpoint.ts";
 import { type LoadReport, track } from "./runs.ts";
-import { latestLoad, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { latestLoad, Outrun, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
 import { inputsOf, stageInputs, trafficOf } from "./vector-inputs.ts";
 import { untilNow, writeVectors } from "./vector-writes.ts";
 
@@ -35,6 +35,9 @@ interface Job {
   keys: Sql;
   files: Record<"entities" | "requests" | "vectors", string>;
 }
+
+/** Another process may switch in a run of its own, and hours of computing should not be lost to that. */
+const SWITCH_TRIES = 5;
 
 async function* linesOf(file: string, size: number): AsyncGenerator<string[]> {
   const lines: string[] = [];
@@ -76,7 +79,7 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   const entities = await stageContent(db, "entities_then", sql`SELECT '' AS key, '' AS hash LIMIT 0`);
   await db.importFrom(files.entities, entities);
   // Other runs go on during a rebuild, so this is against the vectors as they are now.
-  return project.store.inTurn(`switch ${vector.name}`, async () => {
+  async function attempt(): Promise<LoadReport> {
     const snapshot = await lastBatch(db);
     const [previous, writes] = [await latestLoad(db, snapshot, vector), await stageWrites(db)];
     const changesModel = previous !== undefined && previous.model_version !== model;
@@ -103,7 +106,14 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
       unchanged: counts.keys - counts.changed,
       model_version: model,
     };
-  });
+  }
+  for (let tries = 1; ; tries++) {
+    try {
+      return await project.store.inTurn(`switch ${vector.name}`, attempt);
+    } catch (error) {
+      if (!(error instanceof Outrun) || tries === SWITCH_TRIES) throw error;
+    }
+  }
 }
 
 async function run(start: Omit<Job, "files">, folder: string, onProgress: OnProgress): Promise<LoadReport> {

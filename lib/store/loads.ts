@@ -45,7 +45,7 @@ export const columnsOf = ({ entity, attribute }: { entity: string; attribute: st
   attributes: [attribute],
 });
 
-const allLoadsOf = (snapshot: Snapshot, { entity, attributes }: Columns): Sql =>
+export const allLoadsOf = (snapshot: Snapshot, { entity, attributes }: Columns): Sql =>
   sql`loads WHERE entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(snapshot)}`;
 
 /** Those that confirm, as a subquery. */

@@ -8,15 +8,20 @@ import type { Clock } from "../../lib/time/instant.ts";
  * events. They are counted afterwards, so that a refusal reads no body. A key may be a second's worth ahead.
  */
 export function createRateLimit(perSecond: number, clock: Clock): (key: string) => (events: number) => void {
-  const spentUntil = new Map<string, number>();
-  const spentBy = (key: string): number => Math.max(spentUntil.get(key) ?? 0, clock());
+  const accounts = new Map<string, { owed: number; at: number }>();
   return (key) => {
-    if (spentBy(key) - clock() >= SECOND) {
+    const [account, now] = [accounts.get(key) ?? { owed: 0, at: 0 }, clock()];
+    account.owed = Math.max(0, account.owed - (Math.max(0, now - account.at) * perSecond) / SECOND);
+    account.at = now;
+    accounts.set(key, account);
+    if (account.owed >= perSecond) {
       throw new Refusal(
         "busy",
         `The ${key} key is over its limit of ${count(perSecond)} events a second. Send them again later.`,
       );
     }
-    return (events) => void spentUntil.set(key, spentBy(key) + (events * SECOND) / perSecond);
+    return (events) => {
+      account.owed += events;
+    };
   };
 }

@@ -17,6 +17,12 @@ const FEATURE = `features:
     owner: catalog
 `;
 const COUNT = FEATURE.replace("attribute: price", "from: { type: outcome }\n    aggregate: count\n    window: all");
+const SOURCE =
+  "  - { name: catalog, owner: catalog, entity: item, from: catalog.csv, key: sku, columns: { price: number } }\n";
+const VECTOR = FEATURE.replace(
+  "attribute: price",
+  "vector: { url: x, dimensions: 2, attributes: [title], rebuild: 1d }",
+);
 const parse = (text) => parseConfig({ name: "joinery.yaml", text });
 
 test.each([
@@ -44,6 +50,15 @@ test.each([
   [FEATURE.replace("30m", "30m, fallback: { substitute: price }"), /:6: .*go round in a circle/],
   [FEATURE.replace("30m", "30m, fallback: { rule: best }"), /:6: .*must name a numeric feature to rank by/],
   [`${FEATURE}feature_groups: { all: [cost] }\n`, /:8: feature_groups.all.0 must be declared under features/],
+  [`sources:\n${SOURCE}${SOURCE.replace("catalog", "other")}`, /:3: sources.1.columns has price, which another/],
+  [`sources:\n${SOURCE.replace("item", "user")}`, /:2: sources.0.consent is required for users/],
+  [`sources:\n${SOURCE.replace("key:", "schedule: daily, key:")}`, /:2: sources.0.schedule must be an interval/],
+  [
+    `${COUNT}    baseline: { source: catalog, column: price }\nsources:\n${SOURCE}`,
+    /:10: .*must have a column as its as_of/,
+  ],
+  [VECTOR.replace("1d", "1d, partial: false"), /:5: features.0.refresh must be at least 1d/],
+  [VECTOR.replace("1d", "1d, activity: [price]"), /:4: .*activity must name aggregates of the entity item/],
 ])("a faulty configuration is refused with its line: %#", (text, message) => {
   expect(() => parse(text)).toThrow(new RegExp(`joinery.yaml${message.source}`));
 });

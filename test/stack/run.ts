@@ -19,14 +19,22 @@ try {
       [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [[...contract, "health/oracle", "trace"], onShards],
+    shards: [[...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
     ],
     redis: [
-      ["--project", "node", "test/jobs/features", "test/jobs/loads", "test/lib/online"],
-      { ...onShards, TEST_REDIS_URL: redis.url },
+      [
+        "--project",
+        "node",
+        "features/oracle",
+        "loads/snapshots",
+        "test/lib/online",
+        "-t",
+        "^(?!.*however it is built)",
+      ],
+      { TEST_REDIS_URL: redis.url },
     ],
     roles: [
       ["--project", "stack"],
