@@ -45,14 +45,17 @@ export async function behindBy(
   features: ServedFeature[],
 ): Promise<(number | null)[]> {
   const { tableOf } = layOut(config);
-  const found = await readServed(
-    online,
-    features.map(({ source, delay }) => ({ table: tableOf(source, delay), keys: [] })),
-  ).catch(() => []);
-  return features.map((_, index) => {
-    const served = found[index]?.cursor?.served;
-    return served ? Math.max(0, clock() - served.wholeUpTo) : null;
-  });
+  return Promise.all(
+    features.map(async ({ source, delay, key }) => {
+      const tables = [tableOf(source, delay), ...key.filter(isAttribute).map((part) => tableOf(part))];
+      const found = await readServed(
+        online,
+        tables.map((table) => ({ table, keys: [] })),
+      ).catch(() => []);
+      const wholeUpTo = Math.min(...tables.map((_, index) => found[index]?.cursor?.served?.wholeUpTo ?? Number.NaN));
+      return Number.isNaN(wholeUpTo) ? null : Math.max(0, clock() - wholeUpTo);
+    }),
+  );
 }
 
 /** Measures each feature's freshness and parity, and raises their alerts. It also keeps the baselines recent. */

@@ -7,7 +7,7 @@ import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { LoadReport } from "./runs.ts";
-import { clearedValues, type Draft } from "./switch.ts";
+import { clearedValues, type Draft, latestLoad } from "./switch.ts";
 
 export interface Comparison {
   snapshot: Snapshot;
@@ -28,6 +28,7 @@ const GENTLY = sql`SETTINGS max_threads = 1`;
 /** The keys to write, each with its `verdict`. */
 function verdictsOf(
   { snapshot, feed, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
+  others: Load[],
   keys: Sql,
 ): Sql {
   const sides = [
@@ -35,7 +36,10 @@ function verdictsOf(
   ];
   if (previous) {
     sides.push(
-      sql`SELECT key, 'old', kept, written_at FROM ${contentOf(snapshot, previous, sql`sipHash64(values)`, keys)}`,
+      ...[previous, ...others].map(
+        (load) =>
+          sql`SELECT key, 'old', kept, written_at FROM ${contentOf(snapshot, load, sql`sipHash64(values)`, keys)}`,
+      ),
       sql`
         SELECT key, 'live', toUInt64(0), event_time FROM ${eventsOf(snapshot, "attribute", betweenHours(hourOf(previous.oldest), hourOf(dated)))}
         WHERE entity = ${feed.entity} AND NOT ${IS_LOADED} AND ${keys} AND event_time <= ${dated}
@@ -58,9 +62,20 @@ function verdictsOf(
 export async function writeDifference(db: Db, comparison: Comparison, writes: Sql): Promise<Counts> {
   const { snapshot, feed, rows, draft, previous, next } = comparison;
   const counts: Counts = { changed: 0, removed: 0, renewed: 0 };
+  // A column that the source has taken over may still have values for keys that the source does not have.
+  const others: Load[] = [];
+  for (const attribute of feed.attributes.filter((name) => previous?.attributes.includes(name) === false)) {
+    const load = await latestLoad(
+      db,
+      snapshot,
+      { ...feed, attributes: [attribute] },
+      sql`known_at <= ${previous?.known_at ?? 0}`,
+    );
+    if (load) others.push(load);
+  }
   const largest = Math.max(1, draft.keys, previous?.keys ?? 0);
   for (const keys of shardsBy(sql`key`, Math.ceil(largest / SLICE_ROWS))) {
-    const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, keys)} ${GENTLY}`);
+    const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, others, keys)} ${GENTLY}`);
     const isWritten = sql`key IN (SELECT key FROM ${verdicts})`;
     const write = (content: Sql, dated: number, knownAt: number): Promise<void> =>
       db.run(sql`

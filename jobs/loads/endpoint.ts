@@ -24,6 +24,8 @@ const MOST_FAILED_CALLS = 10;
 /** Python writes these into JSON. */
 const NOT_FINITE = /(?<=[[,]\s*)(NaN|-?Infinity)(?=\s*[,\]])/g;
 
+class Rejected extends Error {}
+
 export function openEndpoint({ env }: Project, { name, attributes, settings }: Vector, wanted?: string): Endpoint {
   const url = expand(settings.url, env);
   if (!/^https?:/.test(url) || !URL.canParse(url))
@@ -36,7 +38,7 @@ export function openEndpoint({ env }: Project, { name, attributes, settings }: V
     const signal = AbortSignal.timeout(parseDuration(settings.timeout));
     const response = await fetch(address, { method: "POST", headers, body, redirect: "manual", signal });
     const text = await response.text();
-    if (!response.ok) throw new Error(`it answered with status ${response.status}`);
+    if (!response.ok) throw new Rejected(`it answered with status ${response.status}`);
     const answer = JSON.parse(text.replaceAll(NOT_FINITE, "null"));
     const [model, vectors] = [ownValue(answer, "model_version"), ownValue(answer, "vectors")];
     if (!model || typeof model !== "string" || !Array.isArray(vectors) || vectors.length !== requests.length)
@@ -55,13 +57,16 @@ export function openEndpoint({ env }: Project, { name, attributes, settings }: V
         [failedCalls, endpoint.hasAnswered] = [0, true];
         return vectors;
       } catch (error) {
+        // One entity may be the cause, and should not cost the others their vectors.
+        const half = error instanceof Rejected ? Math.floor(requests.length / 2) : 0;
+        if (half) return [...(await tryCalling(requests.slice(0, half))), ...(await tryCalling(requests.slice(half)))];
         failedCalls++;
         if (tries < TRIES) continue;
         endpoint.failure ??= `The endpoint failed: ${messageOf((error as Error).cause ?? error)}.`;
         break;
       }
     }
-    return [];
+    return requests.map(() => null);
   }
 
   const endpoint: Endpoint = {

@@ -77,10 +77,10 @@ export async function fetchSource(project: Project, source: SnapshotSource, fold
   const from = expand(source.from, project.env);
   const { table, format } = source;
   const url = /^(https?|postgres|postgresql|mysql):\/\//.test(from) && URL.canParse(from) ? new URL(from) : undefined;
-  if (!url && (table || from.includes("://")))
+  if (url ? /%(?![\da-f]{2})/i.test(url.username + url.password) : table || from.includes("://"))
     throw new Refusal(
       "invalid",
-      `The from of ${source.name} must be a path, or begin with http://, https://, postgres:// or mysql://`,
+      `The from of ${source.name} must be a path, or begin with http://, https://, postgres:// or mysql://, with any password percent-encoded`,
     );
   const path = url ? join(folder, "source") : resolve(source.folder, from);
   try {

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
 import { count, plural } from "../../lib/figures.ts";
@@ -165,9 +165,14 @@ export function rollBack(
     return project.store.use("loads", async (db) => {
       const previous = (await latestLoad(db, snapshot, source)) ?? refuse(`${source.name} has never been loaded.`);
       const loads = loadsOf(snapshot, source);
-      const wanted = version
-        ? sql`batch = ${version}`
-        : sql`checksum != ${previous.checksum} AND checksum NOT IN (SELECT checksum FROM ${loads} WHERE batch IN (SELECT undoes FROM ${loads}))`;
+      // What was taken back is passed over, unless it has been loaded again since.
+      const undone = await db.rows<Load>(sql`SELECT * FROM ${loads} WHERE batch IN (SELECT undoes FROM ${loads})`);
+      const isSpurned = anyOf(
+        [previous, ...undone].map(
+          ({ checksum, batch }) => sql`checksum = ${checksum} AND (batch <= ${batch} OR ${batch === previous.batch})`,
+        ),
+      );
+      const wanted = version ? sql`batch = ${version}` : sql`NOT ${isSpurned}`;
       const target =
         (await latestLoad(db, snapshot, source, wanted)) ??
         refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);

@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
+import { describesPerson } from "../../lib/events/row.ts";
 import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
@@ -27,6 +28,9 @@ const CHUNK_BYTES = 4096;
 const BATCH_ROWS = 100;
 const LISTED_FAULTS = 3;
 
+/** Refusals go out in alerts, so those of such a source quote no cell. */
+const isPersonal = ({ entity }: SnapshotSource): boolean => describesPerson({ type: "attribute", entity });
+
 /** Only so that the readers of an import know which columns to look for. */
 function mappingOf(source: SnapshotSource): MappingFile {
   const settings = parseMapping({ name: `The mapping of ${source.name}`, text: JSON.stringify(source.mapping ?? {}) });
@@ -51,7 +55,9 @@ function compile(
       const cell = cellAt({ cells });
       const value = cell === undefined ? (isRequired ? new BadCell("is empty") : null) : read(cell);
       return value instanceof BadCell
-        ? new BadCell(`${column} ${value.rule}${column === key || cell === undefined ? "" : `, got ${show(cell)}`}`)
+        ? new BadCell(
+            `${column} ${value.rule}${column === key || isPersonal(source) || cell === undefined ? "" : `, got ${show(cell)}`}`,
+          )
         : value;
     };
   };
@@ -67,7 +73,7 @@ function compile(
     cellOf(key, readers.forField("key", key), true),
     typeof consent === "string"
       ? cellOf(consent, readers.forType("boolean", consent))
-      : () => consent ?? (entity === "user" || entity === "session" ? project.config.defaultConsent : true),
+      : () => consent ?? (isPersonal(source) ? project.config.defaultConsent : true),
     as_of && as_of !== MODIFIED ? cellOf(as_of, readers.forField("time", as_of), true) : () => undefined,
     ...valueReaders,
   ];
@@ -96,7 +102,9 @@ function compile(
       project,
     );
     if (rejection)
-      return new BadCell(sentence(rejection.path[0] === "key" ? { ...rejection, got: undefined } : rejection));
+      return new BadCell(
+        sentence(rejection.path[0] === "key" || isPersonal(source) ? { ...rejection, got: undefined } : rejection),
+      );
     for (const [index, value] of found.entries())
       reading.filled[index] = (reading.filled[index] ?? 0) + Number(value !== null);
     return JSON.stringify({ key: row.key, values: row.values });
@@ -122,7 +130,11 @@ export async function* readSource(
     format,
     mappingOf(source),
     folder,
-  );
+  ).catch((error) => {
+    // The rest shows the nearest thing to a header, which may be a row, and gives advice for imports.
+    const rest = isPersonal(source) ? / Line \d+ has: .*/s : / A table that is not made of events.*/s;
+    throw error instanceof Refusal ? new Refusal(error.code, error.message.replace(rest, "")) : error;
+  });
   const faults = { count: 0, first: [] as string[] };
   let lineOf: ReturnType<typeof compile> | undefined;
   for await (const rows of table.batches) {

@@ -35,8 +35,13 @@ export interface Tally {
 /** With the vectors that new entities have got since. */
 export const untilNow = (load: Load): Load => ({ ...load, known_at: FAR_FUTURE });
 
+/** Partial runs go on during a rebuild, and unless the model changes it does not take back what they confirmed. */
+export const asOfAfter = ({ kind, moment, previous, changesModel }: Computed): number =>
+  kind === "new" || changesModel ? moment : Math.max(moment, previous?.as_of ?? 0);
+
 export async function writeVectors(db: Db, computed: Computed, writes: Sql): Promise<Tally> {
   const { snapshot, vector, kind, moment, entities, rows, previous, changesModel } = computed;
+  const isOvertaken = asOfAfter(computed) > moment;
   const sides = [
     sql`SELECT key, 'entity' AS side, hash, '' AS row_id, toInt64(0) AS at FROM ${entities}`,
     sql`SELECT key, 'computed', '', '', 0 FROM ${rows}`,
@@ -50,9 +55,11 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
     "verdicts",
     sql`
       SELECT key, old_id, exists, had, if(is_computed, new_hash, old_hash) AS hash,
+        ${kind !== "new"} AND (NOT ${isOvertaken} OR new_hash = old_hash AND startsWith(old_id, ${MARKS.confirmed})) AS is_current,
         multiIf(
           had AND written_at > ${moment} AND NOT ${changesModel}, 'kept', is_computed, 'changed', NOT had, 'none',
-          NOT exists OR ${changesModel}, 'removed', (new_hash = old_hash) = startsWith(old_id, ${MARKS.confirmed}), 'kept',
+          NOT exists OR ${changesModel}, 'removed',
+          ${isOvertaken} OR (new_hash = old_hash) = startsWith(old_id, ${MARKS.confirmed}), 'kept',
           new_hash = old_hash, 'renewed', 'held') AS verdict,
         greatest(written_at, multiIf(verdict = 'kept', 0, verdict = 'held', ${previous?.as_of ?? 0}, ${moment})) AS dated
       FROM (
@@ -67,7 +74,7 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
   const those = (...kinds: string[]): Sql => sql`(SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict))`;
   await write(
     sql`values`,
-    kind === "new" ? MARKS.held : MARKS.confirmed,
+    sql`if(is_current, ${MARKS.confirmed}, ${MARKS.held})`,
     sql`${rows} JOIN ${those("changed")} USING key`,
   );
   if (previous && kind !== "new") {

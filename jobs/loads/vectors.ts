@@ -19,7 +19,7 @@ import { openEndpoint } from "./endpoint.ts";
 import { type LoadReport, track } from "./runs.ts";
 import { latestLoad, Outrun, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
 import { inputsOf, stageInputs, trafficOf } from "./vector-inputs.ts";
-import { untilNow, writeVectors } from "./vector-writes.ts";
+import { asOfAfter, untilNow, writeVectors } from "./vector-writes.ts";
 
 // A run plans, calls the endpoint, and switches in. The middle may take hours, so it holds only files.
 
@@ -84,20 +84,16 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
     const [previous, writes] = [await latestLoad(db, snapshot, vector), await stageWrites(db)];
     const changesModel = previous !== undefined && previous.model_version !== model;
     if (changesModel && kind !== "rebuild") throw new Refusal("conflict", "A rebuild changed the model meanwhile.");
-    const tally = await writeVectors(
-      db,
-      { snapshot, vector, kind, moment, entities, rows, previous, changesModel },
-      writes,
-    );
-    const { left, oldest, ...counts } = tally;
+    const computed = { snapshot, vector, kind, moment, entities, rows, previous, changesModel };
+    const { left, oldest, ...counts } = await writeVectors(db, computed, writes);
     if (left > 0)
       throw new Refusal(
         "invalid",
         `The model ${model} has no vector for ${plural(left, "key")} that the old one has. ${failure}`,
       );
-    const draft = { kind, as_of: moment, dated: moment, oldest, keys: counts.keys, model_version: model };
+    const draft = { kind, as_of: asOfAfter(computed), dated: moment, oldest, keys: counts.keys, model_version: model };
     const { batch: version, known_at } = await switchIn(project, db, vector, snapshot, writes, draft);
-    const times = { as_of: formatTime(moment), known_at: formatTime(known_at) };
+    const times = { as_of: formatTime(draft.as_of), known_at: formatTime(known_at) };
     return {
       source: vector.name,
       version,
@@ -116,14 +112,14 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   }
 }
 
-async function run(start: Omit<Job, "files">, folder: string, onProgress: OnProgress): Promise<LoadReport> {
-  const { project, vector, kind, previous } = start;
+async function run(begun: Omit<Job, "files">, folder: string, onProgress: OnProgress): Promise<LoadReport> {
+  const { project, vector, kind, previous } = begun;
   const files = {
     entities: join(folder, "entities.native.zst"),
     requests: join(folder, "requests"),
     vectors: join(folder, "vectors"),
   };
-  const job = { ...start, files };
+  const job = { ...begun, files };
   const inStore = <Result>(work: (db: Db) => Promise<Result>): Promise<Result> =>
     kind === "new"
       ? project.store.use("loads", work)
@@ -145,24 +141,38 @@ async function run(start: Omit<Job, "files">, folder: string, onProgress: OnProg
   return { ...report, failed: asked - computed, failure, waiting: due - asked };
 }
 
-async function stateOf(project: Project, vector: Vector): Promise<Pick<Job, "snapshot" | "moment" | "previous">> {
+type State = Pick<Job, "snapshot" | "moment" | "previous">;
+
+async function stateOf(project: Project, vector: Vector): Promise<State> {
   const { asOf: moment, ...snapshot } = await settleUpToNow(project);
   return { snapshot, moment, previous: await project.store.use("loads", (db) => latestLoad(db, snapshot, vector)) };
 }
 
+function start(
+  project: Project,
+  vector: Vector,
+  kind: Kind,
+  state: State,
+  keys: Sql,
+  onProgress: OnProgress = () => {},
+): Promise<LoadReport> {
+  return track(project, vector, kind, onProgress, (folder, report) =>
+    run({ project, vector, kind, ...state, keys }, folder, report),
+  );
+}
+
 /** Computes every vector, or with `partial` those whose inputs have changed. Until there are any, it is all of them. */
-export function computeVectors(
+export async function computeVectors(
   project: Project,
   vector: Vector,
   wanted: "rebuild" | "partial",
-  onProgress: OnProgress = () => {},
+  onProgress?: OnProgress,
 ): Promise<LoadReport> {
-  return project.store.inTurn(`${wanted} ${vector.name}`, async () => {
+  const kindFor = ({ previous }: State): Kind => (previous?.model_version ? wanted : "rebuild");
+  // Asked again in its turn, since it may have waited for the first rebuild.
+  return project.store.inTurn(`${kindFor(await stateOf(project, vector))} ${vector.name}`, async () => {
     const state = await stateOf(project, vector);
-    const kind = state.previous?.model_version ? wanted : "rebuild";
-    return track(project, vector, kind, onProgress, (folder, report) =>
-      run({ project, vector, kind, ...state, keys: sql`true` }, folder, report),
-    );
+    return start(project, vector, kindFor(state), state, sql`true`, onProgress);
   });
 }
 
@@ -177,7 +187,7 @@ export function watchForNew(project: Project, vector: Vector): () => Promise<Loa
       // A rebuild knows nothing of the entities that came while it ran.
       const rebuild = (await latestLoad(db, snapshot, vector, sql`kind = 'rebuild'`)) ?? previous;
       if (!cursor || rebuild.batch !== rebuilt)
-        [cursor, rebuilt] = [{ position: rebuild.batch, asOf: rebuild.as_of - 1 }, rebuild.batch];
+        [cursor, rebuilt] = [{ position: rebuild.batch, asOf: rebuild.dated - 1 }, rebuild.batch];
       const touched = await db.stage(
         "touched",
         sql`
@@ -191,18 +201,11 @@ export function watchForNew(project: Project, vector: Vector): () => Promise<Loa
         sql`SELECT key FROM ${touched} WHERE key NOT IN (SELECT key FROM ${served}) LIMIT ${vector.settings.budget}`,
       );
     });
-    const job = { project, vector, ...state, keys: isIn(sql`key`, keys) };
-    const kind = previous.model_version ? "new" : "rebuild";
-    const report = keys.length
-      ? await track(
-          project,
-          vector,
-          kind,
-          () => {},
-          (folder, onProgress) =>
-            run({ ...job, kind, keys: kind === "new" ? job.keys : sql`true` }, folder, onProgress),
-        )
-      : undefined;
+    const compute = (): Promise<LoadReport> =>
+      previous.model_version
+        ? start(project, vector, "new", state, isIn(sql`key`, keys))
+        : computeVectors(project, vector, "partial");
+    const report = keys.length ? await compute() : undefined;
     cursor = { position: snapshot.position, asOf: moment - 1 };
     return report;
   };

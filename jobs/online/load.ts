@@ -11,7 +11,7 @@ import { growth, isSummed, ONE } from "../features/contributions.ts";
 import { checkpoint, historyOf } from "../features/history.ts";
 import { openReader, type Reader } from "../features/reader.ts";
 import type { Row } from "./entry.ts";
-import { loadsOn, readLoadsInForce } from "./in-force.ts";
+import { type LoadInForce, loadsOn, readLoadsInForce } from "./in-force.ts";
 import { committerOf, KEYS_PER_COMMIT, type Shelf, type Table, toWrite } from "./tables.ts";
 
 /** A baseline stays this far behind the present, so that events on their way do not land behind it. */
@@ -49,15 +49,16 @@ export async function load(
   wholeUpTo: number,
   now: number,
 ): Promise<void> {
-  const { store, online, clock } = project;
+  const { store, online } = project;
   const [commit, moment] = [committerOf(online, shelf, cursor), now - shelf.delay];
-  const generation = Math.max(cursor?.served?.generation ?? 0, cursor?.loading?.generation ?? 0) + 1;
-  const goOn = (writes: Write[]): Promise<void> =>
-    commit({ loading: { generation, at: clock() } }, generation, writes, moment);
+  const generation = Math.max(cursor?.served?.generation ?? 0, cursor?.loading ?? 0) + 1;
+  const goOn = (writes: Write[]): Promise<void> => commit({ loading: generation }, generation, writes, moment);
   const file = join(project.scratchDir, `${uuid()}.ndjson`);
+  const writes: Write[] = [];
+  let inForce: LoadInForce[];
   await goOn([]);
   try {
-    const writes: Write[] = [];
+    if (cursor?.loading) await online.discard(shelf.name, cursor.loading);
     for (const table of shelf.tables) {
       await rm(file, { force: true });
       await store.use("features", async (db) => {
@@ -73,22 +74,24 @@ export async function load(
         if (writes.push(wholeWrite(table, key, 0, rows, moment)) >= KEYS_PER_COMMIT) await goOn(writes.splice(0));
       }
     }
-    const inForce = await store.use("features", (db) => readLoadsInForce(db, snapshot, moment));
-    const served = {
-      generation,
-      step: 0,
-      epoch: epochOf(snapshot),
-      position: snapshot.position,
-      knownBefore: moment,
-      wholeUpTo,
-      movedAt: now,
-      loads: loadsOn(shelf, inForce),
-    };
-    await commit({ served, loading: undefined, pending: undefined }, generation, writes, moment);
+    inForce = await store.use("features", (db) => readLoadsInForce(db, snapshot, moment));
   } catch (error) {
-    await commit({ loading: { generation, at: 0 } }, generation, [], moment).catch(() => {});
+    // It may be what has filled the store.
+    await online.discard(shelf.name, generation).catch(() => {});
     throw error;
   } finally {
     await rm(file, { force: true });
   }
+  const served = {
+    generation,
+    step: 0,
+    epoch: epochOf(snapshot),
+    position: snapshot.position,
+    knownBefore: moment,
+    wholeUpTo,
+    movedAt: now,
+    loads: loadsOn(shelf, inForce),
+  };
+  await commit({ served, loading: undefined, pending: undefined }, generation, writes, moment);
+  if (cursor?.served) await online.discard(shelf.name, cursor.served.generation);
 }

@@ -28,7 +28,7 @@ export interface Shelf {
 }
 
 /** An entry outlives its window by this much, so that a step which runs late still finds it. */
-const LINGER = HOUR;
+export const LINGER = HOUR;
 /** Reads wait while a commit is prepared. */
 export const KEYS_PER_COMMIT = 250;
 

@@ -5,18 +5,21 @@ import { groupBy } from "../../lib/groups.ts";
 import type { Cursor } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { epochOf, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
-import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { SECOND } from "../../lib/time/duration.ts";
 import { eventTypeOf } from "../features/contributions.ts";
-import { openReader, type Reader } from "../features/reader.ts";
+import { openReader } from "../features/reader.ts";
 import { settle } from "../settle/settle.ts";
 import { applyStep } from "./apply.ts";
 import { type Changes, readChanges } from "./changes.ts";
-import { type LoadInForce, loadsOn, needsLoading, readLoadsInForce } from "./in-force.ts";
+import { loadsOn, needsLoading, readLoadsInForce } from "./in-force.ts";
 import { load } from "./load.ts";
 import { layOut, Overtaken, type Shelf, type Table } from "./tables.ts";
 
 export interface Updater {
-  /** Brings the tables up to the batch that it gives. Those that must be loaded whole are loaded in the background. */
+  /**
+   * Brings the tables up to the batch that it gives, or part of the way. Those that must be loaded whole are loaded in
+   * the background, and while such a load keeps failing, so does this.
+   */
   update(): Promise<number>;
   /** Resolves when those loads have ended, and throws what they threw. */
   loaded(): Promise<void>;
@@ -30,8 +33,14 @@ interface Position {
   served: NonNullable<Cursor["served"]>;
 }
 
-/** Another process that is loading a table is taken for dead after this long without a commit. */
-const LOAD_LEASE = 5 * MINUTE;
+interface State {
+  snapshot: Snapshot;
+  now: number;
+  /** Up to when the snapshot holds every acknowledged event, if that is known. */
+  wholeUpTo?: number;
+}
+
+const LOAD_RETRY = 10 * SECOND;
 const LAG_CHECK = 2 * SECOND;
 const MOST_WANTED = 5000;
 
@@ -47,11 +56,10 @@ export function createUpdater(project: Project): Updater {
   const loads = new Map<Shelf, Promise<void>>();
   const oneLoad = pLimit(1);
   const wanted = new Map<string, Set<string>>();
-  let failure: unknown;
+  const failures = new Map<Shelf, { error: unknown; at: number }>();
   let inKafka = { checkedAt: -Infinity, wholeUpTo: 0 };
 
-  /** Settles, and gives the moment up to which the snapshot holds every acknowledged event. */
-  async function catchUp(): Promise<{ snapshot: Snapshot; now: number; wholeUpTo: number }> {
+  async function catchUp(): Promise<Required<State>> {
     const now = clock();
     if (!kafka) await eventLog.flush();
     else if (Math.abs(now - inKafka.checkedAt) >= LAG_CHECK) {
@@ -62,22 +70,24 @@ export function createUpdater(project: Project): Updater {
   }
 
   function loadLater(shelf: Shelf, cursor?: Cursor): void {
+    if (Math.abs(clock() - (failures.get(shelf)?.at ?? -Infinity)) < LOAD_RETRY) return;
     const loading = oneLoad(async () => {
       const { snapshot, now, wholeUpTo } = await catchUp();
       await load(project, shelf, cursor, snapshot, wholeUpTo, now);
       if (oneLoad.pendingCount === 0) await online.retain(names);
     });
-    const ended = loading.catch(unlessOvertaken).catch((error) => {
-      failure = error;
-    });
+    const ended = loading.catch(unlessOvertaken).then(
+      () => void failures.delete(shelf),
+      (error) => void failures.set(shelf, { error, at: clock() }),
+    );
     loads.set(
       shelf,
       ended.finally(() => loads.delete(shelf)),
     );
   }
 
-  /** The shelves of `group` have the same delay and have read equally far. */
-  function step(group: Position[], { snapshot, now, wholeUpTo }: Awaited<ReturnType<typeof catchUp>>): Promise<void> {
+  /** The shelves of `group` have the same delay and have read equally far. Gives false if too much has changed. */
+  function tryStep(group: Position[], { snapshot, now, wholeUpTo }: State): Promise<boolean> {
     const [
       {
         shelf: first,
@@ -94,19 +104,18 @@ export function createUpdater(project: Project): Updater {
     const isQuiet =
       !hasMoved && !pending && group.every(({ served }) => served.knownBefore > served.movedAt + IN_FLIGHT);
 
-    async function advance(reader: Reader, members: Position[], inForce?: LoadInForce[]): Promise<void> {
+    return store.use("features", async (db) => {
+      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
+      const inForce = hasFeeds && !isQuiet ? await readLoadsInForce(db, reader.snapshot, reach.knownBefore) : undefined;
+      const outdated = group.filter(({ shelf, served }) => inForce && needsLoading(shelf, served, inForce));
+      const members = group.filter((member) => !outdated.includes(member));
       const tables = members.flatMap(({ shelf }) => shelf.tables);
       const changes =
         isQuiet || tables.length === 0
           ? new Map<Table, Changes>()
           : await readChanges(reader, tables, before, reach.knownBefore);
-      if (!changes) {
-        // Too many events of one type need not hold up the features of another.
-        const byType = groupBy(members, ({ shelf }) => shelf.tables.map(({ source }) => eventTypeOf(source))[0]);
-        if (byType.size > 1) for (const some of byType.values()) await advance(reader, some, inForce);
-        else for (const { shelf, cursor } of members) loadLater(shelf, cursor);
-        return;
-      }
+      if (!changes) return false;
+      for (const { shelf, cursor } of outdated) loadLater(shelf, cursor);
       const changesOf = (table: Table): Changes => {
         const { added = new Map(), spoilt = [] } = changes.get(table) ?? {};
         const missed = wanted.get(table.name) ?? [];
@@ -115,41 +124,39 @@ export function createUpdater(project: Project): Updater {
       };
       for (const { shelf, cursor, served } of members) {
         const next = { ...served, ...reach, step: served.step + 1, movedAt: hasMoved ? clock() : served.movedAt };
-        if (!pending) next.wholeUpTo = wholeUpTo;
+        if (!pending && wholeUpTo !== undefined) next.wholeUpTo = wholeUpTo;
         if (inForce) next.loads = loadsOn(shelf, inForce);
         await applyStep(reader, online, shelf, cursor, next, changesOf).catch(unlessOvertaken);
+        failures.delete(shelf);
       }
-    }
-
-    return store.use("features", async (db) => {
-      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
-      const inForce = hasFeeds && !isQuiet ? await readLoadsInForce(db, reader.snapshot, reach.knownBefore) : undefined;
-      const outdated = group.filter(({ shelf, served }) => inForce && needsLoading(shelf, served, inForce));
-      for (const { shelf, cursor } of outdated) loadLater(shelf, cursor);
-      await advance(
-        reader,
-        group.filter((member) => !outdated.includes(member)),
-        inForce,
-      );
+      return true;
     });
   }
 
+  /** A backlog is taken in parts: loading again would only leave another. One batch that is too large needs a load. */
+  async function step(group: Position[], state: State): Promise<void> {
+    if (await tryStep(group, state)) return;
+    const [{ cursor, served }] = group as [Position];
+    const half = Math.floor((served.position + state.snapshot.position) / 2);
+    if (!cursor.pending && half > served.position)
+      return step(group, { snapshot: await store.use("features", (db) => lastBatch(db, half)), now: state.now });
+    const byType = groupBy(group, ({ shelf }) => shelf.tables.map(({ source }) => eventTypeOf(source))[0]);
+    if (byType.size > 1) for (const some of byType.values()) await step(some, state);
+    else for (const member of group) loadLater(member.shelf, member.cursor);
+  }
+
   function throwFailure(): void {
-    const error = failure;
-    failure = undefined;
-    if (error) throw error;
+    for (const { error } of failures.values()) throw error;
   }
 
   return {
     async update() {
-      throwFailure();
       const idle = shelves.filter((shelf) => !loads.has(shelf));
       // Before the snapshot, which is then never older than a cursor.
       const found = await online.read(idle.map(({ name }) => ({ table: name, keys: [] })));
       const state = await catchUp();
       const ready = idle.flatMap((shelf, index): Position | [] => {
         const { cursor } = found[index] ?? {};
-        if (cursor?.loading && Math.abs(state.now - cursor.loading.at) < LOAD_LEASE) return [];
         if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
           return { shelf, cursor, served: cursor.served };
         loadLater(shelf, cursor);
@@ -158,12 +165,13 @@ export function createUpdater(project: Project): Updater {
       const placeOf = ({ shelf, cursor, served }: Position): string =>
         JSON.stringify([shelf.delay, served.position, served.knownBefore, cursor.pending]);
       for (const group of groupBy(ready, placeOf).values()) await step(group, state);
+      throwFailure();
       return state.snapshot.position;
     },
     loaded: () => Promise.all(loads.values()).then(throwFailure),
     want(table, key) {
       const keys = wanted.get(table) ?? new Set();
-      if (keys.size < MOST_WANTED) wanted.set(table, keys.add(key));
+      if (key && keys.size < MOST_WANTED) wanted.set(table, keys.add(key));
     },
   };
 }

@@ -63,11 +63,23 @@ export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore
     }
   }
 
-  /** The oldest keys of the largest table go, and are loaded again if they are read. */
+  function discard({ generations }: Table, number: number): void {
+    const generation = generations.get(number);
+    if (!generation) return;
+    for (const [key, text] of generation.entries) bytes -= bytesOf(key, text);
+    for (const key of generation.members.keys()) dropMembers(generation, key);
+    generations.delete(number);
+  }
+
+  /** The oldest keys of the largest table go, and are loaded again if they are read. One that is being replaced goes first. */
   function evict(): void {
     const all = [...tables.values()].flatMap(({ generations }) => [...generations.values()]);
+    const outgoing = [...tables.values()].flatMap(
+      ({ cursor, generations }) => (cursor.loading && generations.get(cursor.served?.generation ?? 0)) || [],
+    );
     for (;;) {
-      const largest = all.reduce((a, b) => (b.entries.size > a.entries.size ? b : a));
+      const spare = bytes > limitBytes ? outgoing.find(({ entries }) => entries.size > 0) : undefined;
+      const largest = spare ?? all.reduce((a, b) => (b.entries.size > a.entries.size ? b : a));
       const { size } = largest.entries;
       if (size === 0 || (bytes <= limitBytes && size <= MOST_ENTRIES)) return;
       largest.isPartial = true;
@@ -110,15 +122,15 @@ export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore
       return true;
     },
     async retain(names) {
-      for (const [name, { cursor, generations }] of tables) {
-        for (const [number, generation] of generations) {
-          if (names.includes(name) && number >= (cursor.served?.generation ?? 0)) continue;
-          for (const [key, text] of generation.entries) bytes -= bytesOf(key, text);
-          for (const key of generation.members.keys()) dropMembers(generation, key);
-          generations.delete(number);
-        }
-        if (generations.size === 0) tables.delete(name);
+      for (const [name, table] of tables) {
+        const first = names.includes(name) ? (table.cursor.served?.generation ?? 0) : Infinity;
+        for (const number of table.generations.keys()) if (number < first) discard(table, number);
+        if (first === Infinity) tables.delete(name);
       }
+    },
+    async discard(name, number) {
+      const table = tables.get(name);
+      if (table) discard(table, number);
     },
     close: async () => tables.clear(),
   };

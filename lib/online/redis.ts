@@ -94,6 +94,10 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
         if (outdated.length > 0) await redis.unlink(outdated);
       }
     },
+    async discard(table, generation) {
+      for await (const names of redis.scanStream({ match: `${prefix}${table}:${generation}:*`, count: 5000 }))
+        if (names.length > 0) await redis.unlink(names);
+    },
     async close() {
       for (const client of [redis, reader]) client.disconnect();
     },

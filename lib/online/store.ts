@@ -21,7 +21,8 @@ export interface Cursor {
   };
   /** The step that is being applied. Entries carry its number, so that it can be applied again after a crash. */
   pending?: Reach;
-  loading?: { generation: number; at: number };
+  /** The generation that is being filled. Whoever finds it and is not filling it starts another. */
+  loading?: number;
 }
 
 export interface Write {
@@ -65,5 +66,7 @@ export interface OnlineStore {
   commit(commit: Commit): Promise<boolean>;
   /** Drops other tables, and these tables' earlier generations. */
   retain(tables: string[]): Promise<void>;
+  /** Drops a generation that will not be served. */
+  discard(table: string, generation: number): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,5 +1,5 @@
 import { readEntry } from "../../jobs/online/entry.ts";
-import type { Table } from "../../jobs/online/tables.ts";
+import { LINGER, type Table } from "../../jobs/online/tables.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Found } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -15,7 +15,7 @@ export interface ReadLog {
     columns: { feature: string; keys: (string | undefined)[]; values: ServedValue[] }[],
   ): void;
   /** Keeps a few of a table's values for the parity job. */
-  sample(table: Table, found: Found, texts: Map<string, string | undefined>, userOf: (key: string) => string): void;
+  sample(table: Table, found: Found, keys: string[], userOf: (key: string) => string): void;
   /** Writes what has gathered. Gives the number of rows for which there was no room. */
   flush(): Promise<number>;
 }
@@ -25,14 +25,13 @@ const MOST_ROWS = 100_000;
 const SAMPLE_EVERY = 5 * SECOND;
 const SAMPLED_KEYS = 20;
 
-const emptyLog = (): Record<"feature_requests" | "feature_fallbacks" | "feature_samples", object[]> => ({
-  feature_requests: [],
-  feature_fallbacks: [],
-  feature_samples: [],
-});
-
 export function createReadLog({ store, clock }: Project): ReadLog {
-  let log = emptyLog();
+  const log: Record<"feature_requests" | "feature_fallbacks" | "feature_samples" | "feature_counts", object[]> = {
+    feature_requests: [],
+    feature_fallbacks: [],
+    feature_samples: [],
+    feature_counts: [],
+  };
   let lost = 0;
   const counts = new Map<
     string,
@@ -87,13 +86,16 @@ export function createReadLog({ store, clock }: Project): ReadLog {
         });
     },
 
-    sample({ name, span, aggregator }, { cursor, isPartial }, texts, userOf) {
+    sample({ name, delay, span, aggregator }, { cursor, isPartial, entries }, keys, userOf) {
       const at = clock();
       if (!cursor?.served || cursor.pending || Math.abs(at - (sampledAt.get(name) ?? 0)) < SAMPLE_EVERY) return;
       sampledAt.set(name, at);
       const { position, knownBefore } = cursor.served;
-      for (const [key, text] of [...texts].filter(() => Math.random() * texts.size < SAMPLED_KEYS)) {
-        if (isPartial && text === undefined) continue;
+      // Entries expire by the clock, and may be gone although they counted then.
+      if (at - delay - knownBefore >= LINGER) return;
+      for (const [place, key] of keys.entries()) {
+        const text = entries[place];
+        if (Math.random() * keys.length >= SAMPLED_KEYS || (isPartial && text === undefined)) continue;
         // As of the cursor, which the parity job can reproduce exactly.
         const json = JSON.stringify(aggregator.value(readEntry(text, span, knownBefore).cells, knownBefore));
         add(log.feature_samples, {
@@ -109,14 +111,21 @@ export function createReadLog({ store, clock }: Project): ReadLog {
       }
     },
 
-    async flush() {
-      const [tables, skipped] = [{ ...log, feature_counts: [...counts.values()] }, lost];
-      [log, lost] = [emptyLog(), 0];
-      counts.clear();
-      await store.use("features", async (db) => {
-        for (const [table, rows] of Object.entries(tables)) await db.insert(table, toJsonLines(rows));
-      });
-      return skipped;
-    },
+    flush: () =>
+      store.inTurn("log of reads", async () => {
+        for (const count of counts.values()) add(log.feature_counts, count);
+        counts.clear();
+        await store.use("features", async (db) => {
+          for (const [table, rows] of Object.entries(log)) {
+            // Rows go only once they are written, and more may have come by then.
+            const { length } = rows;
+            await db.insert(table, toJsonLines(rows));
+            rows.splice(0, length);
+          }
+        });
+        const skipped = lost;
+        lost = 0;
+        return skipped;
+      }),
   };
 }

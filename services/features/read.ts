@@ -47,6 +47,16 @@ export interface Hooks {
 /** A key is empty if the entity lacks a part of it, and undefined if a part is not known just now. */
 type Keys = (string | undefined)[];
 
+/** Worked out once for all the features that share them. */
+interface Keyed {
+  keys: Keys;
+  distinct: string[];
+  /** Where each entity's key is among the distinct ones, or -1. */
+  places: number[];
+  /** How far behind the attributes are in which the keys were looked up. */
+  behind: number;
+}
+
 const UNKNOWN: ServedValue = { value: null, age_ms: null, status: "stale" };
 const MISSING: ServedValue = { value: null, age_ms: null, status: "missing" };
 
@@ -65,6 +75,12 @@ function joinKey(parts: (string | undefined)[]): string | undefined {
     : parts.map((part = "") => `${Buffer.byteLength(part)}:${part}`).join("");
 }
 
+function keyed(keys: Keys, behind = 0): Keyed {
+  const seen = new Map<string, number>();
+  const places = keys.map((key) => (key ? (seen.get(key) ?? seen.set(key, seen.size).size - 1) : -1));
+  return { keys, distinct: [...seen.keys()], places, behind };
+}
+
 /** As a dataset has it: a value of another type is missing, except that any scalar can be text. */
 function typed(value: unknown, type?: ValueType): unknown {
   if (!type || value === null) return value;
@@ -77,6 +93,7 @@ function judge(
   { cursor, isPartial }: Found,
   text: string | undefined,
   now: number,
+  groupsBehind: number,
 ): ServedValue {
   if (!cursor?.served || (isPartial && text === undefined)) return UNKNOWN;
   const moment = now - table.delay;
@@ -84,8 +101,8 @@ function judge(
   const value = typed(table.aggregator.value(cells, moment), feature.type);
   const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
   const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - (confirmedAt ?? latestOf(cells)));
-  const isStale =
-    feature.stale_after === null ? now - cursor.served.wholeUpTo > target : Number(age_ms) - table.delay > target;
+  const behind = feature.stale_after === null ? now - cursor.served.wholeUpTo : Number(age_ms) - table.delay;
+  const isStale = Math.max(behind, groupsBehind) > target;
   return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
 }
 
@@ -117,37 +134,39 @@ export function createFeatureReader(
   }
 
   /** For each table, what it holds for each of its keys. If the store fails, no table is there and all falls back. */
-  async function fetch(
-    requests: { table: Table; keys: Keys }[],
-  ): Promise<{ found: Found; texts: Map<string, string | undefined> }[]> {
-    const asked = requests.map(({ table, keys }) => ({
-      table,
-      keys: [...new Set(keys)].filter((key) => key) as string[],
-    }));
-    const answers = await readServed(online, asked).catch((error) => hooks.onError(error));
-    return asked.map(({ table, keys }, index) => {
+  async function fetch(requests: { table: Table; keys: string[] }[]): Promise<Found[]> {
+    const answers = await readServed(online, requests).catch((error) => hooks.onError(error));
+    return requests.map(({ table, keys }, index) => {
       const found = answers?.[index] ?? { entries: [], isPartial: false };
-      const texts = new Map(keys.map((key, place) => [key, found.entries[place]]));
-      if (found.isPartial) for (const [key, text] of texts) if (text === undefined) hooks.want(table.name, key);
-      return { found, texts };
+      if (found.isPartial)
+        for (const [place, key] of keys.entries()) if (found.entries[place] === undefined) hooks.want(table.name, key);
+      return found;
     });
   }
 
-  async function keysOf(parts: KeyPart[], entities: JsonObject[], now: number): Promise<Keys> {
+  async function keysOf(parts: KeyPart[], entities: JsonObject[], now: number): Promise<Keyed> {
+    let behind = 0;
     const columns: Keys[] = [];
     for (const part of parts) {
       const path = fieldOf(part).split(".");
       const ids = entities.map((entity) => textOf(valueAt(entity, path)));
       const table = isAttribute(part) ? groupings.get(part) : undefined;
-      const [answer] = table ? await fetch([{ table, keys: ids }]) : [];
-      const groupOf = (id: string): string | undefined => {
-        const text = answer?.texts.get(id);
-        if (!table || !answer?.found.cursor?.served || (answer.found.isPartial && text === undefined)) return undefined;
-        return textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now));
-      };
-      columns.push(table ? ids.map((id) => id && groupOf(id)) : ids);
+      if (!table) {
+        columns.push(ids);
+        continue;
+      }
+      const [{ cursor, isPartial, entries }] = (await fetch([{ table, keys: ids }])) as [Found];
+      behind = Math.max(behind, now - (cursor?.served?.wholeUpTo ?? now));
+      const groupOf = (text?: string): string | undefined =>
+        !cursor?.served || (isPartial && text === undefined)
+          ? undefined
+          : textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now));
+      columns.push(ids.map((id, row) => id && groupOf(entries[row])));
     }
-    return entities.map((_, row) => joinKey(columns.map((column) => column[row])));
+    return keyed(
+      entities.map((_, row) => joinKey(columns.map((column) => column[row]))),
+      behind,
+    );
   }
 
   return async ({ features, entities: sent, request_id }) => {
@@ -160,17 +179,23 @@ export function createFeatureReader(
       user_id: textOf(entity.user_id) && hashUser(entity.user_id ?? ""),
     }));
 
-    const keys = new Map<string, Keys>();
+    const byName = new Map<string, Keyed>();
     for (const { feature, keyName } of needed)
-      if (!keys.has(keyName)) keys.set(keyName, await keysOf(feature.key, entities, now));
-    const answers = await fetch([...needed].map(({ table, keyName }) => ({ table, keys: keys.get(keyName) ?? [] })));
+      if (!byName.has(keyName)) byName.set(keyName, await keysOf(feature.key, entities, now));
+    const keysFor = ({ keyName }: Plan): Keyed => byName.get(keyName) as Keyed;
+    const answers = await fetch([...needed].map((plan) => ({ table: plan.table, keys: keysFor(plan).distinct })));
     const own = new Map(
       [...needed].map((plan, index) => {
-        const { found, texts } = answers[index] as (typeof answers)[number];
-        const values = new Map([...texts].map(([key, text]) => [key, judge(plan, found, text, now)]));
-        const column = keys.get(plan.keyName) ?? [];
-        hooks.log.sample(plan.table, found, texts, (key) => entities[column.indexOf(key)]?.user_id ?? "");
-        return [plan, column.map((key) => (key === undefined ? UNKNOWN : (values.get(key) ?? MISSING)))];
+        const [found, { keys, distinct, places, behind }] = [answers[index] as Found, keysFor(plan)];
+        const absent = judge(plan, found, undefined, now, behind);
+        const values = found.entries.map((text) =>
+          text === undefined ? absent : judge(plan, found, text, now, behind),
+        );
+        hooks.log.sample(plan.table, found, distinct, (key) => entities[keys.indexOf(key)]?.user_id ?? "");
+        return [
+          plan,
+          places.map((place, row) => (keys[row] === "" ? MISSING : place < 0 ? UNKNOWN : (values[place] ?? absent))),
+        ];
       }),
     );
 
@@ -191,7 +216,7 @@ export function createFeatureReader(
     const rows = entities.map((): FeatureRows["rows"][number] => ({}));
     const columns = asked.map((plan) => {
       const values = rows.map((cells, row) => (cells[plan.feature.name] = served(plan, row)));
-      return { feature: plan.feature.name, keys: keys.get(plan.keyName) ?? [], values };
+      return { feature: plan.feature.name, keys: keysFor(plan).keys, values };
     });
     hooks.log.record(
       textOf(request_id),

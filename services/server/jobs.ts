@@ -1,5 +1,6 @@
 import type { FastifyBaseLogger } from "fastify";
 import { evaluateJobs } from "../../jobs/alerts/evaluate.ts";
+import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
 import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
 import { checkFeatureHealth } from "../../jobs/features/monitor.ts";
 import { checkCounts, checkFields } from "../../jobs/health/run.ts";
@@ -9,19 +10,21 @@ import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { MINUTE } from "../../lib/time/duration.ts";
+import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { FeatureService } from "../features/service.ts";
 import { loadJobs } from "./load-jobs.ts";
 import type { Job } from "./scheduler.ts";
 
+const PROMPTLY = 2 * SECOND;
+
 /** The heartbeat says that this job works. That the others do is for its alerts to say. */
-function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger): Job {
+function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger, ownJobs: JobStatus[]): Job {
   let pingedAt = 0;
   return {
     name: "alerts",
     schedule: "10s",
     async run(statuses) {
-      await evaluateJobs(project, statuses);
+      await evaluateJobs(project, [...statuses, ...ownJobs]);
       await notify(project, site());
       if (project.clock() - pingedAt < MINUTE) return;
       pingedAt = project.clock();
@@ -31,15 +34,25 @@ function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger)
   };
 }
 
-/** What a server does by itself. A build that fell due while it was down is run at once. */
-export async function scheduledJobs(project: Project, site: () => string, log: FastifyBaseLogger): Promise<Job[]> {
+/** What a server does by itself. A build that fell due while it was down is run at once. `ownJobs` are watched too. */
+export async function scheduledJobs(
+  project: Project,
+  site: () => string,
+  log: FastifyBaseLogger,
+  ownJobs: JobStatus[] = [],
+): Promise<Job[]> {
   const jobs: Job[] = [
-    { name: "settle", schedule: "1s", run: () => settle(project).then(() => sweepInbox(project)) },
+    {
+      name: "settle",
+      schedule: "1s",
+      retryWithin: 10 * SECOND,
+      run: () => settle(project).then(() => sweepInbox(project)),
+    },
     // Apps get a minute to come back before a restart counts as their silence.
     { name: "health", schedule: "1m", lastRunAt: project.clock() + MINUTE, run: () => checkCounts(project) },
     { name: "fields", schedule: "5m", lastRunAt: project.clock(), run: () => checkFields(project) },
     { name: "features", schedule: "5m", lastRunAt: project.clock() + MINUTE, run: () => checkFeatureHealth(project) },
-    alertsJob(project, site, log),
+    alertsJob(project, site, log, ownJobs),
     ...(await loadJobs(project)),
   ];
   for (const dataset of project.config.datasets) {
@@ -61,9 +74,21 @@ export function onlineJob({ updater }: FeatureService): Job {
   return {
     name: "online",
     schedule: () => (hasMoved ? 30 : 250),
+    retryWithin: PROMPTLY,
     async run() {
       const reached = await updater.update();
       [position, hasMoved] = [reached, reached > position];
     },
   };
 }
+
+/** It also keeps `statuses` those of the jobs that run beside it. */
+export const readLogJob = ({ flush }: FeatureService, statuses: JobStatus[]): Job => ({
+  name: "log of reads",
+  schedule: "1s",
+  retryWithin: PROMPTLY,
+  run(current) {
+    statuses.splice(0, Infinity, ...current);
+    return flush();
+  },
+});

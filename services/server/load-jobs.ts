@@ -7,6 +7,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import type { Load } from "../../lib/store/loads.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
+import { SECOND } from "../../lib/time/duration.ts";
 import type { Job } from "./scheduler.ts";
 
 /** What was refused would be refused again, and so waits for its next turn. Any other failure is retried. */
@@ -27,6 +28,7 @@ export async function loadJobs(project: Project): Promise<Job[]> {
       schedule,
       lastRunAt,
       watchesItself: true,
+      retryWithin: kind === "new" ? 10 * SECOND : undefined,
       run: () => run().catch(unlessRefused),
     });
   }

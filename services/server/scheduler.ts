@@ -12,6 +12,8 @@ export interface Job {
   schedule: string | (() => number);
   /** Without it the job is due at once. */
   lastRunAt?: number;
+  /** The longest wait after a failure. */
+  retryWithin?: number;
   /** It may run for hours, and raises an alert of its own. */
   watchesItself?: boolean;
   run(statuses: JobStatus[]): Promise<unknown>;
@@ -71,7 +73,7 @@ export function createScheduler(
       // The engine's messages can quote stored data, and this one goes out in alerts.
       const message = error instanceof Refusal ? error.message : "The server's log has the cause.";
       state.failure = { since, count: count + 1, message };
-      state.dueAt = clock() + Math.min(SECOND * 2 ** count, LONGEST_RETRY_WAIT);
+      state.dueAt = clock() + Math.min(SECOND * 2 ** count, job.retryWithin ?? LONGEST_RETRY_WAIT);
     } finally {
       state.running = false;
     }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { FastifyBaseLogger } from "fastify";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { v4 as uuid } from "uuid";
+import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { checkVariables } from "../../lib/alerts/settings.ts";
@@ -12,7 +13,7 @@ import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { createFeatureService } from "../features/service.ts";
 import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
-import { onlineJob, scheduledJobs } from "./jobs.ts";
+import { onlineJob, readLogJob, scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
 import { startRunner } from "./runner.ts";
 import { type Job, startScheduler } from "./scheduler.ts";
@@ -82,9 +83,13 @@ export async function startServer({
   // Redis is filled by the process that runs the jobs, and memory by each process that serves from it.
   const online = project.config.features.length > 0 ? [onlineJob(features)] : [];
   const [sharedOnline, ownOnline] = project.online.shared ? [online, []] : [[], online];
-  const jobsOf = async (): Promise<Job[]> => [...(await scheduledJobs(project, site, log)), ...sharedOnline];
+  const ownStatuses: JobStatus[] = [];
+  const jobsOf = async (): Promise<Job[]> => [
+    ...(await scheduledJobs(project, site, log, ownStatuses)),
+    ...sharedOnline,
+  ];
   const stopRunner = has("jobs") ? startRunner(project, jobsOf, log, registry) : undefined;
-  const ownJobs = has("api") ? [...ownOnline, { name: "log of reads", schedule: "1s", run: features.flush }] : [];
+  const ownJobs = has("api") ? [...ownOnline, readLogJob(features, ownStatuses)] : [];
   const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry());
 
   return {

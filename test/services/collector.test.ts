@@ -14,6 +14,7 @@ describe("one id, one event", () => {
     const before = await startJoinery();
     await before.run("SYSTEM STOP MERGES events");
     await before.at(january).post(impression("a", january));
+    await before.project.eventLog.flush();
     await before.stop();
 
     const after = await startJoinery({}, { database: before.database });
@@ -41,6 +42,7 @@ describe("one id, one event", () => {
 
     const postAndLook = async (joinery, id) => {
       const { accepted } = await joinery.post(impression(id, T));
+      await joinery.project.kafka?.flush();
       const [{ stored }] = await joinery.rows(`SELECT count() AS stored FROM inbox WHERE id = '${id}'`);
       expect(stored).toBeGreaterThan(0);
       return accepted;
@@ -51,7 +53,8 @@ describe("one id, one event", () => {
     expect((await other.health()).totals).toMatchObject({ impressions: 3, duplicates: 3, conflicts: 0 });
   });
 
-  test("a failed write is a 503, and never marks an id as seen", async () => {
+  // On Kafka a collector does not need the store. There, the fault run takes the broker away.
+  test.skipIf(process.env.TEST_KAFKA_BROKERS)("a failed write is a 503, and never marks an id as seen", async () => {
     const joinery = await startJoinery();
     await joinery.run("RENAME TABLE inbox TO broken");
     expect(await joinery.post(impression("a", T))).toMatchObject({ status: 503, headers: { "retry-after": "1" } });

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { tableName } from "../../../jobs/online/tables.ts";
+import { storeAsImport } from "../../../jobs/settle/imports.ts";
+import { sql } from "../../../lib/clickhouse/sql.ts";
 import {
   by,
   CLICKED,
@@ -221,6 +223,47 @@ test("a step that is cut short, or that two writers take at once, counts each ev
     "2 2",
     ...Array(999).fill("1 1"),
   ]);
+});
+
+test("a backlog of many batches is taken in steps, and nothing is fresh until it has been", async () => {
+  const joinery = await (await startJoinery({ features: [aggregate("clicks", { entity: "item" })] })).at(T).catchUp();
+  for (const batch of ["a", "b"]) {
+    const fill = (db, source) =>
+      db.run(sql`
+        INSERT INTO inbox (source, offset, file, type, id, consent, event_time, received_at, action, item_id)
+        SELECT ${source}, number + 1, 1, 'outcome', concat(${batch}, number), true, ${T}, ${T}, 'click', 'book' FROM numbers(51000)`);
+    await storeAsImport(joinery.project, [], fill, () => {});
+  }
+  const read = async () =>
+    (await (await joinery.at(T + HOUR).catchUp()).read(["clicks"], [{ item_id: "book" }])).rows[0].clicks;
+  expect([await read(), await read()]).toMatchObject([
+    { value: 51_000, status: "stale" },
+    { value: 102_000, status: "fresh" },
+  ]);
+});
+
+test("a load that fails keeps failing the job until it works, and no logged read is lost meanwhile", async () => {
+  const joinery = (await startJoinery({ features: [aggregate("clicks")] })).at(T);
+  const renameAll = (from, to) =>
+    Promise.all(
+      ["loads", "feature_fallbacks"].map((name) => joinery.run(`RENAME TABLE ${name}${from} TO ${name}${to}`)),
+    );
+  await joinery.post(outcome("one", T, by("ana")));
+  await renameAll("", "_gone");
+  await expect(joinery.at(T + 1).catchUp()).rejects.toThrow("loads");
+  await expect(joinery.features.updater.update()).rejects.toThrow("loads");
+  await joinery.read(["clicks"], [{ user_id: "ana" }]);
+  await expect(joinery.features.flush()).rejects.toThrow("feature_fallbacks");
+  expect(joinery.project.online.bytes()).toBe(0);
+
+  await renameAll("_gone", "");
+  await joinery
+    .at(T + MINUTE)
+    .features.updater.update()
+    .catch(joinery.features.updater.loaded);
+  await joinery.features.flush();
+  expect(await valuesOf(await joinery.catchUp(), ["clicks"], { user_id: "ana" })).toEqual({ clicks: 1 });
+  expect(await joinery.rows("SELECT feature FROM feature_fallbacks")).toEqual([{ feature: "clicks" }]);
 });
 
 test.skipIf(process.env.TEST_REDIS_URL)(

@@ -136,6 +136,9 @@ test("a bad or shrunken load is refused whole and alerts its owner, and a rollba
     { state: "refused", message: expect.stringContaining("rolled back") },
     { kind: "rollback" },
   ]);
+  for (const csv of [wrong, wrong.replace("7,s", "8,s")]) await joinery.loadCsv(csv, { force: true });
+  await joinery.call("/v1/snapshots/catalog/rollbacks");
+  expect(await joinery.at(T + HOUR).prices("a")).toEqual([7]);
 });
 
 test("a reader sees one version through a switch, a load that dies halfway, and an update that does", async () => {
@@ -207,6 +210,20 @@ test("unchanged keys are written only for their leases, which heal a damaged onl
   expect(await joinery.rows("SELECT count() AS written FROM attributes")).toEqual([{ written: 800 }]);
 });
 
+test("a column that moves to another source keeps no value that only the first had", async () => {
+  const features = [attribute("price")];
+  const [prices, shelves] = [
+    catalog("sku,price\na,1\nb,1", { name: "prices", columns: { price: "number" } }),
+    catalog(csvOf(["a,2,s"]), { columns: { shelf: "text" } }),
+  ];
+  const before = await startJoinery({ sources: [prices, shelves], features });
+  for (const [index, name] of ["prices", "catalog"].entries())
+    await before.at(T + index).call(`/v1/snapshots/${name}/loads`);
+  const after = await startJoinery({ sources: [catalog(csvOf(["a,2,s"]))], features }, { database: before.database });
+  await after.at(T + 2).call("/v1/snapshots/catalog/loads");
+  expect((await served(after, ["price"], ["a", "b"])).map(({ price }) => price.value)).toEqual([2, null]);
+});
+
 test("with as_of, an export that has stopped goes stale", async () => {
   const joinery = await start({ as_of: "$modified" });
   writeFileSync(joinery.source.from, csvOf(["a,1,s"]));
@@ -258,6 +275,10 @@ test("a baseline stands for the events before its time, and later ones are added
     await joinery.at(on(time) + MINUTE).post(impression(time, on(time) + MINUTE, by("ana")));
     expect(await valuesOf(await joinery.catchUp(), ["clicks"], { user_id: "ana" }), time).toEqual({ clicks });
   }
+  writeFileSync(source.from, "ana,1,2026-03-01T11:00:00Z,yes");
+  expect((await joinery.call("/v1/snapshots/catalog/loads")).message).toMatch(
+    /has no column user, clicks, agreed, cut\.$/,
+  );
   expect(await valuesOf(joinery, ["clicks"], { user_id: "bo" })).toEqual({ clicks: 0 });
   await joinery.at(LATER).build();
   expect(column(await joinery.examples(), "clicks")).toEqual(

@@ -123,6 +123,29 @@ test("a time-out, an error, a wrong length and a NaN each keep the old vector, a
   expect(await firing(joinery)).toMatchObject([{ rule: "load_failed", owners: ["ranking"] }]);
 });
 
+test("one entity that the endpoint rejects costs no other its vector, and a rebuild takes back no confirmation", async () => {
+  const joinery = await start();
+  await joinery.setPrices({ a: 1, broken: 1, c: 1, d: 1 });
+  joinery.team.faults = { broken: "error" };
+  expect(await joinery.at(T).compute()).toMatchObject({ changed: 3, failed: 1 });
+
+  joinery.team.meanwhile = async () => {
+    await joinery.at(T + 2 * HOUR).setPrices({ a: 2 });
+    await joinery.at(T + 3 * HOUR).compute(true);
+    joinery.team.faults = {};
+  };
+  await joinery.at(T + HOUR).compute();
+  const found = (await joinery.at(T + 4 * HOUR).rowsOf("a", "c", "broken")).map(({ vec }) => [
+    vec.value[0],
+    (vec.age_ms - 1) / HOUR,
+  ]);
+  expect(found).toEqual([
+    [2, 1],
+    [1, 1],
+    [1, 3],
+  ]);
+});
+
 test("two models are never served together", async () => {
   const joinery = await start();
   const { team, project } = joinery;
