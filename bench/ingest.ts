@@ -7,7 +7,7 @@ import { createRandom } from "../lib/simulation/random.ts";
 import { JOINERY, median, withServer } from "./processes.ts";
 
 const BATCH = 100;
-const CONNECTIONS = 32;
+const CONNECTIONS = 64;
 const TEMPLATES = 2000;
 const KEY = "bench";
 

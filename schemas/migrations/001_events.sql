@@ -71,7 +71,9 @@ CREATE TABLE IF NOT EXISTS inbox
 ENGINE = MergeTree
 PARTITION BY source
 ORDER BY (bucket, offset)
+-- Parts are dropped within seconds, so only a backlog is worth merging.
 SETTINGS index_granularity = 2048, min_bytes_for_wide_part = 1073741824, old_parts_lifetime = 1,
+    min_parts_to_merge_at_once = 50,
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 -- The first-received copy of each event. A row counts once its batch is committed and while it is not

@@ -8,14 +8,35 @@ const GENERATION = 250_000;
 /** Remembers an event, and says whether it was remembered already. It shapes only the reply: the store dedupes. */
 export type SeeId = (event: { type: string; id: string }) => boolean;
 
+/** 53 bits, and never 0. */
+function fingerprintOf(type: string, id: string): number {
+  let [low, high] = [Math.imul(type.charCodeAt(0), 0x9e3779b1), id.length << 16];
+  for (let at = 0; at < id.length; at++) {
+    const code = id.charCodeAt(at);
+    low = Math.imul(low ^ (low >>> 15) ^ code, 0x85ebca6b) + 1;
+    high = Math.imul(high ^ (high >>> 13) ^ code, 0xc2b2ae35) + low;
+  }
+  return (high >>> 11) * 2 ** 32 + ((low ^ (low >>> 16)) >>> 0) || 1;
+}
+
+/** The slot that holds it, or else the free one where it belongs. */
+function slotOf(table: Float64Array, fingerprint: number): number {
+  let slot = (fingerprint >>> 0) % table.length;
+  while (table[slot] !== 0 && table[slot] !== fingerprint) slot = (slot + 1) % table.length;
+  return slot;
+}
+
+/** As fingerprints: a Set of that many strings took a sixth of the collector's time. */
 export function createRecentIds(generation: number = GENERATION): SeeId {
-  let older = new Set<string>();
-  let newer = new Set<string>();
+  let [older, newer] = [new Float64Array(2 * generation + 1), new Float64Array(2 * generation + 1)];
+  let size = 0;
   return ({ type, id }) => {
-    const key = type.charAt(0) + id;
-    const { size } = newer;
-    const seen = newer.add(key).size === size || older.has(key);
-    if (newer.size >= generation) [older, newer] = [newer, new Set()];
+    const fingerprint = fingerprintOf(type, id);
+    const slot = slotOf(newer, fingerprint);
+    if (newer[slot] !== 0) return true;
+    newer[slot] = fingerprint;
+    const seen = older[slotOf(older, fingerprint)] !== 0;
+    if (++size >= generation) [older, newer, size] = [newer, older.fill(0), 0];
     return seen;
   };
 }

@@ -82,6 +82,15 @@ describe("one id, one event", () => {
     expect(await joinery.query("SELECT position FROM impressions WHERE id = 'x'")).toEqual([{ position: 0 }]);
   });
 
+  test("the index of recent ids takes no new id for a copy", () => {
+    const seeId = createRecentIds();
+    const events = Array.from({ length: 600_000 }, (_, index) => ({
+      type: index % 2 ? "outcome" : "impression",
+      id: String(index >> 1),
+    }));
+    expect([events.filter(seeId).length, events.slice(-90_000).filter(seeId).length]).toEqual([0, 90_000]);
+  });
+
   test("the index of recent ids forgets old ones", () => {
     const see = createRecentIds(2);
     const seen = ["a", "a", "b", "b", "c", "d", "e", "a"].map((id) => see({ type: "outcome", id }));
