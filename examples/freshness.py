@@ -3,12 +3,11 @@
 Needs what train.py needs. The demo's items never change their appeal, so there a long memory does best.
 """
 
+import joinery
 import numpy
 import pandas
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-
-import joinery
 
 dataset = joinery.Client().dataset("feed_sampled", version=1)
 cut = pandas.Timestamp(dataset.manifest["span"]["to"]) - pandas.Timedelta(days=5)
