@@ -2,10 +2,13 @@ import { defineConfig } from "vitest/config";
 
 const project = (name, include, options = {}) => ({ extends: true, test: { name, include, ...options } });
 
+const LONG = ["test/jobs/alerts/simulated.test.ts", "test/jobs/features/oracle.test.ts"];
+
 export default defineConfig({
   test: {
     projects: [
-      project("node", ["test/**/*.test.ts"], { exclude: ["test/browser/**", "test/stack/**"] }),
+      project("node", ["test/**/*.test.ts"], { exclude: ["test/browser/**", "test/stack/**", ...LONG] }),
+      project("long", LONG),
       project("browser", ["test/browser/**/*.test.ts"]),
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),

@@ -25,15 +25,7 @@ try {
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
     ],
     redis: [
-      [
-        "--project",
-        "node",
-        "features/oracle",
-        "loads/snapshots",
-        "test/lib/online",
-        "-t",
-        "^(?!.*however it is built)",
-      ],
+      ["--project=node", "--project=long", "features/oracle", "loads/snapshots", "lib/online", "-t", "^(?!.*is built)"],
       { TEST_REDIS_URL: redis.url },
     ],
     roles: [
