@@ -2,7 +2,7 @@ import { identifier, Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
 import { Refusal } from "../refusal.ts";
 
-// On shards, a large table is `<name>_local` on every node, with a Distributed table under its own name. The other
+// On shards, a table that is large, or that builds read, is `<name>_local` on every node, with a Distributed table under its own name. The other
 // tables are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
 
 const SHARDING_KEYS: Record<string, Sql> = {
@@ -12,6 +12,7 @@ const SHARDING_KEYS: Record<string, Sql> = {
   deliveries: sql`id_low`,
   links: sql`target`,
   baselines: sql`cityHash64(baseline)`,
+  loads: sql`batch`,
   baseline_values: sql`cityHash64(key)`,
 };
 

@@ -162,9 +162,9 @@ test("a reader sees one version through a switch, a load that dies halfway, and 
   };
   await look();
 
-  await joinery.run("ALTER TABLE loads ADD CONSTRAINT dies CHECK false");
+  await joinery.alter("ALTER TABLE loads ADD CONSTRAINT dies CHECK false");
   expect(await loadVersion(2)).toMatchObject({ error: "failed" });
-  await joinery.run("ALTER TABLE loads DROP CONSTRAINT dies");
+  await joinery.alter("ALTER TABLE loads DROP CONSTRAINT dies");
   expect(
     await store.use("test", (db) => db.rows({ text: "SELECT 1 FROM events WHERE values LIKE '%2%'" })),
   ).toHaveLength(600);
