@@ -79,12 +79,17 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
   );
   if (previous && kind !== "new") {
     await write(clearedValues(vector), MARKS.removed, those("removed"));
-    const old = sql`(
-      SELECT id AS old_id, values FROM ${rowsOf(snapshot, untilNow(previous))} WHERE id IN (SELECT old_id FROM ${those("held", "renewed")}))`;
+    const old = await stageContent(
+      db,
+      "old",
+      sql`
+        SELECT key, values FROM ${rowsOf(snapshot, untilNow(previous))}
+        WHERE id GLOBAL IN (SELECT old_id FROM ${those("held", "renewed")})`,
+    );
     await write(
       sql`values`,
       sql`if(verdict = 'held', ${MARKS.held}, ${MARKS.confirmed})`,
-      sql`${old} JOIN ${those("held", "renewed")} USING old_id`,
+      sql`${old} JOIN ${those("held", "renewed")} USING key`,
     );
   }
   return db.one(sql`

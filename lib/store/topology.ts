@@ -2,8 +2,8 @@ import { identifier, Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
 import { Refusal } from "../refusal.ts";
 
-// On shards, a table that is large, or that builds read, is `<name>_local` on every node, with a Distributed table under its own name. The other
-// tables are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
+// On shards, a table that is large or that builds read is `<name>_local` on every node, with a Distributed table under
+// its own name. The others are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
 
 const SHARDING_KEYS: Record<string, Sql> = {
   events: sql`cityHash64(id)`,
