@@ -49,7 +49,7 @@ const SOURCES = {
     const [{ folder, run, start }, port] = [asServerUser(), String(await freePort())];
     const own = ["--no-defaults", `--datadir=${folder}/data`];
     run("mariadb-install-db", ...own, "--auth-root-authentication-method=normal", "--skip-test-db");
-    start("mariadbd", ...own, `--port=${port}`, "--bind-address=127.0.0.1", `--socket=${folder}/socket`);
+    start("/usr/sbin/mariadbd", ...own, `--port=${port}`, "--bind-address=127.0.0.1", `--socket=${folder}/socket`);
     const script = `SET NAMES utf8mb4; CREATE DATABASE shop CHARACTER SET utf8mb4; GRANT SELECT ON shop.* TO shop@localhost IDENTIFIED BY 's@cret';
       CREATE TABLE shop.items (sku bigint, price decimal(9, 3), title text, listed bool, sizes json, cut datetime);
       INSERT INTO shop.items VALUES ${rowsWith("'[1,2.5]'", "2026-02-28 23:00:00")}`;
