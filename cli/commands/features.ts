@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { FeatureReport } from "../../jobs/features/monitor.ts";
 import type { Comparison } from "../../jobs/features/worth.ts";
 import { count, percent } from "../../lib/figures.ts";
-import { roughDuration } from "../../lib/time/duration.ts";
+import { durationOrDash } from "../../lib/time/duration.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -20,11 +20,15 @@ const HEADINGS = [
   "differ offline",
 ];
 
-const duration = (ms: number | null = null): string => (ms === null ? "-" : roughDuration(ms));
-
 export function describeFeatures({ features }: FeatureReport): string {
   const rows = features.map(({ name, owner, definition, health }) => [
-    ...[name, owner, definition.freshness.target, duration(health?.age_ms.p95), duration(health?.lag_ms.p95)],
+    ...[
+      name,
+      owner,
+      definition.freshness.target,
+      durationOrDash(health?.age_ms.p95),
+      durationOrDash(health?.lag_ms.p95),
+    ],
     ...[percent(health?.coverage ?? null), count(health?.reads ?? 0), percent(health?.stale_share ?? null)],
     ...[
       percent(health?.fallback_rate ?? null),

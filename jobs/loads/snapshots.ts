@@ -17,7 +17,7 @@ import { type Comparison, writeDifference } from "./difference.ts";
 import { type Fetched, fetchSource } from "./fetch.ts";
 import { type LoadReport, track } from "./runs.ts";
 import { type Reading, readSource } from "./source-rows.ts";
-import { type Draft, latestLoad, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { type Draft, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 
 export interface LoadRequest {
   /** In place of the source's own `from`. */
@@ -178,7 +178,7 @@ export function rollBack(
         refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);
       if (String(target.attributes.toSorted()) !== String(source.attributes.toSorted()))
         refuse(`Version ${target.batch} has other columns: ${target.attributes.join(", ")}.`);
-      const rows = await stageContent(
+      const rows = await stageOnDisk(
         db,
         "rows",
         sql`SELECT key, kept AS values FROM ${contentOf(snapshot, target, sql`values`, sql`true`)}`,

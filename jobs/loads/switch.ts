@@ -13,8 +13,10 @@ import { budgetOf } from "./budget.ts";
 
 // A load gathers its rows and then its changes in tables that nothing else sees, and switches them in as one batch.
 
-const ON_DISK = sql`MergeTree ORDER BY key`;
 const INSERT_CHARACTERS = 2 ** 20;
+
+export const stageOnDisk = (db: Db, name: string, query: Sql): Promise<Sql> =>
+  db.stage(name, query, sql`MergeTree ORDER BY key`);
 
 export async function latestLoad(
   db: Db,
@@ -33,7 +35,7 @@ export const clearedValues = ({ attributes }: Columns): string =>
 
 /** `batches` are lines of JSON with `key` and `values`, and should be small: requests wait while one is made. */
 export async function stageRows(project: Project, db: Db, batches: AsyncIterable<string[]>): Promise<Sql> {
-  const table = await db.stage("rows", sql`SELECT '' AS key, '' AS values LIMIT 0`, ON_DISK);
+  const table = await stageOnDisk(db, "rows", sql`SELECT '' AS key, '' AS values LIMIT 0`);
   let waiting = "";
   for await (const lines of batches) {
     for (const line of lines) waiting += `${line}\n`;
@@ -46,14 +48,12 @@ export async function stageRows(project: Project, db: Db, batches: AsyncIterable
   return table;
 }
 
-export const stageContent = (db: Db, name: string, query: Sql): Promise<Sql> => db.stage(name, query, ON_DISK);
-
 /** For what a load writes. `mark` is one of `MARKS`. Without `received_at`, a row is known when the load is. */
 export const stageWrites = (db: Db): Promise<Sql> =>
-  db.stage(
+  stageOnDisk(
+    db,
     "writes",
     sql`SELECT '' AS key, '' AS values, '' AS mark, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
-    ON_DISK,
   );
 
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;

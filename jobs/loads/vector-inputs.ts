@@ -9,7 +9,7 @@ import { hourOf } from "../../lib/time/instant.ts";
 import { historyOf } from "../features/history.ts";
 import { stageLookup } from "../features/lookup.ts";
 import type { Reader } from "../features/reader.ts";
-import { stageContent } from "./switch.ts";
+import { stageOnDisk } from "./switch.ts";
 
 export interface Input {
   name: string;
@@ -42,7 +42,7 @@ function requestOf(inputs: Input[], hasHistory: Sql): Sql {
 export async function stageInputs(reader: Reader, vector: Vector, moment: number, keys: Sql): Promise<Sql> {
   const { db } = reader;
   const inputs = inputsOf(vector);
-  const seen = await stageContent(db, "seen", sql`SELECT '' AS key LIMIT 0`);
+  const seen = await stageOnDisk(db, "seen", sql`SELECT '' AS key LIMIT 0`);
   for (const { source } of inputs) {
     const rows = await (await historyOf(reader, source)).between(moment, moment, keys);
     await db.run(sql`INSERT INTO ${seen} SELECT key FROM ${rows} WHERE key != '' GROUP BY key`);
@@ -59,7 +59,7 @@ export async function stageInputs(reader: Reader, vector: Vector, moment: number
   );
   const names = JSON.stringify([vector.settings.dimensions, inputs.map(({ name }) => name)]);
 
-  const staged = await stageContent(db, "inputs", sql`SELECT '' AS key, '' AS request, '' AS hash LIMIT 0`);
+  const staged = await stageOnDisk(db, "inputs", sql`SELECT '' AS key, '' AS request, '' AS hash LIMIT 0`);
   const { total } = await db.one<{ total: number }>(sql`SELECT uniq(key) AS total FROM ${seen}`);
   for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
     const wanted = await db.stage(

@@ -4,7 +4,7 @@ import type { Vector } from "../../lib/features/feeds.ts";
 import { contentOf, type Load, MARKS, rowsOf } from "../../lib/store/loads.ts";
 import type { Snapshot } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { clearedValues, stageContent } from "./switch.ts";
+import { clearedValues, stageOnDisk } from "./switch.ts";
 
 // A run confirms every vector whose inputs have not changed. One whose inputs have, and that was not computed again, is
 // written once more as held, and then ages.
@@ -50,7 +50,7 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
     sides.push(
       sql`SELECT key, 'old', kept, row_id, written_at FROM ${contentOf(snapshot, untilNow(previous), sql`inputs_ref`, sql`true`)}`,
     );
-  const verdicts = await stageContent(
+  const verdicts = await stageOnDisk(
     db,
     "verdicts",
     sql`
@@ -79,7 +79,7 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
   );
   if (previous && kind !== "new") {
     await write(clearedValues(vector), MARKS.removed, those("removed"));
-    const old = await stageContent(
+    const old = await stageOnDisk(
       db,
       "old",
       sql`

@@ -17,7 +17,7 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { openEndpoint } from "./endpoint.ts";
 import { type LoadReport, track } from "./runs.ts";
-import { latestLoad, Outrun, stageContent, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { latestLoad, Outrun, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 import { inputsOf, stageInputs, trafficOf } from "./vector-inputs.ts";
 import { asOfAfter, untilNow, writeVectors } from "./vector-writes.ts";
 
@@ -76,7 +76,7 @@ async function plan(
 async function switchVectors(db: Db, job: Job, model: string, failure?: string): Promise<LoadReport> {
   const { project, vector, kind, moment, files } = job;
   const rows = await stageRows(project, db, linesOf(files.vectors, 20));
-  const entities = await stageContent(db, "entities_then", sql`SELECT '' AS key, '' AS hash LIMIT 0`);
+  const entities = await stageOnDisk(db, "entities_then", sql`SELECT '' AS key, '' AS hash LIMIT 0`);
   await db.importFrom(files.entities, entities);
   // Other runs go on during a rebuild, so this is against the vectors as they are now.
   async function attempt(): Promise<LoadReport> {

@@ -38,3 +38,5 @@ export function roughDuration(ms: number): string {
         .join(" ")
         .trim()}`;
 }
+
+export const durationOrDash = (ms: number | null = null): string => (ms === null ? "-" : roughDuration(ms));

@@ -1,14 +1,13 @@
 import type { JSX } from "preact";
 import type { FeatureListing, FeatureReport } from "../../../../jobs/features/monitor.ts";
 import { count, percent } from "../../../../lib/figures.ts";
-import { roughDuration } from "../../../../lib/time/duration.ts";
+import { durationOrDash } from "../../../../lib/time/duration.ts";
 import { request, useApi } from "../api.ts";
 import { Action, Badge, Card, Empty, Header, Loaded, Table, time } from "../ui.tsx";
 import type { PageProps } from "./props.ts";
 
 const REFRESH_MS = 30_000;
 
-const duration = (ms: number | null = null): string => (ms === null ? "-" : roughDuration(ms));
 const figure = (number: number | null = null): string =>
   number === null ? "-" : String(Number(number.toPrecision(3)));
 
@@ -75,7 +74,7 @@ export function FeaturesPage({ alerts }: PageProps): JSX.Element {
                     const { owner, definition, health } = feature;
                     return [
                       ...[nameOf(feature), stateOf(feature), owner, definition.freshness.target],
-                      ...[health?.age_ms.p50, health?.age_ms.p95, health?.lag_ms.p95].map(duration),
+                      ...[health?.age_ms.p50, health?.age_ms.p95, health?.lag_ms.p95].map(durationOrDash),
                       ...[percent(health?.coverage ?? null), count(health?.entities ?? 0)],
                     ];
                   })}
@@ -100,7 +99,11 @@ export function FeaturesPage({ alerts }: PageProps): JSX.Element {
                   ]}
                   rows={features.map(({ name, health }) => [
                     <code key="name">{name}</code>,
-                    ...[duration(health?.behind_ms), count(health?.reads ?? 0), percent(health?.stale_share ?? null)],
+                    ...[
+                      durationOrDash(health?.behind_ms),
+                      count(health?.reads ?? 0),
+                      percent(health?.stale_share ?? null),
+                    ],
                     ...[
                       percent(health?.fallback_rate ?? null),
                       count(health?.parity.checked ?? 0),
