@@ -93,26 +93,61 @@ function quarantineFrom(rows: Sql, batch: number, day: string): Sql {
     FROM inbox WHERE ${rows}`;
 }
 
-/** Moves the inbox's `rows` into the event tables. This is the only place where copies are told apart. */
-export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: number): Promise<Settled> {
-  const { number, before } = batch;
-  const day = formatDay(now);
-  const arrivals = await db.stage("arrivals", arrivalsIn(rows));
+interface Counts extends Settled {
+  rejected: number;
+  links: number;
+}
+
+/** What becomes of the arrivals. The conditions are over their `source` and `offset`. */
+interface Ruling {
+  count: Counts;
+  lost: Sql;
+  copied: Sql;
+  /** The arrivals, with `yields` and `nth`. */
+  numbered: Sql;
+  verdicts?: Sql;
+}
+
+/** Most batches hold no id twice and none that the store has, and then nothing needs ranking. */
+async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruling> {
   const known = await db.stage(
     "known",
     sql`SELECT * FROM deliveries PREWHERE id_high IN (SELECT id_high FROM ${arrivals}) WHERE ${committed(before)}`,
   );
+  const { contested, ...count } = await db.one<Counts & { contested: number }>(sql`
+    SELECT count() - uniqExact(id_high) + (SELECT count() FROM ${known}) AS contested, countIf(type != 'rejected') AS events,
+      count() - events AS rejected, countIf(links) AS links, 0 AS duplicates, 0 AS repeated, 0 AS displaced
+    FROM ${arrivals}`);
+  if (contested === 0) {
+    return { count, lost: sql`false`, copied: sql`false`, numbered: sql`(SELECT *, false AS yields, 1 AS nth FROM ${arrivals})` };
+  }
   const verdicts = await db.stage("verdicts", rankContested(arrivals, known));
   const judged = (verdict: Sql): Sql =>
     sql`(source, offset) IN (SELECT source, offset FROM ${verdicts} WHERE is_new AND ${verdict})`;
   const lost = judged(sql`NOT wins`);
   const copied = sql`type != 'rejected' AND ${judged(sql`NOT wins AND NOT is_repeat`)}`;
-  const count = await db.one<Settled & { rejected: number; links: number }>(sql`
-    SELECT countIf(type != 'rejected' AND NOT ${lost}) AS events, countIf(${copied}) AS duplicates,
-      countIf(type != 'rejected' AND ${judged(sql`is_repeat`)}) AS repeated,
-      countIf(type = 'rejected' AND NOT ${lost}) AS rejected, countIf(links) AS links,
-      (SELECT countIf(displaces) FROM ${verdicts}) AS displaced
-    FROM ${arrivals}`);
+  return {
+    count: await db.one<Counts>(sql`
+      SELECT countIf(type != 'rejected' AND NOT ${lost}) AS events, countIf(${copied}) AS duplicates,
+        countIf(type != 'rejected' AND ${judged(sql`is_repeat`)}) AS repeated,
+        countIf(type = 'rejected' AND NOT ${lost}) AS rejected, countIf(links) AS links,
+        (SELECT countIf(displaces) FROM ${verdicts}) AS displaced
+      FROM ${arrivals}`),
+    lost,
+    copied,
+    verdicts,
+    numbered: sql`${arrivals}
+      LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth FROM ${verdicts} WHERE is_new)
+      ON toString(source) = of_source AND offset = at_offset`,
+  };
+}
+
+/** Moves the inbox's `rows` into the event tables. This is the only place where copies are told apart. */
+export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: number): Promise<Settled> {
+  const { number } = batch;
+  const day = formatDay(now);
+  const arrivals = await db.stage("arrivals", arrivalsIn(rows));
+  const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);
 
   const store = (table: Sql, condition: Sql): Promise<void> =>
     db.run(sql`
@@ -121,7 +156,7 @@ export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: numb
       FROM inbox WHERE ${rows} AND ${condition}`);
   if (count.events) await store(sql`events`, sql`type != 'rejected' AND NOT ${lost}`);
   if (count.duplicates) await store(sql`copies`, copied);
-  if (count.displaced) await displace(db, verdicts, batch, day);
+  if (verdicts && count.displaced) await displace(db, verdicts, batch, day);
   if (count.rejected) await db.run(quarantineFrom(sql`${rows} AND type = 'rejected' AND NOT ${lost}`, number, day));
   if (count.links) {
     await db.run(sql`
@@ -132,9 +167,6 @@ export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: numb
   await db.run(sql`
     INSERT INTO deliveries (id_high, id_low, content, received_at, hour, open_ended, yields, nth, batch)
     SELECT id_high, id_low, content, received_at, hour, open_ended, yields, greatest(nth, 1), ${number}
-    FROM ${arrivals}
-    LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth FROM ${verdicts} WHERE is_new)
-    ON toString(source) = of_source AND offset = at_offset
-    WHERE type != 'rejected' OR file > 0`);
+    FROM ${numbered} WHERE type != 'rejected' OR file > 0`);
   return count;
 }

@@ -6,6 +6,7 @@ import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { checkVariables } from "../../lib/alerts/settings.ts";
+import { putRequestsFirst } from "../../lib/clickhouse/priority.ts";
 import { createKeyring, type Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
@@ -55,6 +56,7 @@ export async function startServer({
     checkVariables(project.config.alerts, project.env);
     await sweepDeadImports(project);
   }
+  if (project.store.engine.exclusive && project.config.features.length > 0) putRequestsFirst();
   const instance = uuid();
   // Commands on this folder use it, so they work whichever keys the server's environment gave it.
   const key = randomBytes(20).toString("hex");
