@@ -2,7 +2,12 @@ import { defineConfig } from "vitest/config";
 
 const project = (name, include, options = {}) => ({ extends: true, test: { name, include, ...options } });
 
-const LONG = ["test/jobs/alerts/simulated.test.ts", "test/jobs/features/oracle.test.ts"];
+const LONG = [
+  "test/jobs/alerts/simulated.test.ts",
+  "test/jobs/features/oracle.test.ts",
+  "test/jobs/retention/long.test.ts",
+  "test/jobs/privacy/long.test.ts",
+];
 
 export default defineConfig({
   test: {

@@ -1,4 +1,4 @@
-import { createWriteStream, statSync } from "node:fs";
+import { createWriteStream, existsSync, statSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Writable } from "node:stream";
@@ -7,6 +7,12 @@ import { Refusal } from "../lib/refusal.ts";
 export function requireFile(name: string): void {
   if (statSync(name, { throwIfNoEntry: false })?.isFile()) return;
   throw new Refusal("invalid", `${name} does not exist, or is not a regular file`);
+}
+
+/** A mistyped folder would become a new, empty store, on which the command would seem to succeed. */
+export function requireStore({ data }: { data: string }): void {
+  if (process.env.JOINERY_URL || process.env.CLICKHOUSE_URL || existsSync(data)) return;
+  throw new Refusal("not_found", `There is no store in ${data}. Name its folder with --data.`);
 }
 
 /** The file gets its name only when it is whole and on disk. */

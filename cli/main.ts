@@ -13,8 +13,10 @@ import { addImport } from "./commands/import.ts";
 import { addInit } from "./commands/init.ts";
 import { addKeys } from "./commands/keys.ts";
 import { addSnapshot, addVectors } from "./commands/loads.ts";
+import { addPrivacy } from "./commands/privacy.ts";
 import { addPull } from "./commands/pull.ts";
 import { addQuarantine } from "./commands/quarantine.ts";
+import { addRetention } from "./commands/retention.ts";
 import { addServe } from "./commands/serve.ts";
 import { addTrace } from "./commands/trace.ts";
 import { warn } from "./output.ts";
@@ -45,6 +47,8 @@ for (const add of [
   addAlerts,
   addTrace,
   addQuarantine,
+  addPrivacy,
+  addRetention,
   addBackup,
 ])
   add(program);

@@ -12,3 +12,27 @@ export const loadFigures = (report: Partial<Record<(typeof LOAD_FIGURES)[number]
   LOAD_FIGURES.flatMap((name, index) => (index < 3 || report[name] ? `${count(report[name] ?? 0)} ${name}` : [])).join(
     ", ",
   );
+
+export function byteSize(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+type Kept = "events" | "quarantine" | "revisions" | "sample";
+interface Periods {
+  in_force: Record<Kept, string>;
+  due: Record<Kept | "examples", number>;
+  shorter: { periods: Periods["in_force"]; would_go: Periods["due"] } | null;
+}
+
+/** For each kind of record: its period and what is past it, and the same for a shorter period that waits. */
+export const retentionRows = ({ in_force, due, shorter }: Periods): string[][] =>
+  (Object.keys(due) as (Kept | "examples")[]).map((name) => {
+    const period = name === "examples" ? "events" : name;
+    return [
+      name,
+      in_force[period],
+      count(due[name]),
+      ...(shorter ? [shorter.periods[period], count(shorter.would_go[name])] : []),
+    ];
+  });

@@ -2,7 +2,10 @@ import { randomBytes } from "node:crypto";
 import { Registry } from "prom-client";
 import { restore } from "../../jobs/backup/restore.ts";
 import { importFiles } from "../../jobs/import/import.ts";
+import { createKeyring, LOCAL } from "../../lib/project/keyring.ts";
+import { loadKeys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { audit } from "../../lib/store/audit.ts";
 import { createFeatureService } from "../../services/features/service.ts";
 import { createApp } from "../../services/server/app.ts";
 import { DEFAULT_PORT } from "../options.ts";
@@ -13,10 +16,13 @@ import { type Backend, remoteBackend } from "./remote.ts";
 export async function localBackend(project: Project): Promise<Backend> {
   const key = randomBytes(20).toString("hex");
   const log = createLog("error");
+  const features = createFeatureService(project, log);
+  const audited = (action: string): Promise<void> =>
+    project.store.use("audit", (db) => audit(db, project.clock(), LOCAL, action));
   const app = await createApp({
     project,
-    features: createFeatureService(project, log),
-    roleOf: (sent) => (sent === key ? "admin" : undefined),
+    features,
+    keyring: createKeyring(loadKeys(project.dataDir, project.env), key),
     log,
     registry: new Registry(),
     instance: "",
@@ -27,8 +33,10 @@ export async function localBackend(project: Project): Promise<Backend> {
   return {
     ...remote,
     // An upload would only copy the files.
-    importFiles: (request, onProgress) => importFiles(project, request, onProgress),
-    restore: (file, onProgress) => restore(project, file, onProgress),
+    importFiles: (request, onProgress) =>
+      audited("POST /v1/imports").then(() => importFiles(project, request, onProgress)),
+    restore: (request, onProgress) =>
+      restore(project, request, { actor: LOCAL, updater: features.updater, onProgress }),
     async close() {
       await remote.close();
       await app.close();

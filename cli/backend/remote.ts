@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Agent, type Dispatcher, request } from "undici";
-import type { RestoreReport } from "../../jobs/backup/restore.ts";
+import type { RestoreReport, RestoreRequest } from "../../jobs/backup/restore.ts";
 import type { ImportReport, ImportRequest } from "../../jobs/import/import.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -18,11 +18,11 @@ import { PROGRESS_TYPE, type WorkLine } from "../../services/http/long-work.ts";
 export interface Backend {
   get<Result>(path: string, query?: Query, onProgress?: OnProgress): Promise<Result>;
   post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress): Promise<Result>;
-  /** Returns the number of rows, if the answer states it. */
-  download(path: string, query: Query, open: () => Writable, onProgress: OnProgress): Promise<number>;
+  /** Returns the number of rows, if the answer states it. With a body it is a POST. */
+  download(path: string, query: Query, open: () => Writable, onProgress: OnProgress, body?: object): Promise<number>;
   /** Gives the id under which the server keeps the file. */
   upload(file: string, onProgress: OnProgress): Promise<string>;
-  restore(file: string, onProgress: OnProgress): Promise<RestoreReport>;
+  restore(request: RestoreRequest, onProgress: OnProgress): Promise<RestoreReport>;
   importFiles(request: ImportRequest, onProgress: OnProgress): Promise<ImportReport>;
   /** The caller's configuration, where it may be newer than the server's. */
   readConfig?(): TextFile | undefined;
@@ -34,6 +34,12 @@ type Extras = Partial<Pick<Dispatcher.RequestOptions, "method" | "body">> & { he
 
 const refusalFrom = ({ error, message }: ErrorBody): Refusal =>
   new Refusal(error === "failed" ? "unavailable" : error, message);
+
+const posting = (body: object): Extras => ({
+  method: "POST",
+  headers: { "content-type": "application/json" },
+  body: JSON.stringify(body),
+});
 
 export const datasetPath = (dataset: string, rest: string): string =>
   `/v1/datasets/${encodeURIComponent(dataset)}/${rest}`;
@@ -96,17 +102,11 @@ export function remoteBackend(url: string, key: string): Backend {
   const backend: Backend = {
     get: <Result>(path: string, query?: Query, onProgress?: OnProgress) =>
       call<Result>(path, query, {}, onProgress).catch(lost),
-    post<Result>(path: string, body: object, query?: Query, onProgress?: OnProgress) {
-      const extras = {
-        method: "POST",
-        headers: { "content-type": "application/json" },
-        body: JSON.stringify(body),
-      } as const;
-      return call<Result>(path, query, extras, onProgress).catch(lost);
-    },
-    async download(path, query, open, onProgress) {
+    post: <Result>(path: string, body: object, query?: Query, onProgress?: OnProgress) =>
+      call<Result>(path, query, posting(body), onProgress).catch(lost),
+    async download(path, query, open, onProgress, sent) {
       onProgress({ step: "Writing the file", done: 0, total: 1 });
-      const { body, headers } = await send(path, query);
+      const { body, headers } = await send(path, query, sent && posting(sent));
       await pipeline(body, metered("Downloading", Number(headers["content-length"]), onProgress), open()).catch(lost);
       return Number(headers["joinery-rows"]);
     },
@@ -116,8 +116,10 @@ export function remoteBackend(url: string, key: string): Backend {
       return backend.post("/v1/imports", body, {}, onProgress);
     },
     upload,
-    restore: async (file, onProgress) =>
-      backend.post("/v1/restores", { upload: await upload(file, onProgress) }, {}, onProgress),
+    async restore({ file, erasures, without_erasures }, onProgress) {
+      const body = { erasures: erasures && (await upload(erasures, onProgress)), without_erasures };
+      return backend.post("/v1/restores", { upload: await upload(file, onProgress), ...body }, {}, onProgress);
+    },
     close: () => dispatcher.destroy(),
   };
   return backend;

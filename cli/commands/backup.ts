@@ -8,7 +8,7 @@ import { SECRET_FILE } from "../../lib/project/project.ts";
 import { readOrCreate } from "../../lib/project/secret-files.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { withBackend } from "../backend/connect.ts";
-import { requireFile, writeWhole } from "../files.ts";
+import { requireFile, requireStore, writeWhole } from "../files.ts";
 import { addCommand, loadConfig, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
 
@@ -24,9 +24,7 @@ export function addBackup(program: Command): void {
   addCommand(program, "backup <file>", "write the whole store, its hashing secret and its keys to a tar file").action(
     async (file: string, options: SharedOptions) => {
       if (existsSync(file)) throw new Refusal("conflict", `${file} exists already. Give the backup a new name.`);
-      if (!process.env.JOINERY_URL && !process.env.CLICKHOUSE_URL && !existsSync(options.data)) {
-        throw new Refusal("not_found", `There is no store in ${options.data}. Name its folder with --data.`);
-      }
+      requireStore(options);
       await withBackend(options, (backend, onProgress) =>
         writeWhole(file, 0o600, (open) => backend.download("/v1/backup", {}, open, onProgress)),
       );
@@ -39,16 +37,21 @@ export function addBackup(program: Command): void {
     },
   );
 
-  addCommand(program, "restore <file>", "load a backup into a new store, of any size").action(
-    async (file: string, options: SharedOptions) => {
-      requireFile(file);
+  addCommand(program, "restore <file>", "load a backup into a new store, of any size")
+    .option(
+      "--erasures <file>",
+      "the current ledger, from `joinery erasures save`, so that nobody who was erased returns",
+    )
+    .option("--without-erasures", "restore it as it is, with anyone who has been erased since")
+    .action(async (file: string, options: SharedOptions & { erasures?: string; withoutErasures?: boolean }) => {
+      const request = { file, erasures: options.erasures, without_erasures: options.withoutErasures };
+      for (const path of [file, options.erasures ?? file]) requireFile(path);
       if (!process.env.JOINERY_URL) await adoptSecrets(file, options);
       report(
         options,
-        await withBackend(options, (backend, onProgress) => backend.restore(file, onProgress)),
-        ({ events, revisions, backed_up_at }) =>
-          `Restored ${plural(events, "event")} and ${plural(revisions, "revision")}, as of ${backed_up_at}.`,
+        await withBackend(options, (backend, onProgress) => backend.restore(request, onProgress)),
+        ({ events, revisions, backed_up_at, erasures_as_of }) =>
+          `Restored ${plural(events, "event")} and ${plural(revisions, "revision")}, as of ${backed_up_at}${erasures_as_of ? `, with the erasures up to ${erasures_as_of}` : ""}.`,
       );
-    },
-  );
+    });
 }

@@ -10,9 +10,9 @@ import { report, table } from "../output.ts";
 
 const HEADINGS = ["revision", "as of", "examples", "positives"];
 
-function cellsOf({ revision, as_of, rows, positives }: Manifest): string[] {
+function cellsOf({ revision, as_of, rows, positives, expired_at }: Manifest): string[] {
   const perLabel = Object.entries(positives).map(([label, number]) => `${label} ${count(number)}`);
-  return [String(revision), as_of, count(rows), perLabel.join(", ")];
+  return [String(revision), as_of, expired_at ? "expired" : count(rows), perLabel.join(", ")];
 }
 
 function describeVersions(versions: VersionListing[]): string {

@@ -18,6 +18,7 @@ interface Options extends SharedOptions, Range {
   output: string;
   revision?: number;
   format?: FileFormat;
+  sample?: boolean;
 }
 
 function formatOf({ output, format }: Options): FileFormat {
@@ -29,13 +30,13 @@ function formatOf({ output, format }: Options): FileFormat {
 export async function pull(
   backend: Backend,
   dataset: string,
-  { output, revision, format, from, to }: Pick<Options, "output" | "revision" | "format" | "from" | "to">,
+  { output, revision, format, from, to, sample }: Omit<Options, keyof SharedOptions>,
   onProgress: OnProgress,
 ): Promise<{ file: string; rows: number; manifest: Manifest }> {
   const manifest = await backend.get<Manifest>(datasetPath(dataset, `revisions/${revision ?? "latest"}`));
   const path = datasetPath(dataset, `revisions/${manifest.revision}/examples`);
   const rows = await writeWhole(output, 0o666, (open) =>
-    backend.download(path, { format, from, to }, open, onProgress),
+    backend.download(path, { format, from, to, sample }, open, onProgress),
   );
   return { file: output, rows, manifest };
 }
@@ -46,6 +47,7 @@ export function addPull(program: Command): void {
     .option("--revision <number>", "which revision (default: the latest)", wholeNumber(1, 999_999_999))
     .option("--from <time>", "only examples shown at or after this date or time")
     .option("--to <time>", "only examples shown before it")
+    .option("--sample", "the long-term sample, weighted, from its first example to this revision's last")
     .addOption(new Option("--format <name>", "overrides the extension").choices(Object.keys(FILE_FORMATS)))
     .action(async (dataset: string, options: Options) => {
       const format = formatOf(options);
@@ -59,7 +61,7 @@ export function addPull(program: Command): void {
       const pulled = await withBackend(options, (backend, onProgress) =>
         pull(backend, dataset, { ...options, format }, onProgress),
       );
-      if (pulled.manifest.empty_because) warn(pulled.manifest.empty_because);
+      if (pulled.manifest.empty_because && pulled.rows === 0) warn(pulled.manifest.empty_because);
       warnOfAlerts(pulled.manifest);
       report(
         options,

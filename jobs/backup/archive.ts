@@ -23,7 +23,7 @@ export interface Header {
   format: number;
   created_at: string;
   user_ids: Config["userIds"];
-  examples: (DatasetId & { columns: Column[] })[];
+  examples: (DatasetId & { columns: Column[]; sampled?: boolean })[];
 }
 
 export interface Front {

@@ -6,11 +6,14 @@ import { pipeline } from "node:stream/promises";
 import tar, { type Pack } from "tar-stream";
 import { v4 as uuid } from "uuid";
 import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { IS_REVISION, type Revision } from "../../lib/datasets/revisions.ts";
+import { EXAMPLES_PREFIX, listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { IS_REVISION, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
 import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
 import { KEYS_FILE, loadKeys } from "../../lib/project/keys.ts";
 import { type Project, SECRET_FILE } from "../../lib/project/project.ts";
+import { alone } from "../../lib/store/lease.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
+import { UPKEEP } from "../../lib/store/purges.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { countedUpTo } from "../health/advance.ts";
@@ -19,12 +22,13 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
 import { listTables, type Table } from "./tables.ts";
 
-// Nothing is locked. Rows are only ever added, so a backup is whole if each thing is read before what it refers to:
-// revisions, then the tables that name a batch as their position, then the last batch, then all else up to that batch.
+// Only erasure and retention wait for it. Otherwise rows are only ever added, so a backup is whole if each thing is read
+// before what it refers to: revisions, then the tables that name a batch as their position, then the last batch, then
+// all else up to that batch.
 
 const POSITIONED = ["health_counts", "health_fields", "baselines"];
 /** They describe one installation's processes, not its data. */
-const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", "online", KAFKA_ENTRY];
+const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", "online", UPKEEP, KAFKA_ENTRY];
 const PIECE_ROWS = 50_000_000;
 
 async function piecesOf({ store }: Project, { name, columns }: Table): Promise<Sql[]> {
@@ -71,15 +75,17 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
     for (const piece of await piecesOf(project, table)) await exportPiece(table.name, sql`${piece} AND ${condition}`);
   }
 
-  let revisions: Revision[] = [];
+  const exampleTables = new Set<string>();
   await exportPiece("ledger", IS_REVISION, async () => {
     const query = sql`SELECT any(value) FROM ledger WHERE ${IS_REVISION} GROUP BY JSONExtractString(value, 'table')`;
-    revisions = (await store.use("backup", (db) => db.column<string>(query))).map((value) => JSON.parse(value));
-    const examples = revisions.map(({ manifest: { dataset, version, columns } }) => ({
-      name: dataset,
-      version,
-      columns,
-    }));
+    const values = await store.use("backup", (db) => db.column<string>(query));
+    const existing = await store.use("backup", listExampleTables);
+    const examples = values.map((value) => {
+      const { table, manifest }: Revision = JSON.parse(value);
+      const sampled = existing.includes(table + SAMPLE_SUFFIX);
+      for (const name of sampled ? [table, table + SAMPLE_SUFFIX] : [table]) exampleTables.add(name);
+      return { ...idOfManifest(manifest), columns: manifest.columns, sampled };
+    });
     const header: Header = { format: formatOf(), created_at: formatTime(clock()), user_ids: config.userIds, examples };
     addText(HEADER_FILE, JSON.stringify(header));
     addText(SECRET_FILE, project.secret);
@@ -94,7 +100,7 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
   for (const table of tables) if (POSITIONED.includes(table.name)) await exportTable(table, sql`true`);
   const { position } = await store.use("backup", lastBatch);
   for (const table of tables) {
-    const isOrphan = table.name.startsWith("examples_") && !revisions.some((revision) => revision.table === table.name);
+    const isOrphan = table.name.startsWith(EXAMPLES_PREFIX) && !exampleTables.has(table.name);
     if (POSITIONED.includes(table.name) || isOrphan) continue;
     const upToPosition = table.columns.includes("batch") ? sql`batch <= ${position}` : sql`true`;
     await exportTable(table, table.name === "records" ? sql`kind != 'lease'` : upToPosition);
@@ -115,6 +121,6 @@ export async function streamBackup(project: Project): Promise<Readable> {
   // A restore ends by committing a batch, so there must be one.
   if ((await settleUpToNow(project)).position === 0) await markRewritten(project.store);
   const archive = tar.pack();
-  writeBackup(project, archive).catch((error) => archive.destroy(error));
-  return Readable.from(archive, { objectMode: false });
+  alone(project.store, UPKEEP, () => writeBackup(project, archive)).catch((error) => archive.destroy(error));
+  return Readable.from(archive, { objectMode: false }).on("close", () => archive.destroy());
 }

@@ -11,6 +11,7 @@ import {
 } from "../../lib/features/definition.ts";
 import { REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { IS_CARRIED } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 
@@ -48,7 +49,9 @@ export function mayContribute(source: Source): Sql {
   if (isAttribute(source)) return sql`entity = ${source.entity}`;
   const own = Object.entries(source.where).filter(([field]) => !borrowedBy(source).includes(field));
   const isRecent = source.since ? sql` AND event_time >= ${source.since}` : sql``;
-  return sql`(consent AND ${whereSql(source.from, Object.fromEntries(own))}${isRecent})`;
+  // What an attribute event gave before it expired is in the remains.
+  const isCounted = source.from === "attribute" ? sql` AND NOT ${IS_CARRIED}` : sql``;
+  return sql`(consent AND ${whereSql(source.from, Object.fromEntries(own))}${isRecent}${isCounted})`;
 }
 
 /** Empty if any part is. Several parts are told apart by their lengths. */

@@ -12,7 +12,7 @@ import {
 import { earliestAt, spanOf } from "../../lib/features/span.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { columnsOf, contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
-import { betweenHours, type Cursor, changedSince, eventsOf } from "../../lib/store/snapshot.ts";
+import { betweenHours, type Cursor, changedSince, type Expiry, eventsOf } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
@@ -42,6 +42,12 @@ interface Baseline {
 
 const BEGINNING: Baseline = { baseline: "", cut: 0, position: 0, rows: 0 };
 
+/** Over `baseline_values`: the position of the baseline, also of one that was never finished. */
+export const BASELINE_POSITION = sql`toUInt64OrZero(substringIndex(toString(baseline), ':', 1))`;
+
+export const remainsOf = ({ carriedOn }: Expiry, source: Source): Sql =>
+  sql`remains WHERE stored_on = ${carriedOn} AND source = ${idOf(source)}`;
+
 export interface History {
   /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. */
   checkpoint(cut: number): Promise<void>;
@@ -67,9 +73,14 @@ export function changesFor({ snapshot }: Reader, source: Source, cursor: Cursor)
 async function openHistory(reader: Reader, source: Source): Promise<History> {
   const { db, snapshot, sliceRows, today, baselinesUpTo = snapshot.position } = reader;
   const [span, type] = [spanOf(source), eventTypeOf(source)];
+  const { expiry, erasedAt } = snapshot;
+  // One from among the expired events holds some of what the remains hold too.
+  const outlives = expiry
+    ? sql`position >= ${expiry.firstBatch} AND (position >= ${expiry.batch} OR cut > ${expiry.lastKnown} OR cut <= ${expiry.firstKnown})`
+    : true;
   let baselines = await db.rows<Baseline>(sql`
     SELECT baseline, cut, position, rows FROM baselines
-    WHERE source = ${idOf(source)} AND position <= ${baselinesUpTo} ORDER BY cut, position`);
+    WHERE source = ${idOf(source)} AND position BETWEEN ${erasedAt} AND ${baselinesUpTo} AND ${outlives} ORDER BY cut, position`);
   const verified = new Set([BEGINNING]);
 
   /** An import can land behind a cut, and the baseline then no longer holds. */
@@ -101,9 +112,13 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     }
     const candidates = sql`(${unionAll(events)})`;
     const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
+    const compacted = (rows: Sql, knownAt: number): Sql =>
+      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
+    const past = [compacted(stored, Math.max(start.cut - 1, 1))];
+    if (expiry && !isAttribute(source) && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
+      past.push(compacted(remainsOf(expiry, source), expiry.lastKnown));
     return sql`(
-      SELECT ${ROW_COLUMNS}, toInt64(${Math.max(start.cut - 1, 1)}) AS known_at, toUInt64(0) AS batch
-      FROM ${stored} AND key != '' AND ${keys}
+      ${unionAll(past)}
       UNION ALL
       SELECT key, event_time, received_at, id, json, toInt64(1), ${amountOf(source)}, known_at, batch
       FROM (
@@ -114,7 +129,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
   }
 
   async function keep(last: Baseline, cut: number): Promise<Baseline> {
-    const [baseline, rows] = [uuid(), await rowsFrom(last, cut, cut, sql`true`)];
+    const [baseline, rows] = [`${snapshot.position}:${uuid()}`, await rowsFrom(last, cut, cut, sql`true`)];
     const waiting = sql`SELECT ${ROW_COLUMNS} FROM ${rows} WHERE key = '' AND event_time >= ${earliestAt(span, cut)}`;
     for (const query of [compact(source, rows, cut), ...(borrows(source) ? [waiting] : [])]) {
       await db.run(sql`

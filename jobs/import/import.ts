@@ -4,6 +4,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { Delivery, Rejection } from "../../lib/events/admit.ts";
 import { quarantineRow } from "../../lib/events/quarantine.ts";
+import { plural } from "../../lib/figures.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -142,9 +143,15 @@ async function store(job: Import, onProgress: OnProgress): Promise<void> {
     await readFiles({ ...job, staging }, onProgress).finally(staging.idle);
     await staging.finish();
   };
-  const { batch, duplicates, repeated } = await storeAsImport(project, names, fill, onProgress);
+  const { batch, duplicates, repeated, erased } = await storeAsImport(project, names, fill, onProgress);
   const events = Object.values(report.events).reduce((sum, count) => sum + count);
-  Object.assign(report, { id: batch, stored: events - duplicates - repeated, duplicates, already_imported: repeated });
+  Object.assign(report, {
+    id: batch,
+    stored: events - duplicates - repeated - erased,
+    duplicates,
+    already_imported: repeated,
+  });
+  if (erased) report.warnings.push(`Left out ${plural(erased, "event")} of people who have been erased.`);
 }
 
 /** Imports files through the same checks as live events. Their good rows appear at once or not at all. */

@@ -3,6 +3,7 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { type ImportListing, listImports } from "../../lib/store/imports.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
 import { withdrawImport } from "../settle/withdraw.ts";
 
 export interface UndoRequest {
@@ -32,6 +33,10 @@ export async function undoImports(
   const all = await project.store.use("import", listImports);
   const chosen = imports.length ? [...new Set(imports.map((name) => chooseImport(all, name)))] : all.slice(0, 1);
   if (chosen.length === 0) throw new Refusal("not_found", "Nothing has been imported.");
+  const { expiry } = await project.store.use("import", lastBatch);
+  const expired = chosen.find(({ id, undone }) => !undone && id < (expiry?.firstBatch ?? 0));
+  if (expired)
+    throw new Refusal("conflict", `The events of import ${expired.id} have expired, so it cannot be undone.`);
   for (const { id, undone } of chosen) if (!dry_run && !undone) await withdrawImport(project, id, onProgress);
   return chosen;
 }

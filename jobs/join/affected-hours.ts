@@ -13,6 +13,7 @@ import { canonicalJson } from "../../lib/json/canonical.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
+import { purgesSince } from "../../lib/store/purges.ts";
 import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf, parseTimeRange } from "../../lib/time/instant.ts";
@@ -22,6 +23,7 @@ import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
 import { LOGGING_DELAY } from "./predictions.ts";
+import { purgedHours } from "./purged-hours.ts";
 import type { Tally } from "./tally.ts";
 import { hoursReached, longestWindow, windowLength } from "./windows.ts";
 
@@ -167,6 +169,9 @@ export async function affectedHours(join: Join, previous: Revision, tallies: Map
   const affected = new Set([
     ...(await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${changed("impression")}`)),
     ...hoursWithNewCutoffs(join, previous, tallies),
+    ...(join.snapshot.purgedAt > cursor.position ? await purgesSince(join.db, cursor.position) : []).flatMap((purge) =>
+      purgedHours(purge, join.definition, [...tallies.keys()]),
+    ),
   ]);
   const remaining = (): number[] =>
     [...tallies].filter(([hour, { labelled }]) => labelled > 0 && !affected.has(hour)).map(([hour]) => hour);

@@ -1,17 +1,18 @@
 import { v4 as uuid } from "uuid";
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
-import { hoursOfRevision, type Revision, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
+import { type Revision, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { claim } from "../../lib/store/ledger.ts";
+import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, lastBatch, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -22,9 +23,8 @@ import { computeHours, type Plan } from "./compute.ts";
 import type { Join } from "./context.ts";
 import { settleFeatureTypes } from "./feature-types.ts";
 import { openJoin } from "./open-join.ts";
-import type { BuiltHours } from "./slice.ts";
 import { summarise } from "./summary.ts";
-import { addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
+import { addTally, EMPTY_TALLY, readHours, type Tally } from "./tally.ts";
 import { definitionHash, refuseIfChanged, withHashedUsers } from "./version.ts";
 import { longestWindow } from "./windows.ts";
 
@@ -36,7 +36,7 @@ export interface BuildOptions {
   onProgress?: OnProgress;
 }
 
-async function takeSnapshot(project: Project, wanted?: number, previous?: Revision): Promise<Required<Snapshot>> {
+async function takeSnapshot(project: Project, wanted?: number, previous?: Revision): Promise<TimedSnapshot> {
   const limit = Math.min(wanted ?? Infinity, project.clock());
   const snapshot = await settleToWatermark(project, limit);
   // What was whole for the revision before is whole still.
@@ -49,12 +49,6 @@ async function takeSnapshot(project: Project, wanted?: number, previous?: Revisi
   );
 }
 
-async function readHours(db: Db, revision: Revision): Promise<BuiltHours> {
-  const rows = await db.rows<{ hour: number; run: string; tally: string }>(sql`
-    SELECT hour, run, tally FROM ${hoursOfRevision(revision)} ORDER BY hour`);
-  return new Map(rows.map(({ hour, run, tally }) => [hour, { run, tally: JSON.parse(tally) }]));
-}
-
 async function hoursToCompute(join: Join, { previous, table }: Plan, tallies: Map<number, Tally>): Promise<number[]> {
   const canShare = previous?.table === table && Date.parse(previous.manifest.as_of) <= join.cutoffs.asOf;
   if (canShare) return affectedHours(join, previous, tallies);
@@ -62,7 +56,7 @@ async function hoursToCompute(join: Join, { previous, table }: Plan, tallies: Ma
   return [...new Set([...present, ...tallies.keys()])];
 }
 
-/** Undefined if another process published the next revision first. */
+/** Undefined if another process published the next revision first, or removed events meanwhile. */
 async function buildNext(
   project: Project,
   db: Db,
@@ -106,12 +100,22 @@ async function buildNext(
     ...(await matchRates(db, span, project.clock())),
     alerts: total.rows ? await alertsOver(db, dataset, Number(total.firstShownAt), Number(total.lastShownAt)) : [],
     hours: { computed: hours.length, shared: tallies.size - hours.length },
+    altered: [],
+    expired_at: null,
     definition_hash: definitionHash(definition),
     definition,
     exclude: dataset.exclude,
     columns,
   };
 
+  if ((await lastBatch(db)).purgedAt > snapshot.position) {
+    await deleteRows(
+      project.store,
+      plan.table,
+      isIn(sql`_run`, [...new Set([...computed.hours.values()].map(({ run }) => run))]),
+    );
+    return undefined;
+  }
   const entry = { dataset: datasetKey(dataset), revision: manifest.revision, build: uuid() };
   const rows = [...computed.hours].map(([hour, { run, tally }]) => ({
     ...entry,
@@ -120,7 +124,7 @@ async function buildNext(
     tally: JSON.stringify(tally),
   }));
   await db.insert("dataset_hours", toJsonLines(rows));
-  const revision: Revision = { manifest, table: plan.table, horizon: cutoffs.horizon, featureTypes };
+  const revision: Revision = { manifest, table: plan.table, horizon: cutoffs.horizon, featureTypes, tracksPulls: true };
   const { won } = await claim(db, revisionKind(dataset), manifest.revision, revision, entry.build);
   return won ? manifest : undefined;
 }

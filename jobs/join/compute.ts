@@ -9,8 +9,8 @@ import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
 import { typedFeatures } from "./features.ts";
 import { stageTouches } from "./last-touch.ts";
-import { type BuiltHours, buildSlice, type SliceResult, type Target } from "./slice.ts";
-import { addCounts } from "./tally.ts";
+import { buildSlice, type SliceResult, type Target } from "./slice.ts";
+import { addCounts, type BuiltHours } from "./tally.ts";
 
 const SMALLEST_SLICE = 100;
 

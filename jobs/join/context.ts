@@ -1,4 +1,5 @@
 import type { Definition } from "../../lib/config/dataset.ts";
+import type { Expiry } from "../../lib/store/snapshot.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
 import type { Reader } from "../features/reader.ts";
 
@@ -8,6 +9,7 @@ export interface Cutoffs {
   /** The latest event time in the store. */
   horizon: number;
   exclude: ExclusionEntry[];
+  expiry?: Expiry;
 }
 
 /** What every step of one build works with. */

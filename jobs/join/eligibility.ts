@@ -1,10 +1,12 @@
 import { allOf, anyOf, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
+import { withSubstitutes } from "../../lib/features/definition.ts";
+import { type Expiry, IS_CARRIED } from "../../lib/store/snapshot.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
-import type { Cutoffs } from "./context.ts";
+import type { Cutoffs, Join } from "./context.ts";
 import { longestWindow, windowLength } from "./windows.ts";
 
 // The rules that an impression meets or fails by itself, over the columns of `events`.
@@ -31,13 +33,42 @@ export function isExcludedBy(entry: ExclusionEntry): Sql {
   ]);
 }
 
+/** Its labels read events that do not name it, which expiry does not keep for it. */
+export const readsUnlinked = ({ labels, session }: Definition): boolean =>
+  Boolean(session) || Object.values(labels).some(({ attribution }) => attribution === "last_touch");
+
+/** How long before an example's moment its features are read. Empty without features. */
+export const featureDelays = ({ features }: Definition): number[] => [
+  ...new Set(
+    Object.values(features)
+      .flatMap(withSubstitutes)
+      .flatMap(({ delay }) => [0, parseDuration(delay)]),
+  ),
+];
+
+/** An example that could not be built as it was is not built at all. */
+function hasExpired(definition: Definition, expiry?: Expiry): Sql {
+  if (!expiry) return sql`false`;
+  const isBlind = sql`event_time BETWEEN ${expiry.firstTime - longestWindow(definition)} AND ${expiry.lastKnown}`;
+  return anyOf([IS_CARRIED, ...(readsUnlinked(definition) ? [isBlind] : [])]);
+}
+
+/** Over an example's `moment`: what was known then has partly expired. */
+export const hasBlindMoment = ({ definition, cutoffs: { expiry } }: Join): Sql =>
+  anyOf(
+    featureDelays(definition).flatMap((delay) =>
+      expiry ? sql`moment - ${delay} BETWEEN ${expiry.firstKnown + 1} AND ${expiry.lastKnown}` : [],
+    ),
+  );
+
 /** The reason for leaving an impression out, or empty text. */
-export function leftOutBecause(definition: Definition, { asOf, horizon, exclude }: Cutoffs): Sql {
+export function leftOutBecause(definition: Definition, { asOf, horizon, exclude, expiry }: Cutoffs): Sql {
   return sql`multiIf(
     NOT consent, 'no_consent',
     NOT ${whereSql("impression", definition.where)}, 'where',
     ${anyOf(exclude.map(isExcludedBy))}, 'excluded',
     NOT ${isVisible(definition)}, 'not_visible',
+    ${hasExpired(definition, expiry)}, 'expired',
     ${maturesAt(definition)} > ${asOf}, 'immature',
     open_ended AND event_time + ${longestWindow(definition)} > ${horizon}, 'log_cut_short',
     '')`;

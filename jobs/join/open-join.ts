@@ -2,7 +2,7 @@ import { sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
-import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { openReader } from "../features/reader.ts";
 import type { Join } from "./context.ts";
@@ -17,12 +17,17 @@ async function latestEventTime(db: Db, snapshot: Snapshot): Promise<number> {
 /** A version that has been built keeps its stored definition, whose order the columns follow. */
 export async function openJoin(
   db: Db,
-  snapshot: Required<Snapshot>,
+  snapshot: TimedSnapshot,
   dataset: Dataset,
   latest: Revision | undefined,
   now: number,
 ): Promise<Join> {
   const { definition } = latest?.manifest ?? dataset;
-  const cutoffs = { asOf: snapshot.asOf, horizon: await latestEventTime(db, snapshot), exclude: dataset.exclude };
+  const cutoffs = {
+    asOf: snapshot.asOf,
+    horizon: await latestEventTime(db, snapshot),
+    exclude: dataset.exclude,
+    expiry: snapshot.expiry,
+  };
   return { ...openReader(db, snapshot, now), definition, cutoffs };
 }

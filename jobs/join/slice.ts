@@ -1,25 +1,22 @@
 import { v4 as uuid } from "uuid";
 import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Column } from "../../lib/config/columns.ts";
-import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
+import { groupBy, sumOf } from "../../lib/groups.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { checkpoint } from "../features/history.ts";
 import type { Join } from "./context.ts";
-import { isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
+import { hasBlindMoment, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
 import type { TypedFeature } from "./features.ts";
 import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
-import { addCounts, addTally, EMPTY_TALLY, type Tally } from "./tally.ts";
-
-/** Which run holds an hour's examples, and what it found. */
-export type BuiltHours = Map<number, { run: string; tally: Tally }>;
+import { addCounts, addTally, type BuiltHours, EMPTY_TALLY, type Tally, tallyColumns } from "./tally.ts";
 
 export interface Target {
   table: string;
@@ -36,7 +33,7 @@ export interface SliceResult {
   labelsChanged: Counts;
 }
 
-type HourTally = Partial<Tally> & { hour: number };
+type HourTally = Partial<Tally> & { hour: number; unwritten?: number };
 
 async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Sql): Promise<HourTally[]> {
   const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
@@ -52,10 +49,15 @@ async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: 
 }
 
 /** A negative that the revision before dropped by sampling had a label there too. */
-function wasDroppedNegative({ definition }: Join, previous?: Revision): Sql {
+function wasDroppedNegative({ definition, cutoffs }: Join, previous?: Revision): Sql {
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
-  const reason = leftOutBecause(definition, { asOf: Date.parse(as_of), horizon: previous.horizon, exclude });
+  const reason = leftOutBecause(definition, {
+    asOf: Date.parse(as_of),
+    expiry: cutoffs.expiry,
+    horizon: previous.horizon,
+    exclude,
+  });
   return sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
 }
 
@@ -87,17 +89,13 @@ async function writeExamples(join: Join, target: Target, run: string, kept: Sql,
   await join.db.run(sql`
     INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
     SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
-    FROM ${await withInputs(join, kept, candidates)}`);
+    FROM ${await withInputs(join, kept, candidates)} WHERE NOT ${hasBlindMoment(join)}`);
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
-function tallyExamples({ db, definition }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
-  const positives = Object.keys(definition.labels).flatMap((name) => [name, sql`sum(${identifier(name)})`]);
+function tallyExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
   return db.rows(sql`
-    SELECT _hour AS hour, count() AS rows, map(${list(positives)}) AS positives,
-      CAST(sumMap(_mistyped, arrayMap(name -> 1, _mistyped)), 'Map(String, UInt64)') AS mistyped,
-      ${checksumSql(target.columns)} AS checksum,
-      toUnixTimestamp64Milli(min(shown_at)) AS firstShownAt, toUnixTimestamp64Milli(max(shown_at)) AS lastShownAt
+    SELECT _hour AS hour, ${tallyColumns(target.columns)}
     FROM ${identifier(target.table)} WHERE ${isIn(sql`_hour`, hours)} AND _run = ${run}
     GROUP BY _hour`);
 }
@@ -121,7 +119,7 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
     const labelled = await withLabels(join, candidates, pairs);
     parts.push(
       ...(await db.rows<HourTally>(sql`
-        SELECT hour, map(reason, count()) AS leftOut FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),
+        SELECT hour, map(reason, count()) AS leftOut, count() AS unwritten FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),
     );
     if (target.previous) {
       labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
@@ -137,6 +135,12 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
   const tallies = new Map(hours.map((hour) => [hour, EMPTY_TALLY]));
   for (const part of [...parts, ...(await tallyExamples(join, target, run, hours))]) {
     tallies.set(part.hour, addTally(tallies.get(part.hour) ?? EMPTY_TALLY, part));
+  }
+  // What was labelled, had no other reason and was still not written had a blind moment.
+  for (const [hour, own] of groupBy(parts, (part) => part.hour)) {
+    const tally = tallies.get(hour) ?? EMPTY_TALLY;
+    const expired = tally.labelled - tally.rows - sumOf(own, ({ unwritten = 0 }) => unwritten);
+    if (expired && snapshot.expiry) tallies.set(hour, addTally(tally, { leftOut: { expired } }));
   }
   return { run, tallies, labelsChanged };
 }

@@ -28,18 +28,27 @@ function explainEmpty({ leftOut, nextMaturesAt }: Tally): string {
   return `Every impression was left out: ${reasons.join("; ")}.${next}`;
 }
 
-/** The part of a manifest that describes its rows. */
-export function summarise(definition: Definition, total: Tally, labelsChanged: Counts): Summary {
-  const { firstShownAt, lastShownAt = 0, nextMaturesAt } = total;
+export function describeRows(
+  definition: Definition,
+  total: Tally,
+): Pick<Manifest, "rows" | "positives" | "mistyped_values" | "span" | "checksum"> {
+  const { firstShownAt, lastShownAt = 0 } = total;
   return {
     rows: total.rows,
     positives: withZeros(definition.labels, total.positives),
-    left_out: withZeros(LEFT_OUT, total.leftOut) as Manifest["left_out"],
-    labels_changed: withZeros(definition.labels, labelsChanged),
     mistyped_values: withZeros(definition.features, total.mistyped),
     span: firstShownAt === undefined ? null : { from: formatTime(firstShownAt), to: formatTime(lastShownAt) },
-    next_matures_at: nextMaturesAt === undefined ? null : formatTime(nextMaturesAt),
-    empty_because: total.rows === 0 ? explainEmpty(total) : null,
     checksum: BigInt(total.checksum).toString(16).padStart(16, "0"),
+  };
+}
+
+/** The part of a manifest that comes from its tallies. */
+export function summarise(definition: Definition, total: Tally, labelsChanged: Counts): Summary {
+  return {
+    ...describeRows(definition, total),
+    left_out: withZeros(LEFT_OUT, total.leftOut) as Manifest["left_out"],
+    labels_changed: withZeros(definition.labels, labelsChanged),
+    next_matures_at: total.nextMaturesAt === undefined ? null : formatTime(total.nextMaturesAt),
+    empty_because: total.rows === 0 ? explainEmpty(total) : null,
   };
 }

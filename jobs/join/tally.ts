@@ -1,4 +1,9 @@
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Column } from "../../lib/config/columns.ts";
+import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
+import { hoursOfRevision, type Revision } from "../../lib/datasets/revisions.ts";
 
 /** What a build found in some impressions. Tallies add up, so a manifest needs no pass over the examples. */
 export interface Tally {
@@ -49,4 +54,32 @@ export function addTally(a: Tally, part: Partial<Tally>): Tally {
     lastShownAt: either(Math.max, a.lastShownAt, b.lastShownAt),
     nextMaturesAt: either(Math.min, a.nextMaturesAt, b.nextMaturesAt),
   };
+}
+
+/** Over a group of examples: the part of a tally that describes them, as columns. */
+export function tallyColumns(columns: readonly Column[]): Sql {
+  const positives = columns.flatMap(({ name, type }) =>
+    type === "label" ? [name, sql`sum(${identifier(name)})`] : [],
+  );
+  return sql`
+    count() AS rows, map(${list(positives)}) AS positives,
+    CAST(sumMap(_mistyped, arrayMap(name -> 1, _mistyped)), 'Map(String, UInt64)') AS mistyped,
+    ${checksumSql(columns)} AS checksum,
+    toUnixTimestamp64Milli(min(shown_at)) AS firstShownAt, toUnixTimestamp64Milli(max(shown_at)) AS lastShownAt`;
+}
+
+/** Which run holds an hour's examples, and what it found. */
+export type BuiltHours = Map<number, { run: string; tally: Tally }>;
+
+/** By ascending hour, without the rows that have been removed since. */
+export async function readHours(db: Db, revision: Revision): Promise<BuiltHours> {
+  const rows = await db.rows<{ hour: number; run: string; tally: string; recount: string }>(sql`
+    SELECT hour, run, tally, recount FROM ${hoursOfRevision(revision)}
+    LEFT JOIN (SELECT hour, run, argMin(tally, rows) AS recount FROM recounts GROUP BY hour, run) USING (hour, run)
+    ORDER BY hour`);
+  const withRecount = (built: Tally, recount: string): Tally =>
+    recount ? { ...built, firstShownAt: undefined, lastShownAt: undefined, ...JSON.parse(recount) } : built;
+  return new Map(
+    rows.map(({ hour, run, tally, recount }) => [hour, { run, tally: withRecount(JSON.parse(tally), recount) }]),
+  );
 }

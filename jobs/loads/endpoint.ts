@@ -6,6 +6,7 @@ import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
+import { nameKey } from "./runs.ts";
 
 /** Talks to a team's endpoint for one run. */
 export interface Endpoint {
@@ -26,7 +27,8 @@ const NOT_FINITE = /(?<=[[,]\s*)(NaN|-?Infinity)(?=\s*[,\]])/g;
 
 class Rejected extends Error {}
 
-export function openEndpoint({ env }: Project, { name, attributes, settings }: Vector, wanted?: string): Endpoint {
+export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): Endpoint {
+  const { name, attributes, settings } = feed;
   const url = expand(settings.url, env);
   if (!/^https?:/.test(url) || !URL.canParse(url))
     throw new Refusal("invalid", `The url of ${name} must be an http or https URL`);
@@ -75,7 +77,7 @@ export function openEndpoint({ env }: Project, { name, attributes, settings }: V
       (await tryCalling(requests)).flatMap((vector, index) => {
         const { key, has_history } = JSON.parse(requests[index] ?? "");
         if (!Array.isArray(vector) || vector.length !== settings.dimensions || !vector.every(Number.isFinite)) {
-          endpoint.failure ??= `The vector of ${show(key)} is not ${settings.dimensions} finite numbers.`;
+          endpoint.failure ??= `${nameKey(feed, key)} got a vector that is not ${settings.dimensions} finite numbers.`;
           return [];
         }
         const parts = [vector, endpoint.model, !has_history];

@@ -2,7 +2,9 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { v7 as uuid } from "uuid";
 import { sql } from "../../lib/clickhouse/sql.ts";
+import { describesPerson } from "../../lib/events/row.ts";
 import { type Feed, feedsOf } from "../../lib/features/feeds.ts";
+import { show } from "../../lib/json/schema-errors.ts";
 import type { OnProgress, Progress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -62,6 +64,10 @@ export interface FeedListing extends Feed {
 const RUNS: Records<Run> = defineRecords("run", ({ seen_at }) => Date.parse(seen_at));
 const PULSE = 5 * SECOND;
 const LISTED = 20;
+
+/** For a message, which is kept and goes out in alerts. */
+export const nameKey = ({ entity }: Feed, key: string): string =>
+  describesPerson({ type: "attribute", entity }) ? `One ${entity}` : `The key ${show(key)}`;
 
 /** Records a run from its start to its end, and alerts if it fails. `work` gets an empty folder. */
 export async function track(

@@ -2,7 +2,6 @@ import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
 import { count, plural } from "../../lib/figures.ts";
-import { show } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -15,9 +14,9 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { type Comparison, writeDifference } from "./difference.ts";
 import { type Fetched, fetchSource } from "./fetch.ts";
-import { type LoadReport, track } from "./runs.ts";
+import { type LoadReport, nameKey, track } from "./runs.ts";
 import { type Reading, readSource } from "./source-rows.ts";
-import { type Draft, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { type Draft, isUnerased, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 
 export interface LoadRequest {
   /** In place of the source's own `from`. */
@@ -38,7 +37,7 @@ function refuse(message: string): never {
 }
 
 /** Rows that are there twice count once. */
-async function measureRows(db: Db, rows: Sql): Promise<Pick<Load, "keys" | "checksum">> {
+async function measureRows(db: Db, source: SnapshotSource, rows: Sql): Promise<Pick<Load, "keys" | "checksum">> {
   const { total } = await db.one<{ total: number }>(sql`SELECT count() AS total FROM ${rows}`);
   let [keys, checksum] = [0, 0n];
   for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
@@ -48,7 +47,7 @@ async function measureRows(db: Db, rows: Sql): Promise<Pick<Load, "keys" | "chec
         SELECT key, min(sipHash64(key, values)) AS least_hash, least_hash != max(sipHash64(key, values)) AS is_torn
         FROM ${rows} WHERE ${shard} GROUP BY key)
       SETTINGS max_threads = 1`);
-    if (found.torn) refuse(`The key ${show(found.example)} has several rows that differ.`);
+    if (found.torn) refuse(`${nameKey(source, found.example)} has several rows that differ.`);
     [keys, checksum] = [keys + found.keys, checksum ^ BigInt(found.sum)];
   }
   return { keys, checksum: checksum.toString(16) };
@@ -124,13 +123,14 @@ export function loadSnapshot(
     const fetched = request.file ?? (await fetchSource(project, source, folder));
     return store.use("loads", async (db) => {
       const reading: Reading = { filled: [] };
-      const rows = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
+      const read = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
+      const rows = sql`(SELECT * FROM ${read} WHERE ${isUnerased(source, 0)})`;
       const modified = (): number =>
         fetched.modified ?? refuse(`${fetched.name} does not say when it was changed. Give --as-of.`);
       const stated = request.asOf ?? reading.asOf ?? (source.as_of === MODIFIED && !knownAt ? modified() : latest);
       if (stated > (knownAt ?? clock() + CLOCK_TOLERANCE))
         refuse(`Its time, ${formatTime(stated)}, is after it was known.`);
-      const measured = await measureRows(db, rows);
+      const measured = await measureRows(db, source, rows);
 
       const { asOf: _, ...snapshot } = await settleUpToNow(project);
       const previous = await latestLoad(db, snapshot, source, knownAt ? sql`known_at <= ${knownAt}` : undefined);
@@ -176,6 +176,7 @@ export function rollBack(
       const target =
         (await latestLoad(db, snapshot, source, wanted)) ??
         refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);
+      if (target.known_at < (snapshot.expiry?.lastKnown ?? 0)) refuse(`Version ${target.batch} has expired.`);
       if (String(target.attributes.toSorted()) !== String(source.attributes.toSorted()))
         refuse(`Version ${target.batch} has other columns: ${target.attributes.join(", ")}.`);
       const rows = await stageOnDisk(

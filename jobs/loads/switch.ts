@@ -1,13 +1,15 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import { describesPerson } from "../../lib/events/row.ts";
 import type { Feed } from "../../lib/features/feeds.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { allLoadsOf, type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
+import { markOf } from "../../lib/store/marks.ts";
 import type { Snapshot } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { formatDay } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, formatDay } from "../../lib/time/instant.ts";
 import { inBatch } from "../settle/batch.ts";
 import { budgetOf } from "./budget.ts";
 
@@ -56,6 +58,12 @@ export const stageWrites = (db: Db): Promise<Sql> =>
     sql`SELECT '' AS key, '' AS values, '' AS mark, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
   );
 
+/** Holds for a `key` that is of nobody who was erased at or after `since`. */
+export const isUnerased = ({ entity }: Columns, since: number): Sql =>
+  describesPerson({ type: "attribute", entity })
+    ? sql`${markOf(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until BETWEEN ${since} AND ${FAR_FUTURE - 1})`
+    : sql`true`;
+
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
 
 export class Outrun extends Refusal {}
@@ -92,13 +100,14 @@ export async function switchIn(
         attributes,
         known_at,
       };
+      // A warehouse may hold a person for ever. Vectors are of what the store held when they were planned.
       await db.run(sql`
         INSERT INTO events (batch, stored_on, type, hour, id, event_time, device_time, received_at, producer, schema_version,
           consent, entity, key, values, inputs_ref)
         SELECT ${batch}, ${formatDay(clock())}, 'attribute', intDiv(event_time, ${HOUR}),
           concat(mark, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
           if(received_at = 0, ${known_at}, received_at), 'import', 1, true, ${entity}, key, values, inputs_ref
-        FROM ${writes}`);
+        FROM ${writes} WHERE ${isUnerased(feed, draft.model_version === undefined ? 0 : draft.dated)}`);
       await db.insert("loads", toJsonLines([load]));
       return {};
     }),

@@ -54,7 +54,7 @@ export function createUpdater(project: Project): Updater {
   const hasFeeds = feedsOf(project.config).length > 0;
   const names = shelves.map(({ name }) => name);
   const loads = new Map<Shelf, Promise<void>>();
-  const oneLoad = pLimit(1);
+  const [oneLoad, oneUpdate] = [pLimit(1), pLimit(1)];
   const wanted = new Map<string, Set<string>>();
   const failures = new Map<Shelf, { error: unknown; at: number }>();
   let inKafka = { checkedAt: -Infinity, wholeUpTo: 0 };
@@ -149,25 +149,27 @@ export function createUpdater(project: Project): Updater {
     for (const { error } of failures.values()) throw error;
   }
 
+  async function update(): Promise<number> {
+    const idle = shelves.filter((shelf) => !loads.has(shelf));
+    // Before the snapshot, which is then never older than a cursor.
+    const found = await online.read(idle.map(({ name }) => ({ table: name, keys: [] })));
+    const state = await catchUp();
+    const ready = idle.flatMap((shelf, index): Position | [] => {
+      const { cursor } = found[index] ?? {};
+      if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
+        return { shelf, cursor, served: cursor.served };
+      loadLater(shelf, cursor);
+      return [];
+    });
+    const placeOf = ({ shelf, cursor, served }: Position): string =>
+      JSON.stringify([shelf.delay, served.position, served.knownBefore, cursor.pending]);
+    for (const group of groupBy(ready, placeOf).values()) await step(group, state);
+    throwFailure();
+    return state.snapshot.position;
+  }
+
   return {
-    async update() {
-      const idle = shelves.filter((shelf) => !loads.has(shelf));
-      // Before the snapshot, which is then never older than a cursor.
-      const found = await online.read(idle.map(({ name }) => ({ table: name, keys: [] })));
-      const state = await catchUp();
-      const ready = idle.flatMap((shelf, index): Position | [] => {
-        const { cursor } = found[index] ?? {};
-        if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
-          return { shelf, cursor, served: cursor.served };
-        loadLater(shelf, cursor);
-        return [];
-      });
-      const placeOf = ({ shelf, cursor, served }: Position): string =>
-        JSON.stringify([shelf.delay, served.position, served.knownBefore, cursor.pending]);
-      for (const group of groupBy(ready, placeOf).values()) await step(group, state);
-      throwFailure();
-      return state.snapshot.position;
-    },
+    update: () => oneUpdate(update),
     loaded: () => Promise.all(loads.values()).then(throwFailure),
     want(table, key) {
       const keys = wanted.get(table) ?? new Set();

@@ -79,3 +79,12 @@ export async function findRevision(
       : `${key} has not been built. Run: joinery build ${key}`,
   );
 }
+
+export function unlessExpired(revision: Revision): Revision {
+  const { revision: number, expired_at } = revision.manifest;
+  if (!expired_at) return revision;
+  throw new Refusal(
+    "not_found",
+    `Revision ${number} was superseded and never pulled, and its examples were removed at ${expired_at}. Pull a later one.`,
+  );
+}

@@ -1,13 +1,15 @@
 import { rm } from "node:fs/promises";
-import { join } from "node:path";
-import { v4 as uuid } from "uuid";
 import type { ExportFormat } from "../../lib/clickhouse/connection.ts";
 import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import { fromExamples } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { exportPath } from "../../lib/project/scratch.ts";
+import { Refusal } from "../../lib/refusal.ts";
 import { hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import { fromSample } from "./sample.ts";
 
 export const FILE_FORMATS = {
   parquet: { engine: "Parquet", mediaType: "application/vnd.apache.parquet" },
@@ -45,30 +47,40 @@ function shownIn({ from, to }: TimeRange): Sql {
   ]);
 }
 
-/** Writes examples to a file, in order of time. It is whole before anyone reads it, so no download can be short. */
+async function refuseIfIncomplete(db: Db, revision: Revision): Promise<void> {
+  const { revision: number, rows } = revision.manifest;
+  const { stored } = await db.one<{ stored: number }>(sql`SELECT count() AS stored ${fromExamples(revision)}`);
+  if (stored === rows) return;
+  throw new Refusal(
+    "unavailable",
+    `The store holds ${stored} rows of revision ${number}, and its manifest says ${rows}. ` +
+      "If an erasure or retention is removing rows, pull again when it is done.",
+  );
+}
+
+/**
+ * Writes examples to a file, in order of time. It is whole before anyone reads it, so no download can be short. With
+ * `sample`, they are those of the long-term sample.
+ */
 export function exportRevision(
   project: Project,
   revision: Revision,
   format: FileFormat,
   range: TimeRange,
+  sample = false,
 ): Promise<Exported> {
-  const { manifest } = revision;
-  const file = join(project.scratchDir, `${uuid()}.${format}`);
+  const file = exportPath(project, format);
   return project.store.inTurn("export", () =>
     project.store.use("pull", async (db) => {
-      const { stored, rows } = await db.one<{ stored: number; rows: number }>(sql`
-        SELECT count() AS stored, countIf(${shownIn(range)}) AS rows ${fromExamples(revision)}`);
-      if (stored !== manifest.rows) {
-        throw new Error(
-          `The store holds ${stored} rows of revision ${manifest.revision}, and its manifest says ${manifest.rows}`,
-        );
-      }
+      const examples = sql`${sample ? await fromSample(project, db, revision) : fromExamples(revision)} AND ${shownIn(range)}`;
+      const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows ${examples}`);
       const query = sql`
-        SELECT ${list(manifest.columns.map((column) => written(column, format)))}
-        ${fromExamples(revision)} AND ${shownIn(range)}
-        ORDER BY _hour, _run, shown_at, impression_id`;
+        SELECT ${list(revision.manifest.columns.map((column) => written(column, format)))}
+        ${examples} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;
       try {
         await db.exportTo(file, query, FILE_FORMATS[format].engine);
+        // Afterwards, since rows only ever go.
+        await refuseIfIncomplete(db, revision);
       } catch (error) {
         await rm(file, { force: true });
         throw error;

@@ -54,8 +54,13 @@ export async function inBatch(
   return { ...value, position: batch.number };
 }
 
-/** Commits a batch of no events that has every online store load itself again. */
+/** Commits a batch of no events. Every batch after it sees what was written before it. */
+export const commitMarker = (
+  store: Store,
+  write: (batch: OpenBatch, db: Db) => Promise<Partial<BatchRecord>>,
+): Promise<Snapshot> =>
+  store.inTurn("settle", () => store.use("settle", (db) => inBatch(store, db, (batch) => write(batch, db))));
+
+/** Has every online store load itself again. */
 export const markRewritten = (store: Store): Promise<Snapshot> =>
-  store.inTurn("settle", () =>
-    store.use("settle", (db) => inBatch(store, db, async ({ number }) => ({ rewrittenAt: number }))),
-  );
+  commitMarker(store, async ({ number }) => ({ rewrittenAt: number }));

@@ -6,6 +6,7 @@ import { committed } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
 import type { OpenBatch } from "./batch.ts";
+import { findErased } from "./erased.ts";
 
 export interface Settled {
   /** Rows that became events. */
@@ -14,6 +15,8 @@ export interface Settled {
   /** Rows that an earlier import had already brought. */
   repeated: number;
   displaced: number;
+  /** Rows that were dropped, since they are of someone who was erased. */
+  erased: number;
 }
 
 const HOUR_OF_EVENT = sql`toInt32(intDiv(event_time, ${HOUR}))`;
@@ -93,7 +96,7 @@ function quarantineFrom(rows: Sql, batch: number, day: string): Sql {
     FROM inbox WHERE ${rows}`;
 }
 
-interface Counts extends Settled {
+interface Counts extends Omit<Settled, "erased"> {
   rejected: number;
   links: number;
 }
@@ -119,7 +122,12 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
       count() - events AS rejected, countIf(links) AS links, 0 AS duplicates, 0 AS repeated, 0 AS displaced
     FROM ${arrivals}`);
   if (contested === 0) {
-    return { count, lost: sql`false`, copied: sql`false`, numbered: sql`(SELECT *, false AS yields, 1 AS nth FROM ${arrivals})` };
+    return {
+      count,
+      lost: sql`false`,
+      copied: sql`false`,
+      numbered: sql`(SELECT *, false AS yields, 1 AS nth FROM ${arrivals})`,
+    };
   }
   const verdicts = await db.stage("verdicts", rankContested(arrivals, known));
   const judged = (verdict: Sql): Sql =>
@@ -142,9 +150,11 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
   };
 }
 
-/** Moves the inbox's `rows` into the event tables. This is the only place where copies are told apart. */
-export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: number): Promise<Settled> {
-  const { number } = batch;
+/** Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. */
+export async function deduplicate(db: Db, offered: Sql, batch: OpenBatch, now: number): Promise<Settled> {
+  const { number, before } = batch;
+  const { isErased, erased } = before.erasedAt ? await findErased(db, offered) : { isErased: sql`false`, erased: 0 };
+  const rows = sql`${offered} AND NOT ${isErased}`;
   const day = formatDay(now);
   const arrivals = await db.stage("arrivals", arrivalsIn(rows));
   const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);
@@ -168,5 +178,5 @@ export async function deduplicate(db: Db, rows: Sql, batch: OpenBatch, now: numb
     INSERT INTO deliveries (id_high, id_low, content, received_at, hour, open_ended, yields, nth, batch)
     SELECT id_high, id_low, content, received_at, hour, open_ended, yields, greatest(nth, 1), ${number}
     FROM ${numbered} WHERE type != 'rejected' OR file > 0`);
-  return count;
+  return { ...count, erased };
 }

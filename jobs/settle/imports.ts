@@ -30,7 +30,7 @@ function settleImport(
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
       const ranges = await bucketRanges(db, source);
-      const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0 };
+      const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0, erased: 0 };
       const { position } = await inBatch(store, db, async (batch) => {
         for (const [done, rows] of ranges.entries()) {
           onProgress({ step: "Storing events", done, total: ranges.length });

@@ -4,7 +4,7 @@ import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KAFKA_SOURCE_PREFIX, type LiveSource, readLiveSources, streamOf } from "../../lib/store/inbox.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { type BatchRecord, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { type BatchRecord, lastBatch, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
@@ -72,7 +72,7 @@ export function settle({ store, clock }: Project): Promise<Snapshot> {
 }
 
 /** For a look at the store: it holds every event acknowledged so far, unless Kafka or the sinks are in trouble. */
-export async function settleUpToNow(project: Project): Promise<Required<Snapshot>> {
+export async function settleUpToNow(project: Project): Promise<TimedSnapshot> {
   const asOf = project.clock();
   await project.eventLog.flush().catch(() => {});
   return { ...(await settle(project)), asOf };

@@ -3,7 +3,7 @@ import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { readEntry } from "../../lib/store/ledger.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
+import type { TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { settle } from "./settle.ts";
 
 async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
@@ -18,7 +18,7 @@ async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
  * A snapshot that holds every event that is acknowledged and was received by its `asOf`. That is `wanted`, which has
  * passed, or an earlier moment while the sinks are behind.
  */
-export async function settleToWatermark(project: Project, wanted: number): Promise<Required<Snapshot>> {
+export async function settleToWatermark(project: Project, wanted: number): Promise<TimedSnapshot> {
   const { eventLog, clock, sleep } = project;
   await refuseIfBlind(project);
   if (eventLog.shared) await sleep(Math.max(0, wanted + IN_FLIGHT - clock()));

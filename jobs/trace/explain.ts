@@ -8,7 +8,7 @@ import type { JsonObject } from "../../lib/json/canonical.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import type { Join } from "../join/context.ts";
-import { isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
+import { hasBlindMoment, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
 import { settleFeatureTypes } from "../join/feature-types.ts";
 import { typedFeatures } from "../join/features.ts";
@@ -61,6 +61,7 @@ function whyLeftOut(
     not_visible:
       `It had visible_fraction ${shown.visible_fraction ?? "(none)"} and visible_ms ${shown.visible_ms ?? "(none)"}, ` +
       `and the dataset needs ${visible.fraction} and ${visible.ms}.`,
+    expired: "It is past retention, or some of the events that its labels or features need are.",
     immature: `It waits for its windows and grace until ${formatTime(standing.matures_at)}.`,
     log_cut_short:
       "It is from an imported log that ends before its window does. If the log is whole, import it with --complete.",
@@ -145,7 +146,7 @@ export async function explain(
   );
   const columns = exampleColumns(definition, features);
   const found = await db.one<{ reason: LeftOutReason | ""; moment: number; cells: unknown[] }>(sql`
-    SELECT reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
+    SELECT if(reason = '' AND ${hasBlindMoment(join)}, 'expired', reason) AS reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
     FROM ${await withInputs(join, await withLabels(join, candidates, paired), candidates)}
     SETTINGS output_format_json_named_tuples_as_objects = 0`);
   const example: JsonObject = Object.fromEntries(columns.map(([name], index) => [name, found.cells[index]]));

@@ -5,7 +5,7 @@ import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { CONTENT_HASH, findLinked, hoursOfIds } from "../../lib/store/hashes.ts";
-import { committed, eventsOf, inHours, type Snapshot } from "../../lib/store/snapshot.ts";
+import { committed, eventsOf, inHours, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { openJoin } from "../join/open-join.ts";
@@ -76,7 +76,7 @@ async function readPredictions(
   };
 }
 
-async function traceIn(project: Project, db: Db, snapshot: Required<Snapshot>, id: string): Promise<Trace> {
+async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: string): Promise<Trace> {
   const hours = await hoursOfIds(db, "impression", sql`SELECT ${id} AS id`);
   const impression = await db.stage(
     "traced",

@@ -14,7 +14,7 @@ export interface Db {
   /** `jsonLines` holds one object a line. `signal` ends the wait for a server, and the insert may still land. */
   insert(table: string | Sql, jsonLines: string, signal?: AbortSignal): Promise<void>;
   /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
-  stage(name: string, query: Sql, engine?: Sql): Promise<Sql>;
+  stage(name: string, query: Sql, engineOnDisk?: Sql): Promise<Sql>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
   importFrom(file: string, table: Sql): Promise<void>;
 }
@@ -31,7 +31,17 @@ export interface Store {
 
 export const toJsonLines = (rows: readonly object[]): string => rows.map((row) => JSON.stringify(row)).join("\n");
 
-function lend(engine: Engine, connection: Connection, origin: string, staged: Set<string>, closing: AbortSignal): Db {
+/** The temporary tables of a connection, and whether each is on disk. */
+type Staged = Map<string, boolean>;
+
+async function unstage(db: Db, staged: Staged, name: string): Promise<void> {
+  const table = identifier(`stage_${name}`);
+  // The files of a dropped temporary table stay until the engine next starts.
+  if (staged.get(name)) await db.run(sql`TRUNCATE TABLE IF EXISTS ${table} SETTINGS max_table_size_to_drop = 0`);
+  if (staged.delete(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+}
+
+function lend(engine: Engine, connection: Connection, origin: string, staged: Staged, closing: AbortSignal): Db {
   const { client } = connection;
   const tagged = (statement: Sql): string => {
     closing.throwIfAborted();
@@ -61,11 +71,11 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: Se
         abort_signal: engine.exclusive ? undefined : signal,
       });
     },
-    async stage(name, query, tableEngine = sql`Memory`) {
+    async stage(name, query, onDisk) {
       const table = identifier(`stage_${name}`);
-      if (staged.has(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
-      staged.add(name);
-      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${tableEngine} AS ${query}`);
+      await unstage(db, staged, name);
+      staged.set(name, Boolean(onDisk));
+      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${onDisk ?? sql`Memory`} AS ${query}`);
       return table;
     },
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
@@ -77,7 +87,7 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: Se
 /** Returns the connection that it used. */
 async function ensureDatabase(engine: Engine, database: string, node: number): Promise<Connection> {
   const connection = await engine.connect(undefined, node);
-  const db = lend(engine, connection, "open", new Set(), new AbortController().signal);
+  const db = lend(engine, connection, "open", new Map(), new AbortController().signal);
   try {
     const [exists] = await db.column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
     if (!exists) await db.run(sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`);
@@ -98,14 +108,15 @@ export async function openStore(engine: Engine, database: string): Promise<Store
 
   async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>, node: number): Promise<Result> {
     const connection = idle[node]?.pop() ?? (await engine.connect(database, node));
-    const staged = new Set<string>();
+    const staged: Staged = new Map();
     const db = lend(engine, connection, origin, staged, closing.signal);
     try {
       const result = await work(db);
-      for (const name of staged) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${identifier(`stage_${name}`)}`);
+      for (const name of staged.keys()) await unstage(db, staged, name);
       idle[node]?.push(connection);
       return result;
     } catch (error) {
+      for (const [name, isOnDisk] of staged) if (isOnDisk) await unstage(db, staged, name).catch(() => {});
       await connection.client.close();
       throw error;
     }

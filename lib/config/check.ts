@@ -12,6 +12,7 @@ import { checkFeatureNames, checkFeatures } from "./check-features.ts";
 import { checkFeeds } from "./check-feeds.ts";
 import { columnsOf } from "./columns.ts";
 import { datasetKey, defineDataset } from "./dataset.ts";
+import { checkRetention } from "./retention.ts";
 
 /** Turns what `attempt` throws into a violation. */
 export function violationOf(path: string[], rule: string, attempt: () => unknown): Violation[] {
@@ -103,6 +104,7 @@ export function checkConfig(written: ConfigFile, configPath: string): Violation[
     ...checkAlerts(config.alerts ?? {}),
     ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
     ...featureFaults,
+    ...checkRetention(written),
     ...checkUnique(
       "sources",
       sources.map(({ name }) => name),

@@ -7,6 +7,7 @@ import { defineSource, defineVector, type SnapshotSource, type Vector, withVecto
 import { createValidator } from "../json/schema-errors.ts";
 import { checkConfig } from "./check.ts";
 import { type Dataset, defineDataset } from "./dataset.ts";
+import { type Retention, retentionOf } from "./retention.ts";
 import { parseYaml, type TextFile } from "./yaml-file.ts";
 
 export type Limits = Required<NonNullable<ConfigFile["limits"]>>;
@@ -15,6 +16,9 @@ export interface Config {
   defaultConsent?: boolean;
   userIds: "hashed" | "as_sent";
   corsOrigins?: string[];
+  /** Paths into `properties`. */
+  dropProperties: string[][];
+  retention: Retention;
   limits: Limits;
   teamSchemas: TeamSchema[];
   datasets: Dataset[];
@@ -52,6 +56,10 @@ export function parseConfig(file: TextFile): Config {
     defaultConsent: parsed.default_consent,
     userIds: parsed.user_ids ?? "hashed",
     corsOrigins: parsed.cors_origins,
+    dropProperties: (parsed.drop_properties ?? []).flatMap((name) =>
+      name.includes(".") ? [[name], name.split(".")] : [[name]],
+    ),
+    retention: retentionOf(parsed),
     limits: { ...DEFAULT_LIMITS, ...parsed.limits },
     teamSchemas: (parsed.schemas ?? []).map((entry) => compileTeamSchema(entry, file.name)),
     datasets: datasetsOf(parsed),

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { identifier, list, Sql, sql } from "../clickhouse/sql.ts";
-import type { Store } from "../clickhouse/store.ts";
+import type { Db, Store } from "../clickhouse/store.ts";
 import type { Column, ColumnType } from "../config/columns.ts";
 import type { DatasetId } from "../config/dataset.ts";
 import { defineTable } from "../store/topology.ts";
@@ -21,10 +21,19 @@ const STORED_TYPES: Record<ColumnType, string> = {
 export const storedType = ({ type, nullable }: Column): string =>
   nullable ? `Nullable(${STORED_TYPES[type]})` : STORED_TYPES[type];
 
+export const EXAMPLES_PREFIX = "examples_";
+/** After the name of a table of examples, it names the table of their long-term sample. */
+export const SAMPLE_SUFFIX = "_sample";
+
 /** One table holds the examples of all revisions that have the same columns. Returns its name. */
-export async function createExamplesTable(store: Store, id: DatasetId, columns: readonly Column[]): Promise<string> {
+export async function createExamplesTable(
+  store: Store,
+  id: DatasetId,
+  columns: readonly Column[],
+  suffix = "",
+): Promise<string> {
   const shape = createHash("sha256").update(JSON.stringify(columns)).digest("hex").slice(0, 8);
-  const table = `examples_${id.name}_v${id.version}_${shape}`;
+  const table = `${EXAMPLES_PREFIX}${id.name}_v${id.version}_${shape}${suffix}`;
   await defineTable(
     store,
     sql`
@@ -36,6 +45,12 @@ export async function createExamplesTable(store: Store, id: DatasetId, columns: 
   );
   return table;
 }
+
+/** With the samples. */
+export const listExampleTables = (db: Db): Promise<string[]> =>
+  db.column(sql`
+    SELECT name FROM system.tables
+    WHERE database = currentDatabase() AND startsWith(name, ${EXAMPLES_PREFIX}) AND NOT endsWith(name, '_local') ORDER BY name`);
 
 /** The rest of a query over a revision's examples, from `FROM` to a condition that others can be added to. */
 export const fromExamples = (revision: Revision): Sql => sql`

@@ -8,6 +8,7 @@ export const LEFT_OUT = {
   where: "outside the dataset's where",
   excluded: "excluded",
   not_visible: "not visible",
+  expired: "past retention, or in need of events that are",
   immature: "still waiting for their window and grace",
   log_cut_short: "from an imported log that ends before their window does (if it is whole, import it with --complete)",
   sampled: "negatives dropped by keep_negatives",
@@ -25,6 +26,15 @@ export interface ManifestAlert {
   to: string | null;
   /** The dataset's `exclude` keeps its impressions out. */
   excluded: boolean;
+}
+
+export interface Alteration {
+  by: "erasure" | "retention";
+  /** The last time, and the total. */
+  at: string;
+  rows_removed: number;
+  /** The id of the last erasure. */
+  erasure?: string;
 }
 
 export interface Manifest {
@@ -54,6 +64,10 @@ export interface Manifest {
   /** Hours of impressions that this build worked on, and that it took from the revision before. */
   hours: { computed: number; shared: number };
   checksum: string;
+  /** What has removed rows since it was built. The counts, the span and the checksum are of those that are left. */
+  altered: Alteration[];
+  /** When it went, as one that was superseded and never pulled. */
+  expired_at: string | null;
   definition_hash: string;
   definition: Definition;
   exclude: ExclusionEntry[];

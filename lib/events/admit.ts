@@ -2,7 +2,7 @@ import type { ValidateFunction } from "ajv";
 import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 import type { Batch } from "../../schemas/types/batch.ts";
 import type { Config } from "../config/config.ts";
-import { findFlaw, isObject, type JsonObject } from "../json/canonical.ts";
+import { findFlaw, isObject, type JsonObject, valueAt } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
 import { LOAD_PREFIX } from "../store/loads.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
@@ -55,10 +55,17 @@ const importValidators = compileAll((schema) => {
 
 const isGiven = (value: unknown): boolean => value !== undefined && value !== null;
 
-/** Fills in what the batch or the configuration supplies. In place: copying an event costs more than checking it. */
+/**
+ * Fills in what the batch or the configuration supplies, and drops the properties that are not to be kept. In place:
+ * copying an event costs more than checking it.
+ */
 export function addSharedValues(event: JsonObject, delivery: Delivery, config: Config): JsonObject {
   const consent = event.consent ?? delivery.consent ?? config.defaultConsent;
   if (consent !== undefined) event.consent = consent;
+  for (const path of config.dropProperties) {
+    const holder = valueAt(event.properties, path.slice(0, -1));
+    if (isObject(holder)) delete holder[path.at(-1) ?? ""];
+  }
   if (delivery.context && (isObject(event.context) || !isGiven(event.context))) {
     const own = Object.entries(event.context ?? {}).filter(([, value]) => value !== null);
     event.context = own.length ? { ...delivery.context, ...Object.fromEntries(own) } : delivery.context;

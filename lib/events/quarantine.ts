@@ -7,6 +7,7 @@ import type { InboxRow } from "./row.ts";
 import type { HashUser } from "./user-hash.ts";
 
 const KNOWN_FIELDS = new Set([...EVENT_FIELDS, "received_at"]);
+const KNOWN_CONTEXT = new Set<string>(CONTEXT_FIELDS);
 const PERSONAL_FIELDS = new Set(["user_id", "session_id", "key", "properties", "inputs", "inputs_ref", "values"]);
 const CANDIDATE_FIELDS = ["item_id", "score", "propensity"];
 
@@ -33,15 +34,21 @@ function strip(event: JsonObject): JsonObject {
   };
 }
 
-/** At any depth and also under a misspelt name such as `userId`, since either may be why the event was rejected. */
-function hashAnyUser(value: unknown, hashUser: HashUser): unknown {
-  if (Array.isArray(value)) return value.map((element) => hashAnyUser(element, hashUser));
+/**
+ * At any depth and also under a misspelt name such as `userId`, since either may be why the event was rejected. With
+ * `known`, any other name may be a misspelling too. What is to be dropped may also be in the wrong place.
+ */
+function hashAnyUser(value: unknown, door: Door, known?: ReadonlySet<string>): unknown {
+  if (Array.isArray(value)) return value.map((element) => hashAnyUser(element, door));
   if (!isObject(value)) return value;
   const keyIsUser = typeof value.entity !== "string" || /user|^$/i.test(value.entity);
-  const entries = Object.entries(value).map(([field, member]) => {
-    const namesUser = /user|^uid$/i.test(field) || (field === "key" && keyIsUser);
-    if (!namesUser || member === null || member === undefined) return [field, hashAnyUser(member, hashUser)];
-    return [field, hashUser(typeof member === "string" ? member : canonicalJson(member))];
+  const entries = Object.entries(value).flatMap(([field, member]) => {
+    if (!KNOWN_FIELDS.has(field) && door.config.dropProperties.some((path) => path.at(-1) === field)) return [];
+    const mayBeId = known?.has(field) === false && idText(member) !== undefined;
+    const namesUser = mayBeId || /user|^uid$/i.test(field) || (field === "key" && keyIsUser);
+    if (namesUser && member !== null && member !== undefined)
+      return [[field, door.hashUser(typeof member === "string" ? member : canonicalJson(member))]];
+    return [[field, hashAnyUser(member, door, known && field === "context" ? KNOWN_CONTEXT : undefined)]];
   });
   return Object.fromEntries(entries);
 }
@@ -65,7 +72,11 @@ export function quarantineRow(
   const mustStrip = event.consent !== true || !storable;
   const breaksOnlyTeamSchema = rejection.code === "team_schema";
   const payload = canonicalJson(
-    mustStrip ? strip(event) : (breaksOnlyTeamSchema ? hashUserFields : hashAnyUser)(event, door.hashUser),
+    mustStrip
+      ? strip(event)
+      : breaksOnlyTeamSchema
+        ? hashUserFields(event, door.hashUser)
+        : hashAnyUser(event, door, event.user_id ? undefined : KNOWN_FIELDS),
   );
   const isKept = payload.length <= door.config.limits.event_bytes;
   const stripped = !isKept || !storable || (mustStrip && payload !== canonicalJson(event));

@@ -41,6 +41,8 @@ export function ensureTopics(client: KafkaClient, prefix: string, limits: Limits
         config[name] === value ? [] : `${name}=${value}`,
       );
       if (Number(config["max.message.bytes"]) < messageBytes) faults.push(`max.message.bytes=${messageBytes}`);
+      // Erasure cannot reach into a topic, so what it holds must go by itself.
+      if (Number(config["retention.ms"]) < 0) faults.push(`a bounded retention.ms, such as ${RETENTION}`);
       if (faults.length) throw new Refusal("invalid", `The Kafka topic ${topic} needs ${faults.join(", ")}`);
     }
     return topics;

@@ -112,7 +112,8 @@ export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore
     async retain(names) {
       for (const [name, { cursor, generations }] of tables) {
         if (!names.includes(name)) tables.delete(name);
-        for (const number of generations.keys()) if (number < (cursor.served?.generation ?? 0)) generations.delete(number);
+        for (const number of generations.keys())
+          if (number < (cursor.served?.generation ?? 0)) generations.delete(number);
       }
     },
     async discard(name, number) {

@@ -1,9 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../clickhouse/sql.ts";
 import { type Db, type Store, toJsonLines } from "../clickhouse/store.ts";
 import { SECOND } from "../time/duration.ts";
+import { claim, readEntry } from "./ledger.ts";
 
 // A lease only keeps processes from doing the same work. What they publish is decided by claims in the ledger, so an
 // owner that is wrongly taken for dead does no harm. Times are the store's own, since the processes' clocks may differ.
+
+/** The kind of the entries that say which process runs the scheduled jobs. */
+export const RUNNER = "runner";
 
 const RENEWAL = 2 * SECOND;
 const LEASE = 10 * SECOND;
@@ -35,4 +40,35 @@ export async function hasLapsed(db: Db, kind: string, number: number, owner: str
       UNION ALL
       SELECT intDiv(version, 1000), value FROM records WHERE kind = 'lease' AND id = ${owner})`);
   return lapsed === 1;
+}
+
+/** Whether a live process holds the last entry of a kind. */
+export async function isHeld(db: Db, kind: string): Promise<boolean> {
+  const last = await readEntry(db, kind);
+  return last !== undefined && !(await hasLapsed(db, kind, last.number, last.owner));
+}
+
+async function tryToTake(db: Db, kind: string): Promise<string | undefined> {
+  const last = await readEntry(db, kind);
+  if (last && !(await hasLapsed(db, kind, last.number, last.owner))) return undefined;
+  const { won, owner } = await claim(db, kind, (last?.number ?? 0) + 1, null);
+  return won ? owner : undefined;
+}
+
+/** Runs `work` while no other process runs any of the same kind. */
+export function alone<Result>(store: Store, kind: string, work: () => Promise<Result>): Promise<Result> {
+  return store.inTurn(kind, async () => {
+    if (store.engine.exclusive) return work();
+    for (; ; await sleep(SECOND)) {
+      const owner = await store.use("lease", (db) => tryToTake(db, kind));
+      if (!owner) continue;
+      const stopRenewing = keepAlive(store, owner);
+      try {
+        return await work();
+      } finally {
+        stopRenewing();
+        await release(store, owner).catch(() => {});
+      }
+    }
+  });
 }

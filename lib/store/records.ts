@@ -1,10 +1,13 @@
-import { sql } from "../clickhouse/sql.ts";
+import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../clickhouse/store.ts";
 import { FAR_FUTURE } from "../time/instant.ts";
 
 export interface Records<Value> {
   /** Those that had not ended by `since`. */
   read(db: Db, since: number): Promise<Value[]>;
+  find(db: Db, ids: readonly string[]): Promise<Value[]>;
+  /** Those with the highest ids, from the top. */
+  last(db: Db, count: number): Promise<Value[]>;
   write(db: Db, values: readonly Value[]): Promise<void>;
 }
 
@@ -13,13 +16,16 @@ export function defineRecords<Value extends { id: string }>(
   kind: string,
   endOf: (value: Value) => number | null,
 ): Records<Value> {
+  async function select(db: Db, ids: Sql, since: number, order = sql`id`): Promise<Value[]> {
+    const values = await db.column<string>(sql`
+      SELECT argMax(value, version) FROM records WHERE kind = ${kind} AND ${ids}
+      GROUP BY id HAVING argMax(ends_at, version) > ${since} ORDER BY ${order}`);
+    return values.map((value) => JSON.parse(value));
+  }
   return {
-    async read(db, since) {
-      const values = await db.column<string>(sql`
-        SELECT argMax(value, version) FROM records WHERE kind = ${kind}
-        GROUP BY id HAVING argMax(ends_at, version) > ${since} ORDER BY id`);
-      return values.map((value) => JSON.parse(value));
-    },
+    read: (db, since) => select(db, sql`true`, since),
+    find: (db, ids) => select(db, isIn(sql`id`, ids), -1),
+    last: (db, count) => select(db, sql`true`, -1, sql`id DESC LIMIT ${count}`),
     write: (db, values) =>
       db.insert(
         "records",

@@ -4,6 +4,25 @@ import type { Db } from "../clickhouse/store.ts";
 import { Refusal } from "../refusal.ts";
 import { readEntry } from "./ledger.ts";
 
+/** What retention has taken. */
+export interface Expiry {
+  /** The batch that committed it. */
+  batch: number;
+  /** Events stored before this day are gone, and so are all of earlier batches than `firstBatch`. */
+  keptFrom: string;
+  firstBatch: number;
+  /** Those that others still need are kept under this day, which is before `FIRST_DAY`. So are the `remains`. */
+  carriedOn: string;
+  /** The earliest event time among the expired events, and when the first and the last was known. */
+  firstTime: number;
+  firstKnown: number;
+  lastKnown: number;
+}
+
+/** No event is really stored before it. */
+export const FIRST_DAY = "2000-01-01";
+export const IS_CARRIED = sql`stored_on < ${FIRST_DAY}`;
+
 /** What a batch's entry in the ledger says of the store, up to and including that batch. */
 export interface BatchRecord {
   /** Batches that were never committed, or were withdrawn. Their rows stay invisible. */
@@ -12,6 +31,10 @@ export interface BatchRecord {
   withdrawn: { batch: number; by: number }[];
   /** The last batch after which whatever was derived from the events had to be made again. */
   rewrittenAt: number;
+  /** The last batch of an erasure, and of an erasure or an expiry. */
+  erasedAt: number;
+  purgedAt: number;
+  expiry?: Expiry;
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
   /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */
@@ -19,10 +42,12 @@ export interface BatchRecord {
 }
 
 /** An unchanging view of the events: those committed up to `position` and received up to `asOf`. */
-export interface Snapshot extends Pick<BatchRecord, "abandoned" | "withdrawn" | "rewrittenAt" | "displacements"> {
+export interface Snapshot extends Omit<BatchRecord, "cursors"> {
   position: number;
   asOf?: number;
 }
+
+export type TimedSnapshot = Snapshot & { asOf: number };
 
 /** The part of a snapshot that a job stores, to ask later what has changed since. */
 export type Cursor = Pick<Snapshot, "position" | "asOf">;
@@ -41,6 +66,8 @@ export async function lastBatch(db: Db, position?: number): Promise<BatchRecord 
     abandoned: [],
     withdrawn: [],
     rewrittenAt: 0,
+    erasedAt: 0,
+    purgedAt: 0,
     displacements: false,
     cursors: {},
     ...entry?.value,
@@ -65,12 +92,15 @@ export function displacedRows(snapshot: Snapshot, type: EventType, condition: Sq
   return sql`(SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(snapshot)} AND ${condition})`;
 }
 
+const isKept = ({ expiry }: Snapshot): Sql =>
+  expiry ? sql`(stored_on >= ${expiry.keptFrom} OR stored_on = ${expiry.carriedOn})` : sql`stored_on >= ${FIRST_DAY}`;
+
 const receivedInTime = ({ asOf }: Snapshot): Sql => (asOf === undefined ? sql`true` : sql`received_at <= ${asOf}`);
 
 /** Each event of some types once, as a subquery. `hours` is a condition on the `hour` column. */
 export function eventsOf(snapshot: Snapshot, types: EventType | EventType[], hours: Sql = ALL_HOURS): Sql {
   const stands = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(snapshot)}`;
-  const conditions = [stands, receivedInTime(snapshot)];
+  const conditions = [stands, isKept(snapshot), receivedInTime(snapshot)];
   if (snapshot.displacements)
     conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${stands})`);
   return sql`(SELECT * FROM events WHERE ${allOf(conditions)})`;
@@ -94,5 +124,6 @@ export function changedSince(earlier: Cursor, snapshot: Snapshot, type: EventTyp
   }
   const withdrawn = withdrawnSince(earlier, snapshot);
   if (withdrawn) conditions.push(withdrawn);
-  return sql`(${unionAll(conditions.map((condition) => sql`SELECT * FROM events WHERE type = ${type} AND ${condition}`))})`;
+  const events = sql`SELECT * FROM events WHERE type = ${type} AND ${isKept(snapshot)}`;
+  return sql`(${unionAll(conditions.map((condition) => sql`${events} AND ${condition}`))})`;
 }

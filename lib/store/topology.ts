@@ -14,12 +14,20 @@ const SHARDING_KEYS: Record<string, Sql> = {
   baselines: sql`cityHash64(baseline)`,
   loads: sql`batch`,
   baseline_values: sql`cityHash64(key)`,
+  remains: sql`cityHash64(key)`,
+  tombstones: sql`cityHash64(mark)`,
 };
 
 const shardingKey = (table: string): Sql | undefined =>
   table.startsWith("examples_") ? sql`cityHash64(impression_id)` : SHARDING_KEYS[table];
 
 export const nodesOf = ({ engine }: Store): number[] => Array.from({ length: engine.nodes }, (_, node) => node);
+
+/** Where a table's rows really are. */
+export const homesOf = (store: Store, table: string): { node: number; name: string }[] =>
+  store.engine.cluster && shardingKey(table)
+    ? nodesOf(store).map((node) => ({ node, name: `${table}_local` }))
+    : [{ node: 0, name: table }];
 
 /** Runs a statement that defines or alters one table, as the store's topology needs it. */
 export async function defineTable(store: Store, statement: Sql): Promise<void> {

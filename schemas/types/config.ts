@@ -32,6 +32,10 @@ export type ScalarType = "number" | "text" | "boolean";
 export type ScalarType1 = "number" | "text" | "boolean";
 export type Severity = "page" | "warning";
 export type Severity1 = "page" | "warning";
+/**
+ * a number of days, such as 30d
+ */
+export type Days = string;
 
 /**
  * joinery.yaml
@@ -87,6 +91,16 @@ export interface ConfigFile {
     [k: string]: string[];
   };
   sources?: SourceEntry[];
+  retention?: {
+    events?: Days;
+    quarantine?: Days;
+    revisions?: Days;
+    sample?: {
+      share: number;
+      keep?: Days;
+    };
+  };
+  drop_properties?: string[];
 }
 export interface TeamSchemaEntry {
   name: Name;

@@ -48,7 +48,7 @@ export function attributeRoutes(app: FastifyInstance, { project, authorize }: Ap
       },
     },
     (request) => {
-      admitWriter(authorize(request, ["server"]))(1);
+      admitWriter(authorize(request, ["server"]).name)(1);
       return swapAttributes(project, request.body);
     },
   );

@@ -6,7 +6,7 @@ import { replyWhenDone } from "../http/long-work.ts";
 import { type ApiOptions, needs, object } from "./shapes.ts";
 import { findUpload, UPLOAD } from "./uploads.ts";
 
-export function backupRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
+export function backupRoutes(app: FastifyInstance, { project, authorize, features }: ApiOptions): void {
   const onRequest = needs(authorize);
 
   app.get(
@@ -21,20 +21,29 @@ export function backupRoutes(app: FastifyInstance, { project, authorize }: ApiOp
     async (_request, reply) => reply.type("application/x-tar").send(await streamBackup(project)),
   );
 
-  app.post<{ Body: { upload: string } }>(
+  app.post<{ Body: { upload: string; erasures?: string; without_erasures?: boolean } }>(
     "/v1/restores",
     {
       onRequest,
       schema: {
         summary: "Restore an uploaded backup into a store that holds no events",
-        description: "Needs the admin key.",
-        body: object({ upload: UPLOAD }, ["upload"]),
+        description: "Needs the admin key. `erasures` is an upload of the current erasure ledger.",
+        body: object({ upload: UPLOAD, erasures: UPLOAD, without_erasures: { type: "boolean" } }, ["upload"]),
       },
     },
     (request, reply) => {
-      const file = findUpload(project, request.body.upload, "the backup");
+      const { upload, erasures: ledger, without_erasures } = request.body;
+      const [file, erasures] = [
+        findUpload(project, upload, "the backup"),
+        ledger && findUpload(project, ledger, "the ledger"),
+      ];
+      const actor = authorize(request, []).name;
       return replyWhenDone(request, reply, (onProgress) =>
-        restore(project, file, onProgress).finally(() => rm(file, { force: true })),
+        restore(
+          project,
+          { file, erasures, without_erasures },
+          { actor, updater: features.updater, onProgress },
+        ).finally(() => Promise.all([file, erasures ?? file].map((path) => rm(path, { force: true })))),
       );
     },
   );

@@ -1,21 +1,34 @@
-import { open, rm } from "node:fs/promises";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import { delayReport } from "../../jobs/health/delays.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
-import { choose, findRevision, listRevisions, listVersions, parseDatasetName } from "../../jobs/pull/catalog.ts";
+import {
+  choose,
+  findRevision,
+  listRevisions,
+  listVersions,
+  parseDatasetName,
+  unlessExpired,
+} from "../../jobs/pull/catalog.ts";
 import { exportRevision, FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
 import { labelRates } from "../../jobs/pull/label-rates.ts";
+import { notePull } from "../../jobs/pull/pulls.ts";
 import { parseDatasets } from "../../lib/config/config.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { parseTimeOption, parseTimeRange } from "../../lib/time/instant.ts";
+import { sendExport } from "../http/download.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { checkTicket, issueTicket } from "../http/tickets.ts";
-import { type ApiOptions, LIMIT, needs, object, RANGE, type RangeQuery, TEXT, TEXT_FILE } from "./shapes.ts";
+import { type ApiOptions, FLAG, LIMIT, needs, object, RANGE, type RangeQuery, TEXT, TEXT_FILE } from "./shapes.ts";
 
 interface RevisionParams {
   dataset: string;
   revision: string;
+}
+
+interface Download {
+  Params: RevisionParams;
+  Querystring: RangeQuery & { format?: FileFormat; sample?: string; ticket?: string };
 }
 
 const dataset = { type: "string", description: "A name and a version, such as feed@1." };
@@ -96,7 +109,7 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
     "/v1/datasets/:dataset/revisions/:revision/rates",
     { onRequest, schema: { summary: "Label rates by day and by position", params: revisionParams } },
     async ({ params }) => {
-      const revision = await revisionOf(params);
+      const revision = unlessExpired(await revisionOf(params));
       return store.use("api", (db) => labelRates(db, revision));
     },
   );
@@ -121,39 +134,41 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
       onRequest,
       schema: { summary: "Get a ticket with which a browser can download for a minute", params: revisionParams },
     },
-    ({ params }) => ({ ticket: issueTicket(project, ticketSubject(params)) }),
+    (request) => ({ ticket: issueTicket(project, ticketSubject(request.params), authorize(request, ["reader"]).name) }),
   );
 
-  app.get<{ Params: RevisionParams; Querystring: RangeQuery & { format?: FileFormat; ticket?: string } }>(
+  function pullerOf(request: FastifyRequest<Download>): string {
+    const { ticket } = request.query;
+    if (ticket === undefined) return authorize(request, ["reader"]).name;
+    return checkTicket(project, ticketSubject(request.params), String(ticket));
+  }
+
+  app.get<Download>(
     "/v1/datasets/:dataset/revisions/:revision/examples",
     {
-      async onRequest(request) {
-        const { ticket } = request.query;
-        if (ticket === undefined) authorize(request, ["reader"]);
-        else checkTicket(project, ticketSubject(request.params), String(ticket));
-      },
+      onRequest: async (request) => void pullerOf(request),
       schema: {
         summary: "Download a revision's examples",
         description: "The range is on `shown_at`. The headers Joinery-Revision and Joinery-Rows describe the file.",
         params: revisionParams,
-        querystring: object({ format: { type: "string", enum: Object.keys(FILE_FORMATS) }, ticket: TEXT, ...RANGE }),
+        querystring: object({
+          format: { type: "string", enum: Object.keys(FILE_FORMATS) },
+          sample: FLAG,
+          ticket: TEXT,
+          ...RANGE,
+        }),
       },
     },
-    async ({ params, query: { format = "parquet", ...range } }, reply) => {
-      const revision = await revisionOf(params);
+    async (request, reply) => {
+      const { params, query } = request;
+      const [actor, format, sample] = [pullerOf(request), query.format ?? "parquet", query.sample === "true"];
+      const [range, revision] = [parseTimeRange(query), unlessExpired(await revisionOf(params))];
       const { dataset, version, revision: number } = revision.manifest;
-      const { file, rows } = await exportRevision(project, revision, format, parseTimeRange(range));
-      // Once it is open it needs no name, and it goes however the download ends.
-      const handle = await open(file).finally(() => rm(file));
-      return reply
-        .type(FILE_FORMATS[format].mediaType)
-        .headers({
-          "content-length": (await handle.stat()).size,
-          "content-disposition": `attachment; filename="${dataset}-v${version}-r${number}.${format}"`,
-          "joinery-revision": number,
-          "joinery-rows": rows,
-        })
-        .send(handle.createReadStream());
+      // First, so that an erasure which begins meanwhile lists it.
+      await store.use("audit", (db) => notePull(db, revision.manifest, sample, actor, project.clock()));
+      const exported = await exportRevision(project, revision, format, range, sample);
+      const name = `${dataset}-v${version}-r${number}${sample ? "-sample" : ""}.${format}`;
+      return sendExport(reply.header("joinery-revision", number), exported, name, FILE_FORMATS[format].mediaType);
     },
   );
 }

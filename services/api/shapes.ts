@@ -1,12 +1,16 @@
 import type { FastifyRequest } from "fastify";
+import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Role } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { JsonSchema } from "../../schemas/index.ts";
+import type { FeatureService } from "../features/service.ts";
 import type { Authorize } from "../http/auth.ts";
 
 export interface ApiOptions {
   project: Project;
   authorize: Authorize;
+  keyring: Keyring;
+  features: FeatureService;
   /** The server's own address, for links in alerts. */
   site(): string;
 }

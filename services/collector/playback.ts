@@ -12,7 +12,12 @@ export async function playBack(project: Project, uploads: readonly Upload[]): Pr
   for (let first = 0; first < uploads.length; first += AT_ONCE) {
     await Promise.all(
       uploads.slice(first, first + AT_ONCE).map((upload) => {
-        const post = { body: Buffer.from(bodyOf(upload, upload.arrivesAt)), isNdjson: false, role: upload.sender };
+        const post = {
+          body: Buffer.from(bodyOf(upload, upload.arrivesAt)),
+          isNdjson: false,
+          role: upload.sender,
+          producer: upload.sender,
+        };
         return receive({ ...project, clock: () => upload.arrivesAt }, () => false, post);
       }),
     );

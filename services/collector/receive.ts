@@ -24,6 +24,8 @@ export interface Post {
   body: Buffer;
   isNdjson: boolean;
   role: Role;
+  /** The name of the key. */
+  producer: string;
 }
 
 const CLIENT_TYPES = ["impression", "outcome"] as const;
@@ -53,7 +55,7 @@ function check(project: Project, post: Post, now: number): Checked {
   const envelope = post.isNdjson ? openLines(text, limits) : openJson(text, limits, now);
   const delivery: Delivery = {
     now,
-    producer: post.role,
+    producer: post.producer,
     allowedTypes: post.role === "client" ? CLIENT_TYPES : EVENT_TYPES,
     consent: envelope.shared.consent,
     context: envelope.shared.context,

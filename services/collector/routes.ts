@@ -99,8 +99,8 @@ export async function collectorRoutes(
   app.setValidatorCompiler(() => () => true);
 
   app.post("/v1/events", { schema }, async (request, reply) => {
-    const role = authorize(request, ["client", "server"]);
-    const charge = admitWriter(role);
+    const { name: producer, role } = authorize(request, ["client", "server"]);
+    const charge = admitWriter(producer);
     const memory = reserve();
     // A sender that stalls would otherwise hold its share of the memory for ever.
     const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
@@ -109,7 +109,7 @@ export async function collectorRoutes(
         clearTimeout(deadline),
       );
       const isNdjson = request.headers["content-type"] === NDJSON_TYPE;
-      const { status, receipt } = await receive(project, seeId, { body, isNdjson, role });
+      const { status, receipt } = await receive(project, seeId, { body, isNdjson, role, producer });
       charge(receipt.accepted + receipt.duplicates + receipt.rejected.length);
       counter.inc({ result: "accepted" }, receipt.accepted);
       counter.inc({ result: "duplicate" }, receipt.duplicates);

@@ -8,13 +8,8 @@ import { readSchema } from "../../schemas/index.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import { type ApiOptions, needs, object, TEXT } from "../api/shapes.ts";
 import { replyWhenDone } from "../http/long-work.ts";
-import type { FeatureService } from "./service.ts";
 
-export function featureRoutes(
-  app: FastifyInstance,
-  { project, authorize }: ApiOptions,
-  features: FeatureService,
-): void {
+export function featureRoutes(app: FastifyInstance, { project, authorize, features }: ApiOptions): void {
   const { store, config } = project;
   const onRequest = needs(authorize, "reader");
 

@@ -1,19 +1,21 @@
 import type { FastifyRequest } from "fastify";
+import type { Caller, Keyring } from "../../lib/project/keyring.ts";
 import type { Role } from "../../lib/project/keys.ts";
 import { Refusal } from "../../lib/refusal.ts";
 
-/** The caller's role, if it is one of `roles` or admin. */
-export type Authorize = (request: FastifyRequest, roles: readonly Role[]) => Role;
+/** The caller, if its role is one of `roles` or admin. */
+export type Authorize = (request: FastifyRequest, roles: readonly Role[]) => Caller;
 
-export function createAuthorize(roleOf: (key: string) => Role | undefined): Authorize {
+export function createAuthorize({ callerOf }: Keyring): Authorize {
   return (request, roles) => {
     const inHeader = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
     const key = inHeader ?? (request.query as { key?: unknown }).key;
-    const role = typeof key === "string" ? roleOf(key) : undefined;
-    if (!role) {
-      const problem = key ? "That key is not known" : 'Send a key as "Authorization: Bearer KEY"';
+    const caller = typeof key === "string" ? callerOf(key) : undefined;
+    if (!caller) {
+      const problem = key ? "That key is not known, or has been revoked" : 'Send a key as "Authorization: Bearer KEY"';
       throw new Refusal("unauthorized", `${problem}. \`joinery keys\` shows the keys.`);
     }
+    const { role } = caller;
     if (!inHeader && role !== "client") {
       throw new Refusal(
         "forbidden",
@@ -26,6 +28,6 @@ export function createAuthorize(roleOf: (key: string) => Role | undefined): Auth
         `This needs the ${[...roles, "admin"].join(" or ")} key; the ${role} key was sent.`,
       );
     }
-    return role;
+    return caller;
   };
 }

@@ -4,14 +4,15 @@ import { MINUTE } from "../../lib/time/duration.ts";
 
 // A browser saves a large file only by following a link, and a link cannot carry a key in a header.
 
-export function issueTicket({ sign, clock }: Project, subject: string): string {
+export function issueTicket({ sign, clock }: Project, subject: string, actor: string): string {
   const expires = clock() + MINUTE;
-  return `${expires}.${sign(`${expires} ${subject}`)}`;
+  return `${expires}.${actor}.${sign(`${expires} ${actor} ${subject}`)}`;
 }
 
-export function checkTicket({ sign, clock }: Project, subject: string, ticket: string): void {
-  const [expires, signature = ""] = ticket.split(".");
+/** Gives the name of the key that asked for it. */
+export function checkTicket({ sign, clock }: Project, subject: string, ticket: string): string {
+  const [expires, actor = "", signature = ""] = ticket.split(".");
   // Signed again, so that the time taken to compare says nothing about the right one.
-  if (Number(expires) >= clock() && sign(signature) === sign(sign(`${expires} ${subject}`))) return;
+  if (Number(expires) >= clock() && sign(signature) === sign(sign(`${expires} ${actor} ${subject}`))) return actor;
   throw new Refusal("unauthorized", "This download link has expired. Ask for a new one.");
 }

@@ -3,7 +3,7 @@ import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } 
 import { Histogram, type Registry } from "prom-client";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
-import type { Role } from "../../lib/project/keys.ts";
+import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { VERSION } from "../../lib/version.ts";
@@ -13,7 +13,9 @@ import { backupRoutes } from "../api/backups.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
+import { keyRoutes } from "../api/keys.ts";
 import { loadRoutes } from "../api/loads.ts";
+import { privacyRoutes } from "../api/privacy.ts";
 import { quarantineRoutes } from "../api/quarantine.ts";
 import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
@@ -21,13 +23,14 @@ import { collectorRoutes } from "../collector/routes.ts";
 import { consoleRoutes } from "../console/routes.ts";
 import { featureRoutes } from "../features/routes.ts";
 import type { FeatureService } from "../features/service.ts";
+import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
 import { replyWithErrors } from "../http/errors.ts";
 
 export interface AppOptions {
   project: Project;
   features: FeatureService;
-  roleOf(key: string): Role | undefined;
+  keyring: Keyring;
   log: FastifyBaseLogger;
   registry: Registry;
   /** Tells this server from another that had its address before. */
@@ -48,6 +51,9 @@ const API_ROUTES = [
   backupRoutes,
   loadRoutes,
   attributeRoutes,
+  featureRoutes,
+  privacyRoutes,
+  keyRoutes,
 ];
 
 function validateStrictly(app: FastifyInstance): void {
@@ -106,7 +112,7 @@ function refuseWhileClosing(app: FastifyInstance): void {
 
 /** The collector and the API, not yet listening. */
 export async function createApp(options: AppOptions): Promise<FastifyInstance> {
-  const { project, registry, site, parts } = options;
+  const { project, registry, site, parts, keyring, features } = options;
   const app = Fastify({
     loggerInstance: options.log,
     // Request logs would hold addresses, and client keys from URLs.
@@ -128,11 +134,11 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
     },
   });
 
-  const authorize = createAuthorize(options.roleOf);
+  await project.store.use("keys", keyring.refresh);
+  const authorize = auditAdminActions(app, project, createAuthorize(keyring));
   if (parts.collector) await app.register(collectorRoutes, { project, authorize, registry });
   if (parts.api) {
-    for (const routes of API_ROUTES) routes(app, { project, authorize, site });
-    featureRoutes(app, { project, authorize, site }, options.features);
+    for (const routes of API_ROUTES) routes(app, { project, authorize, site, keyring, features });
     await app.register(consoleRoutes);
   }
   operationRoutes(app, options);

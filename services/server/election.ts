@@ -1,6 +1,6 @@
 import { v4 as uuid } from "uuid";
 import type { Store } from "../../lib/clickhouse/store.ts";
-import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
+import { hasLapsed, keepAlive, RUNNER, release } from "../../lib/store/lease.ts";
 import { claim, readEntry } from "../../lib/store/ledger.ts";
 
 export interface Election {
@@ -8,8 +8,6 @@ export interface Election {
   leads(): Promise<boolean>;
   resign(): Promise<void>;
 }
-
-const KIND = "runner";
 
 export function joinElection(store: Store): Election {
   if (store.engine.exclusive) return { leads: async () => true, resign: async () => {} };
@@ -19,9 +17,9 @@ export function joinElection(store: Store): Election {
   return {
     async leads() {
       const { owner } = await store.use("election", async (db) => {
-        const term = await readEntry(db, KIND);
-        const stands = term && (term.owner === me || !(await hasLapsed(db, KIND, term.number, term.owner)));
-        return stands ? term : claim(db, KIND, (term?.number ?? 0) + 1, null, me);
+        const term = await readEntry(db, RUNNER);
+        const stands = term && (term.owner === me || !(await hasLapsed(db, RUNNER, term.number, term.owner)));
+        return stands ? term : claim(db, RUNNER, (term?.number ?? 0) + 1, null, me);
       });
       if (owner !== me) stopRenewing?.();
       stopRenewing = owner === me ? (stopRenewing ?? keepAlive(store, me)) : undefined;

@@ -5,12 +5,15 @@ import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
 import { checkFeatureHealth } from "../../jobs/features/monitor.ts";
 import { checkCounts, checkFields } from "../../jobs/health/run.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
+import { applyErasures } from "../../jobs/privacy/erase.ts";
+import { applyRetention } from "../../jobs/retention/retention.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
+import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { FeatureService } from "../features/service.ts";
 import { loadJobs } from "./load-jobs.ts";
 import type { Job } from "./scheduler.ts";
@@ -91,4 +94,29 @@ export const readLogJob = ({ flush }: FeatureService, statuses: JobStatus[]): Jo
     statuses.splice(0, Infinity, ...current);
     return flush();
   },
+});
+
+/** Retention first runs soon after a start, since a laptop's server may never be up for hours. */
+export function privacyJobs(project: Project, { updater }: FeatureService): Job[] {
+  let hasRun = false;
+  return [
+    { name: "erasure", schedule: "1m", run: () => applyErasures(project, updater) },
+    {
+      name: "retention",
+      schedule: () => (hasRun ? 6 * HOUR : 5 * MINUTE),
+      lastRunAt: project.clock(),
+      async run() {
+        await applyErasures(project, updater);
+        await applyRetention(project);
+        hasRun = true;
+      },
+    },
+  ];
+}
+
+/** Other processes may add and revoke keys. While the store is away, the last that were known hold. */
+export const keysJob = ({ store }: Project, { refresh }: Keyring): Job => ({
+  name: "keys",
+  schedule: "5s",
+  run: () => store.use("keys", refresh).catch(() => {}),
 });

@@ -7,14 +7,15 @@ import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { checkVariables } from "../../lib/alerts/settings.ts";
 import { putRequestsFirst } from "../../lib/clickhouse/priority.ts";
-import { createKeyring, type Keys } from "../../lib/project/keys.ts";
+import { createKeyring } from "../../lib/project/keyring.ts";
+import type { Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { createFeatureService } from "../features/service.ts";
 import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
-import { onlineJob, readLogJob, scheduledJobs } from "./jobs.ts";
+import { keysJob, onlineJob, privacyJobs, readLogJob, scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
 import { startRunner } from "./runner.ts";
 import { type Job, startScheduler } from "./scheduler.ts";
@@ -62,10 +63,11 @@ export async function startServer({
   const key = randomBytes(20).toString("hex");
   const site = (): string => url;
   const features = createFeatureService(project, log);
+  const keyring = createKeyring(keys, key);
   const app = await createApp({
     project,
     features,
-    roleOf: createKeyring(keys, key),
+    keyring,
     log,
     registry,
     instance,
@@ -88,10 +90,12 @@ export async function startServer({
   const ownStatuses: JobStatus[] = [];
   const jobsOf = async (): Promise<Job[]> => [
     ...(await scheduledJobs(project, site, log, ownStatuses)),
+    ...privacyJobs(project, features),
     ...sharedOnline,
   ];
   const stopRunner = has("jobs") ? startRunner(project, jobsOf, log, registry) : undefined;
   const ownJobs = has("api") ? [...ownOnline, readLogJob(features, ownStatuses)] : [];
+  if (!project.store.engine.exclusive) ownJobs.push(keysJob(project, keyring));
   const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry());
 
   return {

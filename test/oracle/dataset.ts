@@ -125,7 +125,16 @@ export function expectedDataset(deliveries, config, asOf) {
     return Object.assign(example, ...config.features.map((feature) => attributeAt(moment, feature, shown, events)));
   }
 
-  const leftOut = { no_consent: 0, where: 0, excluded: 0, not_visible: 0, immature: 0, log_cut_short: 0, sampled: 0 };
+  const leftOut = {
+    no_consent: 0,
+    where: 0,
+    excluded: 0,
+    not_visible: 0,
+    expired: 0,
+    immature: 0,
+    log_cut_short: 0,
+    sampled: 0,
+  };
   const examples = [];
   const labelled = [];
   const share = dataset.keep_negatives ?? 1;

@@ -4,7 +4,6 @@ import { Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
 import { evaluateJobs } from "../../jobs/alerts/evaluate.ts";
 import { streamBackup } from "../../jobs/backup/backup.ts";
-import { restore } from "../../jobs/backup/restore.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { measureStore } from "../../services/server/metrics.ts";
@@ -164,7 +163,7 @@ test("a restored store reads from Kafka what came after its backup, and nothing 
   await lost.post(impression("c", T));
 
   const joinery = await onKafka({}, { sink: false, env: { KAFKA_TOPIC_PREFIX: lost.database } });
-  await restore(joinery.project, file);
+  await joinery.restore(file);
   onTestFinished(startSink(joinery.project, joinery.project.kafka, joinery.log));
   await totalsOf(joinery, { impressions: 3, duplicates: 0 });
 });

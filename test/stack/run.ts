@@ -19,7 +19,10 @@ try {
       [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [[...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads"], onShards],
+    shards: [
+      [...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads", "privacy", "retention"],
+      onShards,
+    ],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
@@ -30,7 +33,10 @@ try {
     ],
     roles: [
       ["--project", "stack"],
-      { TEST_CLICKHOUSE_URL: first.url, STACK: JSON.stringify({ clickhouse: [first.url, second.url], kafka }) },
+      {
+        TEST_CLICKHOUSE_URL: first.url,
+        STACK: JSON.stringify({ clickhouse: [first.url, second.url], folders: [first.folder, second.folder], kafka }),
+      },
     ],
     faults: [["--project", "faults"], {}],
   };

@@ -80,14 +80,14 @@ test("a serving embedded store moves to shards and Kafka with its secret and key
 
   const cluster = project(SIZES.kafka(newDatabase()));
   copyFileSync(join(laptop.cwd, "up.tar"), join(cluster.cwd, "up.tar"));
-  expect(await cluster.json("restore up.tar")).toMatchObject({ revisions: 1 });
+  expect(await cluster.json("restore up.tar --without-erasures")).toMatchObject({ revisions: 1 });
   await fill(cluster, await cluster.serve(), keys.server);
   expect((await cluster.json("pull feed@1 -o first.csv")).manifest).toEqual(first);
   const second = await cluster.json("build feed@1");
   await cluster.json("backup down.tar");
 
   const back = project({});
-  await back.json(`restore ${join(cluster.cwd, "down.tar")}`);
+  await back.json(`restore ${join(cluster.cwd, "down.tar")} --without-erasures`);
   await fill(back, await back.serve(), keys.server);
   expect(await back.json("build feed@1")).toMatchObject({ revision: 3, rows: 3000, checksum: second.checksum });
 });

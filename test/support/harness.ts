@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { pino } from "pino";
 import { Registry } from "prom-client";
 import { onTestFinished } from "vitest";
+import { restore } from "../../jobs/backup/restore.ts";
 import { healthReport } from "../../jobs/health/report.ts";
 import { importFiles } from "../../jobs/import/import.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
@@ -15,7 +16,7 @@ import { serverEngine } from "../../lib/clickhouse/server.ts";
 import { identifier, Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { openStore } from "../../lib/clickhouse/store.ts";
 import { parseConfig } from "../../lib/config/config.ts";
-import { createKeyring } from "../../lib/project/keys.ts";
+import { createKeyring } from "../../lib/project/keyring.ts";
 import { openProjectOn } from "../../lib/project/project.ts";
 import { defineTable } from "../../lib/store/topology.ts";
 import { createFeatureService } from "../../services/features/service.ts";
@@ -76,7 +77,7 @@ export async function startJoinery(
   const app = await createApp({
     project,
     features,
-    roleOf: createKeyring(KEYS),
+    keyring: createKeyring(KEYS),
     log,
     registry: new Registry(),
     instance: "test",
@@ -140,6 +141,8 @@ export async function startJoinery(
         .filter(Boolean)
         .map((line) => JSON.parse(line));
     },
+    restore: (file, options = { without_erasures: true }) =>
+      restore(project, { file, ...options }, { actor: "admin", updater: features.updater }),
     /** Posts to the API as the admin. */
     async call(url, payload = {}) {
       return (

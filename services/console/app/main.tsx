@@ -10,6 +10,7 @@ import { FieldsPage } from "./pages/fields.tsx";
 import { HealthPage } from "./pages/health.tsx";
 import { LivePage } from "./pages/live.tsx";
 import { LoadsPage } from "./pages/loads.tsx";
+import { PrivacyPage } from "./pages/privacy.tsx";
 import type { PageProps } from "./pages/props.ts";
 import { QuarantinePage } from "./pages/quarantine.tsx";
 import { TracePage } from "./pages/trace.tsx";
@@ -25,6 +26,7 @@ const PAGES = new Map<string, [name: string, Page: (props: PageProps) => JSX.Ele
   ["fields", ["Fields", FieldsPage]],
   ["trace", ["Trace", TracePage]],
   ["quarantine", ["Quarantine", QuarantinePage]],
+  ["privacy", ["Privacy", PrivacyPage]],
   ["live", ["Live", LivePage]],
 ]);
 const ALERTS_REFRESH_MS = 15_000;
@@ -57,7 +59,8 @@ function SignIn({ reason }: { reason?: string }): JSX.Element {
         <Brand />
         <h1>Sign in</h1>
         <p class="quiet">
-          <code>joinery keys</code> shows the keys. The reader key can look; the admin key can also silence and replay.
+          <code>joinery keys</code> shows the keys. The reader key can look; the admin key can also silence, replay and
+          erase.
         </p>
         <label>
           Key

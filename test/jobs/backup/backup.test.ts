@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { streamBackup } from "../../../jobs/backup/backup.ts";
-import { restore } from "../../../jobs/backup/restore.ts";
 import { listTables } from "../../../jobs/backup/tables.ts";
 import { createRandom } from "../../../lib/simulation/random.ts";
 import { feed, impression, LATER, on } from "../../support/events.ts";
@@ -47,7 +46,7 @@ test("a restored store has every row, revision and count, and goes on as the fir
   await first.features.flush();
 
   const second = (await startJoinery(settings)).at(LATER);
-  expect(await restore(second.project, await backUp(first))).toMatchObject({ revisions: 1 });
+  expect(await second.restore(await backUp(first))).toMatchObject({ revisions: 1 });
   const copied = await contents(second);
   expect(copied).toEqual(await contents(first));
   expect(Object.keys(copied).filter((name) => copied[name].n === 0)).toEqual([]);
@@ -75,7 +74,7 @@ test("a backup that is taken amid posts and builds is the store at one moment", 
   for await (const chunk of await streamBackup(first.project)) if (chunks.push(chunk) % 6 === 0) await work();
 
   const second = (await startJoinery(settings)).at(LATER);
-  const { events, revisions } = await restore(second.project, writeTemp("backup.tar", Buffer.concat(chunks)));
+  const { events, revisions } = await second.restore(writeTemp("backup.tar", Buffer.concat(chunks)));
   expect(events).toBeGreaterThan(0);
   expect(events).toBeLessThan(posted);
   expect(await second.examples()).toHaveLength(revisions);
@@ -99,23 +98,21 @@ test("a damaged backup shows nothing, and events that are posted before a whole 
     [bytes.subarray(0, bytes.indexOf("events/") + 600), "not a whole Joinery backup"],
     [bytes.subarray(0, bytes.indexOf("end.json")), "are missing"],
   ]) {
-    await expect(restore(second.project, writeTemp("damaged.tar", damaged))).rejects.toThrow(words);
+    await expect(second.restore(writeTemp("damaged.tar", damaged))).rejects.toThrow(words);
   }
   expect(await second.at(LATER).post([impression("both", T), impression("new", T)])).toMatchObject({ status: 200 });
   expect(await second.json("/v1/health")).toMatchObject({ message: expect.stringContaining("has not finished") });
   expect(await second.rows("SELECT id FROM impressions")).toEqual([]);
 
-  await restore(second.project, file);
+  await second.restore(file);
   expect((await second.health()).totals).toMatchObject({ impressions: 3, duplicates: 1 });
-  await expect(restore(second.project, file)).rejects.toThrow("already holds events");
+  await expect(second.restore(file)).rejects.toThrow("already holds events");
 });
 
 test("only the admin gets a backup, and a store with another secret refuses it", async () => {
   const first = await startJoinery();
   expect((await first.get("/v1/backup")).statusCode).toBe(403);
   const file = writeTemp("backup.tar", (await first.get("/v1/backup", KEYS.admin)).rawPayload);
-  await expect(restore((await startJoinery({}, { secret: "other" })).project, file)).rejects.toThrow(
-    "another hashing secret",
-  );
-  expect(await restore((await startJoinery()).project, file)).toMatchObject({ events: 0 });
+  await expect((await startJoinery({}, { secret: "other" })).restore(file)).rejects.toThrow("another hashing secret");
+  expect(await (await startJoinery()).restore(file)).toMatchObject({ events: 0 });
 });

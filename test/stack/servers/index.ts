@@ -56,8 +56,9 @@ export async function startClickHouse(root, count) {
     const config = `<clickhouse><timezone>Asia/Tokyo</timezone>
       <remote_servers><${CLUSTER}>${shards.join("")}</${CLUSTER}></remote_servers></clickhouse>`;
     const url = `http://127.0.0.1:${node.httpPort}`;
-    const server = await host.clickHouse({ ...node, config, folder: mkdtempSync(join(root, "clickhouse-")) });
-    servers.push({ url, port: node.httpPort, ...(await started(server, () => fetch(`${url}/ping`))) });
+    const folder = mkdtempSync(join(root, "clickhouse-"));
+    const server = await host.clickHouse({ ...node, config, folder });
+    servers.push({ url, folder, port: node.httpPort, ...(await started(server, () => fetch(`${url}/ping`))) });
   }
   return servers;
 }

@@ -121,6 +121,13 @@ function Delays({ dataset, label }: { dataset: string; label: string }): JSX.Ele
 function Revision({ manifest, label }: { manifest: Manifest; label: string }): JSX.Element {
   const { rows, positives, span, labels_changed } = manifest;
   const name = `${manifest.dataset}@${manifest.version}`;
+  if (manifest.expired_at) {
+    return (
+      <Empty title="This revision has expired">
+        <p>It was superseded and never pulled, and its examples were removed at {time(manifest.expired_at)}.</p>
+      </Empty>
+    );
+  }
   const leftOut = Object.entries(manifest.left_out).filter(([, number]) => number > 0);
   return (
     <>
@@ -129,6 +136,11 @@ function Revision({ manifest, label }: { manifest: Manifest; label: string }): J
           <span>
             This revision spans <a href={link(`alerts/${id}`)}>an alert</a>, so some examples may be wrong. {summary}
           </span>
+        </p>
+      ))}
+      {manifest.altered.map(({ by, at, rows_removed }) => (
+        <p key={by} class="card">
+          It has lost {plural(rows_removed, "example")} to {by}, the last at {time(at)}.
         </p>
       ))}
       <Stats

@@ -1,0 +1,98 @@
+import type { Command } from "commander";
+import type { Download, Receipt } from "../../jobs/privacy/requests.ts";
+import { count, plural } from "../../lib/figures.ts";
+import { sumOf } from "../../lib/groups.ts";
+import { withBackend } from "../backend/connect.ts";
+import { requireStore, writeWhole } from "../files.ts";
+import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
+import { report, table } from "../output.ts";
+
+function describeDownload({ dataset, revision, sample, pulled_by, last_pulled_at, held_them }: Download): string {
+  const pulled = last_pulled_at
+    ? `pulled by ${pulled_by.join(", ")}, last at ${last_pulled_at}`
+    : "older than the record of pulls";
+  return `  ${dataset} revision ${revision}${sample ? " with its sample" : ""}, ${pulled}${held_them ? "" : " (it may hold them)"}`;
+}
+
+function describeReceipt({ id, verified_at, removed, downloads, backups, warnings }: Receipt): string {
+  if (!verified_at)
+    return `Recorded as ${id}. A server applies it within minutes, and so does \`joinery erasures apply\`.`;
+  const rows = Object.entries(removed).map(([name, number]) => [`  ${name}`, count(number)]);
+  return [
+    `Erasure ${id} was verified at ${verified_at}.`,
+    rows.length
+      ? `Rows removed:\n${table(rows)}`
+      : "Nothing of theirs was found. Check the id if you expected otherwise.",
+    ...(downloads.length + backups.length ? ["Tell the holders of these copies:"] : []),
+    ...downloads.map(describeDownload),
+    ...backups.map(({ at, actor }) => `  the backup that ${actor} took at ${at}`),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+  ].join("\n");
+}
+
+function describeReceipts(receipts: Receipt[]): string {
+  if (receipts.length === 0) return "No erasure has been requested.";
+  const rows = receipts.map(({ id, requested_at, requested_by, verified_at, people, removed }) => [
+    ...[id, requested_at, requested_by, verified_at ?? "pending"],
+    ...[people, sumOf(Object.values(removed), Number)].map(count),
+  ]);
+  return table([["id", "requested", "by", "verified", "people", "rows"], ...rows], 4);
+}
+
+function addErasures(program: Command): void {
+  const group = program.command("erasures").description("list and apply erasures, and save their ledger");
+
+  addCommand(group, "list", "show the receipts, newest first; --json has them whole", { isDefault: true })
+    .option("--limit <number>", "how many", wholeNumber(1, 9999), 100)
+    .action(async (options: SharedOptions & { limit: number }) => {
+      const { erasures } = await withBackend(options, (backend) =>
+        backend.get<{ erasures: Receipt[] }>("/v1/erasures", { limit: options.limit }),
+      );
+      report(options, erasures, describeReceipts);
+    });
+
+  addCommand(group, "apply", "apply those that are pending, in one pass").action(async (options: SharedOptions) => {
+    requireStore(options);
+    const result = await withBackend(options, (backend, onProgress) =>
+      backend.post("/v1/erasures/runs", {}, {}, onProgress),
+    );
+    report(options, result, () => "No erasure is pending.");
+  });
+
+  addCommand(group, "save <file>", "write the ledger that a restore needs").action(
+    async (file: string, options: SharedOptions) => {
+      requireStore(options);
+      const marks = await withBackend(options, (backend, onProgress) =>
+        writeWhole(file, 0o600, (open) => backend.download("/v1/erasures/ledger", {}, open, onProgress)),
+      );
+      report(options, { file, marks }, () => `Wrote ${plural(marks, "mark")} to ${file}.`);
+    },
+  );
+}
+
+export function addPrivacy(program: Command): void {
+  addCommand(program, "erase", "remove people everywhere, and return when that is verified")
+    .requiredOption("--user <id...>", "your own id of the user, or of several")
+    .option("--no-wait", "only record the request")
+    .action(async (options: SharedOptions & { user: string[]; wait: boolean }) => {
+      requireStore(options);
+      const receipt = await withBackend(options, (backend, onProgress) =>
+        backend.post<Receipt>("/v1/erasures", { user_ids: options.user, wait: options.wait }, {}, onProgress),
+      );
+      report(options, receipt, describeReceipt);
+    });
+
+  addErasures(program);
+
+  addCommand(program, "access", "write all that is held about a person to an NDJSON file")
+    .requiredOption("--user <id>", "your own id of the user")
+    .requiredOption("-o, --output <file>", "the file")
+    .action(async (options: SharedOptions & { user: string; output: string }) => {
+      requireStore(options);
+      const { user: user_id, output: file } = options;
+      const rows = await withBackend(options, (backend, onProgress) =>
+        writeWhole(file, 0o600, (open) => backend.download("/v1/access", {}, open, onProgress, { user_id })),
+      );
+      report(options, { file, rows }, () => `Wrote ${plural(rows, "row")} to ${file}.`);
+    });
+}

@@ -1,0 +1,47 @@
+import { createReadStream } from "node:fs";
+import { appendFile, rm } from "node:fs/promises";
+import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { exportPath } from "../../lib/project/scratch.ts";
+import { isTheirs } from "../../lib/store/marks.ts";
+import { countRows } from "../../lib/store/remove.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import type { Exported } from "../pull/export.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { discover, marksOfUsers } from "./discover.ts";
+import { EVENT_PLACES, examplePlaces } from "./places.ts";
+
+/** Writes all that is held about a user to an NDJSON file. Each line names its table in `_held_in`. */
+export async function exportPerson(project: Project, userId: string | number): Promise<Exported> {
+  const { store, hashUser } = project;
+  await settleUpToNow(project);
+  const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
+  return store.inTurn("export", () =>
+    store.use("access", async (db) => {
+      const { persons } = await discover(db, await marksOfUsers(db, hashUser, [userId]), FAR_FUTURE);
+      let rows = 0;
+      try {
+        await appendFile(file, "");
+        for (const { table, traits, internal } of [...EVENT_PLACES, ...(await examplePlaces(db))]) {
+          // All that it had has just been settled.
+          if (table === "inbox") continue;
+          await db.stage(
+            "held",
+            sql`
+              SELECT DISTINCT ${table} AS _held_in, * EXCEPT (${list(internal.map(identifier))})
+              FROM ${identifier(table)} WHERE ${isTheirs(traits, persons)}`,
+          );
+          const held = await countRows(db, "stage_held", sql`true`);
+          if (held === 0) continue;
+          rows += held;
+          await db.exportTo(part, sql`SELECT * FROM stage_held`, "JSONEachRow");
+          await appendFile(file, createReadStream(part) as never).finally(() => rm(part));
+        }
+        return { file, rows };
+      } catch (error) {
+        for (const path of [file, part]) await rm(path, { force: true });
+        throw error;
+      }
+    }),
+  );
+}

@@ -1,0 +1,107 @@
+import { createReadStream } from "node:fs";
+import { appendFile, open, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { sql } from "../../lib/clickhouse/sql.ts";
+import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { exportPath } from "../../lib/project/scratch.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { countRows } from "../../lib/store/remove.ts";
+import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
+import type { Exported } from "../pull/export.ts";
+import { ERASURES, newRequest } from "./requests.ts";
+
+// The erasure ledger as NDJSON: a header, and then a line for each tombstone. It outlives the store, for a restore.
+
+export const LEDGER_FILE = "erasures.ndjson";
+const LINES_PER_INSERT = 100_000;
+
+interface Header {
+  /** Marks mean nothing under another hashing secret. */
+  joinery_erasures: string;
+  saved_at: string;
+  marks: number;
+}
+
+const fingerprintOf = ({ sign }: Project): string => sign("erasure ledger");
+
+export async function exportLedger(project: Project): Promise<Exported> {
+  const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
+  const saved_at = formatTime(project.clock());
+  return project.store.use("erase", async (db) => {
+    await db.stage(
+      "ledger_file",
+      sql`SELECT toString(mark) AS mark, until FROM tombstones`,
+      sql`MergeTree ORDER BY ()`,
+    );
+    const marks = await countRows(db, "stage_ledger_file", sql`true`);
+    await db.exportTo(part, sql`SELECT * FROM stage_ledger_file`, "JSONEachRow");
+    await appendFile(
+      file,
+      `${JSON.stringify({ joinery_erasures: fingerprintOf(project), saved_at, marks } satisfies Header)}\n`,
+    );
+    await appendFile(file, createReadStream(part) as never, { flush: true }).finally(() => rm(part));
+    return { file, rows: marks };
+  });
+}
+
+export async function mirrorLedger(project: Project): Promise<void> {
+  await rename((await exportLedger(project)).file, join(project.dataDir, LEDGER_FILE));
+}
+
+const refuse = (why: string): Refusal =>
+  new Refusal("invalid", `That is not a whole erasure ledger of this store: ${why}.`);
+
+async function* linesOf(file: string): AsyncGenerator<Record<string, unknown>> {
+  for await (const line of (await open(file)).readLines()) {
+    try {
+      if (line.trim()) yield JSON.parse(line.trim()) ?? {};
+    } catch {
+      throw refuse("a line is not JSON");
+    }
+  }
+}
+
+/** Stages a ledger file as `stage_ledger_marks` and gives when it was saved, or refuses it. */
+export async function stageLedger(project: Project, db: Db, file: string): Promise<string> {
+  const staged = await db.stage(
+    "ledger_marks",
+    sql`SELECT toUInt128(0) AS mark, toInt64(0) AS until LIMIT 0`,
+    sql`MergeTree ORDER BY ()`,
+  );
+  const rows: object[] = [];
+  let header: Partial<Header> | undefined;
+  for await (const line of linesOf(file)) {
+    if (!header) {
+      header = line;
+      if (header.joinery_erasures !== fingerprintOf(project))
+        throw refuse("its first line is not that of `joinery erasures save`, or it has another secret");
+    } else if (
+      !/^\d{1,39}$/.test(String(line.mark)) ||
+      typeof line.mark !== "string" ||
+      !Number.isSafeInteger(line.until)
+    ) {
+      throw refuse("a line is not a mark");
+    } else if (rows.push({ mark: line.mark, until: line.until }) >= LINES_PER_INSERT) {
+      await db.insert(staged, toJsonLines(rows.splice(0)));
+    }
+  }
+  await db.insert(staged, toJsonLines(rows));
+  if ((await countRows(db, "stage_ledger_marks", sql`true`)) !== header?.marks) throw refuse("lines are missing");
+  return String(header.saved_at);
+}
+
+/** Requests the erasure of what the staged ledger has and the store has not. */
+export async function requestFromLedger(db: Db, actor: string): Promise<void> {
+  // A backup may have the marks of a request that came while it was written, and not the request.
+  const missing = sql`
+    FROM stage_ledger_marks WHERE (mark, until) NOT IN (
+      SELECT mark, until FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;
+  const { marks, until } = await db.one<{ marks: number; until: number }>(sql`
+    SELECT count() AS marks, maxIf(until, until < ${FAR_FUTURE}) AS until ${missing}`);
+  if (marks === 0) return;
+  // How many people the marks stand for is not known.
+  const request = newRequest(0, actor, until);
+  await db.run(sql`INSERT INTO tombstones SELECT mark, until, ${request.id} ${missing}`);
+  await ERASURES.write(db, [request]);
+}

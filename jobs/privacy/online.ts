@@ -1,0 +1,28 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Project } from "../../lib/project/project.ts";
+import { isHeld, RUNNER } from "../../lib/store/lease.ts";
+import { layOut } from "../online/tables.ts";
+import type { Updater } from "../online/update.ts";
+
+const POLL_MS = 200;
+
+/** Resolves once the online store holds nothing that it loaded before the batch `erasedAt`. */
+export async function outwaitOnline(
+  { store, online, config }: Project,
+  updater: Updater,
+  erasedAt: number,
+): Promise<void> {
+  const names = layOut(config).shelves.map(({ name }) => name);
+  for (;;) {
+    const found = await online.read(names.map((table) => ({ table, keys: [] })));
+    if (!found.some(({ cursor }) => cursor?.loading || Number(cursor?.served?.epoch) < erasedAt)) break;
+    // Two processes that load Redis at once would keep undoing each other's work.
+    if (online.shared && !store.engine.exclusive && (await store.use("erase", (db) => isHeld(db, RUNNER)))) {
+      await sleep(POLL_MS);
+    } else {
+      await updater.update();
+      await updater.loaded();
+    }
+  }
+  await online.retain(names);
+}

@@ -1,0 +1,49 @@
+import { identifier, isIn, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { createExamplesTable, fromExamples, listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { hoursOfRevision, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+
+// The long-term sample: the examples of a share of the users, copied as they are about to expire.
+
+/** An example without a user stands for itself. The hash is not that of `keep_negatives`, so the weights multiply. */
+const isChosen = (share: number): Sql =>
+  sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
+
+/** The chosen examples of some hours of a revision, apart from those that the table `sample` has. */
+function chosenOf(revision: Revision, share: number, hours: Sql, sample?: Sql): Sql {
+  const isNew = sample ? sql`impression_id NOT IN (SELECT impression_id FROM ${sample} WHERE ${hours})` : true;
+  return sql`
+    SELECT * REPLACE (weight / ${share} AS weight) ${fromExamples(revision)} AND ${hours} AND ${isChosen(share)} AND ${isNew}`;
+}
+
+export async function addToSample(
+  { store, config, clock }: Project,
+  db: Db,
+  revision: Revision,
+  hours: number[],
+): Promise<void> {
+  const { sampleShare } = config.retention;
+  if (!sampleShare || hours.length === 0) return;
+  const { manifest } = revision;
+  const sample = identifier(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
+  await db.run(sql`
+    INSERT INTO ${sample} SELECT * REPLACE (${formatDay(clock())} AS _stored_on, '' AS _run)
+    FROM (${chosenOf(revision, sampleShare, isIn(sql`_hour`, hours), sample)})`);
+}
+
+/** As `fromExamples`: the sample of what has expired, and the same share of what the revision holds. */
+export async function fromSample({ config }: Project, db: Db, revision: Revision): Promise<Sql> {
+  const [name, share] = [revision.table + SAMPLE_SUFFIX, config.retention.sampleShare];
+  const sample = (await listExampleTables(db)).includes(name) ? identifier(name) : undefined;
+  const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(revision)}`);
+  const parts = [
+    ...(sample ? [sql`SELECT * FROM ${sample}`] : []),
+    ...(share ? [chosenOf(revision, share, isIn(sql`_hour`, hours), sample)] : []),
+  ];
+  if (parts.length === 0)
+    throw new Refusal("not_found", "There is no sample. Set retention.sample.share, such as to 0.01.");
+  return sql`FROM (${unionAll(parts)}) WHERE true`;
+}

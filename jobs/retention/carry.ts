@@ -1,0 +1,92 @@
+import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { fieldOf, idOf } from "../../lib/features/definition.ts";
+import { findLinked, ID_HIGH } from "../../lib/store/hashes.ts";
+import { IS_LOADED } from "../../lib/store/loads.ts";
+import { inPieces } from "../../lib/store/slices.ts";
+import { inHours } from "../../lib/store/snapshot.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
+import { groupingsOf, mayContribute } from "../features/contributions.ts";
+import { isLiveSession, keptOf, pastOf, type Round } from "./round.ts";
+
+// Which events stay past their time, because something that is kept needs them. A hash that collides only keeps one more.
+
+type Hold = (events: Sql, condition: Sql) => Promise<void>;
+
+/** Without them, a kept impression would become a negative or lose its inputs. */
+async function holdForImpressions(round: Round, hold: Hold): Promise<void> {
+  for (const [type, own, shown] of [
+    ["outcome", sql`impression_id`, sql`id`],
+    ["prediction", sql`request_id`, sql`request_id`],
+  ] as const) {
+    const named = await round.db.stage(
+      "named_ids",
+      sql`SELECT DISTINCT cityHash64(${own}) AS hash FROM ${pastOf(round, type)} WHERE ${own} != ''`,
+    );
+    const needed = await round.db.stage(
+      "needed_ids",
+      sql`SELECT DISTINCT cityHash64(${shown}) AS hash FROM ${keptOf(round, "impression")} WHERE hash IN (SELECT hash FROM ${named})`,
+    );
+    await hold(pastOf(round, type), sql`cityHash64(${own}) IN (SELECT hash FROM ${needed})`);
+  }
+}
+
+/** A kept outcome takes its user and item from its impression, for features and for erasure. */
+async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
+  for (const piece of await inPieces(round.db, pastOf(round, "impression"), round.sliceRows)) {
+    const linked = await findLinked(round.db, "outcome", sql`SELECT id FROM ${piece}`);
+    const named = await round.db.stage(
+      "named_ids",
+      sql`
+        SELECT impression_id FROM ${keptOf(round, "outcome", inHours(linked.hours))}
+        WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '')`,
+    );
+    await hold(piece, sql`id IN (SELECT impression_id FROM ${named})`);
+  }
+}
+
+/** Each attribute's latest value. That of the loads stays apart from that of live events, since the next load reads it. */
+async function holdLatestValues(round: Round, held: Sql): Promise<void> {
+  const attributes = pastOf(round, "attribute");
+  const isLive = await isLiveSession(round, sql`key`, sql`${attributes} WHERE entity = 'session'`);
+  await round.db.run(sql`
+    INSERT INTO ${held} SELECT argMax(${ID_HIGH}, (event_time, received_at, id))
+    FROM ${attributes} ARRAY JOIN JSONExtractKeys(values) AS name
+    WHERE key != '' AND (entity != 'session' OR ${isLive}) GROUP BY entity, key, name, ${IS_LOADED}`);
+}
+
+/** An event that came late is grouped by what an attribute was when it happened, which may be an earlier value. */
+async function holdForGroupings(round: Round, held: Sql, hold: Hold): Promise<void> {
+  const { lastKnown } = round.next;
+  for (const attribute of new Map(round.aggregates.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
+    const key = sql`if(entity = ${attribute.entity}, key, ${identifier(fieldOf(attribute))})`;
+    const late = await round.db.stage(
+      "late_keys",
+      sql`
+        SELECT ${key} AS late FROM ${keptOf(round, EVENT_TYPES, sql`hour <= ${hourOf(lastKnown)}`)} WHERE event_time <= ${lastKnown}
+        UNION ALL
+        SELECT ${key} FROM ${pastOf(round, ["impression", "outcome"])} WHERE ${ID_HIGH} IN (SELECT * FROM ${held})`,
+    );
+    await hold(
+      pastOf(round, "attribute"),
+      sql`${mayContribute(attribute)} AND JSONHas(values, ${attribute.attribute}) AND key IN (SELECT late FROM ${late})`,
+    );
+  }
+}
+
+/** Copies the events that are still needed to where the round will keep them. Gives a condition that holds for them. */
+export async function carryEvents(round: Round): Promise<Sql> {
+  const { db, next } = round;
+  const held = await db.stage("held", sql`SELECT toUInt64(0) AS id_high LIMIT 0`);
+  const hold: Hold = (events, condition) =>
+    db.run(sql`INSERT INTO ${held} SELECT ${ID_HIGH} FROM ${events} WHERE ${condition}`);
+  await holdForImpressions(round, hold);
+  await holdForOutcomes(round, hold);
+  await holdLatestValues(round, held);
+  await holdForGroupings(round, held, hold);
+  const isHeld = sql`${ID_HIGH} IN (SELECT * FROM ${held})`;
+  await db.run(sql`
+    INSERT INTO events SELECT * REPLACE (toDate(${next.carriedOn}) AS stored_on)
+    FROM (SELECT * FROM ${pastOf(round, EVENT_TYPES)} WHERE ${isHeld})`);
+  return isHeld;
+}

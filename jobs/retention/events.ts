@@ -1,0 +1,144 @@
+import { sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { builtVersions, hoursOfRevision, readRevision } from "../../lib/datasets/revisions.ts";
+import { sumOf } from "../../lib/groups.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
+import { notePurge, type Purge } from "../../lib/store/purges.ts";
+import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
+import { SLICE_ROWS } from "../../lib/store/slices.ts";
+import {
+  type Expiry,
+  epochOf,
+  eventsOf,
+  FIRST_DAY,
+  IS_CARRIED,
+  lastBatch,
+  type Snapshot,
+} from "../../lib/store/snapshot.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
+import { openReader } from "../features/reader.ts";
+import { countedUpTo } from "../health/advance.ts";
+import { updateFields } from "../health/fields.ts";
+import { updateHealth } from "../health/update.ts";
+import { purgedHours } from "../join/purged-hours.ts";
+import { addToSample } from "../pull/sample.ts";
+import { commitMarker } from "../settle/batch.ts";
+import { carryEvents } from "./carry.ts";
+import { aggregatesToCarry, carryAggregates } from "./remains.ts";
+import { pastOf, type Round } from "./round.ts";
+
+// A round writes what is to be carried under a day that nothing reads yet. One batch then hides the old days and shows
+// that one, so no reader sees an event twice or misses one. The files go afterwards.
+
+const ROUND_ROWS = 20 * SLICE_ROWS;
+/** An index has no partitions and is rewritten whole, so that waits until this share of it has expired. */
+const INDEX_WASTE = 0.05;
+
+interface StoredDay extends Pick<Expiry, "firstTime" | "firstKnown" | "lastKnown"> {
+  day: string;
+  rows: number;
+}
+
+/** Undefined if no event is past its time. */
+async function planRound(db: Db, snapshot: Snapshot, keptFrom: string): Promise<Round["next"] | undefined> {
+  const days = await db.rows<StoredDay>(sql`
+    SELECT stored_on AS day, count() AS rows, min(event_time) AS firstTime, min(${KNOWN_AT}) AS firstKnown, max(${KNOWN_AT}) AS lastKnown
+    FROM ${eventsOf(snapshot, EVENT_TYPES)} WHERE NOT ${IS_CARRIED} AND stored_on < ${keptFrom} GROUP BY day ORDER BY day`);
+  const taken = days.filter((_, index) => sumOf(days.slice(0, index), ({ rows }) => rows) < ROUND_ROWS);
+  if (taken.length === 0) return undefined;
+  const all = [...taken, ...(snapshot.expiry ? [snapshot.expiry] : [])];
+  return {
+    keptFrom: days[taken.length]?.day ?? keptFrom,
+    carriedOn: formatDay((Date.parse(snapshot.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
+    firstTime: Math.min(...all.map(({ firstTime }) => firstTime)),
+    firstKnown: Math.min(...all.map(({ firstKnown }) => firstKnown)),
+    lastKnown: Math.max(...all.map(({ lastKnown }) => lastKnown)),
+  };
+}
+
+async function describePurge(round: Round): Promise<Purge> {
+  const { db, snapshot, next } = round;
+  const before = snapshot.expiry;
+  const reachesBack = !before || next.firstTime < before.firstTime || next.firstKnown < before.firstKnown;
+  return {
+    hours: await db.column(sql`SELECT DISTINCT hour FROM ${pastOf(round, "impression")}`),
+    blind: { from: reachesBack ? next.firstTime : before.lastKnown, to: next.lastKnown },
+  };
+}
+
+async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Round["next"]): Promise<void> {
+  const { store, clock } = project;
+  const reader = openReader(db, snapshot, clock());
+  const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(project, reader, next.lastKnown) };
+  // A crash may have left some.
+  for (const table of ["events", "remains"]) await dropDays(store, table, sql`day = ${next.carriedOn}`);
+  await carryAggregates(round, await carryEvents(round));
+  const purge = await describePurge(round);
+  for (const id of await builtVersions(db)) {
+    const latest = await readRevision(db, id);
+    if (!latest) continue;
+    const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(latest)}`);
+    await addToSample(project, db, latest, purgedHours(purge, latest.manifest.definition, hours));
+  }
+  const { firstBatch } = await db.one<Expiry>(sql`
+    SELECT ifNull(minOrNull(batch), ${snapshot.position + 1}) AS firstBatch FROM events WHERE stored_on >= ${next.keptFrom}`);
+  await commitMarker(store, async ({ number: batch, before }, own) => {
+    // An import was undone meanwhile, and the round is run again.
+    if (epochOf(before) !== epochOf(snapshot)) return {};
+    await notePurge(own, batch, purge);
+    return { expiry: { ...next, batch, firstBatch }, purgedAt: batch };
+  });
+}
+
+async function trimIndexes({ store }: Project, db: Db, { firstBatch, carriedOn }: Expiry): Promise<void> {
+  const isOld = sql`batch < ${firstBatch}`;
+  const carried = sql`FROM events WHERE stored_on = ${carriedOn}`;
+  await deleteRows(store, "displaced", isOld);
+  for (const [table, isCarried] of [
+    ["deliveries", sql`id_high IN (SELECT ${ID_HIGH} ${carried})`],
+    [
+      "links",
+      sql`target IN (SELECT ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} ${carried})`,
+    ],
+  ] as const) {
+    const goes = sql`${isOld} AND NOT ${isCarried}`;
+    if ((await countRows(db, table, goes)) > INDEX_WASTE * (await countRows(db, table, sql`true`)))
+      await deleteRows(store, table, goes);
+  }
+  const counted = Math.min(await countedUpTo(db, "health_counts"), await countedUpTo(db, "health_fields"));
+  await deleteRows(
+    store,
+    "ledger",
+    sql`kind IN ('batch', 'batch_opened') AND number < ${Math.min(firstBatch, counted)}`,
+  );
+}
+
+/** Removes the events that were stored before a day. */
+export async function expireEvents(project: Project, db: Db, keptFrom: string): Promise<void> {
+  const { store } = project;
+  let snapshot: Snapshot;
+  for (;;) {
+    // Health counts events once, and reads the store as it was at its cursor.
+    await updateHealth(project);
+    await updateFields(project);
+    snapshot = await lastBatch(db);
+    const next = await planRound(db, snapshot, keptFrom);
+    if (!next) break;
+    await runRound(project, db, snapshot, next);
+  }
+  const { expiry } = snapshot;
+  const isGone = sql`day < ${keptFrom} AND day != ${expiry?.carriedOn ?? FIRST_DAY}`;
+  for (const table of ["events", "copies", "remains"]) await dropDays(store, table, isGone);
+  if (!expiry) return;
+  await deleteRows(
+    store,
+    "baselines",
+    sql`position < ${expiry.firstBatch} OR baseline IN (SELECT DISTINCT baseline FROM baseline_values WHERE stored_on < ${expiry.keptFrom})`,
+  );
+  await dropDays(store, "baseline_values", sql`day < ${expiry.keptFrom}`);
+  await trimIndexes(project, db, expiry);
+}

@@ -1,0 +1,75 @@
+import { identifier, isIn, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import type { DatasetId } from "../../lib/config/dataset.ts";
+import type { Periods } from "../../lib/config/retention.ts";
+import { listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { builtVersions, liveRevisions, publishedHours, type Revision } from "../../lib/datasets/revisions.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { deleteRows, dropDays } from "../../lib/store/remove.ts";
+import { parseDuration } from "../../lib/time/duration.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { amend, amendManifests, recount } from "../pull/amend.ts";
+import { readPulls } from "../pull/pulls.ts";
+import { firstDayKept } from "./periods.ts";
+
+/** Rows that no build has published by then are of one that was killed. */
+const LONGEST_BUILD = "2d";
+
+/** Those that were never pulled, and were superseded longer ago than `period`. */
+export async function unwantedRevisions(db: Db, id: DatasetId, period: string, now: number): Promise<Revision[]> {
+  const [revisions, pulls] = [await liveRevisions(db, id), await readPulls(db, id)];
+  return revisions.filter(
+    ({ manifest, tracksPulls }, index) =>
+      tracksPulls &&
+      Date.parse(revisions[index + 1]?.manifest.built_at ?? "") + parseDuration(period) <= now &&
+      !pulls.some(({ revision }) => revision === manifest.revision),
+  );
+}
+
+/** Deletes the hours of runs that no standing revision is made of. */
+async function dropUnusedRuns({ store, clock }: Project, db: Db, id: DatasetId, tables: string[]): Promise<void> {
+  const live = await liveRevisions(db, id);
+  const latest = live.at(-1);
+  if (!latest) return;
+  const runs = await db.stage(
+    "runs",
+    sql`
+      SELECT hour, run, arrayExists(number -> number >= revision AND number < replaced_by, ${live.map(({ manifest }) => manifest.revision)}) AS is_used
+      FROM (
+        SELECT hour, run, revision, leadInFrame(revision, 1, toUInt32(${latest.manifest.revision + 1})) OVER (
+          PARTITION BY hour ORDER BY revision ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS replaced_by
+        FROM ${publishedHours(latest)})`,
+  );
+  const prefix = latest.table.replace(/[0-9a-f]+$/, "");
+  for (const table of tables.filter((name) => name.startsWith(prefix) && name.length === latest.table.length)) {
+    const unused = await db.rows<{ hour: number; run: string }>(sql`
+      SELECT DISTINCT _hour AS hour, _run AS run FROM ${identifier(table)}
+      WHERE (_hour, _run) NOT IN (SELECT hour, run FROM ${runs} WHERE is_used)
+        AND (_run IN (SELECT run FROM ${runs}) OR _stored_on < ${firstDayKept(LONGEST_BUILD, clock())})`);
+    if (unused.length)
+      await deleteRows(
+        store,
+        table,
+        isIn(
+          sql`(_hour, _run)`,
+          unused.map(({ hour, run }) => sql`(${hour}, ${run})`),
+        ),
+      );
+  }
+}
+
+export async function expireExamples(project: Project, db: Db, periods: Periods): Promise<void> {
+  const { store, clock } = project;
+  const [now, tables] = [clock(), await listExampleTables(db)];
+  for (const id of await builtVersions(db)) {
+    for (const { manifest } of await unwantedRevisions(db, id, periods.revisions, now))
+      await amend(db, manifest, { expired_at: formatTime(now) });
+    await dropUnusedRuns(project, db, id, tables);
+  }
+  for (const table of tables) {
+    const keptFrom = firstDayKept(table.endsWith(SAMPLE_SUFFIX) ? periods.sample : periods.events, now);
+    await recount(db, table, sql`_stored_on < ${keptFrom}`);
+    await dropDays(store, table, sql`day < ${keptFrom}`);
+  }
+  await amendManifests(db, { by: "retention", at: formatTime(now) });
+}

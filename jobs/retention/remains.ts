@@ -1,0 +1,116 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
+import { type AggregateSource, type Feature, idOf, isAttribute, sourcesOf } from "../../lib/features/definition.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
+import { markOf, marksOf } from "../../lib/store/marks.ts";
+import { defineRecords, type Records } from "../../lib/store/records.ts";
+import { inPieces } from "../../lib/store/slices.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { compact, ROW_COLUMNS } from "../features/compact.ts";
+import { amountOf, contributionOf, mayContribute } from "../features/contributions.ts";
+import { enrich } from "../features/enrich.ts";
+import { remainsOf } from "../features/history.ts";
+import type { Reader } from "../features/reader.ts";
+import { isLiveSession, pastOf, type Round } from "./round.ts";
+
+/** An aggregate that is no longer declared is carried for this long, in case that was a mistake. */
+const GRACE = 30 * DAY;
+const WANTED: Records<{ id: string; source: AggregateSource; until: number }> = defineRecords(
+  "aggregate",
+  ({ until }) => until,
+);
+const PERSON_FIELDS: Record<string, string> = { user_id: "user", session_id: "session" };
+
+/** Those of the configuration and of built datasets. One that starts from a snapshot is one for each snapshot's time. */
+export async function aggregatesToCarry(
+  { config, clock }: Project,
+  { db, snapshot }: Reader,
+  lastKnown: number,
+): Promise<AggregateSource[]> {
+  const features: Feature[] = [...config.features];
+  for (const id of await builtVersions(db))
+    features.push(...Object.values((await readRevision(db, id))?.manifest.definition.features ?? {}));
+  const declared = features
+    .flatMap(sourcesOf)
+    .flatMap((source) => (isAttribute(source) ? [] : { id: idOf(source), source }));
+  await WANTED.write(
+    db,
+    declared.map((wanted) => ({ ...wanted, until: clock() + GRACE })),
+  );
+
+  const aggregates: AggregateSource[] = [];
+  for (const { source } of await WANTED.read(db, clock())) {
+    const { baseline, ...plain } = source;
+    const loads = baseline
+      ? await db.rows<{ as_of: number; known_at: number }>(
+          sql`SELECT as_of, known_at FROM ${loadsOf(snapshot, columnsOf(baseline))} ORDER BY known_at`,
+        )
+      : [];
+    const inForce = loads.findLastIndex(({ known_at }) => known_at <= lastKnown);
+    const times = [...(inForce < 0 ? [0] : []), ...loads.slice(Math.max(inForce, 0)).map(({ as_of }) => as_of)];
+    aggregates.push(
+      ...(baseline ? times.filter((since) => since <= lastKnown).map((since) => ({ ...plain, since })) : [source]),
+    );
+  }
+  return [...new Map(aggregates.map((source) => [idOf(source), source])).values()];
+}
+
+/** One part of `key`, as `joinKey` wrote it. */
+function partOfKey({ by }: AggregateSource, index: number): Sql {
+  if (by.length === 1) return sql`key`;
+  const lengthOf = (rest: Sql): Sql => sql`toUInt32OrZero(substringIndex(${rest}, ':', 1))`;
+  let rest = sql`key`;
+  for (let part = 0; part < index; part++)
+    rest = sql`substring(${rest}, position(${rest}, ':') + 1 + ${lengthOf(rest)})`;
+  return sql`substring(${rest}, position(${rest}, ':') + 1, ${lengthOf(rest)})`;
+}
+
+/** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
+function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
+  const inKey = source.by.flatMap((part, index) =>
+    typeof part === "string" && PERSON_FIELDS[part] ? markOf(PERSON_FIELDS[part], partOfKey(source, index)) : [],
+  );
+  const counted = PERSON_FIELDS[source.of ?? ""];
+  const marks = marksOf(...inKey, ...(counted ? [markOf(counted, sql`JSONExtractString(json)`)] : []));
+  const keepsEvents = source.aggregate === "last" || source.aggregate === "list";
+  const compacted = sql`(${compact(source, rows, cut)})`;
+  return sql`
+    SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents ? sql`own` : marksOf()}))) AS marks
+    FROM ${keepsEvents ? sql`${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)` : compacted}`;
+}
+
+/** Writes what the events that go, and those that went before, still give to each aggregate. */
+export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> {
+  const { db, snapshot, next } = round;
+  const cut = next.lastKnown + 1;
+  for (const source of round.aggregates) {
+    const earlier = snapshot.expiry ? remainsOf(snapshot.expiry, source) : sql`remains LIMIT 0`;
+    const gathered = await db.stage(
+      "remains",
+      sql`SELECT ${ROW_COLUMNS}, marks FROM ${earlier}`,
+      sql`MergeTree ORDER BY key`,
+    );
+    // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
+    const going = sql`(
+      SELECT * FROM ${pastOf(round, source.from)} WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld}))`;
+    const { key, json } = contributionOf(source);
+    for (const piece of await inPieces(db, going, round.sliceRows)) {
+      const rows = await db.stage(
+        "going",
+        sql`
+          SELECT key, event_time, received_at, id, json, toInt64(1) AS n, ${amountOf(source)} AS amount, marks
+          FROM (
+            SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${marksOf(markOf("user", sql`user_id`))} AS marks
+            FROM ${await enrich(round, piece, [source], FAR_FUTURE)})`,
+      );
+      await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
+    }
+    const session = source.by.indexOf("session_id");
+    const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
+    await db.run(sql`
+      INSERT INTO remains (stored_on, source, ${ROW_COLUMNS}, marks)
+      SELECT ${next.carriedOn}, ${idOf(source)}, * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept}`);
+  }
+}

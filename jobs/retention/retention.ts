@@ -1,0 +1,103 @@
+import { sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { DEFAULT_PERIODS, type Periods } from "../../lib/config/retention.ts";
+import { listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { builtVersions } from "../../lib/datasets/revisions.ts";
+import { canonicalJson } from "../../lib/json/canonical.ts";
+import type { OnProgress } from "../../lib/progress.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { inUpkeep } from "../../lib/store/purges.ts";
+import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
+import { FIRST_DAY, lastBatch } from "../../lib/store/snapshot.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { BASELINE_POSITION } from "../features/history.ts";
+import { readPending } from "../privacy/requests.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { expireEvents } from "./events.ts";
+import { expireExamples, unwantedRevisions } from "./examples.ts";
+import { accept, firstDayKept, longerOf, readAccepted } from "./periods.ts";
+
+/** How many of each are past their period. Some of the events may be carried on. */
+export type Due = Record<"events" | "examples" | "quarantine" | "revisions" | "sample", number>;
+
+export interface RetentionPlan {
+  in_force: Periods;
+  /** What goes at the next run. */
+  due: Due;
+  /** The configuration has a shorter period, which waits until it is accepted. */
+  shorter: { periods: Periods; would_go: Due } | null;
+}
+
+/** Parity looks at an hour of served values, and the worth of freshness at 14 days of reads. */
+const LOG_PERIODS = { feature_samples: "1d", feature_requests: "30d", feature_fallbacks: "30d" };
+
+async function countDue(db: Db, periods: Periods, now: number): Promise<Due> {
+  const before = (period: string): string => firstDayKept(period, now);
+  const due: Due = {
+    events: await countRows(db, "events", sql`stored_on >= ${FIRST_DAY} AND stored_on < ${before(periods.events)}`),
+    examples: 0,
+    quarantine: await countRows(db, "quarantine", sql`stored_on < ${before(periods.quarantine)}`),
+    revisions: 0,
+    sample: 0,
+  };
+  for (const table of await listExampleTables(db)) {
+    const [kind, period] = table.endsWith(SAMPLE_SUFFIX)
+      ? (["sample", periods.sample] as const)
+      : (["examples", periods.events] as const);
+    due[kind] += await countRows(db, table, sql`_stored_on < ${before(period)}`);
+  }
+  for (const id of await builtVersions(db))
+    due.revisions += (await unwantedRevisions(db, id, periods.revisions, now)).length;
+  return due;
+}
+
+export async function planRetention({ config, clock }: Project, db: Db): Promise<RetentionPlan> {
+  const { periods } = config.retention;
+  const [accepted, would_go] = [await readAccepted(db), await countDue(db, periods, clock())];
+  // A new store takes the configuration's, since they cost it nothing.
+  const in_force = longerOf(accepted ?? (Object.values(would_go).some(Boolean) ? DEFAULT_PERIODS : periods), periods);
+  if (canonicalJson(in_force) === canonicalJson(periods)) return { in_force, due: would_go, shorter: null };
+  return { in_force, due: await countDue(db, in_force, clock()), shorter: { periods, would_go } };
+}
+
+async function expireLogs({ store, clock }: Project, db: Db, periods: Periods): Promise<void> {
+  const drop = (table: string, period: string): Promise<number> =>
+    dropDays(store, table, sql`day < ${firstDayKept(period, clock())}`);
+  for (const table of ["audit", ...Object.keys(LOG_PERIODS)]) await drop(table, periods.events);
+  for (const [table, period] of Object.entries({ ...LOG_PERIODS, quarantine: periods.quarantine }))
+    await drop(table, period);
+  const ended = sql`
+    SELECT kind, id FROM records GROUP BY kind, id
+    HAVING if(kind = 'lease', max(version) < toUnixTimestamp64Micro(now64()) - ${1000 * DAY},
+      kind != 'erasure' AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, clock()))})`;
+  await deleteRows(store, "records", sql`(kind, id) IN (${ended})`);
+  // A job that began before an erasure may have written one after it.
+  const { erasedAt } = await lastBatch(db);
+  if (erasedAt) await deleteRows(store, "baseline_values", sql`${BASELINE_POSITION} < ${erasedAt}`);
+}
+
+/** Removes what is past its period, and gives the plan that it followed. `acceptShorter` takes the configuration's. */
+export function applyRetention(
+  project: Project,
+  acceptShorter = false,
+  onProgress: OnProgress = () => {},
+): Promise<RetentionPlan> {
+  const { store, config } = project;
+  return inUpkeep(store, () =>
+    store.use("retention", async (db) => {
+      // It follows ids through events that may be about to expire.
+      if ((await readPending(db)).length) throw new Refusal("conflict", "An erasure is pending, and goes first.");
+      await settleUpToNow(project);
+      if (acceptShorter) await accept(db, config.retention.periods);
+      const plan = await planRetention(project, db);
+      await accept(db, plan.in_force);
+      onProgress({ step: "Removing old events", done: 0, total: 2 });
+      await expireEvents(project, db, firstDayKept(plan.in_force.events, project.clock()));
+      onProgress({ step: "Removing old examples", done: 1, total: 2 });
+      await store.inTurn("export", () => expireExamples(project, db, plan.in_force));
+      await expireLogs(project, db, plan.in_force);
+      return plan;
+    }),
+  );
+}

@@ -1,0 +1,36 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { AggregateSource } from "../../lib/features/definition.ts";
+import { type Expiry, eventsOf } from "../../lib/store/snapshot.ts";
+import type { EventType } from "../../schemas/index.ts";
+import type { Reader } from "../features/reader.ts";
+
+/** One step of expiry, which reads the store as it was before. */
+export interface Round extends Reader {
+  next: Omit<Expiry, "batch" | "firstBatch">;
+  aggregates: AggregateSource[];
+}
+
+/** The events that are past their time, with those that the round before carried. */
+export const pastOf = ({ snapshot, next }: Round, types: EventType | EventType[]): Sql =>
+  sql`(SELECT * FROM ${eventsOf(snapshot, types)} WHERE stored_on < ${next.keptFrom})`;
+
+export const keptOf = ({ snapshot, next }: Round, types: EventType | EventType[], hours?: Sql): Sql =>
+  sql`(SELECT * FROM ${eventsOf(snapshot, types, hours)} WHERE stored_on >= ${next.keptFrom})`;
+
+/**
+ * Holds if `session`, over `rows`, still has an event. What is known of any other goes: nothing would say whose it is,
+ * so it could not be erased.
+ */
+export async function isLiveSession(round: Round, session: Sql, rows: Sql): Promise<Sql> {
+  const asked = await round.db.stage(
+    "asked_sessions",
+    sql`SELECT DISTINCT cityHash64(${session}) AS hash FROM ${rows}`,
+  );
+  const live = await round.db.stage(
+    "live_sessions",
+    sql`
+      SELECT DISTINCT cityHash64(session_id) AS hash FROM ${keptOf(round, ["impression", "prediction", "outcome"])}
+      WHERE hash IN (SELECT hash FROM ${asked})`,
+  );
+  return sql`cityHash64(${session}) IN (SELECT hash FROM ${live})`;
+}

@@ -1,0 +1,67 @@
+import { sql } from "../../lib/clickhouse/sql.ts";
+import { groupBy, sumOf } from "../../lib/groups.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { IS_CARRIED } from "../../lib/store/snapshot.ts";
+import { nodesOf } from "../../lib/store/topology.ts";
+import { DAY, HOUR, parseDuration } from "../../lib/time/duration.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { planRetention } from "./retention.ts";
+
+interface TableSize {
+  table: string;
+  rows: number;
+  bytes: number;
+}
+
+export interface StorageReport {
+  /** The largest first. */
+  tables: (TableSize & { bytes_per_event: number | null })[];
+  events: number;
+  bytes: number;
+  bytes_per_event: number | null;
+  /** Of those received in the last week, or since the first if that is later. Null without any. */
+  events_per_day: number | null;
+  /** After a year at that rate, with what retention has taken by then. */
+  bytes_in_a_year: number | null;
+}
+
+const WEEK = 7 * DAY;
+const YEAR_DAYS = 365;
+
+export async function storageReport(project: Project): Promise<StorageReport> {
+  const { store } = project;
+  const { asOf: now } = await settleUpToNow(project);
+  const sizes: TableSize[] = [];
+  for (const node of nodesOf(store)) {
+    const query = sql`
+      SELECT replaceRegexpOne(table, '_local$', '') AS table, sum(rows) AS rows, sum(bytes_on_disk) AS bytes
+      FROM system.parts WHERE database = currentDatabase() AND active AND rows > 0 GROUP BY table`;
+    sizes.push(...(await store.use("storage", (db) => db.rows<TableSize>(query), node)));
+  }
+  const events = sumOf(sizes, ({ table, rows }) => (table === "events" ? rows : 0));
+  const perEvent = (bytes: number): number | null => (events ? bytes / events : null);
+  const tables = [...groupBy(sizes, ({ table }) => table)].map(([table, parts]) => {
+    const bytes = sumOf(parts, (part) => part.bytes);
+    return { table, rows: sumOf(parts, ({ rows }) => rows), bytes, bytes_per_event: perEvent(bytes) };
+  });
+  const bytes = sumOf(tables, (table) => table.bytes);
+
+  return store.use("storage", async (db) => {
+    const { recent, first } = await db.one<{ recent: number; first: number }>(sql`
+      SELECT countIf(received_at > ${now - WEEK} AND stored_on >= ${formatDay(now - WEEK)}) AS recent, min(received_at) AS first
+      FROM events WHERE NOT ${IS_CARRIED}`);
+    const events_per_day = recent ? (recent * DAY) / Math.min(WEEK, Math.max(HOUR, now - first)) : null;
+    const days = parseDuration((await planRetention(project, db)).in_force.events) / DAY;
+    const staying = days > YEAR_DAYS ? bytes : 0;
+    return {
+      tables: tables.sort((a, b) => b.bytes - a.bytes),
+      events,
+      bytes,
+      bytes_per_event: perEvent(bytes),
+      events_per_day,
+      bytes_in_a_year:
+        events_per_day && Math.round(staying + (events_per_day * Math.min(days, YEAR_DAYS) * bytes) / events),
+    };
+  });
+}

@@ -1,0 +1,53 @@
+import type { ConfigFile } from "../../schemas/types/config.ts";
+import type { Violation } from "../json/schema-errors.ts";
+import { formatDuration, parseDuration } from "../time/duration.ts";
+
+/** For how long each thing is kept, as durations. */
+export interface Periods {
+  /** And examples. */
+  events: string;
+  quarantine: string;
+  /** Those that were superseded and never pulled. */
+  revisions: string;
+  sample: string;
+}
+
+export interface Retention {
+  periods: Periods;
+  /** Of the users, whose examples outlive the rest. */
+  sampleShare?: number;
+}
+
+export const DEFAULT_PERIODS: Periods = { events: "365d", quarantine: "14d", revisions: "7d", sample: "1825d" };
+
+export function retentionOf({ retention: { sample, ...periods } = {} }: ConfigFile): Retention {
+  return {
+    periods: { ...DEFAULT_PERIODS, ...periods, sample: sample?.keep ?? DEFAULT_PERIODS.sample },
+    sampleShare: sample?.share,
+  };
+}
+
+export function checkRetention(config: ConfigFile): Violation[] {
+  const { events } = retentionOf(config).periods;
+  const outlasts = (path: string[], what: string, durations: (string | undefined)[]): Violation[] => {
+    const length = durations.reduce((sum, duration = "0s") => sum + parseDuration(duration), 0);
+    const rule = `needs events for ${formatDuration(length)} (${what}), and retention.events keeps them for ${events}`;
+    return length > parseDuration(events) ? [{ path, rule }] : [];
+  };
+  return [
+    ...(config.datasets ?? []).flatMap(({ labels }, index) =>
+      Object.entries(labels).flatMap(([name, { window, grace = "1d" }]) =>
+        outlasts(["datasets", String(index), "labels", name], "its window and grace", [
+          window === "session" ? (config.session_max ?? "12h") : window,
+          grace,
+        ]),
+      ),
+    ),
+    ...(config.features ?? []).flatMap(({ window, delay }, index) =>
+      outlasts(["features", String(index)], "its window and delay", [
+        typeof window === "object" ? (window.sliding ?? window.fixed) : undefined,
+        delay,
+      ]),
+    ),
+  ];
+}

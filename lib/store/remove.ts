@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { identifier, list, type Sql, sql } from "../clickhouse/sql.ts";
+import type { Db, Store } from "../clickhouse/store.ts";
+import { Refusal } from "../refusal.ts";
+import { MINUTE } from "../time/duration.ts";
+import { homesOf, nodesOf } from "./topology.ts";
+
+// The only ways in which stored rows go. Both rewrite or drop whole parts, so nothing is merely hidden.
+
+const POLL_MS = 100;
+const PATIENCE = 10 * MINUTE;
+
+export async function countRows(db: Db, table: string, condition: Sql): Promise<number> {
+  return (await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${identifier(table)} WHERE ${condition}`))
+    .rows;
+}
+
+/** Gives the number of rows. The engine keeps `condition` in a file, so it must hold no personal data. */
+export async function deleteRows(store: Store, table: string, condition: Sql): Promise<number> {
+  let deleted = 0;
+  for (const { node, name } of homesOf(store, table)) {
+    const remove = async (db: Db): Promise<number> => {
+      const rows = await countRows(db, name, condition);
+      if (rows)
+        await db.run(sql`ALTER TABLE ${identifier(name)} DELETE WHERE ${condition} SETTINGS mutations_sync = 1`);
+      return rows;
+    };
+    deleted += await store.use("delete", remove, node);
+  }
+  return deleted;
+}
+
+/** For a table that is partitioned by the day stored. `condition` is on `day`, as text. Gives the number of rows. */
+export async function dropDays(store: Store, table: string, condition: Sql): Promise<number> {
+  let dropped = 0;
+  for (const { node, name } of homesOf(store, table)) {
+    const drop = async (db: Db): Promise<void> => {
+      const partitions = await db.rows<{ id: string; rows: number }>(sql`
+        SELECT partition_id AS id, sum(rows) AS rows FROM (SELECT *, toString(min_date) AS day FROM system.parts)
+        WHERE database = currentDatabase() AND table = ${name} AND active AND rows > 0 AND ${condition} GROUP BY id`);
+      if (partitions.length === 0) return;
+      await db.run(sql`
+        ALTER TABLE ${identifier(name)} ${list(partitions.map(({ id }) => sql`DROP PARTITION ID ${id}`))}
+        SETTINGS max_partition_size_to_drop = 0`);
+      for (const { rows } of partitions) dropped += rows;
+    };
+    await store.use("delete", drop, node);
+  }
+  return dropped;
+}
+
+/** An id of the same form, which no partition has. */
+const unusedId = (id: string): string =>
+  id === "all" ? "none" : id.replace(/^[0-9a-f]{32}$/, "0".repeat(32)).replace(/^\d{8}(?=-|$)/, "19700101");
+
+async function outwait(db: Db): Promise<void> {
+  const replaced = sql`FROM system.parts WHERE database = currentDatabase() AND NOT active AND rows > 0`;
+  const parts = await db.stage("replaced", sql`SELECT table, name ${replaced}`);
+  const kept = sql`${replaced} AND (table, name) IN (SELECT table, name FROM ${parts})`;
+  for (const table of await db.column<string>(sql`SELECT DISTINCT table ${kept}`)) {
+    // A server would keep them for minutes, in case the parts that replace them were not fsynced. Ours are.
+    await db.run(sql`ALTER TABLE ${identifier(table)} MODIFY SETTING old_parts_lifetime = 0`);
+  }
+  for (const deadline = performance.now() + PATIENCE; ; await sleep(POLL_MS)) {
+    const left = await db.rows<{ table: string; id: string }>(
+      sql`SELECT table, any(partition_id) AS id ${kept} GROUP BY table`,
+    );
+    // Dropping a partition makes the engine clear away a table's old parts now.
+    for (const { table, id } of left)
+      await db.run(sql`ALTER TABLE ${identifier(table)} DROP PARTITION ID ${unusedId(id)}`);
+    if (left.length === 0) return;
+    if (performance.now() > deadline)
+      throw new Refusal("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);
+  }
+}
+
+/** Resolves once the files of every part that has been replaced so far are off the disk. */
+export async function outwaitOldParts(store: Store): Promise<void> {
+  for (const node of nodesOf(store)) await store.use("delete", outwait, node);
+}

@@ -1,0 +1,89 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Sql } from "../../lib/clickhouse/sql.ts";
+import { by, CLICKED, click, feed, HOUR, impression, MINUTE, on, outcome, PRICE, prediction, price } from "./events.ts";
+import { aggregate } from "./features.ts";
+import { attribute, catalog } from "./loads.ts";
+
+export const T = on("10:00");
+
+/** Every kind of feature that can hold something of a person. */
+export const personalSettings = (users, settings = {}) => {
+  const features = [
+    PRICE,
+    attribute("bio", { entity: "user", type: "text", freshness: { target: "1m", fallback: "keep" } }),
+    attribute("mood", { entity: "session", type: "text" }),
+    attribute("segment", { entity: "user", type: "text" }),
+    aggregate("searches", { aggregate: "list", of: "properties.query", type: "text" }),
+    aggregate("pair_clicks", { entity: ["item", "user"] }),
+    aggregate("item_clicks", { entity: "item" }),
+    aggregate("item_fans", { entity: "item", aggregate: "distinct", of: "user_id" }),
+  ];
+  const rows = users.map((user) => `${user},${user} segment`).join("\n");
+  const sources = [catalog(`sku,segment\n${rows}`, { entity: "user", consent: true, columns: { segment: "text" } })];
+  const dataset = { labels: { clicked: { ...CLICKED, grace: "0s" } }, features: features.map(({ name }) => name) };
+  return feed(dataset, { features, sources, ...settings });
+};
+
+/** Events whose every id and text holds the user's name. Several name no user. */
+export function eventsOf(user, time = T) {
+  const [own, secret] = [by(user, `${user}-session`), { query: `${user} secret` }];
+  const id = (name) => `${user}-${name}`;
+  return [
+    prediction(id("scored"), time - 1, [{ item_id: "book", inputs: secret }], { request_id: id("request") }),
+    impression(id("shown"), time, { ...own, request_id: id("request"), properties: secret }),
+    click(id("shown"), time + MINUTE, { properties: secret }),
+    impression(id("before-login"), time - HOUR, { session_id: own.session_id, consent: true, properties: secret }),
+    click(id("before-login"), time - HOUR + 1),
+    outcome(id("bought"), time + 2, { ...own, action: "purchase", item_id: "book", properties: secret }),
+    price(id("bio"), time - 2 * HOUR, 0, { entity: "user", key: user, consent: true, values: { bio: id("bio") } }),
+    price(id("mood"), time - 2 * HOUR, 0, {
+      entity: "session",
+      key: own.session_id,
+      consent: true,
+      values: { mood: id("mood") },
+    }),
+  ];
+}
+
+export const rejectedOf = (user) => [
+  impression(`${user}-bad`, T, { ...by(user), position: -1, properties: { query: `${user} secret` } }),
+  ...["userId", "usr"].map((field) => impression(`${user}-${field}`, T, { [field]: user, consent: true })),
+  impression(`${user}-nested`, T, { context: { visitor: user }, consent: true }),
+  outcome(`${user}-typo`, T, { impression_id: `${user}-shown`, value: "x", consent: true }),
+];
+
+/** The tables that hold any of some texts, on any node. They come from the catalogue, so that none can be forgotten. */
+export async function tablesHolding({ store }, texts) {
+  const found = new Set();
+  for (let node = 0; node < store.engine.nodes; node++) {
+    const column = (query) => store.use("test", (db) => db.column(new Sql(query)), node);
+    for (const table of await column(
+      "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'",
+    )) {
+      const needles = texts.map((text) => `'${text}'`);
+      const [rows] = await column(
+        `SELECT countIf(multiSearchAny(formatRow('TSV', *), [${needles}])) FROM \`${table}\``,
+      );
+      if (rows) found.add(table.replace(/_local$/, "").replace(/_v\d+_[0-9a-f]{8}/, ""));
+    }
+  }
+  return [...found].sort();
+}
+
+export function filesHolding(folders, texts) {
+  return folders.flatMap((folder) =>
+    readdirSync(folder, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map((entry) => join(entry.parentPath, entry.name))
+      .filter((path) => {
+        try {
+          return texts.some((text) => readFileSync(path).includes(text));
+        } catch (error) {
+          // A merge has just removed it.
+          if (error.code === "ENOENT") return false;
+          throw error;
+        }
+      }),
+  );
+}

@@ -1,0 +1,74 @@
+import { checkpoint } from "../../jobs/features/history.ts";
+import { openReader } from "../../jobs/features/reader.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import { aggregate, SERVED } from "./features.ts";
+import { randomDeliveries } from "./random-traffic.ts";
+
+const AGGREGATES = ["sum", "count", "max", "min", "avg", "distinct", "last", "list"];
+export const ENTITIES = ["u1", "u2", "u3", undefined].flatMap((user_id) =>
+  ["a", "b", "c"].map((item_id) => ({ user_id, item_id, context: { surface: "home" } })),
+);
+
+export function randomFeatures(random) {
+  const windows = {
+    fixed: () => ({ fixed: random.pick(["1h", "3h"]) }),
+    sliding: () => random.pick([{ sliding: "90m" }, { sliding: "2h", step: "30m" }, { sliding: "20m" }]),
+    all: () => "all",
+  };
+  const any = (name, kind, window, more = {}) => {
+    const isShown = random.chance(0.2) && ["count", "distinct", "last", "list"].includes(kind);
+    return aggregate(name, {
+      entity: random.pick([
+        "user",
+        "item",
+        ["user", "item"],
+        ["user", "item.level"],
+        "item.level",
+        ...(isShown ? ["context.surface"] : []),
+      ]),
+      from: isShown
+        ? { type: "impression" }
+        : {
+            type: "outcome",
+            ...random.pick([{}, { action: "click" }, { where: { "properties.seconds": { gte: 30 } } }]),
+          },
+      aggregate: kind,
+      ...(kind !== "count" && { of: isShown || (kind === "distinct" && random.chance(0.5)) ? "item_id" : "value" }),
+      ...(kind === "list" && { limit: 3 }),
+      ...(random.chance(0.15) && { delay: "30m" }),
+      window: windows[window](),
+      ...more,
+    });
+  };
+  return [
+    ...AGGREGATES.flatMap((kind) => Object.keys(windows).map((window) => any(`${kind}_${window}`, kind, window))),
+    // An era is 48 half-lives, so the traffic crosses one.
+    any("decayed_sum", "sum", "all", { half_life: "15m" }),
+    any("decayed_count", "count", "sliding", { half_life: "5m" }),
+    any("sketch", "distinct", "sliding", { approximate: true }),
+    { name: "price", ...SERVED, entity: "item", attribute: "price" },
+  ];
+}
+
+export const rounded = (value) =>
+  typeof value === "number" ? Number((value + Math.PI * 1e-11).toFixed(8)) + 0 : value;
+export const expectedFor = (oracle, features, entity, moment, missingList = null) =>
+  Object.fromEntries(
+    features.map((feature) => {
+      const { value, age } = oracle(feature, entity, moment);
+      return [feature.name, [rounded(value ?? (feature.aggregate === "list" ? missingList : null)), age]];
+    }),
+  );
+
+/** So little traffic would not get any by itself. */
+export const keepBaselines = ({ project }, cut) =>
+  project.store.use("test", async (db) => {
+    const reader = { ...openReader(db, await lastBatch(db), cut), sliceRows: 8 };
+    for (const { source } of project.config.features) await checkpoint(reader, source, cut);
+  });
+
+/** Few levels, so that items share a group and move between groups. */
+export const deliveriesOf = (random) =>
+  randomDeliveries(random).map((event) =>
+    event.values?.level ? { ...event, values: { level: event.values.level % 2 } } : event,
+  );
