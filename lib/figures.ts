@@ -20,7 +20,7 @@ export function byteSize(bytes: number): string {
 
 type Kept = "events" | "quarantine" | "revisions" | "sample";
 interface Periods {
-  in_force: Record<Kept, string>;
+  in_force: Record<Kept, string> & { sample_share: number };
   due: Record<Kept | "examples", number>;
   shorter: { periods: Periods["in_force"]; would_go: Periods["due"] } | null;
 }
@@ -29,10 +29,16 @@ interface Periods {
 export const retentionRows = ({ in_force, due, shorter }: Periods): string[][] =>
   (Object.keys(due) as (Kept | "examples")[]).map((name) => {
     const period = name === "examples" ? "events" : name;
+    const told = (periods: Periods["in_force"]): string =>
+      name !== "sample"
+        ? periods[period]
+        : periods.sample_share
+          ? `${100 * periods.sample_share}% for ${periods.sample}`
+          : "none";
     return [
       name,
-      in_force[period],
+      told(in_force),
       count(due[name]),
-      ...(shorter ? [shorter.periods[period], count(shorter.would_go[name])] : []),
+      ...(shorter ? [told(shorter.periods), count(shorter.would_go[name])] : []),
     ];
   });

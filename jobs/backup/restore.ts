@@ -21,6 +21,7 @@ import { defineTable } from "../../lib/store/topology.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
 import { LEDGER_FILE, requestFromLedger, stageLedger } from "../privacy/ledger-file.ts";
+import { accept, FIRST_FORMAT_WITH_RETENTION, KEEP_EVERYTHING } from "../retention/periods.ts";
 import {
   damaged,
   END_FILE,
@@ -106,7 +107,7 @@ function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: 
   throw new Refusal(
     "invalid",
     "A backup may hold people who have been erased since. Run `joinery erasures save FILE` on the old store and give " +
-      `--erasures FILE, or give the ${LEDGER_FILE} of its data folder. If nobody has been, give --without-erasures.`,
+      `--erasures FILE, or, if it was embedded, the ${LEDGER_FILE} of its data folder. If nobody has been, give --without-erasures.`,
   );
 }
 
@@ -123,7 +124,8 @@ export async function restore(
   let erasures_as_of: string | null = null;
   const revisions = await store.inTurn("settle", () =>
     store.use("restore", async (db) => {
-      if (erasures) erasures_as_of = await stageLedger(project, db, erasures);
+      const header = erasures ? await stageLedger(project, db, erasures) : undefined;
+      erasures_as_of = header?.saved_at ?? null;
       const owner = await takeStore(project, db);
       const stopRenewing = keepAlive(store, owner);
       try {
@@ -133,7 +135,8 @@ export async function restore(
             await createExamplesTable(store, id, columns, suffix);
         const ledger = await db.stage("ledger", sql`SELECT * FROM ledger LIMIT 0`);
         await load(project, db, request.file, ledger, onProgress);
-        if (erasures) await requestFromLedger(db, actor);
+        if (header) await requestFromLedger(db, header, actor);
+        if (front.header.format < FIRST_FORMAT_WITH_RETENTION) await accept(db, KEEP_EVERYTHING);
         await audit(db, clock(), actor, `restore ${erasures ? "with" : "without"} an erasure ledger`);
         await db.run(sql`INSERT INTO ledger SELECT * FROM ${ledger} SETTINGS ${AS_ONE_BLOCK}`);
         return await countRows(db, "stage_ledger", IS_REVISION);

@@ -12,7 +12,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { claim } from "../../lib/store/ledger.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { eventsOf, lastBatch, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, isPurgedSince, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -108,7 +108,7 @@ async function buildNext(
     columns,
   };
 
-  if ((await lastBatch(db)).purgedAt > snapshot.position) {
+  if (await isPurgedSince(db, snapshot)) {
     await deleteRows(
       project.store,
       plan.table,

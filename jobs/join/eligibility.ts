@@ -49,8 +49,11 @@ export const featureDelays = ({ features }: Definition): number[] => [
 /** An example that could not be built as it was is not built at all. */
 function hasExpired(definition: Definition, expiry?: Expiry): Sql {
   if (!expiry) return sql`false`;
-  const isBlind = sql`event_time BETWEEN ${expiry.firstTime - longestWindow(definition)} AND ${expiry.lastKnown}`;
-  return anyOf([IS_CARRIED, ...(readsUnlinked(definition) ? [isBlind] : [])]);
+  const spans = readsUnlinked(definition) ? expiry.times : [];
+  return anyOf([
+    IS_CARRIED,
+    ...spans.map(([from, to]) => sql`event_time BETWEEN ${from - longestWindow(definition)} AND ${to}`),
+  ]);
 }
 
 /** Over an example's `moment`: what was known then has partly expired. */

@@ -124,7 +124,7 @@ export function loadSnapshot(
     return store.use("loads", async (db) => {
       const reading: Reading = { filled: [] };
       const read = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
-      const rows = sql`(SELECT * FROM ${read} WHERE ${isUnerased(source, 0)})`;
+      const rows = sql`(SELECT * FROM ${read} WHERE ${isUnerased(source)})`;
       const modified = (): number =>
         fetched.modified ?? refuse(`${fetched.name} does not say when it was changed. Give --as-of.`);
       const stated = request.asOf ?? reading.asOf ?? (source.as_of === MODIFIED && !knownAt ? modified() : latest);

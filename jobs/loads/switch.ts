@@ -58,17 +58,17 @@ export const stageWrites = (db: Db): Promise<Sql> =>
     sql`SELECT '' AS key, '' AS values, '' AS mark, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
   );
 
-/** Holds for a `key` that is of nobody who was erased at or after `since`. */
-export const isUnerased = ({ entity }: Columns, since: number): Sql =>
+/** Holds for a `key` that is of nobody who was erased. */
+export const isUnerased = ({ entity }: Columns): Sql =>
   describesPerson({ type: "attribute", entity })
-    ? sql`${markOf(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until BETWEEN ${since} AND ${FAR_FUTURE - 1})`
+    ? sql`${markOf(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until < ${FAR_FUTURE})`
     : sql`true`;
 
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
 
 export class Outrun extends Refusal {}
 
-/** `seen` is the store that the changes were worked out from. */
+/** `seen` is the store that the changes were worked out from. They hold nobody who was erased by the batch `erasedUpTo`. */
 export async function switchIn(
   { store, clock }: Project,
   db: Db,
@@ -76,6 +76,7 @@ export async function switchIn(
   seen: Snapshot,
   writes: Sql,
   draft: Draft,
+  erasedUpTo = 0,
 ): Promise<Load> {
   const { name: source, entity, attributes } = feed;
   const size = await db.one<Pick<Load, "written" | "written_bytes">>(sql`
@@ -100,14 +101,13 @@ export async function switchIn(
         attributes,
         known_at,
       };
-      // A warehouse may hold a person for ever. Vectors are of what the store held when they were planned.
       await db.run(sql`
         INSERT INTO events (batch, stored_on, type, hour, id, event_time, device_time, received_at, producer, schema_version,
           consent, entity, key, values, inputs_ref)
         SELECT ${batch}, ${formatDay(clock())}, 'attribute', intDiv(event_time, ${HOUR}),
           concat(mark, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
           if(received_at = 0, ${known_at}, received_at), 'import', 1, true, ${entity}, key, values, inputs_ref
-        FROM ${writes} WHERE ${isUnerased(feed, draft.model_version === undefined ? 0 : draft.dated)}`);
+        FROM ${writes} WHERE ${before.erasedAt > erasedUpTo ? isUnerased(feed) : true}`);
       await db.insert("loads", toJsonLines([load]));
       return {};
     }),

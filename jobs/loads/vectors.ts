@@ -8,7 +8,7 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { contentOf, type Load } from "../../lib/store/loads.ts";
-import { type Cursor, changedSince, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { type Cursor, changedSince, isPurgedSince, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { checkpoint } from "../features/history.ts";
 import { openReader } from "../features/reader.ts";
@@ -70,6 +70,8 @@ async function plan(
     sql`SELECT request FROM (SELECT * FROM ${inputs} WHERE ${isDue}) ${order}`,
     "JSONEachRow",
   );
+  if (await isPurgedSince(db, snapshot))
+    throw new Refusal("unavailable", "Events were erased or expired meanwhile. Try again.");
   return { due, asked };
 }
 
@@ -92,7 +94,15 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
         `The model ${model} has no vector for ${plural(left, "key")} that the old one has. ${failure}`,
       );
     const draft = { kind, as_of: asOfAfter(computed), dated: moment, oldest, keys: counts.keys, model_version: model };
-    const { batch: version, known_at } = await switchIn(project, db, vector, snapshot, writes, draft);
+    const { batch: version, known_at } = await switchIn(
+      project,
+      db,
+      vector,
+      snapshot,
+      writes,
+      draft,
+      job.snapshot.position,
+    );
     const times = { as_of: formatTime(draft.as_of), known_at: formatTime(known_at) };
     return {
       source: vector.name,

@@ -4,7 +4,7 @@ import { v4 as uuid } from "uuid";
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Cursor, Write } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { epochOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { epochOf, isPurgedSince, type Snapshot } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { compact } from "../features/compact.ts";
 import { growth, isSummed, ONE } from "../features/contributions.ts";
@@ -12,7 +12,7 @@ import { checkpoint, historyOf } from "../features/history.ts";
 import { openReader, type Reader } from "../features/reader.ts";
 import type { Row } from "./entry.ts";
 import { type LoadInForce, loadsOn, readLoadsInForce } from "./in-force.ts";
-import { committerOf, KEYS_PER_COMMIT, type Shelf, type Table, toWrite } from "./tables.ts";
+import { committerOf, KEYS_PER_COMMIT, Overtaken, type Shelf, type Table, toWrite } from "./tables.ts";
 
 /** A baseline stays this far behind the present, so that events on their way do not land behind it. */
 export const BASELINE_LAG = HOUR;
@@ -75,6 +75,7 @@ export async function load(
       }
     }
     inForce = await store.use("features", (db) => readLoadsInForce(db, snapshot, moment));
+    if (await store.use("features", (db) => isPurgedSince(db, snapshot))) throw new Overtaken();
   } catch (error) {
     // It may be what has filled the store.
     await online.discard(shelf.name, generation).catch(() => {});

@@ -105,7 +105,7 @@ export function toWrite(
   };
 }
 
-/** Another process has written to the table, and this one starts again from what it finds. */
+/** Another process has written to the table or removed events, and this one starts again from what it finds. */
 export class Overtaken extends Error {}
 
 export type Committer = (

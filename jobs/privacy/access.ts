@@ -9,7 +9,7 @@ import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import type { Exported } from "../pull/export.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { discover, marksOfUsers } from "./discover.ts";
-import { EVENT_PLACES, examplePlaces } from "./places.ts";
+import { allPlaces } from "./places.ts";
 
 /** Writes all that is held about a user to an NDJSON file. Each line names its table in `_held_in`. */
 export async function exportPerson(project: Project, userId: string | number): Promise<Exported> {
@@ -22,14 +22,14 @@ export async function exportPerson(project: Project, userId: string | number): P
       let rows = 0;
       try {
         await appendFile(file, "");
-        for (const { table, traits, internal } of [...EVENT_PLACES, ...(await examplePlaces(db))]) {
+        for (const { table, traits, sure = traits, internal } of await allPlaces(db)) {
           // All that it had has just been settled.
           if (table === "inbox") continue;
           await db.stage(
             "held",
             sql`
               SELECT DISTINCT ${table} AS _held_in, * EXCEPT (${list(internal.map(identifier))})
-              FROM ${identifier(table)} WHERE ${isTheirs(traits, persons)}`,
+              FROM ${identifier(table)} WHERE ${isTheirs(sure, persons)}`,
           );
           const held = await countRows(db, "stage_held", sql`true`);
           if (held === 0) continue;

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
 import {
@@ -11,7 +11,7 @@ import {
   type Persons,
 } from "../../lib/store/marks.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { QUARANTINE_TRAITS } from "./places.ts";
+import { allPlaces, type Place } from "./places.ts";
 
 /** A query that gives the `mark` of each user. The ids go in as data, which no query log keeps. */
 export async function marksOfUsers(db: Db, hashUser: HashUser, ids: readonly (string | number)[]): Promise<Sql> {
@@ -20,33 +20,33 @@ export async function marksOfUsers(db: Db, hashUser: HashUser, ids: readonly (st
   return sql`SELECT DISTINCT ${markOf("user", sql`id`)} AS mark FROM ${users}`;
 }
 
-const { session, request, named, own } = EVENT_MARKS;
+const { session, request, own } = EVENT_MARKS;
 
 /** The marks that the persons' rows bear. Only a row that names them says that its session is theirs. */
-function marksBorne(persons: Persons): Sql {
-  const ofEvents = (table: Sql): Sql => sql`
-    SELECT if(${namesThem(EVENT_TRAITS, persons)}, [${session}], []) AS sessions, [${request}, ${named}, ${own}] AS ids
-    FROM ${table} WHERE ${isTheirs(EVENT_TRAITS, persons)}`;
-  const { links } = QUARANTINE_TRAITS;
+function marksBorne(places: Place[], persons: Persons): Sql {
+  const rows = places.map(
+    ({ table, traits, sure = traits }) => sql`
+      SELECT if(${namesThem(sure, persons)}, ${sure.sessions}, []) AS _sessions, ${sure.links} AS _links
+      FROM ${identifier(table)} WHERE ${isTheirs(sure, persons)}`,
+  );
   return sql`
-    SELECT mark, if(max(has(sessions, mark)), ${persons.until}, ${FAR_FUTURE}) AS until
-    FROM (
-      ${ofEvents(sql`events`)} UNION ALL ${ofEvents(sql`copies`)}
-      UNION ALL
-      SELECT arraySlice(${links}, 1, 2), arraySlice(${links}, 3) FROM quarantine
-      WHERE ${namesThem(QUARANTINE_TRAITS, persons)} AND NOT ${hasOtherOwner(QUARANTINE_TRAITS, persons)})
-    ARRAY JOIN arrayConcat(sessions, ids) AS mark
+    SELECT mark, if(max(has(_sessions, mark)), ${persons.until}, ${FAR_FUTURE}) AS until
+    FROM (${unionAll(rows)}) ARRAY JOIN arrayConcat(_sessions, _links) AS mark
     WHERE mark != 0 AND mark NOT IN (${persons.marks}) GROUP BY mark`;
 }
 
-/** Those of `marks` that another user bears too, as on a shared device, or that many do, as with a cached request. */
+/**
+ * Those of `marks` that another user bears too, as on a shared device, or a guest does, as with a cached request. Where
+ * only the server names users, the one session in which a request was shown is the person's own.
+ */
 const sharedAmong = (marks: Sql, persons: Persons): Sql => sql`
   SELECT mark FROM (
     SELECT arrayJoin([${session}, ${request}, ${own}]) AS mark, ${hasOtherOwner(EVENT_TRAITS, persons)} AS is_other,
-      if(user_id = '', session_id, '') AS anonymous_session
+      type = 'impression' AND user_id != '' AS is_shown_to_user, if(user_id = '', ${session}, 0) AS guest
     FROM events)
-  WHERE mark IN (SELECT mark FROM ${marks})
-  GROUP BY mark HAVING max(is_other) OR uniqExactIf(anonymous_session, anonymous_session != '') > 1`;
+  WHERE mark IN (SELECT mark FROM ${marks}) GROUP BY mark
+  HAVING max(is_other) OR max(is_shown_to_user) + uniqExactIf(guest,
+    guest != 0 AND guest NOT IN (${persons.marks}) AND guest NOT IN (SELECT mark FROM ${marks})) > 1`;
 
 /**
  * Follows ids from the rows of some users to the rows that name no user: their sessions, requests and impressions.
@@ -57,10 +57,11 @@ export async function discover(db: Db, marks: Sql, until: number): Promise<{ per
   const found = await db.stage("found_marks", sql`SELECT toUInt128(0) AS mark, toInt64(0) AS until LIMIT 0`);
   const shared = await db.stage("shared_marks", sql`SELECT toUInt128(0) AS mark LIMIT 0`);
   const persons = { marks: sql`SELECT mark FROM ${known}`, until };
+  const places = (await allPlaces(db)).filter(({ leads }) => leads);
   for (;;) {
     const borne = await db.stage(
       "borne_marks",
-      sql`SELECT * FROM (${marksBorne(persons)}) WHERE mark NOT IN (SELECT mark FROM ${shared})`,
+      sql`SELECT * FROM (${marksBorne(places, persons)}) WHERE mark NOT IN (SELECT mark FROM ${shared})`,
     );
     if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return { persons, found };
     await db.run(sql`INSERT INTO ${shared} ${sharedAmong(borne, persons)}`);

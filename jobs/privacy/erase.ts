@@ -1,5 +1,6 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { describesPerson } from "../../lib/events/row.ts";
 import { plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -12,29 +13,30 @@ import { EVENT_TRAITS, isTheirs, type Persons } from "../../lib/store/marks.ts";
 import { inUpkeep, notePurge, type Purge, purgesSince } from "../../lib/store/purges.ts";
 import { countRows, deleteRows, outwaitOldParts } from "../../lib/store/remove.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
-import { formatTime } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
 import { BASELINE_POSITION } from "../features/history.ts";
 import { updateHealth } from "../health/update.ts";
+import { listFeeds } from "../loads/runs.ts";
 import type { Updater } from "../online/update.ts";
 import { amendManifests, recount } from "../pull/amend.ts";
 import { commitMarker } from "../settle/batch.ts";
 import { sweepInbox } from "../settle/sweep.ts";
 import { settleToWatermark } from "../settle/watermark.ts";
-import { discover } from "./discover.ts";
+import { discover, marksOfUsers } from "./discover.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { outwaitOnline } from "./online.ts";
-import { EVENT_PLACES, examplePlaces } from "./places.ts";
-import { ERASURES, personsOf, type Receipt, readDownloads, readPending } from "./requests.ts";
+import { allPlaces, EVENT_PLACES, examplePlaces } from "./places.ts";
+import { ERASURES, newRequest, personsOf, type Receipt, readDownloads, readPending, tombstonesOf } from "./receipts.ts";
 
 // One pass applies every pending request. Each step can be run again, so after a crash the pass simply starts over.
 
 interface Pass {
   project: Project;
   db: Db;
-  /** That of its first request, under which it keeps what it finds. */
+  /** Its first request, under which it keeps what it finds. */
+  first: Receipt;
   id: string;
   persons: Persons;
-  removed: Receipt["removed"];
 }
 
 const MOST_TRIES = 3;
@@ -44,15 +46,12 @@ async function describePurge({ db, id, persons }: Pass): Promise<Purge> {
   const gone = await db.stage(
     "gone",
     sql`
-      SELECT type, hour, impression_id, request_id, entity, ${KNOWN_AT} AS known_at FROM events
+      SELECT type, impression_id, request_id, entity, ${KNOWN_AT} AS known_at FROM events
       WHERE ${isTheirs(EVENT_TRAITS, persons)}`,
   );
   const hours = await db.column<number>(sql`
-    SELECT DISTINCT hour FROM (
-      SELECT hour FROM ${gone} WHERE type = 'impression'
-      UNION ALL
-      SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (id IN (SELECT impression_id FROM ${gone})
-        OR request_id IN (SELECT request_id FROM ${gone} WHERE type = 'prediction')))`);
+    SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (${isTheirs(EVENT_TRAITS, everOf(persons))}
+      OR id IN (SELECT impression_id FROM ${gone}) OR request_id IN (SELECT request_id FROM ${gone} WHERE type = 'prediction'))`);
   const first = await db.one<Record<"events" | "attributes", number | null>>(sql`
     SELECT minOrNull(known_at) AS events, minOrNullIf(known_at, entity NOT IN ('', 'user', 'session')) AS attributes FROM ${gone}`);
   // What has expired may have given to an aggregate of others, such as the users who saw an item.
@@ -83,10 +82,15 @@ async function mark({ project }: Pass, purge?: Purge, isLast = false): Promise<n
   return position;
 }
 
-async function remove({ project, removed }: Pass, table: string, condition: Sql): Promise<void> {
+async function remove({ project, db, first }: Pass, table: string, condition: Sql): Promise<void> {
   const rows = await deleteRows(project.store, table, condition);
-  if (rows && table !== "inbox") removed[table] = (removed[table] ?? 0) + rows;
+  if (rows === 0 || table === "inbox") return;
+  first.removed[table] = (first.removed[table] ?? 0) + rows;
+  await ERASURES.write(db, [first]);
 }
+
+/** An example of what they did after the request may have features of what they did before. */
+const everOf = (persons: Persons): Persons => ({ ...persons, until: FAR_FUTURE });
 
 /** Gives the batch after which no event of theirs is left. */
 async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<number> {
@@ -115,22 +119,27 @@ async function removeDerived(pass: Pass, erasedAt: number): Promise<void> {
   await deleteRows(store, "records", sql`kind = 'feature' AND JSONHas(value, 'parity', 'example', 'key')`);
   await store.inTurn("export", async () => {
     for (const { table, traits } of await examplePlaces(db)) {
-      await recount(db, table, isTheirs(traits, persons));
-      await remove(pass, table, isTheirs(traits, persons));
+      await recount(db, table, isTheirs(traits, everOf(persons)));
+      await remove(pass, table, isTheirs(traits, everOf(persons)));
     }
     await amendManifests(db, { by: "erasure", at: formatTime(clock()), erasure: id });
   });
 }
 
 async function isAnythingLeft({ db, persons }: Pass): Promise<boolean> {
-  for (const { table, traits } of [...EVENT_PLACES, ...(await examplePlaces(db))]) {
+  for (const { table, traits } of await allPlaces(db)) {
     // A retry that has only just come is dropped by the next settling.
     if (table !== "inbox" && (await countRows(db, table, isTheirs(traits, persons)))) return true;
   }
   return false;
 }
 
-async function warningsOf({ project: { store, online }, db }: Pass): Promise<string[]> {
+async function warningsOf({ project, db }: Pass): Promise<string[]> {
+  const { store, online } = project;
+  const running = (await listFeeds(project)).filter(
+    ({ entity, runs }) =>
+      describesPerson({ type: "attribute", entity }) && runs.some(({ state }) => state === "running"),
+  );
   let detached = 0;
   for (const node of nodesOf(store)) {
     const query = sql`SELECT name FROM system.detached_parts WHERE database = currentDatabase()`;
@@ -138,6 +147,9 @@ async function warningsOf({ project: { store, online }, db }: Pass): Promise<str
   }
   const missesRedis = !online.shared && (await readEntry(db, "online"));
   return [
+    ...running.map(
+      ({ name }) => `A load of ${name} is running. It will store nothing of theirs, and its files go when it ends.`,
+    ),
     ...(detached
       ? [`ClickHouse has set aside ${plural(detached, "part")} that no query reads. See system.detached_parts.`]
       : []),
@@ -153,9 +165,15 @@ async function runPass(
   onProgress: OnProgress,
 ): Promise<void> {
   const { store, clock } = project;
-  const pass: Pass = { project, db, id: requests[0]?.id ?? "", persons: personsOf(requests), removed: {} };
+  const [first] = requests as [Receipt];
+  const pass: Pass = { project, db, first, id: first.id, persons: personsOf(requests) };
   // What is still on its way is stored first, so that its ids are followed too.
-  await settleToWatermark(project, Math.min(pass.persons.until, clock()));
+  const wanted = Math.min(pass.persons.until, clock());
+  if ((await settleToWatermark(project, wanted)).asOf < wanted)
+    throw new Refusal("unavailable", "The sinks are behind, so the erasure stays pending until they have caught up.");
+  await db.run(
+    sql`INSERT INTO tombstones SELECT DISTINCT mark, -until, erasure FROM ${tombstonesOf(requests)} AND until < 0`,
+  );
   await mark(pass);
   for (let tries = 1; ; tries++) {
     const erasedAt = await removeEvents(pass, onProgress);
@@ -172,7 +190,7 @@ async function runPass(
   await outwaitOldParts(store);
   await mirrorLedger(project);
   const findings = {
-    removed: pass.removed,
+    removed: first.removed,
     downloads: await readDownloads(db, pass.id),
     backups: (await readAudit(db, MOST_BACKUPS, BACKUP_ACTION)).map(({ at, actor }) => ({ at, actor })),
     warnings: await warningsOf(pass),
@@ -182,6 +200,19 @@ async function runPass(
     db,
     requests.map((request) => ({ ...request, ...findings })),
   );
+}
+
+/** Once this resolves, the erasure will be applied whatever happens. */
+export async function requestErasure(project: Project, userIds: (string | number)[], actor: string): Promise<Receipt> {
+  const now = project.clock();
+  const request = newRequest(new Set(userIds.map(String)).size, actor, now);
+  await project.store.use("erase", async (db) => {
+    const marks = await marksOfUsers(db, project.hashUser, userIds);
+    await db.run(sql`INSERT INTO tombstones SELECT mark, ${-now}, ${request.id} FROM (${marks})`);
+    await ERASURES.write(db, [request]);
+  });
+  await mirrorLedger(project);
+  return request;
 }
 
 /** Returns when every request that was recorded before the call is verified. */

@@ -1,15 +1,16 @@
 import { createReadStream } from "node:fs";
 import { appendFile, open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { v4 as uuid } from "uuid";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import { STORED_KEYS, type StoredKey } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { exportPath } from "../../lib/project/scratch.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { countRows } from "../../lib/store/remove.ts";
 import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
 import type { Exported } from "../pull/export.ts";
-import { ERASURES, newRequest } from "./requests.ts";
+import { ERASURES, newRequest } from "./receipts.ts";
 
 // The erasure ledger as NDJSON: a header, and then a line for each tombstone. It outlives the store, for a restore.
 
@@ -21,33 +22,37 @@ interface Header {
   joinery_erasures: string;
   saved_at: string;
   marks: number;
+  /** A backup may have these as keys in use. */
+  revoked: StoredKey[];
 }
 
 const fingerprintOf = ({ sign }: Project): string => sign("erasure ledger");
 
 export async function exportLedger(project: Project): Promise<Exported> {
-  const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
+  const [file, part] = [join(project.scratchDir, `ledger-${uuid()}`), join(project.scratchDir, `ledger-${uuid()}`)];
   const saved_at = formatTime(project.clock());
   return project.store.use("erase", async (db) => {
     await db.stage(
       "ledger_file",
-      sql`SELECT toString(mark) AS mark, until FROM tombstones`,
+      sql`SELECT DISTINCT toString(mark) AS mark, toInt64(abs(until)) AS until FROM tombstones`,
       sql`MergeTree ORDER BY ()`,
     );
     const marks = await countRows(db, "stage_ledger_file", sql`true`);
+    const revoked = (await STORED_KEYS.read(db, 0)).filter(({ revoked_at }) => revoked_at);
     await db.exportTo(part, sql`SELECT * FROM stage_ledger_file`, "JSONEachRow");
     await appendFile(
       file,
-      `${JSON.stringify({ joinery_erasures: fingerprintOf(project), saved_at, marks } satisfies Header)}\n`,
+      `${JSON.stringify({ joinery_erasures: fingerprintOf(project), saved_at, marks, revoked } satisfies Header)}\n`,
     );
     await appendFile(file, createReadStream(part) as never, { flush: true }).finally(() => rm(part));
     return { file, rows: marks };
   });
 }
 
-export async function mirrorLedger(project: Project): Promise<void> {
-  await rename((await exportLedger(project)).file, join(project.dataDir, LEDGER_FILE));
-}
+export const mirrorLedger = (project: Project): Promise<void> =>
+  project.store.inTurn("ledger file", async () =>
+    rename((await exportLedger(project)).file, join(project.dataDir, LEDGER_FILE)),
+  );
 
 const refuse = (why: string): Refusal =>
   new Refusal("invalid", `That is not a whole erasure ledger of this store: ${why}.`);
@@ -62,8 +67,8 @@ async function* linesOf(file: string): AsyncGenerator<Record<string, unknown>> {
   }
 }
 
-/** Stages a ledger file as `stage_ledger_marks` and gives when it was saved, or refuses it. */
-export async function stageLedger(project: Project, db: Db, file: string): Promise<string> {
+/** Stages a ledger file as `stage_ledger_marks` and gives its header, or refuses it. */
+export async function stageLedger(project: Project, db: Db, file: string): Promise<Header> {
   const staged = await db.stage(
     "ledger_marks",
     sql`SELECT toUInt128(0) AS mark, toInt64(0) AS until LIMIT 0`,
@@ -88,19 +93,19 @@ export async function stageLedger(project: Project, db: Db, file: string): Promi
   }
   await db.insert(staged, toJsonLines(rows));
   if ((await countRows(db, "stage_ledger_marks", sql`true`)) !== header?.marks) throw refuse("lines are missing");
-  return String(header.saved_at);
+  return header as Header;
 }
 
-/** Requests the erasure of what the staged ledger has and the store has not. */
-export async function requestFromLedger(db: Db, actor: string): Promise<void> {
+/** Requests the erasure of what the staged ledger has and the store has not, and revokes its keys. */
+export async function requestFromLedger(db: Db, { revoked }: Header, actor: string): Promise<void> {
+  await STORED_KEYS.write(db, revoked);
   // A backup may have the marks of a request that came while it was written, and not the request.
   const missing = sql`
     FROM stage_ledger_marks WHERE (mark, until) NOT IN (
-      SELECT mark, until FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;
+      SELECT mark, toInt64(abs(until)) FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;
   const { marks, until } = await db.one<{ marks: number; until: number }>(sql`
     SELECT count() AS marks, maxIf(until, until < ${FAR_FUTURE}) AS until ${missing}`);
   if (marks === 0) return;
-  // How many people the marks stand for is not known.
   const request = newRequest(0, actor, until);
   await db.run(sql`INSERT INTO tombstones SELECT mark, until, ${request.id} ${missing}`);
   await ERASURES.write(db, [request]);

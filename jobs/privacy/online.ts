@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
 import { isHeld, RUNNER } from "../../lib/store/lease.ts";
+import { HOUR } from "../../lib/time/duration.ts";
 import { layOut } from "../online/tables.ts";
 import type { Updater } from "../online/update.ts";
 
@@ -13,9 +15,11 @@ export async function outwaitOnline(
   erasedAt: number,
 ): Promise<void> {
   const names = layOut(config).shelves.map(({ name }) => name);
-  for (;;) {
+  for (const deadline = performance.now() + HOUR; ; ) {
     const found = await online.read(names.map((table) => ({ table, keys: [] })));
     if (!found.some(({ cursor }) => cursor?.loading || Number(cursor?.served?.epoch) < erasedAt)) break;
+    if (performance.now() > deadline)
+      throw new Refusal("unavailable", "The online features have not been loaded again, so the erasure stays pending.");
     // Two processes that load Redis at once would keep undoing each other's work.
     if (online.shared && !store.engine.exclusive && (await store.use("erase", (db) => isHeld(db, RUNNER)))) {
       await sleep(POLL_MS);

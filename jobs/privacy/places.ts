@@ -7,62 +7,66 @@ import { EVENT_TRAITS, INBOX_TRAITS, markOf, marksOf, rejectedTraits, type Trait
 export interface Place {
   table: string;
   traits: Traits;
+  /** Where those are guesses: the ones that are safe to act on beyond the row itself. */
+  sure?: Traits;
+  /** Its rows lead to others through their ids. */
+  leads?: boolean;
   /** The columns that mean nothing to the person. */
   internal: string[];
 }
 
-const NONE = marksOf();
-const ALWAYS = sql`toInt64(0)`;
-
-const ofUser = (user: Sql, time: Sql, ...links: Sql[]): Traits => ({
+const NOBODY: Traits = {
+  owner: sql`''`,
+  people: marksOf(),
+  links: marksOf(),
+  sessions: marksOf(),
+  time: sql`toInt64(0)`,
+};
+const ofUser = (user: Sql, time: Sql): Traits => ({
+  ...NOBODY,
   owner: user,
   people: marksOf(markOf("user", user)),
-  links: marksOf(...links),
   time,
 });
 
-const REQUEST = markOf("request", sql`request_id`);
-export const QUARANTINE_TRAITS = rejectedTraits(sql`payload`);
+const READ = ofUser(sql`user_id`, sql`at`);
+const REQUEST = marksOf(markOf("request", sql`request_id`));
+const SESSION_KEY = marksOf(markOf("session", sql`key`));
 
 export const EVENT_PLACES: Place[] = [
   { table: "inbox", traits: INBOX_TRAITS, internal: ["source", "offset", "file"] },
-  { table: "events", traits: EVENT_TRAITS, internal: ["batch", "stored_on", "hour"] },
-  { table: "copies", traits: EVENT_TRAITS, internal: ["batch", "stored_on", "hour", "sign"] },
+  { table: "events", traits: EVENT_TRAITS, leads: true, internal: ["batch", "stored_on", "hour"] },
+  { table: "copies", traits: EVENT_TRAITS, leads: true, internal: ["batch", "stored_on", "hour", "sign"] },
   {
     table: "displaced",
-    traits: { owner: sql`''`, people: NONE, links: marksOf(markOf(sql`type`, sql`id`)), time: ALWAYS },
+    traits: { ...NOBODY, links: marksOf(markOf(sql`type`, sql`id`)) },
     internal: ["batch", "hour", "row_batch"],
   },
-  { table: "quarantine", traits: QUARANTINE_TRAITS, internal: ["batch", "stored_on"] },
   {
-    table: "remains",
-    traits: { owner: sql`''`, people: NONE, links: sql`marks`, time: ALWAYS },
-    internal: ["stored_on", "marks"],
+    table: "quarantine",
+    traits: rejectedTraits(sql`payload`, true),
+    sure: rejectedTraits(sql`payload`, false),
+    leads: true,
+    internal: ["batch", "stored_on"],
   },
-  { table: "feature_requests", traits: ofUser(sql`user_id`, sql`at`, REQUEST), internal: ["stored_on"] },
-  {
-    table: "feature_fallbacks",
-    traits: ofUser(sql`user_id`, sql`at`, REQUEST, markOf("session", sql`key`)),
-    internal: ["stored_on"],
-  },
-  {
-    table: "feature_samples",
-    traits: ofUser(sql`user_id`, sql`at`, markOf("session", sql`key`)),
-    internal: ["stored_on", "position"],
-  },
+  { table: "remains", traits: { ...NOBODY, links: sql`marks` }, internal: ["stored_on", "marks"] },
+  { table: "feature_requests", traits: { ...READ, links: REQUEST }, leads: true, internal: ["stored_on"] },
+  { table: "feature_fallbacks", traits: { ...READ, links: REQUEST, sessions: SESSION_KEY }, internal: ["stored_on"] },
+  { table: "feature_samples", traits: { ...READ, sessions: SESSION_KEY }, internal: ["stored_on", "position"] },
 ];
 
-const EXAMPLE_TRAITS = ofUser(
-  sql`ifNull(user_id, '')`,
-  sql`toUnixTimestamp64Milli(shown_at)`,
-  markOf("impression", sql`impression_id`),
-  markOf("request", sql`ifNull(request_id, '')`),
-  markOf("session", sql`ifNull(session_id, '')`),
-);
+const EXAMPLE_TRAITS: Traits = {
+  ...ofUser(sql`ifNull(user_id, '')`, sql`toUnixTimestamp64Milli(shown_at)`),
+  links: marksOf(markOf("impression", sql`impression_id`), markOf("request", sql`ifNull(request_id, '')`)),
+  sessions: marksOf(markOf("session", sql`ifNull(session_id, '')`)),
+};
 
 export const examplePlaces = async (db: Db): Promise<Place[]> =>
   (await listExampleTables(db)).map((table) => ({
     table,
     traits: EXAMPLE_TRAITS,
+    leads: true,
     internal: ["_stored_on", "_hour", "_run", "_mistyped"],
   }));
+
+export const allPlaces = async (db: Db): Promise<Place[]> => [...EVENT_PLACES, ...(await examplePlaces(db))];

@@ -5,6 +5,7 @@ import { hoursOfRevision, idOfManifest, type Revision } from "../../lib/datasets
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { formatDay } from "../../lib/time/instant.ts";
+import { sampleShareOf } from "../retention/periods.ts";
 
 // The long-term sample: the examples of a share of the users, copied as they are about to expire.
 
@@ -25,7 +26,7 @@ export async function addToSample(
   revision: Revision,
   hours: number[],
 ): Promise<void> {
-  const { sampleShare } = config.retention;
+  const sampleShare = await sampleShareOf(db, config.retention);
   if (!sampleShare || hours.length === 0) return;
   const { manifest } = revision;
   const sample = identifier(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
@@ -36,7 +37,7 @@ export async function addToSample(
 
 /** As `fromExamples`: the sample of what has expired, and the same share of what the revision holds. */
 export async function fromSample({ config }: Project, db: Db, revision: Revision): Promise<Sql> {
-  const [name, share] = [revision.table + SAMPLE_SUFFIX, config.retention.sampleShare];
+  const [name, share] = [revision.table + SAMPLE_SUFFIX, await sampleShareOf(db, config.retention)];
   const sample = (await listExampleTables(db)).includes(name) ? identifier(name) : undefined;
   const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(revision)}`);
   const parts = [

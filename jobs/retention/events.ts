@@ -1,10 +1,11 @@
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, readRevision } from "../../lib/datasets/revisions.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
+import { listImports } from "../../lib/store/imports.ts";
 import { notePurge, type Purge } from "../../lib/store/purges.ts";
 import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
@@ -34,27 +35,45 @@ import { pastOf, type Round } from "./round.ts";
 // A round writes what is to be carried under a day that nothing reads yet. One batch then hides the old days and shows
 // that one, so no reader sees an event twice or misses one. The files go afterwards.
 
+const MOST_SPANS = 20;
 const ROUND_ROWS = 20 * SLICE_ROWS;
 /** An index has no partitions and is rewritten whole, so that waits until this share of it has expired. */
 const INDEX_WASTE = 0.05;
 
-interface StoredDay extends Pick<Expiry, "firstTime" | "firstKnown" | "lastKnown"> {
+interface StoredDay extends Pick<Expiry, "firstKnown" | "lastKnown"> {
   day: string;
   rows: number;
+}
+
+/** Joins spans across their shortest gaps, until few enough are left for every batch's entry to hold them. */
+function joinSpans(spans: Expiry["times"]): Expiry["times"] {
+  for (let gap = DAY; ; gap *= 2) {
+    const joined: Expiry["times"] = [];
+    for (const [from, to] of spans.toSorted(([a], [b]) => a - b)) {
+      const last = joined.at(-1);
+      if (last && from - last[1] <= gap) last[1] = Math.max(last[1], to);
+      else joined.push([from, to]);
+    }
+    if (joined.length <= MOST_SPANS) return joined;
+  }
 }
 
 /** Undefined if no event is past its time. */
 async function planRound(db: Db, snapshot: Snapshot, keptFrom: string): Promise<Round["next"] | undefined> {
   const days = await db.rows<StoredDay>(sql`
-    SELECT stored_on AS day, count() AS rows, min(event_time) AS firstTime, min(${KNOWN_AT}) AS firstKnown, max(${KNOWN_AT}) AS lastKnown
+    SELECT stored_on AS day, count() AS rows, min(${KNOWN_AT}) AS firstKnown, max(${KNOWN_AT}) AS lastKnown
     FROM ${eventsOf(snapshot, EVENT_TYPES)} WHERE NOT ${IS_CARRIED} AND stored_on < ${keptFrom} GROUP BY day ORDER BY day`);
   const taken = days.filter((_, index) => sumOf(days.slice(0, index), ({ rows }) => rows) < ROUND_ROWS);
   if (taken.length === 0) return undefined;
   const all = [...taken, ...(snapshot.expiry ? [snapshot.expiry] : [])];
+  const until = days[taken.length]?.day ?? keptFrom;
+  const times = await db.column<[number, number]>(sql`
+    SELECT [min(event_time), max(event_time)] FROM ${eventsOf(snapshot, ["impression", "outcome"])}
+    WHERE stored_on < ${until} GROUP BY intDiv(hour, 24)`);
   return {
-    keptFrom: days[taken.length]?.day ?? keptFrom,
+    keptFrom: until,
     carriedOn: formatDay((Date.parse(snapshot.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
-    firstTime: Math.min(...all.map(({ firstTime }) => firstTime)),
+    times: joinSpans([...times, ...(snapshot.expiry?.times ?? [])]),
     firstKnown: Math.min(...all.map(({ firstKnown }) => firstKnown)),
     lastKnown: Math.max(...all.map(({ lastKnown }) => lastKnown)),
   };
@@ -63,17 +82,21 @@ async function planRound(db: Db, snapshot: Snapshot, keptFrom: string): Promise<
 async function describePurge(round: Round): Promise<Purge> {
   const { db, snapshot, next } = round;
   const before = snapshot.expiry;
-  const reachesBack = !before || next.firstTime < before.firstTime || next.firstKnown < before.firstKnown;
+  const newSpans = next.times.filter(([from]) => !before?.times.some(([start]) => start === from));
+  const grown = next.times.flatMap(
+    ([from, to]) => before?.times.find(([start, end]) => start === from && end < to)?.[1] ?? [],
+  );
+  const known = before && before.firstKnown === next.firstKnown ? before.lastKnown : next.firstKnown;
   return {
     hours: await db.column(sql`SELECT DISTINCT hour FROM ${pastOf(round, "impression")}`),
-    blind: { from: reachesBack ? next.firstTime : before.lastKnown, to: next.lastKnown },
+    blind: { from: Math.min(known, ...grown, ...newSpans.map(([from]) => from)), to: next.lastKnown },
   };
 }
 
 async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Round["next"]): Promise<void> {
   const { store, clock } = project;
   const reader = openReader(db, snapshot, clock());
-  const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(project, reader, next.lastKnown) };
+  const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(reader, next.lastKnown) };
   // A crash may have left some.
   for (const table of ["events", "remains"]) await dropDays(store, table, sql`day = ${next.carriedOn}`);
   await carryAggregates(round, await carryEvents(round));
@@ -94,12 +117,26 @@ async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Roun
   });
 }
 
-async function trimIndexes({ store }: Project, db: Db, { firstBatch, carriedOn }: Expiry): Promise<void> {
+async function trimIndexes(
+  { store }: Project,
+  db: Db,
+  { withdrawn }: Snapshot,
+  { firstBatch, carriedOn }: Expiry,
+): Promise<void> {
   const isOld = sql`batch < ${firstBatch}`;
-  const carried = sql`FROM events WHERE stored_on = ${carriedOn}`;
+  // The undoing of an import stores events again under its own batch, and leaves their indexes as they were.
+  const carried = sql`FROM events WHERE stored_on = ${carriedOn} OR ${isIn(
+    sql`batch`,
+    withdrawn.map(({ by }) => by),
+  )}`;
+  // A file may come again at any time, and what it gave to aggregates is still counted.
+  const isImported = isIn(
+    sql`batch`,
+    (await listImports(db)).flatMap(({ id, undone }) => (undone || id >= firstBatch ? [] : id)),
+  );
   await deleteRows(store, "displaced", isOld);
   for (const [table, isCarried] of [
-    ["deliveries", sql`id_high IN (SELECT ${ID_HIGH} ${carried})`],
+    ["deliveries", sql`(${isImported} OR id_high IN (SELECT ${ID_HIGH} ${carried}))`],
     [
       "links",
       sql`target IN (SELECT ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} ${carried})`,
@@ -140,5 +177,5 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
     sql`position < ${expiry.firstBatch} OR baseline IN (SELECT DISTINCT baseline FROM baseline_values WHERE stored_on < ${expiry.keptFrom})`,
   );
   await dropDays(store, "baseline_values", sql`day < ${expiry.keptFrom}`);
-  await trimIndexes(project, db, expiry);
+  await trimIndexes(project, db, snapshot, expiry);
 }

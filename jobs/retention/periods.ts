@@ -1,5 +1,5 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { DEFAULT_PERIODS, type Periods } from "../../lib/config/retention.ts";
+import type { Periods } from "../../lib/config/retention.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import { claim, readEntry } from "../../lib/store/ledger.ts";
 import { FIRST_DAY } from "../../lib/store/snapshot.ts";
@@ -9,7 +9,16 @@ import { formatDay } from "../../lib/time/instant.ts";
 // The store has periods of its own, so that neither a typo nor a missing configuration file deletes anything.
 
 const KIND = "retention";
-export const PERIOD_NAMES = Object.keys(DEFAULT_PERIODS) as (keyof Periods)[];
+
+/** A store from before retention starts with these, as its migration writes them. */
+export const KEEP_EVERYTHING: Periods = {
+  events: "99999d",
+  quarantine: "99999d",
+  revisions: "99999d",
+  sample: "1d",
+  sample_share: 0,
+};
+export const FIRST_FORMAT_WITH_RETENTION = 7;
 
 /** The first day of storing that a period keeps. */
 export const firstDayKept = (period: string, now: number): string =>
@@ -18,13 +27,16 @@ export const firstDayKept = (period: string, now: number): string =>
 export const readAccepted = async (db: Db): Promise<Periods | undefined> => (await readEntry<Periods>(db, KIND))?.value;
 
 /** A longer period holds at once, and a shorter one only when it is accepted. */
-export const longerOf = (accepted: Periods, configured: Periods): Periods =>
-  Object.fromEntries(
-    PERIOD_NAMES.map((name) => [
-      name,
-      (parseDuration(configured[name]) > parseDuration(accepted[name]) ? configured : accepted)[name],
-    ]),
+export function longerOf(accepted: Periods, configured: Periods): Periods {
+  const size = (setting: string | number): number => (typeof setting === "number" ? setting : parseDuration(setting));
+  const names = Object.keys(configured) as (keyof Periods)[];
+  return Object.fromEntries(
+    names.map((name) => [name, (size(configured[name]) > size(accepted[name]) ? configured : accepted)[name]]),
   ) as never;
+}
+
+export const sampleShareOf = async (db: Db, configured: Periods): Promise<number> =>
+  longerOf((await readAccepted(db)) ?? configured, configured).sample_share;
 
 export async function accept(db: Db, periods: Periods): Promise<void> {
   const last = await readEntry<Periods>(db, KIND);

@@ -1,4 +1,5 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
 import { type AggregateSource, type Feature, idOf, isAttribute, sourcesOf } from "../../lib/features/definition.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -23,12 +24,8 @@ const WANTED: Records<{ id: string; source: AggregateSource; until: number }> = 
 );
 const PERSON_FIELDS: Record<string, string> = { user_id: "user", session_id: "session" };
 
-/** Those of the configuration and of built datasets. One that starts from a snapshot is one for each snapshot's time. */
-export async function aggregatesToCarry(
-  { config, clock }: Project,
-  { db, snapshot }: Reader,
-  lastKnown: number,
-): Promise<AggregateSource[]> {
+/** Those of the configuration and of built datasets. */
+export async function noteAggregates({ config, clock }: Project, db: Db): Promise<void> {
   const features: Feature[] = [...config.features];
   for (const id of await builtVersions(db))
     features.push(...Object.values((await readRevision(db, id))?.manifest.definition.features ?? {}));
@@ -39,9 +36,16 @@ export async function aggregatesToCarry(
     db,
     declared.map((wanted) => ({ ...wanted, until: clock() + GRACE })),
   );
+}
 
+/** As of the last time that any was declared, so that no time without a configuration ends their grace. */
+const lastNoted = async (db: Db): Promise<number> =>
+  Math.max(0, ...(await WANTED.read(db, 0)).map(({ until }) => until - GRACE));
+
+/** One that starts from a snapshot is one for each snapshot's time. */
+export async function aggregatesToCarry({ db, snapshot }: Reader, lastKnown: number): Promise<AggregateSource[]> {
   const aggregates: AggregateSource[] = [];
-  for (const { source } of await WANTED.read(db, clock())) {
+  for (const { source } of await WANTED.read(db, await lastNoted(db))) {
     const { baseline, ...plain } = source;
     const loads = baseline
       ? await db.rows<{ as_of: number; known_at: number }>(

@@ -12,11 +12,12 @@ import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { FIRST_DAY, lastBatch } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { BASELINE_POSITION } from "../features/history.ts";
-import { readPending } from "../privacy/requests.ts";
+import { readPending } from "../privacy/receipts.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { expireEvents } from "./events.ts";
 import { expireExamples, unwantedRevisions } from "./examples.ts";
 import { accept, firstDayKept, longerOf, readAccepted } from "./periods.ts";
+import { noteAggregates } from "./remains.ts";
 
 /** How many of each are past their period. Some of the events may be carried on. */
 export type Due = Record<"events" | "examples" | "quarantine" | "revisions" | "sample", number>;
@@ -53,7 +54,7 @@ async function countDue(db: Db, periods: Periods, now: number): Promise<Due> {
 }
 
 export async function planRetention({ config, clock }: Project, db: Db): Promise<RetentionPlan> {
-  const { periods } = config.retention;
+  const periods = config.retention;
   const [accepted, would_go] = [await readAccepted(db), await countDue(db, periods, clock())];
   // A new store takes the configuration's, since they cost it nothing.
   const in_force = longerOf(accepted ?? (Object.values(would_go).some(Boolean) ? DEFAULT_PERIODS : periods), periods);
@@ -70,7 +71,7 @@ async function expireLogs({ store, clock }: Project, db: Db, periods: Periods): 
   const ended = sql`
     SELECT kind, id FROM records GROUP BY kind, id
     HAVING if(kind = 'lease', max(version) < toUnixTimestamp64Micro(now64()) - ${1000 * DAY},
-      kind != 'erasure' AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, clock()))})`;
+      kind NOT IN ('erasure', 'aggregate') AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, clock()))})`;
   await deleteRows(store, "records", sql`(kind, id) IN (${ended})`);
   // A job that began before an erasure may have written one after it.
   const { erasedAt } = await lastBatch(db);
@@ -89,9 +90,10 @@ export function applyRetention(
       // It follows ids through events that may be about to expire.
       if ((await readPending(db)).length) throw new Refusal("conflict", "An erasure is pending, and goes first.");
       await settleUpToNow(project);
-      if (acceptShorter) await accept(db, config.retention.periods);
+      if (acceptShorter) await accept(db, config.retention);
       const plan = await planRetention(project, db);
       await accept(db, plan.in_force);
+      await noteAggregates(project, db);
       onProgress({ step: "Removing old events", done: 0, total: 2 });
       await expireEvents(project, db, firstDayKept(plan.in_force.events, project.clock()));
       onProgress({ step: "Removing old examples", done: 1, total: 2 });

@@ -20,7 +20,7 @@ export interface AttributeKey {
 
 export interface AttributeWrite extends AttributeKey {
   values: JsonObject;
-  /** As it was read: the number of the key's attribute events. */
+  /** As it was read: the last batch with an attribute event of the key, or 0. */
   version: number;
   id?: string;
   consent?: boolean;
@@ -39,7 +39,7 @@ export async function readAttributes(
     const members = await db.rows<{ name: string; json: string }>(sql`
       SELECT member.1 AS name, argMax(member.2, (event_time, received_at, id)) AS json
       FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name HAVING json != 'null' ORDER BY name`);
-    const { version } = await db.one<{ version: number }>(sql`SELECT count() AS version FROM ${events}`);
+    const { version } = await db.one<{ version: number }>(sql`SELECT max(batch) AS version FROM ${events}`);
     return { values: Object.fromEntries(members.map(({ name, json }) => [name, JSON.parse(json)])), version };
   });
 }
@@ -51,12 +51,12 @@ export async function swapAttributes(
 ): Promise<{ version: number }> {
   const { store, clock } = project;
   const source = newSource(IMPORT_SOURCE_PREFIX);
-  let outcome: Refusal | undefined;
+  let outcome: Refusal | number = 0;
 
-  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<Refusal | undefined> {
+  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<Refusal | number> {
     const found = await db.one<{ version: number; latest: number; repeats: number }>(sql`
-      SELECT count() AS version, max(received_at) AS latest, countIf(id = ${id}) AS repeats FROM ${eventsOfKey(project, batch.before, fields)}`);
-    if (found.repeats) return undefined;
+      SELECT max(batch) AS version, max(received_at) AS latest, maxIf(batch, id = ${id}) AS repeats FROM ${eventsOfKey(project, batch.before, fields)}`);
+    if (found.repeats) return found.repeats;
     if (found.version !== version)
       return new Refusal("conflict", `The version is ${found.version}, and not ${version}. Read the attributes again.`);
     const now = Math.max(clock(), found.latest + 1);
@@ -75,7 +75,7 @@ export async function swapAttributes(
     const { events } = await deduplicate(db, sql`source = ${source}`, batch, now).finally(() =>
       dropSources(db, [source]),
     );
-    return events ? undefined : new Refusal("invalid", "Another attribute event already has this id.");
+    return events ? batch.number : new Refusal("invalid", "Another attribute event already has this id.");
   }
 
   await settleUpToNow(project);
@@ -87,6 +87,6 @@ export async function swapAttributes(
       }),
     ),
   );
-  if (outcome) throw outcome;
-  return { version: version + 1 };
+  if (typeof outcome !== "number") throw outcome;
+  return { version: outcome };
 }

@@ -153,7 +153,9 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
 /** Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. */
 export async function deduplicate(db: Db, offered: Sql, batch: OpenBatch, now: number): Promise<Settled> {
   const { number, before } = batch;
-  const { isErased, erased } = before.erasedAt ? await findErased(db, offered) : { isErased: sql`false`, erased: 0 };
+  const { isErased, erased } = before.erasedAt
+    ? await findErased(db, offered, now)
+    : { isErased: sql`false`, erased: 0 };
   const rows = sql`${offered} AND NOT ${isErased}`;
   const day = formatDay(now);
   const arrivals = await db.stage("arrivals", arrivalsIn(rows));

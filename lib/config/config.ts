@@ -7,7 +7,7 @@ import { defineSource, defineVector, type SnapshotSource, type Vector, withVecto
 import { createValidator } from "../json/schema-errors.ts";
 import { checkConfig } from "./check.ts";
 import { type Dataset, defineDataset } from "./dataset.ts";
-import { type Retention, retentionOf } from "./retention.ts";
+import { type Periods, retentionOf } from "./retention.ts";
 import { parseYaml, type TextFile } from "./yaml-file.ts";
 
 export type Limits = Required<NonNullable<ConfigFile["limits"]>>;
@@ -18,7 +18,7 @@ export interface Config {
   corsOrigins?: string[];
   /** Paths into `properties`. */
   dropProperties: string[][];
-  retention: Retention;
+  retention: Periods;
   limits: Limits;
   teamSchemas: TeamSchema[];
   datasets: Dataset[];

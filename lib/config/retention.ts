@@ -10,25 +10,27 @@ export interface Periods {
   /** Those that were superseded and never pulled. */
   revisions: string;
   sample: string;
-}
-
-export interface Retention {
-  periods: Periods;
   /** Of the users, whose examples outlive the rest. */
-  sampleShare?: number;
+  sample_share: number;
 }
 
-export const DEFAULT_PERIODS: Periods = { events: "365d", quarantine: "14d", revisions: "7d", sample: "1825d" };
+export const DEFAULT_PERIODS: Periods = {
+  events: "365d",
+  quarantine: "14d",
+  revisions: "7d",
+  sample: "1825d",
+  sample_share: 0,
+};
 
-export function retentionOf({ retention: { sample, ...periods } = {} }: ConfigFile): Retention {
-  return {
-    periods: { ...DEFAULT_PERIODS, ...periods, sample: sample?.keep ?? DEFAULT_PERIODS.sample },
-    sampleShare: sample?.share,
-  };
-}
+export const retentionOf = ({ retention: { sample, ...periods } = {} }: ConfigFile): Periods => ({
+  ...DEFAULT_PERIODS,
+  ...periods,
+  sample: sample?.keep ?? DEFAULT_PERIODS.sample,
+  sample_share: sample?.share ?? 0,
+});
 
 export function checkRetention(config: ConfigFile): Violation[] {
-  const { events } = retentionOf(config).periods;
+  const { events } = retentionOf(config);
   const outlasts = (path: string[], what: string, durations: (string | undefined)[]): Violation[] => {
     const length = durations.reduce((sum, duration = "0s") => sum + parseDuration(duration), 0);
     const rule = `needs events for ${formatDuration(length)} (${what}), and retention.events keeps them for ${events}`;

@@ -17,7 +17,7 @@ export interface KeyListing extends Caller {
 }
 
 /** The store has only a key's digest, as its id. */
-interface StoredKey extends KeyListing {
+export interface StoredKey extends KeyListing {
   id: string;
 }
 
@@ -33,7 +33,7 @@ export interface Keyring {
 /** The name under which commands on the data folder act. */
 export const LOCAL = "local";
 const RESERVED = new RegExp(`^(import.*|kafka|${LOCAL})$`);
-const STORED: Records<StoredKey> = defineRecords("key", () => null);
+export const STORED_KEYS: Records<StoredKey> = defineRecords("key", () => null);
 
 /** Keys are looked up by digest, so that the time taken says nothing about one. */
 const digestOf = (key: string): string => createHash("sha256").update(key).digest("base64");
@@ -51,11 +51,11 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
     // A read that began before a revocation may end after it.
     for (const key of keys) if (!known.get(key.id)?.revoked_at) known.set(key.id, key);
   }
-  const refresh = async (db: Db): Promise<void> => learn(await STORED.read(db, 0));
+  const refresh = async (db: Db): Promise<void> => learn(await STORED_KEYS.read(db, 0));
   const standing = (name: string): StoredKey[] =>
     [...known.values()].filter((key) => key.name === name && !key.revoked_at);
   async function write(db: Db, keys: StoredKey[]): Promise<void> {
-    await STORED.write(db, keys);
+    await STORED_KEYS.write(db, keys);
     learn(keys);
   }
 

@@ -1,5 +1,6 @@
 import { list, type Sql, sql } from "../clickhouse/sql.ts";
-import { EVENT_FIELDS } from "../events/fields.ts";
+import { CONTEXT_FIELDS, EVENT_FIELDS } from "../events/fields.ts";
+import { IS_LOADED } from "./loads.ts";
 
 // How a row is known to be a person's, without keeping who that is. Marks are stored: changing one changes the format.
 
@@ -15,6 +16,8 @@ export interface Traits {
   people: Sql;
   /** An array of marks that make it a person's unless it has another owner. */
   links: Sql;
+  /** The same for sessions, which may go on after an erasure. */
+  sessions: Sql;
   time: Sql;
 }
 
@@ -33,46 +36,52 @@ export const EVENT_MARKS = {
 export const EVENT_TRAITS: Traits = {
   owner: EVENT_OWNER,
   people: marksOf(markOf("user", sql`user_id`), markOf("user", sql`if(entity = 'user', key, '')`)),
-  links: marksOf(...Object.values(EVENT_MARKS)),
-  time: sql`event_time`,
+  links: marksOf(EVENT_MARKS.request, EVENT_MARKS.named, EVENT_MARKS.own),
+  sessions: marksOf(EVENT_MARKS.session),
+  // What a load writes comes from the past, whatever its date.
+  time: sql`if(${IS_LOADED}, 0, event_time)`,
 };
 
-/** A rejected event may have its user under any name. Its time may be what is wrong with it, so none is too late. */
-export function rejectedTraits(payload: Sql): Traits {
+const USER_FIELD = String.raw`(?i)"(?:[^"]*user[ _.-]?(?:ids?)?|uid)":("(?:[^"\\]|\\.)*")`;
+
+/**
+ * A rejected event's time may be what is wrong with it, so none is too late. Without `user_id`, its user may be under
+ * a name like that, or `loosely` under any unknown one. That is enough to delete it, and not to hand it out.
+ */
+export function rejectedTraits(payload: Sql, loosely: boolean): Traits {
   const field = (name: string): Sql => sql`JSONExtractString(${payload}, ${name})`;
   const keyOf = (entity: string): Sql =>
     sql`if(positionCaseInsensitive(${field("entity")}, ${entity}) > 0, ${field("key")}, '')`;
-  const members = sql`arrayConcat(
+  const strays = sql`arrayMap(member -> member.2, arrayConcat(
     arrayFilter(member -> NOT has(${EVENT_FIELDS}, member.1), JSONExtractKeysAndValuesRaw(${payload})),
-    JSONExtractKeysAndValuesRaw(${payload}, 'context'))`;
-  const users = sql`arrayConcat(
-    [${keyOf("user")}],
-    extractAll(${payload}, '"([0-9a-f]{32})"'),
-    arrayMap(json -> JSONExtractString(json), arrayConcat(
-      extractAll(${payload}, ${String.raw`(?i)"(?:[^"]*user[^"]*|uid)":("(?:[^"\\]|\\.)*")`}),
-      arrayMap(member -> member.2, ${members}))))`;
+    arrayFilter(member -> NOT has(${CONTEXT_FIELDS}, member.1), JSONExtractKeysAndValuesRaw(${payload}, 'context'))))`;
+  const guesses = sql`arrayMap(json -> JSONExtractString(json), arrayConcat(extractAll(${payload}, ${USER_FIELD}), ${loosely ? strays : []}))`;
+  const owner = field("user_id");
+  const users = sql`arrayConcat([${keyOf("user")}], if(${owner} = '', ${guesses}, [${owner}]))`;
   return {
-    owner: field("user_id"),
+    owner,
     people: sql`arrayMap(named_user -> ${markOf("user", sql`named_user`)}, ${users})`,
     links: marksOf(
-      markOf("session", field("session_id")),
-      markOf("session", keyOf("session")),
       markOf("request", field("request_id")),
       markOf("impression", field("impression_id")),
       markOf(field("type"), field("id")),
     ),
+    sessions: marksOf(markOf("session", field("session_id")), markOf("session", keyOf("session"))),
     time: sql`toInt64(0)`,
   };
 }
 
-function eitherOf(condition: Sql, first: Traits, second: Traits): Traits {
-  const either = (name: keyof Traits): Sql => sql`if(${condition}, ${first[name]}, ${second[name]})`;
-  return { owner: either("owner"), people: either("people"), links: either("links"), time: either("time") };
-}
+const eitherOf = (condition: Sql, first: Traits, second: Traits): Traits =>
+  Object.fromEntries(
+    (Object.keys(first) as (keyof Traits)[]).map((name) => [
+      name,
+      sql`if(${condition}, ${first[name]}, ${second[name]})`,
+    ]),
+  ) as never;
 
 export const INBOX_TRAITS = eitherOf(
   sql`type = 'rejected'`,
-  rejectedTraits(sql`JSONExtractString(rejection, 'payload')`),
+  rejectedTraits(sql`JSONExtractString(rejection, 'payload')`, true),
   EVENT_TRAITS,
 );
 
@@ -90,5 +99,8 @@ export const namesThem = ({ people, time }: Traits, persons: Persons): Sql =>
 export const hasOtherOwner = ({ owner }: Traits, { marks }: Persons): Sql =>
   sql`(${owner} != '' AND ${markOf("user", owner)} NOT IN (${marks}))`;
 
-export const isTheirs = (traits: Traits, persons: Persons): Sql =>
-  sql`(${namesThem(traits, persons)} OR ${bearsAny(traits.links, persons)} AND NOT ${hasOtherOwner(traits, persons)})`;
+export function isTheirs(traits: Traits, persons: Persons): Sql {
+  const { links, sessions, time } = traits;
+  const isLinked = sql`(${bearsAny(links, persons)} OR ${time} <= ${persons.until} AND ${bearsAny(sessions, persons)})`;
+  return sql`(${namesThem(traits, persons)} OR ${isLinked} AND NOT ${hasOtherOwner(traits, persons)})`;
+}

@@ -13,8 +13,9 @@ export interface Expiry {
   firstBatch: number;
   /** Those that others still need are kept under this day, which is before `FIRST_DAY`. So are the `remains`. */
   carriedOn: string;
-  /** The earliest event time among the expired events, and when the first and the last was known. */
-  firstTime: number;
+  /** Spans that cover the times of the expired impressions and outcomes. */
+  times: [from: number, to: number][];
+  /** When the first and the last of the expired events was known. */
   firstKnown: number;
   lastKnown: number;
 }
@@ -74,6 +75,10 @@ export async function lastBatch(db: Db, position?: number): Promise<BatchRecord 
     position: entry?.number ?? 0,
   };
 }
+
+/** If so, rows may have gone from under a reader of the snapshot, and what it made of them must not be kept. */
+export const isPurgedSince = async (db: Db, { position }: Cursor): Promise<boolean> =>
+  (await lastBatch(db)).purgedAt > position;
 
 /** The last batch that changed the past, and not only added to it. */
 export const epochOf = ({ rewrittenAt, withdrawn }: Snapshot): number =>

@@ -1,4 +1,5 @@
 -- What was erased, as 128-bit hashes of ids. Settling drops an event that bears a mark and happened by `until`.
+-- A request writes that negated, which drops nothing until its pass has stored what was on its way.
 CREATE TABLE IF NOT EXISTS tombstones
 (
     mark UInt128,
@@ -113,3 +114,8 @@ WHERE e.batch <= last_batch AND NOT has(abandoned_batches, e.batch)
     AND (e.type, e.id, e.batch) GLOBAL NOT IN (
         SELECT type, id, row_batch FROM displaced WHERE batch <= last_batch AND NOT has(abandoned_batches, batch)
     );
+
+-- A store from before retention keeps everything until its owner has seen what would go.
+INSERT INTO ledger (kind, number, owner, value)
+SELECT 'retention', 1, '', '{"events":"99999d","quarantine":"99999d","revisions":"99999d","sample":"1d","sample_share":0}'
+FROM ledger HAVING countIf(kind = 'batch') > 0 AND countIf(kind = 'retention') = 0;

@@ -1,4 +1,5 @@
 import type { FastifyInstance } from "fastify";
+import { mirrorLedger } from "../../jobs/privacy/ledger-file.ts";
 import type { Caller } from "../../lib/project/keyring.ts";
 import { ROLES } from "../../lib/project/keys.ts";
 import { readAudit } from "../../lib/store/audit.ts";
@@ -37,7 +38,11 @@ export function keyRoutes(app: FastifyInstance, { project, authorize, keyring }:
   app.post<{ Params: { name: string } }>(
     "/v1/keys/:name/revocation",
     { onRequest, schema: { summary: "Revoke a key", description: ADMIN, params: object({ name }) } },
-    ({ params }) => store.use("keys", (db) => keyring.revoke(db, params.name, clock())),
+    async ({ params }) => {
+      const revoked = await store.use("keys", (db) => keyring.revoke(db, params.name, clock()));
+      await mirrorLedger(project);
+      return revoked;
+    },
   );
 
   app.get<{ Querystring: { limit?: string } }>(

@@ -1,8 +1,8 @@
 import type { FastifyInstance } from "fastify";
 import { exportPerson } from "../../jobs/privacy/access.ts";
-import { applyErasures } from "../../jobs/privacy/erase.ts";
+import { applyErasures, requestErasure } from "../../jobs/privacy/erase.ts";
 import { exportLedger, LEDGER_FILE } from "../../jobs/privacy/ledger-file.ts";
-import { ERASURES, requestErasure } from "../../jobs/privacy/requests.ts";
+import { ERASURES } from "../../jobs/privacy/receipts.ts";
 import { FILE_FORMATS } from "../../jobs/pull/export.ts";
 import { applyRetention, planRetention } from "../../jobs/retention/retention.ts";
 import { storageReport } from "../../jobs/retention/storage.ts";

@@ -114,7 +114,7 @@ export function privacyJobs(project: Project, { updater }: FeatureService): Job[
   ];
 }
 
-/** Other processes may add and revoke keys. While the store is away, the last that were known hold. */
+/** Another process or a restore may add and revoke keys. While the store is away, the last that were known hold. */
 export const keysJob = ({ store }: Project, { refresh }: Keyring): Job => ({
   name: "keys",
   schedule: "5s",

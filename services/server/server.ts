@@ -95,7 +95,7 @@ export async function startServer({
   ];
   const stopRunner = has("jobs") ? startRunner(project, jobsOf, log, registry) : undefined;
   const ownJobs = has("api") ? [...ownOnline, readLogJob(features, ownStatuses)] : [];
-  if (!project.store.engine.exclusive) ownJobs.push(keysJob(project, keyring));
+  ownJobs.push(keysJob(project, keyring));
   const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry());
 
   return {

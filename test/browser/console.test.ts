@@ -91,6 +91,7 @@ test.each([
     ["fields?by=app_version", "Clock skew"],
     [`trace?id=${demo.example}`, "bought = 1"],
     ["quarantine", "position must be 0 or more"],
+    ["privacy", "365d"],
     ["live", "Accepted"],
   ]) {
     await page.go(route);
@@ -141,6 +142,20 @@ test("an alert can be silenced and its entry copied, and a dataset downloads", a
     "feed-v1-r1.parquet",
     "PAR1",
   ]);
+});
+
+test("a person can be erased, and the receipt shows when that is verified", async () => {
+  const joinery = commandIn(undefined, ENV);
+  const { url } = await joinery.serve();
+  await post(url, [impression("i1", Date.now(), { user_id: "ana", consent: true })]);
+  const page = await visit(`${url}/console/#key=${KEYS.admin}`);
+  await page.go("privacy");
+  await page.getByLabel("User id").fill("ana");
+  page.removeAllListeners("dialog").once("dialog", (dialog) => dialog.accept());
+  await page.getByRole("button", { name: "Erase" }).click();
+  await page.see("By admin");
+  await joinery.json("erasures apply");
+  await page.see("1 row removed");
 });
 
 test("a new server has helpful empty pages, shows what is posted as text, and says when it is gone", async () => {

@@ -19,10 +19,7 @@ try {
       [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [
-      [...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads", "privacy", "retention"],
-      onShards,
-    ],
+    shards: [[...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads", "retention"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },

@@ -17,7 +17,8 @@ async function contents(joinery) {
   for (const { name } of await joinery.project.store.use("test", listTables)) {
     // Merges add up the rows of these, and the reports are compared instead.
     if (name.startsWith("health_")) continue;
-    const rows = `SELECT * FROM ${name} ${name === "records" ? "FINAL WHERE kind != 'lease'" : ""}`;
+    const own = { records: "FINAL WHERE kind != 'lease'", audit: "WHERE action NOT LIKE 'restore%'" };
+    const rows = `SELECT * FROM ${name} ${own[name] ?? ""}`;
     [sums[name]] = await joinery.rows(
       `SELECT count() AS n, toString(sum(sipHash64(toString(tuple(*))))) AS sum FROM (${rows})`,
     );
@@ -34,6 +35,9 @@ test("a restored store has every row, revision and count, and goes on as the fir
   await first.load(deliveries.slice(0, 100));
   await first.load(deliveries.slice(100, 180));
   await first.at(LATER).post(impression("bad", T, { position: -1 }));
+  await first.build();
+  await first.get("/v1/datasets/feed@1/revisions/1/examples");
+  await first.call("/v1/erasures", { user_ids: ["u1"] });
   await first.build({ sliceRows: 8 });
   await first.call("/v1/alerts/silences", { alert: "job_failed", for: "1d" });
   await first.alerts();
@@ -46,10 +50,11 @@ test("a restored store has every row, revision and count, and goes on as the fir
   await first.features.flush();
 
   const second = (await startJoinery(settings)).at(LATER);
-  expect(await second.restore(await backUp(first))).toMatchObject({ revisions: 1 });
+  expect(await second.restore(await backUp(first))).toMatchObject({ revisions: 2 });
   const copied = await contents(second);
   expect(copied).toEqual(await contents(first));
-  expect(Object.keys(copied).filter((name) => copied[name].n === 0)).toEqual([]);
+  // The test of 400 days restores that one.
+  expect(Object.keys(copied).filter((name) => copied[name].n === 0)).toEqual(["remains"]);
 
   const next = async (joinery) => {
     await joinery.load(deliveries.slice(150));

@@ -7,11 +7,12 @@ import { feed, HOUR, impression, LATER, MINUTE, on, outcome, price } from "../..
 import { aggregate } from "../../support/features.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { firing, served } from "../../support/loads.ts";
+import { tablesHolding } from "../../support/person.ts";
 
 const T = on("00:00");
 
 /** The team's endpoint, on loopback. A vector is an item's price and its clicks, unless `faults` has other text for it. */
-async function start(vector = {}, refresh = "1h") {
+async function start(vector = {}, refresh = "1h", entity = "item") {
   const team = { model: "v1", asked: [], faults: {}, meanwhile: async () => {} };
   const server = createServer(async (request, response) => {
     const [{ entities }, { model, meanwhile }] = [await json(request), team];
@@ -30,9 +31,9 @@ async function start(vector = {}, refresh = "1h") {
   onTestFinished(() => void server.close().closeAllConnections());
   const url = `http://127.0.0.1:${server.address().port}`;
   const features = [
-    aggregate("clicks", { entity: "item" }),
+    aggregate("clicks", { entity }),
     {
-      ...{ name: "vec", owner: "ranking", entity: "item", refresh, freshness: { target: "24h" } },
+      ...{ name: "vec", owner: "ranking", entity, refresh, freshness: { target: "24h" } },
       vector: { url, dimensions: 2, attributes: ["price"], activity: ["clicks"], rebuild: "1d", ...vector },
     },
   ];
@@ -205,4 +206,18 @@ test.each([
   expect(await joinery.rowsOf("changing")).toMatchObject([
     { vec: { value: [2, 0], status: "fresh", age_ms: 2 * HOUR + 1 } },
   ]);
+});
+
+test("an erased user's vector goes, and a run that had already read their inputs does not bring it back", async () => {
+  const joinery = await start({}, "1h", "user");
+  await joinery.post(["ana", "bob"].map((key) => price(key, T - HOUR, 1, { entity: "user", key, consent: true })));
+  await joinery.at(T).compute();
+  joinery.team.meanwhile = () => joinery.call("/v1/erasures", { user_ids: ["ana"] });
+  await joinery.at(T + HOUR).compute();
+  const { rows } = await (await joinery.at(T + 2 * HOUR).catchUp()).read(
+    ["vec"],
+    [{ user_id: "ana" }, { user_id: "bob" }],
+  );
+  expect(rows.map(({ vec }) => vec.value)).toEqual([null, [1, 0]]);
+  expect(await tablesHolding(joinery.project, [joinery.project.hashUser("ana")])).toEqual([]);
 });

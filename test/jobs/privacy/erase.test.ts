@@ -57,7 +57,8 @@ test("a person leaves every table, and the rest is as if they had never come", a
     removed: { events: 9, copies: 8, quarantine: 5 },
     downloads: [{ dataset: "feed@1", revision: 1, pulled_by: ["reader"], held_them: true }],
   });
-  expect(body.trim().split("\n")).toHaveLength(Object.values(receipt.removed).reduce((a, b) => a + b));
+  // Two of the rejected events only may be theirs.
+  expect(body.trim().split("\n")).toHaveLength(Object.values(receipt.removed).reduce((a, b) => a + b) - 2);
   expect([body.includes("zelda secret"), body.includes("bob")]).toEqual([true, false]);
   expect(await tablesHolding(joinery.project, traces)).toEqual([]);
   expect(await tablesHolding(joinery.project, ["bob-usr"])).toEqual(["quarantine"]);
@@ -108,20 +109,34 @@ test("what others share stays, an offline phone's past does not come, and what t
       ...["ana", "bob", "eve"].map((user) => impression(user, T, { ...by(user, "family-tv"), request_id: "r1" })),
       impression("guest", T, by(undefined, "family-tv")),
       click("ana", T, by("bob")),
+      ...["eve", undefined].map((user) =>
+        impression(`home-${user}`, T, { ...by(user, `phone-${user}`), request_id: "r2" }),
+      ),
     ]);
   const pending = await joinery.call("/v1/erasures", { user_ids: ["eve"], wait: false });
   expect(pending.verified_at).toBeNull();
   const receipt = await erase(joinery, "ana", "nobody");
   expect(await joinery.json(`/v1/erasures/${pending.id}`)).toMatchObject({
     verified_at: receipt.verified_at,
-    removed: { events: 2 },
+    removed: { events: 3 },
   });
 
   await joinery
     .at(T + DAY)
     .post([impression("offline", T - 1, by("ana")), click("offline", T), impression("back", T + 1, by("ana"))]);
   await joinery.post(impression("ana", T + DAY, by("ana")));
-  expect(await idsIn(joinery)).toEqual(["back", "bob", "cached", "click-ana", "guest"]);
+  const kept = ["back", "bob", "cached", "click-ana", "guest", "home-undefined"];
+  expect(await idsIn(joinery)).toEqual(kept);
+
+  // A click that came before its impression, and a later erasure of events that are not settled yet.
+  await joinery.post(click("slow", T));
+  await idsIn(joinery);
+  await joinery.post([impression("slow", T, by("ana")), ...eventsOf("zelda")]);
+  await joinery.call("/v1/erasures", { user_ids: ["zelda"], wait: false });
+  await joinery.at(T + 2 * DAY).post(impression("session-goes-on", T + 2 * DAY, by(undefined, "zelda-session")));
+  await joinery.call("/v1/erasures/runs");
+  await joinery.call("/v1/erasures/runs");
+  expect(await idsIn(joinery)).toEqual([...kept, "session-goes-on"]);
 });
 
 test("a restore applies the erasures made since its backup, or must be told not to", async () => {
@@ -131,6 +146,7 @@ test("a restore applies the erasures made since its backup, or must be told not 
   const backup = writeTemp("backup.tar", await buffer(await streamBackup(first.project)));
   await first.post(eventsOf("zelda", T + DAY).map((event) => ({ ...event, id: `${event.id}-2` })));
   await erase(first, "zelda");
+  await first.call("/v1/keys/client/revocation");
   const erasures = join(first.project.dataDir, "erasures.ndjson");
   const saved = (await first.get("/v1/erasures/ledger", KEYS.admin)).body;
 
@@ -144,4 +160,6 @@ test("a restore applies the erasures made since its backup, or must be told not 
   await second.post(eventsOf("zelda"));
   expect(await idsIn(second)).toEqual(await idsIn(first));
   expect(await second.examples()).toEqual(await first.examples());
+  await second.get("/v1/keys", KEYS.admin);
+  expect(await second.post([], { key: KEYS.client })).toMatchObject({ status: 401 });
 });

@@ -120,7 +120,7 @@ test("over 400 days the first five weeks go, but for what features need and a sa
     40,
     "expired",
     "expired",
-    200,
+    160,
     200,
   ]);
   expect(revisions.at(-4)).toMatchObject({

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../lib/config/config.ts";
+import { migrate } from "../../../lib/store/migrate.ts";
+import { readMigrations } from "../../../schemas/index.ts";
 import { CLICKED, click, DAY, feed, impression, on, prediction } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
-import { startJoinery } from "../../support/harness.ts";
+import { newStore, startJoinery } from "../../support/harness.ts";
 
 const T = on("10:00");
 const idsIn = async (joinery) => (await joinery.query("SELECT id FROM current_events ORDER BY id")).map(({ id }) => id);
@@ -27,6 +29,7 @@ test("periods count from storing, and a click and a prediction that were stored 
   await expire(joinery.at(T + 396 * DAY));
   expect(await joinery.rows("SELECT count() AS rows FROM events")).toEqual([{ rows: 0 }]);
   expect(await joinery.build()).toMatchObject({ rows: 0 });
+  expect(await joinery.load([impression("gone", old)])).toMatchObject({ stored: 0, already_imported: 1 });
 });
 
 test("a shorter period shows what would go and waits to be accepted, and a longer one holds at once", async () => {
@@ -46,6 +49,25 @@ test("a shorter period shows what would go and waits to be accepted, and a longe
     due: { events: 1 },
   });
   expect(await idsIn(joinery)).toEqual([]);
+});
+
+test("a store of format 6 opens whole, and loses nothing until its owner accepts the periods", async () => {
+  const store = await newStore();
+  await migrate(store, readMigrations().slice(0, 6));
+  await store.use("test", async (db) => {
+    await db.insert(
+      "events",
+      JSON.stringify({ batch: 1, stored_on: "2024-01-01", type: "impression", id: "old", received_at: 1 }),
+    );
+    await db.insert(
+      "ledger",
+      JSON.stringify({ kind: "batch", number: 1, value: '{"abandoned":[],"withdrawn":[],"cursors":{}}' }),
+    );
+  });
+  await store.close();
+  const joinery = await startJoinery({}, { database: store.database });
+  expect(await expire(joinery)).toMatchObject({ in_force: { events: "99999d" }, shorter: { would_go: { events: 1 } } });
+  expect(await idsIn(joinery)).toEqual(["old"]);
 });
 
 test.each([

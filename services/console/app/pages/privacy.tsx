@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Receipt } from "../../../../jobs/privacy/requests.ts";
+import type { Receipt } from "../../../../jobs/privacy/receipts.ts";
 import type { RetentionPlan } from "../../../../jobs/retention/retention.ts";
 import { count, plural, retentionRows } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";

@@ -1,14 +1,12 @@
 import { v7 as uuid } from "uuid";
-import { isIn, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { builtVersions, liveRevisions } from "../../lib/datasets/revisions.ts";
-import type { Project } from "../../lib/project/project.ts";
 import type { Persons } from "../../lib/store/marks.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
 import { type Pulled, readPulls } from "../pull/pulls.ts";
-import { marksOfUsers } from "./discover.ts";
 
 export interface Download extends Pulled {
   dataset: string;
@@ -19,6 +17,7 @@ export interface Download extends Pulled {
 /** It holds nothing of the people. Requests that were applied in one pass have the same findings. */
 export interface Receipt {
   id: string;
+  /** 0 for one that follows from others: after a restore, or an impression that came late. */
   people: number;
   requested_at: string;
   requested_by: string;
@@ -39,11 +38,14 @@ export const ERASURES: Records<Receipt> = defineRecords("erasure", ({ verified_a
 /** Oldest first. */
 export const readPending = (db: Db): Promise<Receipt[]> => ERASURES.read(db, FAR_FUTURE - 1);
 
-export const personsOf = (requests: Receipt[]): Persons => ({
-  marks: sql`SELECT mark FROM tombstones WHERE ${isIn(
+export const tombstonesOf = (requests: Receipt[]): Sql =>
+  sql`tombstones WHERE ${isIn(
     sql`erasure`,
     requests.map(({ id }) => id),
-  )}`,
+  )}`;
+
+export const personsOf = (requests: Receipt[]): Persons => ({
+  marks: sql`SELECT mark FROM ${tombstonesOf(requests)}`,
   until: Math.max(...requests.map(({ requested_at }) => Date.parse(requested_at))),
 });
 
@@ -58,22 +60,6 @@ export const newRequest = (people: number, actor: string, at: number): Receipt =
   backups: [],
   warnings: [],
 });
-
-/** Once this resolves, the erasure will be applied whatever happens. */
-export function requestErasure(
-  { store, hashUser, clock }: Project,
-  userIds: (string | number)[],
-  actor: string,
-): Promise<Receipt> {
-  const now = clock();
-  const request = newRequest(new Set(userIds.map(String)).size, actor, now);
-  return store.use("erase", async (db) => {
-    await db.run(sql`
-      INSERT INTO tombstones SELECT mark, ${now}, ${request.id} FROM (${await marksOfUsers(db, hashUser, userIds)})`);
-    await ERASURES.write(db, [request]);
-    return request;
-  });
-}
 
 /** The revisions that were pulled and had, or may have had, rows of the people whom the erasure `id` removed. */
 export async function readDownloads(db: Db, id: string): Promise<Download[]> {
