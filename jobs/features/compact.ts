@@ -15,7 +15,7 @@ export function compact(source: Source, rows: Sql, cut: number): Sql {
   if (isAttribute(source) || source.aggregate === "last" || source.aggregate === "list") {
     return sql`
       SELECT ${ROW_COLUMNS} FROM ${counting}
-      ORDER BY key, event_time DESC, received_at DESC, id DESC LIMIT ${isAttribute(source) ? 1 : source.limit} BY key`;
+      ORDER BY event_time DESC, received_at DESC, id DESC LIMIT ${isAttribute(source) ? 1 : source.limit} BY key`;
   }
   const number = sql`toFloat64OrZero(json)`;
   const bucket = sql`${expiry(span)}, ${span.era ? sql`intDiv(event_time, ${span.era})` : sql`''`}`;

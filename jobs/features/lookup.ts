@@ -1,6 +1,7 @@
-import { identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type AttributeSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { spanOf } from "../../lib/features/span.ts";
+import { lookingUpAtMost } from "../../lib/store/hashes.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { expiry } from "./contributions.ts";
 import { historyOf } from "./history.ts";
@@ -13,6 +14,8 @@ import { timelineOf } from "./timeline.ts";
  */
 export type Lookup = (rows: Sql, key: Sql, moment: Sql, name: string) => Sql;
 
+/** More keys are spread over most of a baseline, and its index would only cost time. */
+const MOST_KEY_LOOKUPS = 5000;
 const TIMELINE_COLUMNS = ["stretch", "key", "lane", "at", "dated", "arrived", "state"];
 
 const roundedDown = (moment: Sql, times: number[]): Sql =>
@@ -78,14 +81,22 @@ export async function stageLookup(
   const confirmations = isAttribute(source) ? await stageConfirmations(reader, source, stage) : undefined;
   const columns = [...TIMELINE_COLUMNS, ...(confirmations ? ["is_confirmed"] : [])];
   const renamed = columns.map((column) => sql`${identifier(column)} AS ${own(column)}`);
-  const staged = await db.stage(stage, sql`SELECT ${list(renamed)} FROM (${query})`);
+  const staged = await db.stage(
+    stage,
+    sql`SELECT ${list(renamed)} FROM (${query}) ${lookingUpAtMost(MOST_KEY_LOOKUPS)}`,
+  );
 
   return (rows, key, moment, name) => {
     const counts = sql`${own("dated")} > 0 AND ${expiry(spanOf(source), own("dated"))} > ${moment}`;
+    // A join on the key alone is half as costly.
+    const same = [
+      sql`${key} = ${own("key")}`,
+      ...(stretches.length > 1 ? [sql`${stretchOf(moment)} = ${own("stretch")}`] : []),
+      ...(timeline.lane ? [sql`${timeline.lane(moment)} = ${own("lane")}`] : []),
+    ];
     const joined = sql`
       ${rows} ASOF LEFT JOIN ${staged}
-      ON ${key} = ${own("key")} AND ${stretchOf(moment)} = ${own("stretch")} AND ${timeline.lane(moment)} = ${own("lane")}
-        AND ${moment} >= ${own("at")}`;
+      ON ${allOf(same)} AND ${moment} >= ${own("at")}`;
     return sql`(
       SELECT * EXCEPT (${list(columns.map(own))}),
         multiIf(${counts}, ${timeline.json(own("state"), moment)}, ${key} = '', '', ${timeline.empty}) AS ${identifier(`${name}_json`)},

@@ -11,14 +11,14 @@ import { expiry, floorTo, growth, ONE } from "./contributions.ts";
 export interface Timeline {
   /** Gives `stretch`, `key`, `lane`, `at`, the latest event's `dated` and `arrived`, and `state`. */
   query(rows: Sql, wanted: Sql): Sql;
-  lane(moment: Sql): Sql;
+  /** Without it there is one. */
+  lane?(moment: Sql): Sql;
   /** The value as JSON text, while the latest event counts. */
   json(state: Sql, moment: Sql): Sql;
   /** The value when no event does. */
   empty: string;
 }
 
-const ONE_LANE = (): Sql => sql`toInt64(0)`;
 const SO_FAR = sql`so_far AS (PARTITION BY stretch, key, lane ORDER BY at)`;
 const LATEST = sql`max(latest) OVER so_far AS dated, argMax(latest_arrival, latest) OVER so_far AS arrived`;
 const LATEST_OF_GROUP = sql`max(event_time) AS latest, argMax(received_at, event_time) AS latest_arrival`;
@@ -26,17 +26,16 @@ const LATEST_OF_GROUP = sql`max(event_time) AS latest, argMax(received_at, event
 /** The versions that were the latest when they became known. The latest is also the last to expire. */
 const latestValue: Timeline = {
   query(rows) {
-    const order = sql`(toInt128(event_time) * ${2 ** 50} + received_at)`;
+    // As bytes, which compare far faster than a tuple.
+    const order = sql`concat(reinterpretAsFixedString(byteSwap(toUInt128(event_time) * ${2 ** 50} + toUInt64(received_at))), id)`;
     return sql`
       SELECT stretch, key, toInt64(0) AS lane, known_at + 1 AS at, event_time AS dated, received_at AS arrived, json AS state,
         startsWith(id, ${MARKS.confirmed}) AS is_confirmed
       FROM ${rows}
       WINDOW so_far AS (
         PARTITION BY stretch, key ORDER BY known_at, event_time DESC, received_at DESC, id DESC ROWS UNBOUNDED PRECEDING)
-      QUALIFY ${order} = max(${order}) OVER so_far AND known_at != lagInFrame(known_at) OVER so_far
-        AND id = argMax(id, (${order}, id)) OVER so_far`;
+      QUALIFY ${order} = max(${order}) OVER so_far AND known_at != lagInFrame(known_at) OVER so_far`;
   },
-  lane: ONE_LANE,
   json: (state) => state,
   empty: "",
 };
@@ -52,7 +51,6 @@ function newestValues({ limit }: AggregateSource, span: Span): Timeline {
           row_number() OVER (PARTITION BY stretch, key ORDER BY event_time DESC, received_at DESC, id DESC) AS place
         FROM ${rows})
       WINDOW ${SO_FAR}`,
-    lane: ONE_LANE,
     json: (state, moment) => sql`concat('[', arrayStringConcat(
       arrayMap(entry -> entry.3, arrayFilter(entry -> ${expiry(span, sql`entry.2`)} > ${moment}, ${state})), ','), ']')`,
     empty: "[]",
@@ -120,7 +118,7 @@ function summed({ aggregate }: AggregateSource, span: Span): Timeline {
     FROM ${rows} ARRAY JOIN [0, 1] AS later)`;
   return {
     query: (rows) => running(span, era ? decayed(rows, era) : plain(rows)),
-    lane: era ? (moment) => sql`toInt64(${floorTo(moment, era)})` : ONE_LANE,
+    lane: era ? (moment) => sql`toInt64(${floorTo(moment, era)})` : undefined,
     json(state, moment) {
       const scale =
         aggregate === "avg" ? sql`${state}.1` : sql`${era ? 2 ** ERA_HALF_LIVES : 1} / ${growth(span, moment)}`;
@@ -147,7 +145,6 @@ const distinct = (span: Span): Timeline => ({
       span,
       withoutOverlap(span, sql`(SELECT ${SIGHTING}, json AS member, 1 AS n, toInt256(0) AS amount FROM ${rows})`),
     ),
-  lane: ONE_LANE,
   json: (state) => sql`toString(${state}.1)`,
   empty: "0",
 });
@@ -163,7 +160,6 @@ function approximateDistinct(span: Span): Timeline {
     FROM ${rows} ARRAY JOIN range(1, toUInt8(splitByChar(':', json)[2]) + 1) AS r)`;
   return {
     query: (rows) => running(span, withoutOverlap(span, members(rows))),
-    lane: ONE_LANE,
     json(state) {
       const raw = sql`${(0.7213 / (1 + 1.079 / registers)) * registers ** 2} / (${registers} - ${state}.2)`;
       const linear = sql`${registers * Math.LN2} * log2(${registers} / (${registers} - ${state}.1))`;

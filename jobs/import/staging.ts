@@ -2,6 +2,7 @@ import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
 import { groupBy } from "../../lib/groups.ts";
+import { inboxLine } from "../../lib/store/inbox.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import type { Admitted } from "./row-events.ts";
 
@@ -16,7 +17,7 @@ export interface Staging {
   idle(): Promise<void>;
 }
 
-const INSERT_CHARACTERS = 16 * 2 ** 20;
+const INSERT_CHARACTERS = 8 * 2 ** 20;
 const FAMILIES = 0x1000;
 
 // Identical events with generated ids must stay apart, so the second and later get a number. Counting them here
@@ -60,7 +61,8 @@ export async function openStaging(db: Db, source: string): Promise<Staging> {
   let writing: Promise<void> = Promise.resolve();
 
   function push(lines: string[], row: InboxRow, file: number): void {
-    const line = JSON.stringify(Object.assign(row, { source, file, offset: ++offset }));
+    row.file = file;
+    const line = inboxLine(JSON.stringify(row), source, ++offset);
     characters += line.length;
     lines.push(line);
   }
@@ -89,13 +91,17 @@ export async function openStaging(db: Db, source: string): Promise<Staging> {
 
   return {
     add(file, admitted, complete) {
-      const outcomesOf = groupBy(admitted, ({ parent }) => parent);
+      let outcomesOf: Map<Admitted | undefined, Admitted[]> | undefined;
       for (const event of admitted) {
         const { row, draft, parent } = event;
         if (row.type === "impression") row.open_ended = !complete && !draft.joinsInRow;
         if (parent?.draft.needsId) continue;
-        if (draft.needsId) addUnit(file, event, outcomesOf.get(event) ?? []);
-        else push(waiting.ready, row, file);
+        if (!draft.needsId) {
+          push(waiting.ready, row, file);
+          continue;
+        }
+        outcomesOf ??= groupBy(admitted, ({ parent }) => parent);
+        addUnit(file, event, outcomesOf.get(event) ?? []);
       }
     },
     addRejected: (file, row) => push(waiting.ready, row, file),

@@ -36,20 +36,25 @@ interface Source {
   read: ReadField;
 }
 
+// Objects are copied with Object.assign. After a spread each gets a hidden class of its own, which made imports half as fast.
+
 /** Copies the objects on the way, which may be constants that every row shares. */
-function withValue(holder: unknown, [name = "", ...rest]: readonly string[], value: unknown): JsonObject {
-  return {
-    ...(isObject(holder) && holder),
-    [name]: rest.length ? withValue(ownValue(holder, name), rest, value) : value,
-  };
+function withValue(holder: unknown, path: readonly string[], depth: number, value: unknown): JsonObject {
+  const name = path[depth] ?? "";
+  const member = depth + 1 < path.length ? withValue(ownValue(holder, name), path, depth + 1, value) : value;
+  const own = isObject(holder) ? holder : {};
+  // Assigning to this name would set the prototype.
+  if (name === "__proto__" || Object.hasOwn(own, "__proto__")) return { ...own, [name]: member };
+  const copy: JsonObject = Object.assign({}, own);
+  copy[name] = member;
+  return copy;
 }
 
 function put(draft: Draft, path: string[], cell: unknown, read: ReadField): void {
   if (cell === undefined) return;
-  const value = read(cell);
-  const [field = "", ...rest] = path;
+  const [field, value] = [path[0] ?? "", read(cell)];
   if (value instanceof BadCell) draft.fault ??= { path, rule: value.rule, got: show(cell) };
-  else draft.event[field] = rest.length ? withValue(draft.event[field], rest, value) : value;
+  else draft.event[field] = path.length > 1 ? withValue(draft.event[field], path, 1, value) : value;
 }
 
 function sourcesOf(fields: [field: string, column: string][], { columns, readers }: Tools): Source[] {
@@ -114,12 +119,19 @@ function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: T
   for (const [field, value] of Object.entries(template.constants ?? {})) {
     put(constants, field.split("."), value, TIME_FIELDS.includes(field) ? readers.forField(field, field) : () => value);
   }
-  const traits = { each, needsId: !givenFields(template).includes("id"), joinsInRow: joinsInRow(template, all) };
+  const [needsId, joins] = [!givenFields(template).includes("id"), joinsInRow(template, all)];
 
   const flag = typeof template.when === "string" ? columns.reader(template.when) : undefined;
 
   function draftAt(place: Place): Draft {
-    const draft: Draft = { event: { ...constants.event }, fault: constants.fault, index: place.index, ...traits };
+    const draft: Draft = {
+      event: Object.assign({}, constants.event),
+      fault: constants.fault,
+      index: place.index,
+      each,
+      needsId,
+      joinsInRow: joins,
+    };
     if (flag && isSpreadsheetError(flag(place))) {
       draft.fault ??= { path: [String(template.when)], rule: "is a spreadsheet's error", got: show(flag(place)) };
     }
@@ -191,5 +203,5 @@ function compileEventRows({ columns }: Table, tools: Tools): DraftRow {
 export function compileRows({ events }: MappingFile, table: Table, tools: Tools): DraftRow {
   if (!events) return compileEventRows(table, tools);
   const templates = events.map((template) => compileTemplate(template, events, tools));
-  return (cells) => templates.flatMap((draftsOf) => draftsOf(cells));
+  return templates.reduce((before, draftsOf) => (cells) => before(cells).concat(draftsOf(cells)));
 }

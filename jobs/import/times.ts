@@ -1,6 +1,6 @@
 import { Info, type Zone } from "luxon";
 import { DAY, HOUR, MINUTE } from "../../lib/time/duration.ts";
-import { calendarTime } from "../../lib/time/instant.ts";
+import { calendarTime, parseRfc3339 } from "../../lib/time/instant.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { BadCell } from "./bad-cell.ts";
 
@@ -137,6 +137,8 @@ export function createTimeReader(mapping: Pick<MappingFile, "timezone" | "time_f
   const fromZone = createZoneReader(mapping.timezone);
   return (cell) => {
     const text = String(cell).trim();
+    const usual = own ? undefined : parseRfc3339(text);
+    if (usual !== undefined) return usual;
     let parts = own?.exec(text)?.groups;
     if (!parts && /^\d+(\.\d+)?$/.test(text)) return readEpoch(Number(text), format);
     for (const spelling of COMMON_SPELLINGS) parts ??= spelling.exec(text)?.groups;

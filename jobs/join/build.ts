@@ -10,6 +10,7 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { claim } from "../../lib/store/ledger.ts";
+import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { eventsOf, isPurgedSince, type TimedSnapshot } from "../../lib/store/snapshot.ts";
@@ -50,7 +51,8 @@ async function takeSnapshot(project: Project, wanted?: number, previous?: Revisi
 }
 
 async function hoursToCompute(join: Join, { previous, table }: Plan, tallies: Map<number, Tally>): Promise<number[]> {
-  const canShare = previous?.table === table && Date.parse(previous.manifest.as_of) <= join.cutoffs.asOf;
+  const canShare =
+    previous?.format && previous.table === table && Date.parse(previous.manifest.as_of) <= join.cutoffs.asOf;
   if (canShare) return affectedHours(join, previous, tallies);
   const present = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(join.snapshot, "impression")}`);
   return [...new Set([...present, ...tallies.keys()])];
@@ -124,7 +126,13 @@ async function buildNext(
     tally: JSON.stringify(tally),
   }));
   await db.insert("dataset_hours", toJsonLines(rows));
-  const revision: Revision = { manifest, table: plan.table, horizon: cutoffs.horizon, featureTypes, tracksPulls: true };
+  const revision: Revision = {
+    manifest,
+    table: plan.table,
+    horizon: cutoffs.horizon,
+    featureTypes,
+    format: formatOf(),
+  };
   const { won } = await claim(db, revisionKind(dataset), manifest.revision, revision, entry.build);
   return won ? manifest : undefined;
 }

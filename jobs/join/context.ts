@@ -16,4 +16,5 @@ export interface Cutoffs {
 export interface Join extends Reader {
   definition: Definition;
   cutoffs: Cutoffs;
+  mostLookups: number;
 }

@@ -47,8 +47,8 @@ function labelValue(rule: ValueRule, counts: Sql): Sql {
   }[rule];
 }
 
-async function pairByImpressionId({ db, snapshot, definition }: Join, candidates: Sql): Promise<Sql> {
-  const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`);
+async function pairByImpressionId({ db, snapshot, definition, mostLookups }: Join, candidates: Sql): Promise<Sql> {
+  const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`, mostLookups);
   const matchesEach = Object.values(definition.labels).map(matches);
   return sql`
     SELECT shown_id, shown_at, shown_session, actor,

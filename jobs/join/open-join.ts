@@ -2,6 +2,7 @@ import { sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
+import { mostLinkLookups } from "../../lib/store/hashes.ts";
 import { eventsOf, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { openReader } from "../features/reader.ts";
@@ -29,5 +30,5 @@ export async function openJoin(
     exclude: dataset.exclude,
     expiry: snapshot.expiry,
   };
-  return { ...openReader(db, snapshot, now), definition, cutoffs };
+  return { ...openReader(db, snapshot, now), definition, cutoffs, mostLookups: await mostLinkLookups(db) };
 }

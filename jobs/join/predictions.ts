@@ -10,11 +10,12 @@ import { MINUTE } from "../../lib/time/duration.ts";
 export const LOGGING_DELAY = 2 * MINUTE;
 
 /** One row for each time that a live model scored the item of one of the impressions, in its request. */
-export async function scoredItems(db: Db, snapshot: Snapshot, impressions: Sql): Promise<Sql> {
+export async function scoredItems(db: Db, snapshot: Snapshot, impressions: Sql, mostLookups = 0): Promise<Sql> {
   const linked = await findLinked(
     db,
     "prediction",
     sql`SELECT request_id AS id FROM ${impressions} WHERE request_id != ''`,
+    mostLookups,
   );
   return sql`(
     SELECT request_id AS scored_request, scored_item, toString(model_version) AS scored_model,
@@ -48,8 +49,8 @@ export function withModels(impressions: Sql, scored: Sql): Sql {
 }
 
 /** Each impression's prediction: the latest at or before it, else the first soon after. */
-export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: Sql): Promise<Sql> {
-  const scored = await db.stage("scored", await scoredItems(db, snapshot, impressions));
+export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: Sql, mostLookups = 0): Promise<Sql> {
+  const scored = await db.stage("scored", await scoredItems(db, snapshot, impressions, mostLookups));
   const scoring = sql`scored_request, scored_item, scored_model`;
   const requested = sql`(SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions} WHERE request_id != '')`;
   return db.stage(

@@ -1,6 +1,7 @@
 import { v4 as uuid } from "uuid";
 import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Column } from "../../lib/config/columns.ts";
+import { RUN_PREFIX } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
@@ -103,7 +104,7 @@ function tallyExamples({ db }: Join, target: Target, run: string, hours: number[
 /** Writes the examples of some hours. Nothing in it depends on how the hours were cut into slices. */
 export async function buildSlice(join: Join, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
   const { db, snapshot, definition } = join;
-  const run = uuid();
+  const run = RUN_PREFIX + uuid();
   const parts: HourTally[] = [];
   let labelsChanged: Counts = {};
 

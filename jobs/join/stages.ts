@@ -30,9 +30,11 @@ export async function withLabels(join: Join, candidates: Sql, pairs: Sql): Promi
 
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
 export async function withInputs(join: Join, labelled: Sql, candidates: Sql): Promise<Sql> {
+  const { db, snapshot, mostLookups } = join;
+  const predictions = await stagePredictions(db, snapshot, candidates, mostLookups);
   // The earliest time of all, so that nothing that followed from the impression enters its own features.
   const examples = sql`(
     SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
-    FROM ${labelled} LEFT JOIN ${await stagePredictions(join.db, join.snapshot, candidates)} ON id = predicted_id)`;
+    FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
   return withValues(join, Object.values(join.definition.features), examples);
 }

@@ -67,11 +67,11 @@ export async function readDownloads(db: Db, id: string): Promise<Download[]> {
   for (const version of await builtVersions(db)) {
     const [dataset, pulls] = [datasetKey(version), await readPulls(db, version)];
     const revisions = await liveRevisions(db, version);
-    for (const { manifest, tracksPulls } of revisions) {
+    for (const { manifest, format } of revisions) {
       const { revision, altered } = manifest;
       const lostThem = altered.some(({ erasure }) => erasure === id);
       const own = pulls.filter((pull) => pull.revision === revision);
-      if (lostThem && !tracksPulls && own.length === 0)
+      if (lostThem && !format && own.length === 0)
         downloads.push({ dataset, revision, sample: false, pulled_by: [], last_pulled_at: null, held_them: false });
       for (const pull of own) {
         if (lostThem || pull.sample || altered.some(({ by }) => by === "retention"))

@@ -73,7 +73,10 @@ export function exportRevision(
   return project.store.inTurn("export", () =>
     project.store.use("pull", async (db) => {
       const examples = sql`${sample ? await fromSample(project, db, revision) : fromExamples(revision)} AND ${shownIn(range)}`;
-      const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows ${examples}`);
+      const isWhole = !sample && range.from === undefined && range.to === undefined;
+      const { rows } = isWhole
+        ? revision.manifest
+        : await db.one<{ rows: number }>(sql`SELECT count() AS rows ${examples}`);
       const query = sql`
         SELECT ${list(revision.manifest.columns.map((column) => written(column, format)))}
         ${examples} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;

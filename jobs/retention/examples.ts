@@ -19,8 +19,8 @@ const LONGEST_BUILD = "2d";
 export async function unwantedRevisions(db: Db, id: DatasetId, period: string, now: number): Promise<Revision[]> {
   const [revisions, pulls] = [await liveRevisions(db, id), await readPulls(db, id)];
   return revisions.filter(
-    ({ manifest, tracksPulls }, index) =>
-      tracksPulls &&
+    ({ manifest, format }, index) =>
+      format &&
       Date.parse(revisions[index + 1]?.manifest.built_at ?? "") + parseDuration(period) <= now &&
       !pulls.some(({ revision }) => revision === manifest.revision),
   );

@@ -56,8 +56,16 @@ export const listExampleTables = (db: Db): Promise<string[]> =>
 export const fromExamples = (revision: Revision): Sql => sql`
   FROM ${identifier(revision.table)} WHERE (_hour, _run) IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
 
+/** Runs without it are from before format 7, and keep the slower hash that their manifests were made with. */
+export const RUN_PREFIX = "7:";
+
 /** A sum of row hashes modulo 2^64, so that it depends on no order and parts of it can be replaced. */
 export function checksumSql(columns: readonly Column[]): Sql {
-  const names = columns.map(({ name }) => name).sort();
-  return sql`toString(sum(sipHash64(tuple(${list(names.map(identifier))}))))`;
+  const row = sql`tuple(${list(
+    columns
+      .map(({ name }) => name)
+      .sort()
+      .map(identifier),
+  )})`;
+  return sql`toString(sum(if(startsWith(toString(_run), ${RUN_PREFIX}), cityHash64(${row}), sipHash64(${row}))))`;
 }

@@ -14,8 +14,8 @@ export interface Revision {
   horizon: number;
   /** Of the features whose type was known. */
   featureTypes: Record<string, ValueType>;
-  /** Without it the revision is older than the record of pulls, and may have been pulled. */
-  tracksPulls?: true;
+  /** The store's, from 7 on. An older revision has another checksum, and may have been pulled unrecorded. */
+  format?: number;
 }
 
 /** An entry in the ledger never changes, so what erasure and retention do to its manifest is laid over it. */

@@ -2,7 +2,7 @@ import type { ValidateFunction } from "ajv";
 import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 import type { Batch } from "../../schemas/types/batch.ts";
 import type { Config } from "../config/config.ts";
-import { findFlaw, isObject, type JsonObject, valueAt } from "../json/canonical.ts";
+import { findFlaw, isObject, type JsonObject, mostBytesOf, valueAt } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
 import { LOAD_PREFIX } from "../store/loads.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
@@ -80,7 +80,8 @@ function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config)
     const rule = `is nested beyond the limit of ${limits.nesting} levels`;
     return { code: "over_limit", path: flaw.path.slice(0, 1), rule };
   }
-  if (bytes <= limits.event_bytes || Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;
+  if (bytes <= limits.event_bytes || mostBytesOf(event) <= limits.event_bytes) return undefined;
+  if (Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;
   return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
 }
 

@@ -1,5 +1,6 @@
-import { pipeline, Readable } from "node:stream";
-import { CsvError, type Options, parse as parseStream } from "csv-parse";
+import { finished } from "node:stream/promises";
+import { promisify } from "node:util";
+import { CsvError, type Options, Parser } from "csv-parse";
 import { parse } from "csv-parse/sync";
 import { shorten } from "../../../lib/json/schema-errors.ts";
 import { Refusal } from "../../../lib/refusal.ts";
@@ -28,6 +29,7 @@ const HEADER_SEARCH_LINES = 50;
 const BATCH_ROWS = 2000;
 const NO_QUOTES = "if quotes are plain text in this file, set quotes: false in the mapping";
 const LINE_BREAK = /\r\n|\n|\r/g;
+const HAS_BREAK = /[\r\n]/;
 const TOLERANT: Options = { relax_quotes: true, relax_column_count: true, record_delimiter: ["\r\n", "\n", "\r"] };
 
 function cellsOf(line: string, delimiter: string): string[] {
@@ -103,12 +105,13 @@ function holdsRows(cell: string, { columns, delimiter }: Start): boolean {
 }
 
 /** A short row is refused: in a file that was cut off, its missing cells would read as negatives. */
-function toRow(cells: string[], line: number, start: Start): Row | undefined {
+function toRow(cells: string[], line: number, start: Start, spansLines: boolean): Row | undefined {
   const { columns } = start;
-  if (cells.some((cell) => holdsRows(cell, start))) {
+  if (spansLines && cells.some((cell) => holdsRows(cell, start))) {
     return { line, cells, problem: `a quote takes in the rows after it: ${NO_QUOTES}` };
   }
   if (cells.every((cell) => cell === "") || columns.every((column, index) => column === cells[index])) return undefined;
+  if (cells.length === columns.length) return { line, cells };
   const isShort = columns.some((column, index) => column !== "" && index >= cells.length);
   if (!isShort && !cells.slice(columns.length).some(Boolean)) return { line, cells };
   const hint = isShort ? "" : ": a value that holds the separator needs quotes";
@@ -125,36 +128,38 @@ async function* readRows(
   { name, quotes, rowLimit }: Layout,
 ): AsyncGenerator<Row[]> {
   let line = start.skipped + 1;
-  // Numbered as they are parsed, so that an error knows its line even while earlier rows wait to be read.
-  const numbered = (record: string[]): Row | undefined => {
+  const rows: Row[] = [];
+  const parser = new Parser({ ...TOLERANT, delimiter: start.delimiter, quote: quotes, max_record_size: rowLimit });
+  // Taken as they are parsed, so that an error knows its line. `on_record` would cost a third of the parsing.
+  parser.push = (record: string[] | null): boolean => {
+    if (!record) return true;
+    let breaks = 0;
+    for (const cell of record) if (HAS_BREAK.test(cell)) breaks += cell.match(LINE_BREAK)?.length ?? 0;
     const row = toRow(
       record.map((cell) => cell.trim()),
-      line++,
+      line,
       start,
+      breaks > 0,
     );
-    for (const cell of record) line += cell.match(LINE_BREAK)?.length ?? 0;
-    return row;
+    if (row) rows.push(row);
+    line += 1 + breaks;
+    return true;
   };
-  const parser = parseStream({
-    ...TOLERANT,
-    delimiter: start.delimiter,
-    quote: quotes,
-    max_record_size: rowLimit,
-    on_record: numbered as never,
-  });
-  let batch: Row[] = [];
+  const ended = finished(parser, { readable: false });
+  ended.catch(() => {});
   try {
-    for await (const row of pipeline(Readable.from(text), parser, () => {})) {
-      if (batch.push(row) < BATCH_ROWS) continue;
-      yield batch;
-      batch = [];
+    for await (const chunk of text) {
+      await promisify<string, void>(parser.write).call(parser, chunk);
+      if (rows.length >= BATCH_ROWS) yield rows.splice(0);
     }
+    parser.end();
+    await ended;
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     const cause = error.code === "CSV_MAX_RECORD_SIZE" ? `is over the limit of ${rowLimit} bytes, or ` : "";
     throw new Refusal("invalid", `${name}:${line}: the row ${cause}opens a quote that is never closed: ${NO_QUOTES}`);
   }
-  yield batch;
+  yield rows;
 }
 
 export async function openDelimited(text: AsyncGenerator<string>, layout: Layout): Promise<Table> {
