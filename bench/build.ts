@@ -1,51 +1,52 @@
-import { strict as assert } from "node:assert";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { type Finished, JOINERY, measure, median } from "./processes.ts";
+import { buildAndPull, exportDeliveries, type Month, storeMonth } from "./month.ts";
+import { runPeer } from "./peers.ts";
+import { showRatio, showSeconds } from "./processes.ts";
 
-const feature = (entity: string, attribute: string): object => ({
-  name: attribute,
-  owner: "bench",
-  entity,
-  attribute,
-  refresh: "1d",
-  freshness: { target: "7d", fallback: "drop" },
-});
+const describe = (impressions: number): string =>
+  `${impressions} impressions, 2% copies, 10% outcomes, 70% attribute updates`;
 
-/** Each run builds a version of its own, so that each is a full build. */
-const configFor = (runs: number): object => ({
-  features: [feature("item", "price"), feature("user", "level")],
-  datasets: Array.from({ length: runs }, (_, run) => ({
-    name: "feed",
-    version: run + 1,
-    owner: "bench",
-    labels: { clicked: { action: "click", window: "1h", grace: "1d" } },
-    features: ["price", "level"],
-  })),
-});
+/** Gives Joinery's seconds. */
+export async function benchDuckDb(month: Month, runs: number): Promise<number> {
+  console.log(`Build and pull: ${describe(month.impressions)}`);
+  const own = await buildAndPull(month, runs);
+  await exportDeliveries(month);
+  const { seconds, version } = await runPeer<{ seconds: number[]; version: string }>(
+    "join_duckdb.py",
+    month.folder,
+    runs,
+  );
+  showRatio("times as fast", showSeconds(`DuckDB ${version}, the same rows`, seconds) / own, { least: 1.5 });
+  return own;
+}
 
-export async function benchBuild(folder: string, impressions: number, runs: number): Promise<void> {
-  const [data, config] = [join(folder, "build"), join(folder, "joinery.yaml")];
-  writeFileSync(config, JSON.stringify(configFor(runs)));
-  const plainSeconds = Number((await measure(["--import", "tsx", "bench/load.ts", data, String(impressions)])).output);
-  const joinery = (...args: string[]): Promise<Finished> =>
-    measure([JOINERY, ...args, "--data", data, "--config", config, "--json"]);
-
-  const results: { build: Finished; pull: Finished }[] = [];
-  for (let version = 1; version <= runs; version++) {
-    const build = await joinery("build", `feed@${version}`);
-    const { rows, positives } = JSON.parse(build.output);
-    assert.deepEqual([rows, positives.clicked], [impressions, impressions * 0.08]);
-    results.push({ build, pull: await joinery("pull", `feed@${version}`, "-o", join(folder, "feed.parquet")) });
-  }
-
-  console.log(`Build: ${impressions} impressions, 2% copies, 10% outcomes, 70% attribute updates, median of ${runs}`);
-  for (const step of ["build", "pull"] as const) {
-    const seconds = median(results.map((result) => result[step].seconds));
-    const peak = Math.max(...results.map((result) => result[step].peakBytes));
-    console.log(
-      `  ${step.padEnd(5)}  ${seconds.toFixed(1)} s, ${(seconds / plainSeconds).toFixed(1)} times the plain export, at most ${(peak / 1e9).toFixed(2)} GB`,
+export async function benchFeast(folder: string, impressions: number, runs: number): Promise<void> {
+  const month = await storeMonth(folder, impressions);
+  console.log(`Build and pull: ${describe(impressions)}`);
+  const own = await buildAndPull(month, runs);
+  await exportDeliveries(month);
+  const theirs: number[] = [];
+  for (const store of ["file", "duckdb"]) {
+    const { seconds, version, missing } = await runPeer<{ seconds: number[]; version: string; missing: number }>(
+      "join_feast.py",
+      folder,
+      runs,
+      store,
+    );
+    theirs.push(
+      showSeconds(`Feast ${version}, ${store} store`, seconds, `the same values, and ${missing} rows left out`),
     );
   }
-  console.log(`  plain export of the impressions to Parquet  ${plainSeconds.toFixed(1)} s`);
+  showRatio("times as fast as the faster", Math.min(...theirs) / own, { least: 10 });
+}
+
+/** `baseSeconds` is for a tenth of the impressions. */
+export async function benchScale(
+  folder: string,
+  impressions: number,
+  runs: number,
+  baseSeconds: number,
+): Promise<void> {
+  const month = await storeMonth(folder, impressions);
+  console.log(`Build and pull: ${describe(impressions)}`);
+  showRatio("times the time of a tenth", (await buildAndPull(month, runs)) / baseSeconds, { most: 12 });
 }

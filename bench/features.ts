@@ -5,19 +5,19 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { storeAsImport } from "../jobs/settle/imports.ts";
 import { sql } from "../lib/clickhouse/sql.ts";
-import { parseConfig } from "../lib/config/config.ts";
-import { openProject } from "../lib/project/project.ts";
+import type { Project } from "../lib/project/project.ts";
 import { createRandom } from "../lib/simulation/random.ts";
 import { DAY } from "../lib/time/duration.ts";
-import { JOINERY, withServer } from "./processes.ts";
-import { atRate, connect, KEY, percentile } from "./reads.ts";
+import { withStore } from "./history.ts";
+import { JOINERY, repeat, withServer } from "./processes.ts";
+import { atRate, connect, KEY, showLatency } from "./reads.ts";
 
 const EVENTS_PER_SECOND = 2000;
 const POSTS_PER_SECOND = 20;
 const READS_PER_SECOND = 20;
 
 /** Ten for users and ten for items. */
-const FEATURES = ["user", "item"].flatMap((entity) => {
+export const FEATURES = ["user", "item"].flatMap((entity) => {
   const from = { type: "outcome", action: "click" };
   return [
     { attribute: "level" },
@@ -47,13 +47,7 @@ const CONFIG = JSON.stringify({
 });
 
 /** Every entity has both attributes, and one click in the last week. */
-async function storeEntities(dataDir: string, each: number): Promise<void> {
-  const project = await openProject({
-    config: parseConfig({ name: "", text: CONFIG }),
-    dataDir,
-    env: {},
-    clock: Date.now,
-  });
+async function storeEntities(project: Project, each: number): Promise<void> {
   const [user, item] = ["user", "item"].map((entity) => sql`concat(${`${entity}-`}, toString(intDiv(number, 3)))`);
   const time = sql`toInt64(${Date.now()} - cityHash64(number) % ${7 * DAY})`;
   const rows = (source: string): ReturnType<typeof sql> => sql`
@@ -69,47 +63,52 @@ async function storeEntities(dataDir: string, each: number): Promise<void> {
     (db, source) => db.run(rows(source)),
     () => {},
   );
-  await project.close();
 }
 
-async function measure(url: string, each: number, seconds: number): Promise<void> {
-  const [random, { post, close }] = [createRandom(1), connect(url)];
+/** Reads of 100 entities, and how long until the server has loaded them all. */
+export async function openReads(
+  url: string,
+  each: number,
+): Promise<{ any(entity: string): string; entities(): object[]; metrics(): Promise<string>; loadSeconds: number }> {
+  const [random, start] = [createRandom(1), performance.now()];
   const metrics = async (): Promise<string> => (await fetch(`${url}/metrics`)).text();
+  while (((await metrics()).match(/^joinery_feature_behind_seconds\{/gm)?.length ?? 0) < FEATURES.length)
+    await sleep(1000);
   const any = (entity: string): string => `${entity}-${random.between(0, each - 1)}`;
-  const read = (): Promise<string> =>
-    post("features/read", {
-      features: ["all"],
-      entities: Array.from({ length: 100 }, () => ({ user_id: any("user"), item_id: any("item") })),
-    });
+  const entities = (): object[] => Array.from({ length: 100 }, () => ({ user_id: any("user"), item_id: any("item") }));
+  return { any, entities, metrics, loadSeconds: (performance.now() - start) / 1000 };
+}
+
+async function measure(url: string, each: number, seconds: number, runs: number): Promise<void> {
+  const [random, { post, close }] = [createRandom(2), connect(url)];
+  const { any, entities, metrics, loadSeconds } = await openReads(url, each);
+  const read = (): Promise<string> => post("features/read", { features: ["all"], entities: entities() });
   const event = (): object => ({
     ...{ id: randomUUID(), time: Date.now(), user_id: any("user"), item_id: any("item") },
     ...(random.chance(0.1) ? { type: "outcome", action: "click", value: 1 } : { type: "impression", position: 0 }),
   });
-
-  const start = performance.now();
-  while (((await metrics()).match(/^joinery_feature_behind_seconds\{/gm)?.length ?? 0) < FEATURES.length)
-    await sleep(2000);
-  const loadSeconds = (performance.now() - start) / 1000;
   const bytes = Number(/^joinery_online_bytes (\d+)/m.exec(await metrics())?.[1]);
   assert.ok(!(await read()).includes('"stale"'), "Some keys did not fit in memory");
-  const idle = await atRate(READS_PER_SECOND, seconds / 3, read);
 
-  const delays: number[] = [];
-  async function probe(): Promise<void> {
+  async function probe(): Promise<number> {
     const user_id = randomUUID();
     await post("events", { ...event(), type: "impression", position: 0, action: undefined, value: undefined, user_id });
     const acknowledged = performance.now();
     while (!(await post("features/read", { features: ["user_9"], entities: [{ user_id }] })).includes('"value":1'))
       await sleep(50);
-    delays.push(performance.now() - acknowledged);
+    return performance.now() - acknowledged;
   }
-  const [busy = []] = await Promise.all([
-    atRate(READS_PER_SECOND, seconds, read),
-    atRate(POSTS_PER_SECOND, seconds, () =>
-      post("events", Array.from({ length: EVENTS_PER_SECOND / POSTS_PER_SECOND }, event)),
-    ),
-    atRate(3, seconds, probe),
-  ]);
+  const results = await repeat(runs, async () => {
+    const [idle, delays] = [await atRate(READS_PER_SECOND, seconds / 3, read), [] as number[]];
+    const [busy = []] = await Promise.all([
+      atRate(READS_PER_SECOND, seconds, read),
+      atRate(POSTS_PER_SECOND, seconds, () =>
+        post("events", Array.from({ length: EVENTS_PER_SECOND / POSTS_PER_SECOND }, event)),
+      ),
+      atRate(3, seconds, async () => delays.push(await probe())),
+    ]);
+    return { idle, busy, delays };
+  });
   const resident = Number(/^process_resident_memory_bytes (\d+)/m.exec(await metrics())?.[1]);
   await close();
 
@@ -119,19 +118,30 @@ async function measure(url: string, each: number, seconds: number): Promise<void
   console.log(
     `  loaded in ${loadSeconds.toFixed(0)} s, ${(bytes / (2 * each)).toFixed(0)} bytes an entity by its own count, ${(resident / (2 * each)).toFixed(0)} for the whole process`,
   );
-  console.log(`  read, idle                      p50 ${percentile(idle, 0.5)} ms, p99 ${percentile(idle, 0.99)} ms`);
-  console.log(
-    `  read, ${EVENTS_PER_SECOND} events a second       p50 ${percentile(busy, 0.5)} ms, p99 ${percentile(busy, 0.99)} ms`,
+  showLatency(
+    "read, idle",
+    results.map(({ idle }) => idle),
   );
-  console.log(
-    `  from acknowledged to readable   p50 ${percentile(delays, 0.5)} ms, p99 ${percentile(delays, 0.99)} ms`,
+  showLatency(
+    `read, ${EVENTS_PER_SECOND} events a second`,
+    results.map(({ busy }) => busy),
+  );
+  showLatency(
+    "from acknowledged to readable",
+    results.map(({ delays }) => delays),
   );
 }
 
-export async function benchFeatures(folder: string, entities: number, seconds: number): Promise<void> {
-  const [data, config] = [join(folder, "features"), join(folder, "features.yaml")];
+export async function withEntities(folder: string, each: number, work: (url: string) => Promise<void>): Promise<void> {
+  const [data, config] = [join(folder, "data"), join(folder, "joinery.yaml")];
   writeFileSync(config, CONFIG);
-  await storeEntities(data, entities / 2);
-  const serve = [JOINERY, "serve", "--port", "0", "--data", data, "--config", config];
-  await withServer(serve, { JOINERY_ADMIN_KEY: KEY }, (url) => measure(url, entities / 2, seconds));
+  await withStore(data, (project) => storeEntities(project, each), CONFIG);
+  await withServer(
+    [JOINERY, "serve", "--port", "0", "--data", data, "--config", config],
+    { JOINERY_ADMIN_KEY: KEY },
+    work,
+  );
 }
+
+export const benchFeatures = (folder: string, entities: number, seconds: number, runs: number): Promise<void> =>
+  withEntities(folder, entities / 2, (url) => measure(url, entities / 2, seconds, runs));

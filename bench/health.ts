@@ -5,7 +5,7 @@ import { openProject } from "../lib/project/project.ts";
 import { simulateFeed } from "../lib/simulation/feed.ts";
 import { DAY, MINUTE } from "../lib/time/duration.ts";
 import { playBack } from "../services/collector/playback.ts";
-import { START, storeHistory } from "./history.ts";
+import { dailyShape, START, storeHistory } from "./history.ts";
 import { median } from "./processes.ts";
 
 const EVENTS_PER_VISIT = 10;
@@ -25,7 +25,7 @@ async function timeRuns(
     env: {},
     clock: () => now,
   });
-  await storeHistory(project, daily * days, days);
+  await storeHistory(project, dailyShape(daily), 0, days);
   await checkHealth(project);
   const medians: number[] = [];
   for (const size of sizes) {

@@ -4,15 +4,15 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import autocannon from "autocannon";
 import { createRandom } from "../lib/simulation/random.ts";
-import { JOINERY, median, withServer } from "./processes.ts";
+import { JOINERY, median, showRatio, withServer } from "./processes.ts";
+import { KEY } from "./reads.ts";
 
 const BATCH = 100;
 const CONNECTIONS = 64;
 const TEMPLATES = 2000;
-const KEY = "bench";
 
 /** Bodies of distinct impressions of about 300 bytes. Only their ids are made anew, so that the sender stays cheap. */
-function createBodies(): () => Buffer {
+export function createBodies(): () => Buffer {
   const random = createRandom(1);
   const templates = Array.from({ length: TEMPLATES }, () => {
     const events = Array.from({ length: BATCH / 10 }, () => {
@@ -77,7 +77,8 @@ async function runJoinery(
   return { rate: (1000 * events) / (settled - start), p99, lag: (settled - posted) / 1000 };
 }
 
-export async function benchIngest(folder: string, seconds: number, runs: number): Promise<void> {
+/** Gives events a second. */
+export async function benchIngest(folder: string, seconds: number, runs: number): Promise<number> {
   const nextBody = createBodies();
   const results: { rate: number; p99: number; lag: number; baseline: number }[] = [];
   for (let run = 0; run < runs; run++) {
@@ -95,5 +96,10 @@ export async function benchIngest(folder: string, seconds: number, runs: number)
   console.log(`  parse-only Fastify  ${Math.round(of(({ baseline }) => baseline))} events/s`);
   console.log(`  Joinery             ${Math.round(of(({ rate }) => rate))} events/s, p99 ${of(({ p99 }) => p99)} ms`);
   console.log(`  backlog at the end  ${of(({ lag }) => lag).toFixed(1)} s`);
-  console.log(`  ratio               ${of(({ rate, baseline }) => rate / baseline).toFixed(3)}`);
+  showRatio(
+    "of its rate",
+    of(({ rate, baseline }) => rate / baseline),
+    { least: 0.2 },
+  );
+  return of(({ rate }) => rate);
 }

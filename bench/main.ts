@@ -1,11 +1,17 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { availableParallelism, tmpdir } from "node:os";
+import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { benchBuild } from "./build.ts";
+import { benchDuckDb, benchFeast, benchScale } from "./build.ts";
+import { benchContention } from "./contention.ts";
 import { benchFeatures } from "./features.ts";
 import { benchHealth } from "./health.ts";
+import { benchImport } from "./import.ts";
+import { benchNewDay, benchRebuild } from "./incremental.ts";
 import { benchIngest } from "./ingest.ts";
+import { buildAndPull, storeMonth } from "./month.ts";
+import { benchOnline } from "./online.ts";
+import { requirePeers } from "./peers.ts";
 import { benchSnapshot } from "./snapshot.ts";
 import { benchStorage } from "./storage.ts";
 
@@ -13,25 +19,64 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     runs: { type: "string", default: "3" },
-    seconds: { type: "string", default: "60" },
+    seconds: { type: "string", default: "30" },
     entities: { type: "string", default: "1000000" },
     daily: { type: "string", default: "100000" },
     impressions: { type: "string", default: "10000000" },
   },
 });
-const wanted = (name: string): boolean => positionals.length === 0 || positionals.includes(name);
+const { runs, seconds, entities, daily, impressions } = Object.fromEntries(
+  Object.entries(values).map(([name, text]) => [name, Number(text)]),
+) as Record<keyof typeof values, number>;
 
 // The benchmarks make stores of their own, and must never reach a real one.
 for (const name of ["CLICKHOUSE_URL", "KAFKA_BROKERS", "REDIS_URL", "JOINERY_URL"]) delete process.env[name];
-const folder = mkdtempSync(join(tmpdir(), "joinery-bench-"));
-console.log(`${availableParallelism()} cores, Node ${process.version}`);
+const root = mkdtempSync(join(tmpdir(), "joinery-bench-"));
+const newFolder = (): string => mkdtempSync(join(root, "run-"));
+
+/** What several benchmarks need is made once, by the first that asks. */
+function shared<Result>(make: () => Promise<Result>): () => Promise<Result> {
+  let made: Promise<Result> | undefined;
+  return () => {
+    made ??= make();
+    return made;
+  };
+}
+const ingestRate = shared(() => benchIngest(newFolder(), seconds, runs));
+const month = shared(() => storeMonth(newFolder(), impressions));
+let monthSeconds: number | undefined;
+
+// In this order, since `rebuild` and `contention` add to the month's events.
+const BENCHMARKS: Record<string, (folder: string) => Promise<unknown>> = {
+  ingest: ingestRate,
+  import: async (folder) => benchImport(folder, impressions, runs, await ingestRate()),
+  async build() {
+    monthSeconds = await benchDuckDb(await month(), runs);
+  },
+  feast: (folder) => benchFeast(folder, impressions / 10, runs),
+  scale: async (folder) =>
+    benchScale(folder, impressions * 10, runs, monthSeconds ?? (await buildAndPull(await month(), runs))),
+  rebuild: async () => benchRebuild(await month(), runs),
+  contention: async () => benchContention(await month(), seconds, runs),
+  day: (folder) => benchNewDay(folder, daily, runs),
+  online: (folder) => benchOnline(folder, entities / 10, 10 * seconds, runs),
+  storage: (folder) => benchStorage(folder, daily),
+  features: (folder) => benchFeatures(folder, entities, seconds, runs),
+  health: (folder) => benchHealth(folder, daily, runs),
+  snapshot: (folder) => benchSnapshot(folder, entities),
+};
+
 try {
-  if (wanted("ingest")) await benchIngest(folder, Number(values.seconds), Number(values.runs));
-  if (wanted("build")) await benchBuild(folder, Number(values.impressions), Number(values.runs));
-  if (wanted("health")) await benchHealth(folder, Number(values.daily), Number(values.runs));
-  if (wanted("storage")) await benchStorage(folder, Number(values.daily));
-  if (wanted("features")) await benchFeatures(folder, Number(values.entities), Number(values.seconds));
-  if (wanted("snapshot")) await benchSnapshot(folder, Number(values.entities));
+  const all = Object.keys(BENCHMARKS);
+  if (positionals.some((name) => !all.includes(name))) throw new Error(`The benchmarks are ${all.join(", ")}`);
+  const wanted = all.filter((name) => positionals.length === 0 || positionals.includes(name));
+  if (wanted.some((name) => ["build", "feast", "online"].includes(name))) requirePeers();
+  console.log(`${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${runs}`);
+  for (const name of wanted) {
+    const folder = newFolder();
+    await BENCHMARKS[name]?.(folder);
+    rmSync(folder, { recursive: true });
+  }
 } finally {
-  rmSync(folder, { recursive: true, force: true });
+  rmSync(root, { recursive: true, force: true });
 }

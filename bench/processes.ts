@@ -52,3 +52,25 @@ export async function withServer<Result>(
 
 export const median = (values: number[]): number =>
   values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+
+export async function repeat<Result>(runs: number, work: (run: number) => Promise<Result>): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let run = 0; run < runs; run++) results.push(await work(run));
+  return results;
+}
+
+/** Prints the median of some times, and gives it. */
+export function showSeconds(name: string, seconds: number[], more = ""): number {
+  const each = seconds.map((time) => time.toFixed(1)).join(", ");
+  console.log(`  ${name.padEnd(32)} ${median(seconds).toFixed(1)} s (${each})${more && `, ${more}`}`);
+  return median(seconds);
+}
+
+export function showRatio(name: string, ratio: number, aim: { least: number } | { most: number }): void {
+  const [limit, isMet] =
+    "least" in aim ? [`at least ${aim.least}`, ratio >= aim.least] : [`at most ${aim.most}`, ratio <= aim.most];
+  console.log(`  ${name.padEnd(32)} ${ratio.toPrecision(3)}; the aim is ${limit}: ${isMet ? "met" : "missed"}`);
+}
+
+export const peakOf = (runs: Finished[]): string =>
+  `at most ${(Math.max(...runs.map(({ peakBytes }) => peakBytes)) / 1e9).toFixed(2)} GB`;

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { LoadReport } from "../jobs/loads/runs.ts";
 import { createRandom } from "../lib/simulation/random.ts";
 import { JOINERY, withServer } from "./processes.ts";
-import { atRate, connect, KEY, percentile } from "./reads.ts";
+import { atRate, connect, KEY, showLatency } from "./reads.ts";
 
 const READS_PER_SECOND = 20;
 const COLUMNS = { price: "number", category: "text" };
@@ -58,8 +58,8 @@ async function measure(url: string, folder: string, keys: number): Promise<void>
   console.log(
     `  again with 1% changed: ${second.changed} changed and ${second.renewed} renewed, served after ${second.seconds.toFixed(0)} s`,
   );
-  for (const [name, times] of Object.entries({ "idle     ": idle, meanwhile: busy }))
-    console.log(`  read of 100, ${name} p50 ${percentile(times, 0.5)} ms, p99 ${percentile(times, 0.99)} ms`);
+  showLatency("read of 100, idle", [idle]);
+  showLatency("read of 100, meanwhile", [busy]);
 }
 
 export async function benchSnapshot(folder: string, keys: number): Promise<void> {

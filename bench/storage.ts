@@ -10,6 +10,7 @@ import { simulateFeed } from "../lib/simulation/feed.ts";
 import { DAY } from "../lib/time/duration.ts";
 import { playBack } from "../services/collector/playback.ts";
 import { START } from "./history.ts";
+import { showRatio } from "./processes.ts";
 
 const DAYS = 5;
 const SHOWN_PER_VISIT = 8;
@@ -39,9 +40,8 @@ export async function benchStorage(folder: string, daily: number): Promise<void>
       `Storage: ${events} events of a simulated feed, ${(events / impressions).toFixed(2)} for each impression`,
     );
     console.log(`  as JSON      ${(json / events).toFixed(0)} bytes an event`);
-    console.log(
-      `  on disk      ${(stored / events).toFixed(0)} bytes an event, ${(stored / json).toFixed(2)} of its JSON`,
-    );
+    console.log(`  on disk      ${(stored / events).toFixed(0)} bytes an event`);
+    showRatio("of its JSON", stored / json, { most: 0.25 });
     console.log(`  an example   ${((await bytesOf("^examples_")) / rows).toFixed(0)} bytes`);
   });
   await project.close();

@@ -110,7 +110,8 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
 
   async function rowsFrom(start: Baseline, first: number, until: number, keys: Sql): Promise<Sql> {
     const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
-    const events = [arrivals(start.cut, first, until)];
+    // An attribute's key is a column, so other keys are passed over before any JSON is read.
+    const events = [sql`${arrivals(start.cut, first, until)} AND ${isAttribute(source) ? keys : true}`];
     if (borrows(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
       events.push(
@@ -132,7 +133,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
         SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${knownAt} AS known_at, ${batch} AS batch,
           ${isWaiting} AS is_waiting
         FROM ${isAttribute(source) ? candidates : await enrich(reader, candidates, [source], until)})
-      WHERE (key != '' OR is_waiting) AND ${keys})`;
+      WHERE (key != '' OR is_waiting) AND ${isAttribute(source) ? true : keys})`;
   }
 
   async function keep(last: Baseline, cut: number): Promise<Baseline> {

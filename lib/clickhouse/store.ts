@@ -66,7 +66,7 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
       if (!jsonLines) return;
       const target = typeof table === "string" ? identifier(table) : table;
       await client.command({
-        query: `${tagged(sql`INSERT INTO ${target}`)} FORMAT JSONEachRow\n${jsonLines}`,
+        query: `${tagged(sql`INSERT INTO ${target} SETTINGS input_format_parallel_parsing = 0`)} FORMAT JSONEachRow\n${jsonLines}`,
         // The embedded engine would run on, and its connection could not be closed.
         abort_signal: engine.exclusive ? undefined : signal,
       });
