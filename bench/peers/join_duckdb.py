@@ -24,8 +24,8 @@ def absent(kind: str, *names: str) -> str:
 
 EXAMPLES = f"""
     WITH
-        shown AS (SELECT DISTINCT ON (id) * FROM impressions ORDER BY received_at),
-        acted AS (SELECT DISTINCT ON (id) * FROM outcomes ORDER BY received_at)
+        shown AS (FROM impressions QUALIFY row_number() OVER (PARTITION BY id ORDER BY received_at) = 1),
+        acted AS (FROM outcomes QUALIFY row_number() OVER (PARTITION BY id ORDER BY received_at) = 1)
     SELECT shown.id AS impression_id, {absent("TEXT", "request_id")}, user_id, {absent("TEXT", "session_id")}, item_id,
         position::BIGINT AS position, epoch_ms(shown.event_time)::TIMESTAMPTZ AS shown_at,
         app_version, platform, surface,
@@ -44,6 +44,8 @@ EXAMPLES = f"""
 
 db = duckdb.connect("peer.duckdb")
 db.execute("SET TimeZone = 'UTC'; SET preserve_insertion_order = false")
+# That rewrite of QUALIFY makes DuckDB twice as slow here, and so does DISTINCT ON.
+db.execute("SET disabled_optimizers = 'top_n_window_elimination'")
 for table in ("impressions", "outcomes", "price", "level"):
     db.execute(f"CREATE TABLE {table} AS FROM '{table}.parquet'")
 db.execute("CHECKPOINT")

@@ -13,13 +13,16 @@ try {
   running.push(...(await startClickHouse(root, 2)), await startKafka(root), await startRedis(root));
   const [first, second, kafka, redis] = running;
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
-  const contract = ["--project", "node", "test/services", "test/jobs/join", "test/jobs/pull", "test/jobs/backup"];
+  const contract = ["--project", "node", "test/services", "test/jobs/pull", "test/jobs/backup"];
   const suites = {
     server: [
       [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [[...contract, "health/oracle", "trace", "features/serving", "test/jobs/loads", "retention"], onShards],
+    shards: [
+      [...contract, "test/jobs/join", "health/oracle", "trace", "features/serving", "test/jobs/loads", "retention"],
+      onShards,
+    ],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
