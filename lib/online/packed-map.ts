@@ -2,8 +2,8 @@
 // A segment is a log of records and an open-addressing index into it, and is small enough to rebuild without a pause.
 
 const SEGMENT_BITS = 6;
-/** A record is its expiry, the lengths of its key and its text, and then those two. */
-const [KEY_LENGTH, TEXT_LENGTH, HEADER] = [8, 12, 16];
+/** A record is its expiry, the lengths of its key and its text, its turn among all writes, and then the key and text. */
+const [KEY_LENGTH, TEXT_LENGTH, TURN, HEADER] = [8, 12, 16, 22];
 /** The expiry of a record that was replaced or dropped. */
 const DEAD = -Infinity;
 /** A log is rebuilt at this many times its live bytes, and an index at this many slots for each record. */
@@ -38,6 +38,7 @@ function hashOf(bytes: Buffer, start: number, end: number): number {
   return Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35) >>> 0;
 }
 
+const turnOf = (log: Buffer, place: number): number => log.readUIntLE(place + TURN, HEADER - TURN);
 const keyEnd = (log: Buffer, place: number): number => place + HEADER + log.readUInt32LE(place + KEY_LENGTH);
 const recordEnd = (log: Buffer, place: number): number => keyEnd(log, place) + log.readUInt32LE(place + TEXT_LENGTH);
 
@@ -84,11 +85,19 @@ function kill(segment: Segment, place: number): void {
   segment.liveBytes -= recordEnd(segment.log, place) - place;
 }
 
+function oldestTurns({ log, end }: Segment, count: number): number[] {
+  const turns: number[] = [];
+  for (let place = 0; place < end && turns.length < count; place = recordEnd(log, place))
+    if (log.readDoubleLE(place) !== DEAD) turns.push(turnOf(log, place));
+  return turns;
+}
+
 export class PackedMap {
   readonly #segments = new Map<number, Segment>();
   readonly #onDrop: (key: string) => void;
   #sweeper?: Iterator<Segment>;
   #sweepCredit = 0;
+  #turn = 0;
 
   /** `onDrop` is told of each key that expires or is evicted. */
   constructor(onDrop: (key: string) => void) {
@@ -133,6 +142,7 @@ export class PackedMap {
     else segment.taken++;
     log.writeDoubleLE(expiry, end);
     log.writeUInt32LE(bytes.length, end + KEY_LENGTH);
+    log.writeUIntLE(this.#turn++, end + TURN, HEADER - TURN);
     log.set(bytes, end + HEADER);
     log.writeUInt32LE(log.write(text, end + HEADER + bytes.length), end + TEXT_LENGTH);
     index[slot] = hash;
@@ -152,24 +162,23 @@ export class PackedMap {
         return;
       }
       this.#sweepCredit -= segment.live;
-      this.#drop(segment, (expiry) => expiry <= now);
+      this.#drop(segment, (log, place) => log.readDoubleLE(place) <= now);
     }
   }
 
   /** Drops at least this share of the keys, from those that were written longest ago. */
   evict(share: number): void {
-    let owed = 0;
-    for (const segment of this.#segments.values()) {
-      owed += share * segment.live;
-      this.#drop(segment, () => owed > 0 && owed-- > 0);
-    }
+    const segments = [...this.#segments.values()];
+    // Keys are spread evenly, so twice a segment's share holds nearly all that it has to give.
+    const turns = Float64Array.from(segments.flatMap((segment) => oldestTurns(segment, 2 * share * segment.live)));
+    const last = turns.sort()[Math.ceil(share * this.size) - 1] ?? -1;
+    for (const segment of segments) this.#drop(segment, (log, place) => turnOf(log, place) <= last);
   }
 
-  #drop(segment: Segment, goes: (expiry: number) => boolean): void {
+  #drop(segment: Segment, goes: (log: Buffer, place: number) => boolean): void {
     const { log, end } = segment;
     for (let place = 0; place < end; place = recordEnd(log, place)) {
-      const expiry = log.readDoubleLE(place);
-      if (expiry === DEAD || !goes(expiry)) continue;
+      if (log.readDoubleLE(place) === DEAD || !goes(log, place)) continue;
       kill(segment, place);
       this.#onDrop(log.toString("utf8", place + HEADER, keyEnd(log, place)));
     }

@@ -97,3 +97,14 @@ test("members are added, expire and are replaced, and an idle key goes", async (
   expect(await members()).toEqual([undefined, undefined, undefined]);
   await expect.poll(() => entriesOf(store, "a", "idle")).toEqual(["x", undefined]);
 });
+
+test.each([20, 5000])("with memory for about %i keys, those that were written last stay", async (room) => {
+  const store = createMemoryStore(70 * room, () => 0);
+  const keys = Array.from({ length: 3 * room }, (_, at) => `key-${at}`);
+  const writes = [...keys, keys[0]].map((key) => ({ key, entry: "x" }));
+  await store.commit(change(1, 1, writes));
+  const [rewritten, ...others] = await entriesOf(store, ...keys);
+  const kept = others.filter(Boolean).length;
+  expect([rewritten, ...others.slice(-kept)]).toEqual(Array(kept + 1).fill("x"));
+  expect(kept / room).toBeCloseTo(1, 0);
+});
