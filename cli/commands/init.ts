@@ -50,6 +50,10 @@ datasets:
 #   receivers:
 #     - { name: team-channel, type: slack, url: "\${SLACK_WEBHOOK_URL}" }
 
+# Events and examples are deleted after a year. docs/privacy.md has the other periods.
+# retention: { events: 365d }
+# drop_properties: [email]
+
 # Your own rules for events. One that breaks them is rejected, with the reason.
 # schemas:
 #   - name: watch
