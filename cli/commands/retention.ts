@@ -13,6 +13,9 @@ function describePlan(plan: RetentionPlan, due: string): string {
   return [table([headings, ...retentionRows(plan)]), ...(plan.shorter ? [advice] : [])].join("\n\n");
 }
 
+/** Below this, what each table takes when it is nearly empty outweighs the events. */
+const FEW_EVENTS = 100_000;
+
 function describeStorage({
   tables,
   events,
@@ -23,6 +26,7 @@ function describeStorage({
 }: StorageReport): string {
   const perEvent = (size: number | null): string => size?.toFixed(1) ?? "-";
   const rows = tables.map((one) => [one.table, count(one.rows), byteSize(one.bytes), perEvent(one.bytes_per_event)]);
+  const caveat = events < FEW_EVENTS ? " With so few events stored, expect much less." : "";
   return [
     table([
       ["table", "rows", "size", "bytes an event"],
@@ -30,7 +34,7 @@ function describeStorage({
       [plural(events, "event"), "", byteSize(bytes), perEvent(bytes_per_event)],
     ]),
     events_per_day
-      ? `At ${count(Math.round(events_per_day))} events a day, it will hold ${byteSize(Number(bytes_in_a_year))} in a year.`
+      ? `At ${count(Math.round(events_per_day))} events a day, it will hold ${byteSize(Number(bytes_in_a_year))} in a year.${caveat}`
       : "No event was received in the last week, so there is no rate to project a year from.",
   ].join("\n\n");
 }
