@@ -12,14 +12,7 @@ import {
 import { earliestAt, spanOf } from "../../lib/features/span.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { columnsOf, contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
-import {
-  betweenHours,
-  type Cursor,
-  changedSince,
-  type Expiry,
-  eventsOf,
-  isPurgedSince,
-} from "../../lib/store/snapshot.ts";
+import { betweenHours, type Cursor, changedSince, type Expiry, eventsOf } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
@@ -147,8 +140,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${baseline}`,
     );
     const made = { baseline, cut, position: snapshot.position, ...size };
-    if (!(await isPurgedSince(db, snapshot)))
-      await db.insert("baselines", toJsonLines([{ source: idOf(source), ...made }]));
+    if (!(await reader.isPurged())) await db.insert("baselines", toJsonLines([{ source: idOf(source), ...made }]));
     baselines = [...baselines, made].sort((a, b) => a.cut - b.cut);
     verified.add(made);
     return made;

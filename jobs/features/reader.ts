@@ -1,6 +1,6 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { isPurgedSince, type Snapshot } from "../../lib/store/snapshot.ts";
 import { formatDay } from "../../lib/time/instant.ts";
 
 /** What features are computed from. */
@@ -12,6 +12,8 @@ export interface Reader {
   today: string;
   /** Later batches are read event by event, and never through a baseline. */
   baselinesUpTo?: number;
+  /** Whether events have been removed since the snapshot. Only the first node knows. */
+  isPurged(): Promise<boolean>;
 }
 
 export const openReader = (db: Db, snapshot: Snapshot, now: number): Reader => ({
@@ -19,4 +21,5 @@ export const openReader = (db: Db, snapshot: Snapshot, now: number): Reader => (
   snapshot,
   sliceRows: SLICE_ROWS,
   today: formatDay(now),
+  isPurged: () => isPurgedSince(db, snapshot),
 });

@@ -5,7 +5,7 @@ import type { Revision } from "../../lib/datasets/revisions.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { countByHour, type HourCount, planSlices } from "../../lib/store/slices.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { eventsOf, inHours, isPurgedSince } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
 import { typedFeatures } from "./features.ts";
 import { stageTouches } from "./last-touch.ts";
@@ -82,10 +82,11 @@ export async function computeHours(
     onProgress({ ...progress });
   }
 
+  const isPurged = (): Promise<boolean> => store.use("build", (db) => isPurgedSince(db, join.snapshot));
   const stretches = [...shareOut(counts, progress.total, store.engine.nodes)].map(([node, stretch]) =>
     node === 0
       ? computeStretch(join, plan, stretch, onSlice)
-      : store.use("build", (db) => computeStretch({ ...join, db }, plan, stretch, onSlice), node),
+      : store.use("build", (db) => computeStretch({ ...join, db, isPurged }, plan, stretch, onSlice), node),
   );
   // A failure waits for the others, one of which is using the caller's connection.
   await Promise.allSettled(stretches);
