@@ -11,6 +11,9 @@ export interface Connection {
   exportTo(file: string, query: string, format: ExportFormat): Promise<void>;
   /** Inserts a local Native file, matching columns by name. `table` is quoted. */
   importFrom(file: string, table: string): Promise<void>;
+  /** Of an engine that keeps quiet about failed writes: see `failed-writes.ts`. */
+  guardWrites?(): () => Promise<void>;
+  watchMerges?(): () => Promise<void>;
 }
 
 export interface Engine {

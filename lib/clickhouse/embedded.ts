@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { createClient } from "@clickhouse/client";
 import { Refusal } from "../refusal.ts";
 import { type Connection, type Engine, SETTINGS } from "./connection.ts";
+import { guardWrites, watchMerges } from "./failed-writes.ts";
 import { identifier, list, Sql, sql } from "./sql.ts";
 
 /** ClickHouse inside this process. The only module that imports chdb, whose hook is marked experimental. */
@@ -22,8 +23,12 @@ export function embeddedEngine(path: string): Engine {
     if (database) await client.command({ query: sql`USE ${identifier(database)}`.text });
     return {
       client,
+      guardWrites: () => guardWrites(client),
+      watchMerges: () => watchMerges(client),
       async exportTo(file, query, format) {
+        const confirmWrites = guardWrites(client);
         await client.command({ query: sql`INSERT INTO FUNCTION file(${file}, ${format}) ${new Sql(query)}`.text });
+        await confirmWrites();
       },
       async importFrom(file, table) {
         await client.command({ query: sql`INSERT INTO ${new Sql(table)} FROM INFILE ${file} FORMAT Native`.text });

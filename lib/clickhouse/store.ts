@@ -34,22 +34,31 @@ export const toJsonLines = (rows: readonly object[]): string => rows.map((row) =
 /** The temporary tables of a connection, and whether each is on disk. */
 type Staged = Map<string, boolean>;
 
-async function unstage(db: Db, staged: Staged, name: string): Promise<void> {
-  const table = identifier(`stage_${name}`);
-  // The files of a dropped temporary table stay until the engine next starts.
-  if (staged.get(name)) await db.run(sql`TRUNCATE TABLE IF EXISTS ${table} SETTINGS max_table_size_to_drop = 0`);
-  if (staged.delete(name)) await db.run(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+/** A `Db`, and the way to drop one of its temporary tables. */
+interface Loan {
+  db: Db;
+  unstage(name: string): Promise<void>;
 }
 
-function lend(engine: Engine, connection: Connection, origin: string, staged: Staged, closing: AbortSignal): Db {
-  const { client } = connection;
+function lend(engine: Engine, connection: Connection, origin: string, staged: Staged, closing: AbortSignal): Loan {
+  const [{ client }, confirmWrites] = [connection, connection.guardWrites?.()];
   const tagged = (statement: Sql): string => {
     closing.throwIfAborted();
     return `/* joinery ${origin} */ ${statement.text}`;
   };
+  // What goes wrong in a temporary table is noticed by the next write that lasts.
+  const runUnconfirmed = (statement: Sql): Promise<unknown> => client.command({ query: tagged(statement) });
+  async function unstage(name: string): Promise<void> {
+    const table = identifier(`stage_${name}`);
+    // The files of a dropped temporary table stay until the engine next starts.
+    if (staged.get(name))
+      await runUnconfirmed(sql`TRUNCATE TABLE IF EXISTS ${table} SETTINGS max_table_size_to_drop = 0`);
+    if (staged.delete(name)) await runUnconfirmed(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+  }
   const db: Db = {
     async run(statement) {
-      await client.command({ query: tagged(statement) });
+      await runUnconfirmed(statement);
+      await confirmWrites?.();
     },
     async rows<Row>(query: Sql) {
       return (await client.query({ query: tagged(query), format: "JSONEachRow" })).json<Row>();
@@ -70,24 +79,25 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
         // The embedded engine would run on, and its connection could not be closed.
         abort_signal: engine.exclusive ? undefined : signal,
       });
+      await confirmWrites?.();
     },
     async stage(name, query, onDisk) {
       const table = identifier(`stage_${name}`);
-      await unstage(db, staged, name);
+      await unstage(name);
       staged.set(name, Boolean(onDisk));
-      await db.run(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${onDisk ?? sql`Memory`} AS ${query}`);
+      await runUnconfirmed(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${onDisk ?? sql`Memory`} AS ${query}`);
       return table;
     },
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
-    importFrom: (file, table) => connection.importFrom(file, tagged(table)),
+    importFrom: (file, table) => connection.importFrom(file, tagged(table)).then(confirmWrites),
   };
-  return db;
+  return { db, unstage };
 }
 
 /** Returns the connection that it used. */
 async function ensureDatabase(engine: Engine, database: string, node: number): Promise<Connection> {
   const connection = await engine.connect(undefined, node);
-  const db = lend(engine, connection, "open", new Map(), new AbortController().signal);
+  const { db } = lend(engine, connection, "open", new Map(), new AbortController().signal);
   try {
     const [exists] = await db.column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
     if (!exists) await db.run(sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`);
@@ -101,6 +111,7 @@ async function ensureDatabase(engine: Engine, database: string, node: number): P
 export async function openStore(engine: Engine, database: string): Promise<Store> {
   for (let node = 1; node < engine.nodes; node++) await (await ensureDatabase(engine, database, node)).client.close();
   const first = await ensureDatabase(engine, database, 0);
+  const stopWatching = first.watchMerges?.();
   const idle = Array.from({ length: engine.nodes }, (): Connection[] => []);
   const running = new Set<Promise<unknown>>();
   const turns = new Map<string, LimitFunction>();
@@ -109,14 +120,14 @@ export async function openStore(engine: Engine, database: string): Promise<Store
   async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>, node: number): Promise<Result> {
     const connection = idle[node]?.pop() ?? (await engine.connect(database, node));
     const staged: Staged = new Map();
-    const db = lend(engine, connection, origin, staged, closing.signal);
+    const { db, unstage } = lend(engine, connection, origin, staged, closing.signal);
     try {
       const result = await work(db);
-      for (const name of staged.keys()) await unstage(db, staged, name);
+      for (const name of staged.keys()) await unstage(name);
       idle[node]?.push(connection);
       return result;
     } catch (error) {
-      for (const [name, isOnDisk] of staged) if (isOnDisk) await unstage(db, staged, name).catch(() => {});
+      for (const [name, isOnDisk] of staged) if (isOnDisk) await unstage(name).catch(() => {});
       await connection.client.close();
       throw error;
     }
@@ -138,6 +149,7 @@ export async function openStore(engine: Engine, database: string): Promise<Store
     async close() {
       closing.abort(new Refusal("unavailable", "Joinery is shutting down"));
       await Promise.allSettled(running);
+      await stopWatching?.();
       // The first connection goes last: the embedded engine shuts down with it.
       for (const connection of [...idle.splice(0).flat(), first]) await connection.client.close();
     },

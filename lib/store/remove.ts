@@ -9,6 +9,8 @@ import { homesOf, nodesOf } from "./topology.ts";
 
 const POLL_MS = 100;
 const PATIENCE = 10 * MINUTE;
+/** Replaced parts are what repairs a merge that a full disk has damaged. */
+const SECONDS_TO_NOTICE_DAMAGE = 10;
 
 export async function countRows(db: Db, table: string, condition: Sql): Promise<number> {
   return (await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${identifier(table)} WHERE ${condition}`))
@@ -57,20 +59,27 @@ async function outwait(db: Db): Promise<void> {
   const replaced = sql`FROM system.parts WHERE database = currentDatabase() AND NOT active AND rows > 0`;
   const parts = await db.stage("replaced", sql`SELECT table, name ${replaced}`);
   const kept = sql`${replaced} AND (table, name) IN (SELECT table, name FROM ${parts})`;
-  for (const table of await db.column<string>(sql`SELECT DISTINCT table ${kept}`)) {
-    // A server would keep them for minutes, in case the parts that replace them were not fsynced. Ours are.
-    await db.run(sql`ALTER TABLE ${identifier(table)} MODIFY SETTING old_parts_lifetime = 0`);
+  const tables = await db.column<string>(sql`SELECT DISTINCT table ${kept}`);
+  async function keepOldPartsFor(seconds: number): Promise<void> {
+    for (const table of tables)
+      await db.run(sql`ALTER TABLE ${identifier(table)} MODIFY SETTING old_parts_lifetime = ${seconds}`);
   }
-  for (const deadline = performance.now() + PATIENCE; ; await sleep(POLL_MS)) {
-    const left = await db.rows<{ table: string; id: string }>(
-      sql`SELECT table, any(partition_id) AS id ${kept} GROUP BY table`,
-    );
-    // Dropping a partition makes the engine clear away a table's old parts now.
-    for (const { table, id } of left)
-      await db.run(sql`ALTER TABLE ${identifier(table)} DROP PARTITION ID ${unusedId(id)}`);
-    if (left.length === 0) return;
-    if (performance.now() > deadline)
-      throw new Refusal("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);
+  try {
+    // A server would keep them for minutes, in case the parts that replace them were not fsynced. Ours are.
+    await keepOldPartsFor(0);
+    for (const deadline = performance.now() + PATIENCE; ; await sleep(POLL_MS)) {
+      const left = await db.rows<{ table: string; id: string }>(
+        sql`SELECT table, any(partition_id) AS id ${kept} GROUP BY table`,
+      );
+      // Dropping a partition makes the engine clear away a table's old parts now.
+      for (const { table, id } of left)
+        await db.run(sql`ALTER TABLE ${identifier(table)} DROP PARTITION ID ${unusedId(id)}`);
+      if (left.length === 0) return;
+      if (performance.now() > deadline)
+        throw new Refusal("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);
+    }
+  } finally {
+    await keepOldPartsFor(SECONDS_TO_NOTICE_DAMAGE);
   }
 }
 

@@ -70,6 +70,10 @@ PARTITION BY stored_on
 ORDER BY at
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
+-- Long enough to notice a merge that a full disk has damaged, while the parts that it replaced are still there.
+ALTER TABLE inbox MODIFY SETTING old_parts_lifetime = 10;
+ALTER TABLE quarantine MODIFY SETTING old_parts_lifetime = 10;
+
 -- As before, and without the events that have expired.
 CREATE OR REPLACE VIEW current_events AS
 WITH

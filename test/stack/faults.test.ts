@@ -141,8 +141,9 @@ test("the embedded size passes the same run, and a full disk", async () => {
       "a build": killingBuild(server),
       connections: cutting([door]),
       async "a full disk"(outage, _random, answers) {
-        const [refused, free] = [answers[503] ?? 0, await disk.fill()];
-        await eventually(() => expect(answers[503]).toBeGreaterThan(refused + 4));
+        const failures = () => (answers[503] ?? 0) + (answers.none ?? 0);
+        const [before, free] = [failures(), await disk.fill()];
+        await eventually(() => expect(failures()).toBeGreaterThan(before + 4));
         await outage();
         await free();
       },

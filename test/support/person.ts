@@ -72,18 +72,17 @@ export async function tablesHolding({ store }, texts) {
 }
 
 export function filesHolding(folders, texts) {
-  return folders.flatMap((folder) =>
-    readdirSync(folder, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
-      .map((entry) => join(entry.parentPath, entry.name))
-      .filter((path) => {
-        try {
-          return texts.some((text) => readFileSync(path).includes(text));
-        } catch (error) {
-          // A merge has just removed it.
-          if (error.code === "ENOENT") return false;
-          throw error;
-        }
-      }),
-  );
+  function search(path, isFolder) {
+    try {
+      if (!isFolder) return texts.some((text) => readFileSync(path).includes(text)) ? [path] : [];
+      return readdirSync(path, { withFileTypes: true })
+        .filter((entry) => entry.isFile() || entry.isDirectory())
+        .flatMap((entry) => search(join(path, entry.name), entry.isDirectory()));
+    } catch (error) {
+      // A merge has just removed it.
+      if (error.code === "ENOENT") return [];
+      throw error;
+    }
+  }
+  return folders.flatMap((folder) => search(folder, true));
 }

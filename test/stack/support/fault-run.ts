@@ -37,12 +37,14 @@ export function configure({ cwd }) {
 /** A `joinery serve` that can be killed, and started again at the same address. */
 export async function restartable(joinery, options = "") {
   const port = await freePort();
-  let running: { kill; pid } | undefined;
+  let running: { kill; errors } | undefined;
   const server = {
     port,
     url: `http://127.0.0.1:${port}`,
     async start() {
       running = await eventually(() => joinery.serve(`--port ${port} ${options}`.trim()));
+      // As a supervisor would, when the disk has filled in the middle of a write.
+      void running.errors.then((log) => log.includes("start Joinery again") && server.start());
     },
     kill: () => running.kill("SIGKILL"),
   };
