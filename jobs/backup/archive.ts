@@ -58,9 +58,10 @@ export const damaged = (how: string): Refusal => new Refusal("invalid", `This is
 export async function* readEntries(
   file: string,
 ): AsyncGenerator<{ name: string; size: number; content: AsyncIterable<Buffer> }> {
+  const { size: fileSize } = await stat(file);
+  // Nothing may be awaited from here to the loop, which would wait for ever for an entry or error that it missed.
   const archive = tar.extract();
   pipeline(createReadStream(file), archive).catch(() => {});
-  const { size: fileSize } = await stat(file);
   try {
     for await (const entry of archive) {
       const { name, size = 0 } = entry.header;
