@@ -13,16 +13,14 @@ try {
   running.push(...(await startClickHouse(root, 2)), await startKafka(root), await startRedis(root));
   const [first, second, kafka, redis] = running;
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
-  const contract = ["--project", "node", "test/services", "test/jobs/pull", "test/jobs/backup"];
+  const contract = ["--project", "node", "test/services", "test/jobs/pull"];
   const suites = {
     server: [
-      [...contract, "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
+      [...contract, "backup", "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [
-      [...contract, "test/jobs/join", "health/oracle", "trace", "features/serving", "test/jobs/loads", "retention"],
-      onShards,
-    ],
+    shards: [[...contract, "test/jobs/join", "health/oracle", "loads/snapshots", "retention"], onShards],
+    "more-shards": [["--project", "node", "backup", "trace", "features/serving", "loads/vectors"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
@@ -40,7 +38,8 @@ try {
     ],
     faults: [["--project", "faults"], {}],
   };
-  const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
+  const names =
+    process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites).filter((name) => name !== "more-shards");
   for (const name of names) {
     if (!suites[name]) throw new Error(`The suites are ${Object.keys(suites).join(", ")}`);
     // That suite kills servers, so it starts its own.
