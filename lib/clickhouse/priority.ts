@@ -1,11 +1,18 @@
 import { readdirSync } from "node:fs";
 import { constants, setPriority } from "node:os";
+import { setFlagsFromString } from "node:v8";
+
+/** A collection that shares out its pause waits for helpers that have no core. Marking must keep them, or V8 aborts. */
+const SCAVENGE_ALONE = "--no-parallel-scavenge";
+/** The heap is small, since values are kept in buffers, and V8 would collect all of it every two seconds. */
+const FEWER_FULL_COLLECTIONS = "--heap-growing-percent=200";
 
 /**
  * Lets the thread that answers requests go before the embedded engine's, and before those that they start later. Only
  * Linux gives threads priorities of their own.
  */
 export function putRequestsFirst(): void {
+  for (const flag of [SCAVENGE_ALONE, FEWER_FULL_COLLECTIONS]) setFlagsFromString(flag);
   if (process.platform !== "linux") return;
   for (const thread of readdirSync("/proc/self/task").map(Number)) {
     try {
