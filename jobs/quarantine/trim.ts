@@ -1,7 +1,7 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { countedUpTo } from "../health/advance.ts";
-import { dropPart } from "../settle/sweep.ts";
+import { dropParts } from "../settle/sweep.ts";
 
 /** Drops the oldest rejections beyond the limit, but none that health has yet to count. */
 export function trimQuarantine({ store, config }: Project): Promise<void> {
@@ -13,6 +13,6 @@ export function trimQuarantine({ store, config }: Project): Promise<void> {
     const counted = await db.column<string>(sql`
       SELECT _part FROM quarantine WHERE has(${beyond}, _part)
       GROUP BY _part HAVING max(batch) <= ${await countedUpTo(db, "health_counts")}`);
-    for (const part of counted) await dropPart(db, "quarantine", part);
+    await dropParts(db, "quarantine", counted);
   });
 }

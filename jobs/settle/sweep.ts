@@ -6,9 +6,11 @@ import { lastBatch } from "../../lib/store/snapshot.ts";
 
 const NO_SUCH_PART = "232";
 
-export async function dropPart(db: Db, table: string, part: string): Promise<void> {
-  await db.run(sql`ALTER TABLE ${identifier(table)} DROP PART ${part}`).catch((error) => {
-    // It was merged just now. The next sweep takes the merged part.
+export async function dropParts(db: Db, table: string, parts: string[]): Promise<void> {
+  if (parts.length === 0) return;
+  const drops = list(parts.map((part) => sql`DROP PART ${part}`));
+  await db.run(sql`ALTER TABLE ${identifier(table)} ${drops}`).catch((error) => {
+    // One was merged just now. The next sweep takes the merged part, and the rest.
     if (error.code !== NO_SUCH_PART) throw error;
   });
 }
@@ -21,9 +23,12 @@ export function sweepInbox({ store }: Project): Promise<void> {
       const parts = await db.rows<{ part: string; source: string; last: number }>(sql`
         SELECT _part AS part, source, max(offset) AS last FROM inbox
         WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY part, source`);
-      for (const { part, source, last } of parts) {
-        if (last <= (cursors[streamOf(source)]?.offset ?? 0)) await dropPart(db, "inbox", part);
-      }
+      const settled = parts.filter(({ source, last }) => last <= (cursors[streamOf(source)]?.offset ?? 0));
+      await dropParts(
+        db,
+        "inbox",
+        settled.map(({ part }) => part),
+      );
     }),
   );
 }
