@@ -12,6 +12,8 @@ import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { FIRST_DAY, lastBatch } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { BASELINE_POSITION } from "../features/history.ts";
+import type { Updater } from "../online/update.ts";
+import { applyErasures } from "../privacy/erase.ts";
 import { readPending } from "../privacy/receipts.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { expireEvents } from "./events.ts";
@@ -78,13 +80,18 @@ async function expireLogs({ store, clock }: Project, db: Db, periods: Periods): 
   if (erasedAt) await deleteRows(store, "baseline_values", sql`${BASELINE_POSITION} < ${erasedAt}`);
 }
 
-/** Removes what is past its period, and gives the plan that it followed. `acceptShorter` takes the configuration's. */
-export function applyRetention(
+/**
+ * Applies pending erasures, removes what is past its period, and gives the plan that it followed. `acceptShorter` takes
+ * the configuration's.
+ */
+export async function applyRetention(
   project: Project,
+  updater: Updater,
   acceptShorter = false,
   onProgress: OnProgress = () => {},
 ): Promise<RetentionPlan> {
   const { store, config } = project;
+  await applyErasures(project, updater, onProgress);
   return inUpkeep(store, () =>
     store.use("retention", async (db) => {
       // It follows ids through events that may be about to expire.

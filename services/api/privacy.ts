@@ -113,10 +113,9 @@ export function privacyRoutes(app: FastifyInstance, { project, authorize, featur
       },
     },
     (request, reply) =>
-      replyWhenDone(request, reply, async (onProgress) => {
-        await applyErasures(project, features.updater, onProgress);
-        return applyRetention(project, request.body.accept_shorter, onProgress);
-      }),
+      replyWhenDone(request, reply, (onProgress) =>
+        applyRetention(project, features.updater, request.body.accept_shorter, onProgress),
+      ),
   );
 
   app.get("/v1/storage", { onRequest, schema: { summary: "Bytes by table and by event, and in a year" } }, () =>

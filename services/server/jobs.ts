@@ -106,8 +106,7 @@ export function privacyJobs(project: Project, { updater }: FeatureService): Job[
       schedule: () => (hasRun ? 6 * HOUR : 5 * MINUTE),
       lastRunAt: project.clock(),
       async run() {
-        await applyErasures(project, updater);
-        await applyRetention(project);
+        await applyRetention(project, updater);
         hasRun = true;
       },
     },
