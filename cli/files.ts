@@ -24,7 +24,7 @@ export async function writeWhole<Result>(
   const partial = `${file}.${process.pid}.partial`;
   await mkdir(dirname(file), { recursive: true });
   try {
-    const result = await write(() => createWriteStream(partial, { mode, flush: true }));
+    const result = await write(() => createWriteStream(partial, { mode, flush: true, highWaterMark: 2 ** 20 }));
     await rename(partial, file);
     return result;
   } finally {

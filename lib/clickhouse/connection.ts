@@ -49,6 +49,8 @@ export const SETTINGS: Record<string, string | number> = {
   output_format_parquet_compression_method: "snappy",
   output_format_parquet_string_as_string: 1,
   output_format_parquet_write_bloom_filter: 0,
+  // A column of ids fills its dictionary and is then encoded again without one.
+  output_format_parquet_max_dictionary_size: MIB / 16,
   output_format_parquet_row_group_size_bytes: 64 * MIB,
   format_csv_null_representation: "",
   date_time_output_format: "iso",

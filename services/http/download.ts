@@ -17,5 +17,5 @@ export async function sendExport(
       "content-disposition": `attachment; filename="${name}"`,
       "joinery-rows": rows,
     })
-    .send(handle.createReadStream());
+    .send(handle.createReadStream({ highWaterMark: 2 ** 20 }));
 }
