@@ -49,8 +49,8 @@ export const remainsOf = ({ carriedOn }: Expiry, source: Source): Sql =>
   sql`remains WHERE stored_on = ${carriedOn} AND source = ${idOf(source)}`;
 
 export interface History {
-  /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. */
-  checkpoint(cut: number): Promise<void>;
+  /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. Gives the rows of the last. */
+  checkpoint(cut: number): Promise<number>;
   /**
    * A subquery of `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. For an
    * aggregate it holds until the next call.
@@ -103,20 +103,26 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
 
   async function rowsFrom(start: Baseline, first: number, until: number, keys: Sql): Promise<Sql> {
     const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
-    // An attribute's key is a column, so other keys are passed over before any JSON is read.
-    const events = [sql`${arrivals(start.cut, first, until)} AND ${isAttribute(source) ? keys : true}`];
+    const compacted = (rows: Sql, knownAt: number): Sql =>
+      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
+    const past = [compacted(stored, Math.max(start.cut - 1, 1))];
+    const events = [arrivals(start.cut, first, until)];
+    const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
+    if (isAttribute(source)) {
+      // Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again.
+      return sql`(
+        ${unionAll(past)}
+        UNION ALL
+        SELECT key, event_time, received_at, id, arrayJoin([${json}]) AS json, toInt64(1), ${amountOf(source)}, ${knownAt}, batch
+        FROM (${unionAll(events)}) WHERE key != '' AND ${keys} AND json != '')`;
+    }
     if (borrows(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
       events.push(
         sql`SELECT * FROM ${eventsOf(snapshot, type, hours)} WHERE id IN (SELECT id FROM ${stored} AND key = '')`,
       );
     }
-    const candidates = sql`(${unionAll(events)})`;
-    const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
-    const compacted = (rows: Sql, knownAt: number): Sql =>
-      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
-    const past = [compacted(stored, Math.max(start.cut - 1, 1))];
-    if (expiry && !isAttribute(source) && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
+    if (expiry && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
       past.push(compacted(remainsOf(expiry, source), expiry.lastKnown));
     return sql`(
       ${unionAll(past)}
@@ -125,8 +131,8 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       FROM (
         SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${knownAt} AS known_at, ${batch} AS batch,
           ${isWaiting} AS is_waiting
-        FROM ${isAttribute(source) ? candidates : await enrich(reader, candidates, [source], until)})
-      WHERE (key != '' OR is_waiting) AND ${isAttribute(source) ? true : keys})`;
+        FROM ${await enrich(reader, sql`(${unionAll(events)})`, [source], until)})
+      WHERE (key != '' OR is_waiting) AND ${keys})`;
   }
 
   async function keep(last: Baseline, cut: number): Promise<Baseline> {
@@ -162,6 +168,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
         if (since <= Math.max(last.rows, isLast ? sliceRows / 2 : 2 * sliceRows)) continue;
         [last, since] = [await keep(last, isLast ? cut : end), 0];
       }
+      return last.rows;
     },
   };
 }
@@ -204,7 +211,8 @@ export async function historyOf(reader: Reader, source: Source): Promise<History
   return history;
 }
 
-/** For the source and for the attributes that it groups by. */
-export async function checkpoint(reader: Reader, source: Source, cut: number): Promise<void> {
-  for (const each of [...groupingsOf(source), source]) await (await historyOf(reader, each)).checkpoint(cut);
+/** For the source and for the attributes that it groups by. Gives the rows of the source's own baseline. */
+export async function checkpoint(reader: Reader, source: Source, cut: number): Promise<number> {
+  for (const attribute of groupingsOf(source)) await checkpoint(reader, attribute, cut);
+  return (await historyOf(reader, source)).checkpoint(cut);
 }

@@ -4,7 +4,7 @@ import { spanOf } from "../../lib/features/span.ts";
 import { lookingUpAtMost } from "../../lib/store/hashes.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { expiry } from "./contributions.ts";
-import { historyOf } from "./history.ts";
+import { type History, historyOf } from "./history.ts";
 import type { Reader } from "./reader.ts";
 import { timelineOf } from "./timeline.ts";
 
@@ -42,19 +42,22 @@ function confirmed(joined: Sql, loads: Sql, moment: Sql): Sql {
     FROM (SELECT * FROM ${joined}) ASOF LEFT JOIN ${loads} ON ${own("lane")} = load_lane AND ${moment} >= load_at)`;
 }
 
-/**
- * Prepares the values for `wanted`, a table of `key` and `moment`, under a name of `stage`. `knownAt`, over the columns
- * of a contribution, may put off when it counts as known.
- */
+interface Overrides {
+  /** Over the columns of a contribution. It may put off when that counts as known. */
+  knownAt?: Sql;
+  history?: History;
+}
+
+/** Prepares the values for `wanted`, a table of `key` and `moment`, under a name of `stage`. */
 export async function stageLookup(
   reader: Reader,
   source: Source,
   wanted: Sql,
   stage: string,
-  knownAt: Sql = sql`known_at`,
+  { knownAt = sql`known_at`, history: given }: Overrides = {},
 ): Promise<Lookup> {
   const { db } = reader;
-  const [history, timeline] = [await historyOf(reader, source), timelineOf(source)];
+  const [history, timeline] = [given ?? (await historyOf(reader, source)), timelineOf(source)];
   // Each stretch between two cuts is read apart, so that one wrong clock does not bring in all history.
   const stretches = await db.rows<{ first: number; last: number }>(sql`
     SELECT min(moment) AS first, max(moment) AS last FROM ${wanted}

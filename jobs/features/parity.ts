@@ -84,13 +84,9 @@ export async function checkParity(reader: Reader, { source, delay }: ServedFeatu
     // An event counts as unknown until after the last moment at which a sample had not read its batch.
     const unread = [...new Map(samples.map(({ position, moment }) => [position, moment]))].reverse();
     const knownAt = sql`greatest(known_at, toInt64(multiIf(${list(unread.map(([position, moment]) => sql`batch > ${position}, ${moment}`))}, 0)))`;
-    const lookup = await stageLookup(
-      { ...reader, baselinesUpTo: samples[0].position },
-      source,
-      wanted,
-      "parity",
+    const lookup = await stageLookup({ ...reader, baselinesUpTo: samples[0].position }, source, wanted, "parity", {
       knownAt,
-    );
+    });
     rows = await db.rows(
       sql`SELECT key, served, offline_json FROM ${lookup(wanted, sql`key`, sql`moment`, "offline")} ORDER BY moment`,
     );

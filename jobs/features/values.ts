@@ -10,11 +10,12 @@ import {
 } from "../../lib/features/definition.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { groupingName, joinKey, textOf } from "./contributions.ts";
+import type { History } from "./history.ts";
 import { type Lookup, stageLookup } from "./lookup.ts";
 import type { Reader } from "./reader.ts";
 
 const fieldColumn = (part: KeyPart): Sql => identifier(`key_${idOf([fieldOf(part)])}`);
-const valueName = ({ source, key, delay }: Feature): string => `value_${idOf({ source, key, delay })}`;
+export const valueName = ({ source, key, delay }: Feature): string => `value_${idOf({ source, key, delay })}`;
 
 const distinctBy = <Item>(items: Item[], nameOf: (item: Item) => string): Item[] => [
   ...new Map(items.map((item) => [nameOf(item), item])).values(),
@@ -38,8 +39,16 @@ export const keyOf = ({ key }: Feature): Sql =>
 export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"): Sql =>
   identifier(`${valueName(feature)}_${part}`);
 
-/** Adds to `rows`, which have `moment` and the key columns, what each feature and each substitute was known to be. */
-export async function withValues(reader: Reader, features: readonly Feature[], rows: Sql): Promise<Sql> {
+/**
+ * Adds to `rows`, which have `moment` and the key columns, what each feature and each substitute was known to be.
+ * `histories`, by `valueName`, are read in place of those features' own.
+ */
+export async function withValues(
+  reader: Reader,
+  features: readonly Feature[],
+  rows: Sql,
+  histories?: Map<string, History>,
+): Promise<Sql> {
   if (features.length === 0) return rows;
   const parts = keyPartsOf(features);
   let joined = rows;
@@ -49,7 +58,13 @@ export async function withValues(reader: Reader, features: readonly Feature[], r
   );
 
   const prepare = (source: Feature["source"], key: Sql, moment: Sql, name: string): Promise<Lookup> =>
-    stageLookup(reader, source, sql`(SELECT ${key} AS key, ${moment} AS moment FROM ${moments} WHERE key != '')`, name);
+    stageLookup(
+      reader,
+      source,
+      sql`(SELECT ${key} AS key, ${moment} AS moment FROM ${moments} WHERE key != '')`,
+      name,
+      { history: histories?.get(name) },
+    );
 
   for (const attribute of distinctBy(parts.filter(isAttribute), idOf)) {
     const [key, name] = [fieldColumn(attribute), groupingName(attribute)];

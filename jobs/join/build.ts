@@ -13,7 +13,7 @@ import { claim } from "../../lib/store/ledger.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { eventsOf, isPurgedSince, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -110,7 +110,7 @@ async function buildNext(
     columns,
   };
 
-  if (await isPurgedSince(db, snapshot)) {
+  if (await join.isPurged()) {
     await deleteRows(
       project.store,
       plan.table,

@@ -9,6 +9,7 @@ import { eventsOf, inHours, isPurgedSince } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
 import { typedFeatures } from "./features.ts";
 import { stageTouches } from "./last-touch.ts";
+import { createLookAhead } from "./look-ahead.ts";
 import { buildSlice, type SliceResult, type Target } from "./slice.ts";
 import { addCounts, type BuiltHours } from "./tally.ts";
 
@@ -20,7 +21,7 @@ export interface Computed {
 }
 
 /** A target before a node has opened its features. */
-export type Plan = Omit<Target, "features" | "touches"> & Pick<Revision, "featureTypes">;
+export type Plan = Omit<Target, "features" | "lookAhead" | "touches"> & Pick<Revision, "featureTypes">;
 
 /** Events can be of any width, so slices shrink until they fit in memory. */
 async function computeStretch(
@@ -32,6 +33,7 @@ async function computeStretch(
   const target = {
     ...plan,
     features: typedFeatures(join.definition, plan.featureTypes),
+    lookAhead: createLookAhead(join, Object.values(join.definition.features), counts),
     touches: await stageTouches(
       join,
       counts.map(({ hour }) => hour),

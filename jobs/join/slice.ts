@@ -4,18 +4,16 @@ import type { Column } from "../../lib/config/columns.ts";
 import { RUN_PREFIX } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
-import { isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
-import { HOUR, parseDuration } from "../../lib/time/duration.ts";
-import { checkpoint } from "../features/history.ts";
 import type { Join } from "./context.ts";
 import { hasBlindMoment, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
 import type { TypedFeature } from "./features.ts";
 import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
+import type { LookAhead } from "./look-ahead.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
 import { addCounts, addTally, type BuiltHours, EMPTY_TALLY, type Tally, tallyColumns } from "./tally.ts";
 
@@ -23,6 +21,7 @@ export interface Target {
   table: string;
   columns: Column[];
   features: TypedFeature[];
+  lookAhead: LookAhead;
   touches?: Sql;
   previous?: Revision & { hours: BuiltHours };
 }
@@ -85,12 +84,12 @@ async function countChangedLabels(
   return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));
 }
 
-async function writeExamples(join: Join, target: Target, run: string, kept: Sql, candidates: Sql): Promise<void> {
+async function writeExamples(join: Join, target: Target, run: string, examples: Sql): Promise<void> {
   const columns = exampleColumns(join.definition, target.features);
   await join.db.run(sql`
     INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
     SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
-    FROM ${await withInputs(join, kept, candidates)} WHERE NOT ${hasBlindMoment(join)}`);
+    FROM ${examples} WHERE NOT ${hasBlindMoment(join)}`);
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
@@ -125,12 +124,8 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
     if (target.previous) {
       labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
     }
-    // An hour early, since predictions put many moments a little before their impressions.
-    for (const { source, key, delay } of target.features.flatMap(withSubstitutes)) {
-      const cut = (Math.min(...hours) - 1) * HOUR - parseDuration(delay);
-      for (const each of [...key.filter(isAttribute), source]) await checkpoint(join, each, cut);
-    }
-    await writeExamples(join, target, run, sql`(SELECT * FROM ${labelled} WHERE reason = '')`, candidates);
+    const kept = sql`(SELECT * FROM ${labelled} WHERE reason = '')`;
+    await writeExamples(join, target, run, await withInputs(join, kept, candidates, await target.lookAhead(hours)));
   }
 
   const tallies = new Map(hours.map((hour) => [hour, EMPTY_TALLY]));

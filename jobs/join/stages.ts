@@ -1,5 +1,6 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
+import type { History } from "../features/history.ts";
 import { keyColumns, withValues } from "../features/values.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
@@ -29,12 +30,17 @@ export async function withLabels(join: Join, candidates: Sql, pairs: Sql): Promi
 }
 
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
-export async function withInputs(join: Join, labelled: Sql, candidates: Sql): Promise<Sql> {
+export async function withInputs(
+  join: Join,
+  labelled: Sql,
+  candidates: Sql,
+  histories?: Map<string, History>,
+): Promise<Sql> {
   const { db, snapshot, mostLookups } = join;
   const predictions = await stagePredictions(db, snapshot, candidates, mostLookups);
   // The earliest time of all, so that nothing that followed from the impression enters its own features.
   const examples = sql`(
     SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
     FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
-  return withValues(join, Object.values(join.definition.features), examples);
+  return withValues(join, Object.values(join.definition.features), examples, histories);
 }

@@ -1,0 +1,79 @@
+import { sql } from "../../lib/clickhouse/sql.ts";
+import { fieldText } from "../../lib/events/where-sql.ts";
+import { type Feature, isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
+import { sumOf } from "../../lib/groups.ts";
+import type { HourCount } from "../../lib/store/slices.ts";
+import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { HOUR, parseDuration } from "../../lib/time/duration.ts";
+import { checkpoint, type History, historyOf } from "../features/history.ts";
+import { valueName } from "../features/values.ts";
+import type { Join } from "./context.ts";
+
+// A slice looks for its keys in a whole baseline, so with many more keys than a slice has rows, a build's time would
+// go with their product. Then the history of the keys of several slices is copied out once, and they read that.
+
+/** Readies the features for a slice, and gives the histories to use in place of their own. Slices come in order. */
+export type LookAhead = (hours: number[]) => Promise<Map<string, History>>;
+
+/** For fewer slices the copy costs more than it saves, and for more their keys would take too much memory. */
+const [FEWEST_SLICES, MOST_SLICES] = [4, 16];
+/** The copy has the events of the hours between, too. */
+const LONGEST_GAP_HOURS = 24;
+
+/** The first of some hours, up to a number of rows. */
+function nextHours(counts: HourCount[], most: number): HourCount[] {
+  let rows = 0;
+  const end = counts.findIndex((count, index) => {
+    rows += count.rows;
+    return rows > most || count.hour - (counts[index - 1] ?? count).hour > LONGEST_GAP_HOURS;
+  });
+  return end < 0 ? counts : counts.slice(0, end);
+}
+
+/** It answers only for the keys that the impressions of `hours` have in `field`. */
+async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<History> {
+  const whole = await historyOf(join, feature.source);
+  const until = (Math.max(...hours) + 1) * HOUR - parseDuration(feature.delay);
+  const shown = sql`SELECT cityHash64(${fieldText("impression", field)}) FROM ${eventsOf(join.snapshot, "impression", inHours(hours))}`;
+  const copy = await join.db.stage(
+    `ahead_${valueName(feature)}`,
+    sql`SELECT * FROM ${await whole.between(from, until, sql`cityHash64(key) IN (${shown})`)}`,
+    sql`MergeTree ORDER BY known_at`,
+  );
+  return {
+    ...whole,
+    between: async (first, last, keys) =>
+      first < from
+        ? whole.between(first, last, keys)
+        : sql`(SELECT * FROM ${copy} WHERE known_at < ${last} AND ${keys})`,
+  };
+}
+
+/** `counts` are the hours to be built, in order. */
+export function createLookAhead(join: Join, features: readonly Feature[], counts: HourCount[]): LookAhead {
+  const copies = new Map<string, History>();
+  const lastHours = new Map<string, number>();
+  return async (hours) => {
+    const [first, last] = [Math.min(...hours), Math.max(...hours)];
+    for (const feature of features.flatMap(withSubstitutes)) {
+      const [{ source, key, delay }, name] = [feature, valueName(feature)];
+      if (last <= (lastHours.get(name) ?? -Infinity)) continue;
+      copies.delete(name);
+      // An hour early, since predictions put many moments a little before their impressions.
+      const cut = (first - 1) * HOUR - parseDuration(delay);
+      for (const attribute of key.filter(isAttribute)) await checkpoint(join, attribute, cut);
+      const baselineRows = await checkpoint(join, source, cut);
+      const [field] = key;
+      if (!isAttribute(source) || typeof field !== "string") continue;
+      const ahead = nextHours(
+        counts.filter(({ hour }) => hour >= first),
+        Math.min(baselineRows, MOST_SLICES * join.sliceRows),
+      );
+      const covered = ahead.map(({ hour }) => hour);
+      if (sumOf(ahead, ({ rows }) => rows) < FEWEST_SLICES * join.sliceRows || !covered.includes(last)) continue;
+      copies.set(name, await copyOut(join, feature, field, covered, cut));
+      lastHours.set(name, Math.max(...covered));
+    }
+    return copies;
+  };
+}
