@@ -31,6 +31,7 @@ test("with many more keys than a slice has rows, each example has the price that
   );
   // Its moment is before all that is copied out for its slice.
   const early = prediction("early", START - 3 * HOUR, [{ item_id: shown[9].item_id }], { request_id: "r9" });
+  prices.push(price("after-early", START - 2 * HOUR, -1, { key: shown[9].item_id, received_at: START - 2 * HOUR }));
   const joinery = await startJoinery(feed({ features: FEATURES.map(({ name }) => name) }, { features: FEATURES }));
   await joinery.load([...prices, ...shown, early]);
   const stages = watchStages(joinery.project);
