@@ -38,12 +38,14 @@ export type Verdict = { row: InboxRow; rejection?: undefined } | { row?: undefin
 
 const ajv = createValidator();
 
-function compileAll(adapt: (schema: JsonObject) => JsonObject): Record<EventType, ValidateFunction<WireEvent>> {
-  return Object.fromEntries(EVENT_TYPES.map((type) => [type, ajv.compile(adapt(eventSchemas[type]))])) as never;
+/** Most commands check no event, and should not wait for this. */
+function compiledOnUse(adapt: (schema: JsonObject) => JsonObject): (type: EventType) => ValidateFunction<WireEvent> {
+  const compiled: Partial<Record<EventType, ValidateFunction<WireEvent>>> = {};
+  return (type) => (compiled[type] ??= ajv.compile<WireEvent>(adapt(eventSchemas[type])));
 }
 
-const liveValidators = compileAll((schema) => schema);
-const importValidators = compileAll((schema) => {
+const liveValidator = compiledOnUse((schema) => schema);
+const importValidator = compiledOnUse((schema) => {
   const properties = schema.properties as Record<string, JsonObject>;
   const position = properties.position && { position: { ...properties.position, type: ["integer", "null"] } };
   return {
@@ -98,7 +100,7 @@ function checkSchema(event: JsonObject, { imported }: Delivery): Rejection | und
   if (!imported && isGiven(event.received_at)) {
     return { code: "schema", path: ["received_at"], rule: "is stamped by the collector; only an import may set it" };
   }
-  const validate = (imported ? importValidators : liveValidators)[event.type as EventType];
+  const validate = (imported ? importValidator : liveValidator)(event.type as EventType);
   const error = validate(event) ? undefined : validate.errors?.[0];
   if (!error) return undefined;
   // A required field is often missing because it is misspelt, and the misspelling is the better clue.

@@ -14,7 +14,9 @@ export const VALIDATOR_OPTIONS: Options = {
   keywords: ["x-owner", "x-version", "tsType"],
 };
 
-export const createValidator = (options: Options = {}): Ajv => new Ajv({ ...VALIDATOR_OPTIONS, ...options });
+/** For our own schemas, which need no checking at every start. */
+export const createValidator = (options: Options = {}): Ajv =>
+  new Ajv({ ...VALIDATOR_OPTIONS, validateSchema: false, ...options });
 
 const TYPE_NAMES: Record<string, string> = {
   string: "text",
