@@ -1,6 +1,6 @@
-import { identifier, isIn, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { identifier, isIn, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { createExamplesTable, fromExamples, listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { createExamplesTable, fromExamples, SAMPLE_SUFFIX, storedType } from "../../lib/datasets/examples.ts";
 import { hoursOfRevision, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -13,7 +13,22 @@ import { sampleShareOf } from "../retention/periods.ts";
 const isChosen = (share: number): Sql =>
   sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
 
-/** The chosen examples of some hours of a revision, apart from those that the table `sample` has. */
+/** A feature is a number until its first value, so a version's sample can be in tables of several shapes. */
+async function storedSample(db: Db, { table, manifest }: Revision): Promise<Sql | undefined> {
+  const shapes = await db.rows<{ table: string; types: Record<string, string> }>(sql`
+    SELECT table, mapFromArrays(groupArray(name), groupArray(type)) AS types FROM system.columns
+    WHERE database = currentDatabase() AND match(table, ${`^${table.replace(/[0-9a-f]+$/, "[0-9a-f]+")}${SAMPLE_SUFFIX}$`})
+    GROUP BY table`);
+  const parts = shapes.map(({ table, types }) => {
+    const emptied = manifest.columns
+      .filter((column) => types[column.name] !== storedType(column))
+      .map((column) => sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`);
+    return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${identifier(table)}`;
+  });
+  return parts.length ? sql`(${unionAll(parts)})` : undefined;
+}
+
+/** The chosen examples of some hours of a revision, apart from those that `sample` has. */
 function chosenOf(revision: Revision, share: number, hours: Sql, sample?: Sql): Sql {
   const isNew = sample ? sql`impression_id NOT IN (SELECT impression_id FROM ${sample} WHERE ${hours})` : true;
   return sql`
@@ -32,13 +47,12 @@ export async function addToSample(
   const sample = identifier(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
   await db.run(sql`
     INSERT INTO ${sample} SELECT * REPLACE (${formatDay(clock())} AS _stored_on, '' AS _run)
-    FROM (${chosenOf(revision, sampleShare, isIn(sql`_hour`, hours), sample)})`);
+    FROM (${chosenOf(revision, sampleShare, isIn(sql`_hour`, hours), await storedSample(db, revision))})`);
 }
 
 /** As `fromExamples`: the sample of what has expired, and the same share of what the revision holds. */
 export async function fromSample({ config }: Project, db: Db, revision: Revision): Promise<Sql> {
-  const [name, share] = [revision.table + SAMPLE_SUFFIX, await sampleShareOf(db, config.retention)];
-  const sample = (await listExampleTables(db)).includes(name) ? identifier(name) : undefined;
+  const [sample, share] = [await storedSample(db, revision), await sampleShareOf(db, config.retention)];
   const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(revision)}`);
   const parts = [
     ...(sample ? [sql`SELECT * FROM ${sample}`] : []),

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { parseConfig } from "../../../lib/config/config.ts";
 import { migrate } from "../../../lib/store/migrate.ts";
 import { readMigrations } from "../../../schemas/index.ts";
-import { CLICKED, click, DAY, feed, impression, on, prediction } from "../../support/events.ts";
+import { CLICKED, click, DAY, feed, impression, on, prediction, price } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
 import { newStore, startJoinery } from "../../support/harness.ts";
 
@@ -84,4 +84,25 @@ test("storage gives each table's bytes, and a year at the last week's rate up to
   const report = await joinery.at(T + 2 * DAY).json("/v1/storage");
   expect(report).toMatchObject({ events: 200, events_per_day: 100, bytes_in_a_year: report.bytes * 50 });
   expect(report.tables.find(({ table }) => table === "events").bytes).toBeGreaterThan(200);
+});
+
+test("the sample keeps its early examples when a feature turns out to be a list", async () => {
+  const joinery = await startJoinery(feed({ features: ["item_price"] }, { retention: { sample: { share: 1 } } }));
+  await joinery.at(T).load([impression("early", T)]);
+  await joinery.at(T + 2 * DAY).build();
+  await expire(joinery.at(T + 366 * DAY));
+  const later = T + 370 * DAY;
+  await joinery.at(later).load([price("p", later - 1000, [1, 2]), impression("late", later)]);
+  await joinery.at(later + 2 * DAY).build();
+
+  const { body } = await joinery.get("/v1/datasets/feed@1/revisions/latest/examples?format=ndjson&sample=true");
+  expect(
+    body
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line)),
+  ).toMatchObject([
+    { impression_id: "early", item_price: [] },
+    { impression_id: "late", item_price: [1, 2] },
+  ]);
 });
