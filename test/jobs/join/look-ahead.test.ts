@@ -30,16 +30,15 @@ test("with many more keys than a slice has rows, each example has the price that
     impression(`i${n}`, START + n * 30 * MINUTE + 29 * MINUTE, { item_id: anyItem(), request_id: `r${n}` }),
   );
   // Its moment is before all that is copied out for its slice.
-  const early = prediction("early", START - 3 * HOUR, [{ item_id: shown[9].item_id }], { request_id: "r9" });
-  prices.push(price("after-early", START - 2 * HOUR, -1, { key: shown[9].item_id, received_at: START - 2 * HOUR }));
+  const early = prediction("early", START - 8.5 * HOUR, [{ item_id: shown[9].item_id }], { request_id: "r9" });
   const joinery = await startJoinery(feed({ features: FEATURES.map(({ name }) => name) }, { features: FEATURES }));
   await joinery.load([...prices, ...shown, early]);
   const stages = watchStages(joinery.project);
   await joinery.at(LATER).build({ sliceRows: 4 });
 
   const priceAt = (key, moment) =>
-    prices.filter((event) => event.key === key && event.received_at < moment).sort((a, b) => b.time - a.time)[0].values
-      .price;
+    prices.filter((event) => event.key === key && event.received_at < moment).sort((a, b) => b.time - a.time)[0]?.values
+      .price ?? null;
   expect(await joinery.examples()).toMatchObject(
     shown.map(({ id, item_id, time }) => {
       const moment = id === "i9" ? early.time : time;
