@@ -13,9 +13,10 @@ export function compact(source: Source, rows: Sql, cut: number): Sql {
   const span = spanOf(source);
   const counting = sql`${rows} WHERE key != '' AND event_time >= ${earliestAt(span, cut)}`;
   if (isAttribute(source) || source.aggregate === "last" || source.aggregate === "list") {
+    // By key first: a sort can spill to disk, and `LIMIT BY` then need not hold every key.
     return sql`
       SELECT ${ROW_COLUMNS} FROM ${counting}
-      ORDER BY event_time DESC, received_at DESC, id DESC LIMIT ${isAttribute(source) ? 1 : source.limit} BY key`;
+      ORDER BY key, event_time DESC, received_at DESC, id DESC LIMIT ${isAttribute(source) ? 1 : source.limit} BY key`;
   }
   const number = sql`toFloat64OrZero(json)`;
   const bucket = sql`${expiry(span)}, ${span.era ? sql`intDiv(event_time, ${span.era})` : sql`''`}`;
