@@ -28,6 +28,13 @@ export interface Engine {
 
 const MIB = 2 ** 20;
 
+/** Each thread of a sort spills to disk by itself, so they share out half of a query's memory. */
+export const sortingOn = (threads: number): Record<string, number> => ({
+  max_bytes_before_external_sort: Math.floor((768 * MIB) / threads),
+  // Otherwise it would also wait for half of the machine's memory, which a query never gets.
+  max_bytes_ratio_before_external_sort: 0,
+});
+
 /** Everything that our SQL assumes, so that neither the host nor a server's defaults change a result. */
 export const SETTINGS: Record<string, string | number> = {
   session_timezone: "UTC",
@@ -58,7 +65,8 @@ export const SETTINGS: Record<string, string | number> = {
   max_ast_elements: 1_000_000,
   max_memory_usage: 1536 * MIB,
   max_bytes_before_external_group_by: 512 * MIB,
-  max_bytes_before_external_sort: 512 * MIB,
+  // A guess at a server's threads.
+  ...sortingOn(16),
   min_insert_block_size_bytes: 128 * MIB,
 };
 

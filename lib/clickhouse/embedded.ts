@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { createClient } from "@clickhouse/client";
 import { Refusal } from "../refusal.ts";
-import { type Connection, type Engine, SETTINGS } from "./connection.ts";
+import { type Connection, type Engine, SETTINGS, sortingOn } from "./connection.ts";
 import { guardWrites, watchMerges } from "./failed-writes.ts";
 import { identifier, list, Sql, sql } from "./sql.ts";
 
@@ -18,7 +19,9 @@ export function embeddedEngine(path: string): Engine {
       throw new Refusal("unavailable", `Cannot open the store in ${path}. Is another joinery using it?`, { cause });
     }
     const client = createClient({ connection: connection as never });
-    const settings = Object.entries(SETTINGS).map(([name, value]) => sql`${identifier(name)} = ${value}`);
+    const settings = Object.entries({ ...SETTINGS, ...sortingOn(availableParallelism()) }).map(
+      ([name, value]) => sql`${identifier(name)} = ${value}`,
+    );
     await client.command({ query: sql`SET ${list(settings)}`.text });
     if (database) await client.command({ query: sql`USE ${identifier(database)}`.text });
     return {

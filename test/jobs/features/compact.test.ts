@@ -13,7 +13,7 @@ test("an attribute's baseline is made in less memory than its keys take", async 
   const counted = store.use("test", (db) =>
     db.column(sql`
       SELECT count() FROM (${compact({ entity: "user", attribute: "level" }, rows, 2)})
-      SETTINGS max_memory_usage = 190e6, max_bytes_before_external_sort = 40e6, min_external_sort_block_bytes = 0,
+      SETTINGS max_memory_usage = 190e6, max_bytes_before_external_sort = 40e6,
         prefer_external_sort_block_bytes = 1e6, max_block_size = 8192, max_threads = 1`),
   );
   expect(await counted.finally(store.close)).toEqual([KEYS]);
