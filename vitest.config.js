@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 const project = (name, include, options = {}) => ({ extends: true, test: { name, include, ...options } });
 
 const LONG = [
+  "test/jobs/alerts/rules.test.ts",
   "test/jobs/alerts/simulated.test.ts",
   "test/jobs/features/oracle.test.ts",
   "test/jobs/retention/long.test.ts",
