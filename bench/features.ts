@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { storeAsImport } from "../jobs/settle/imports.ts";
+import { putRequestsFirst } from "../lib/clickhouse/priority.ts";
 import { sql } from "../lib/clickhouse/sql.ts";
 import type { Project } from "../lib/project/project.ts";
 import { createRandom } from "../lib/simulation/random.ts";
@@ -70,6 +71,8 @@ export async function openReads(
   url: string,
   each: number,
 ): Promise<{ any(entity: string): string; entities(): object[]; metrics(): Promise<string>; loadSeconds: number }> {
+  // This process shares the cores, and its own collections would count as the server's time.
+  putRequestsFirst();
   const [random, start] = [createRandom(1), performance.now()];
   const metrics = async (): Promise<string> => (await fetch(`${url}/metrics`)).text();
   while (((await metrics()).match(/^joinery_feature_behind_seconds\{/gm)?.length ?? 0) < FEATURES.length)
