@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -13,10 +13,15 @@ export const CLUSTER = "two";
 const host = (await dockerAnswers()) ? containers : local;
 export const WHERE = host === local ? "local processes" : "containers";
 
-/** Below the range that the system gives to outgoing connections, so that it is still free after a restart. */
+// Ports are below the range that the system gives to outgoing connections, so that they are still free after a restart.
+// One also looks free until its server starts, so each worker has its own and goes through them in turn.
+const PORTS_PER_WORKER = 300;
+const firstPort = 20_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 40) * PORTS_PER_WORKER;
+let turn = randomInt(PORTS_PER_WORKER);
+
 export async function freePort() {
   for (;;) {
-    const port = 20_000 + (randomBytes(2).readUInt16BE() % 10_000);
+    const port = firstPort + (turn++ % PORTS_PER_WORKER);
     const server = createServer().listen(port, "127.0.0.1");
     if (await once(server, "listening").catch(() => false)) return once(server.close(), "close").then(() => port);
   }
