@@ -46,7 +46,8 @@ const ingestRate = shared(() => benchIngest(newFolder(), seconds, runs));
 const month = shared(() => storeMonth(newFolder(), impressions));
 let monthSeconds: number | undefined;
 
-// In this order, since `rebuild` and `contention` add to the month's events.
+// In this order, since `rebuild` and `contention` add to the month's events, and `online` and `features` lower the
+// priority of this process's threads for good.
 const BENCHMARKS: Record<string, (folder: string) => Promise<unknown>> = {
   ingest: ingestRate,
   import: async (folder) => benchImport(folder, impressions, runs, await ingestRate()),
@@ -59,10 +60,10 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<unknown>> = {
   rebuild: async () => benchRebuild(await month(), runs),
   contention: async () => benchContention(await month(), seconds, runs),
   day: (folder) => benchNewDay(folder, daily, runs),
-  online: (folder) => benchOnline(folder, entities / 10, 10 * seconds, runs),
   storage: (folder) => benchStorage(folder, daily),
-  features: (folder) => benchFeatures(folder, entities, seconds, runs),
   health: (folder) => benchHealth(folder, daily, runs),
+  online: (folder) => benchOnline(folder, entities / 10, 10 * seconds, runs),
+  features: (folder) => benchFeatures(folder, entities, seconds, runs),
   snapshot: (folder) => benchSnapshot(folder, entities),
 };
 
