@@ -70,6 +70,14 @@ export function changesFor({ snapshot }: Reader, source: Source, cursor: Cursor)
   ])})`;
 }
 
+/** Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again. */
+function attributeRows(source: AttributeSource, events: Sql, keys: Sql): Sql {
+  const { json, knownAt } = contributionOf(source);
+  return sql`
+    SELECT key, event_time, received_at, id, arrayJoin([${json}]) AS json, toInt64(1), ${amountOf(source)}, ${knownAt}, batch
+    FROM (${events}) WHERE key != '' AND ${keys} AND json != ''`;
+}
+
 async function openHistory(reader: Reader, source: Source): Promise<History> {
   const { db, snapshot, sliceRows, today, baselinesUpTo = snapshot.position } = reader;
   const [span, type] = [spanOf(source), eventTypeOf(source)];
@@ -105,17 +113,10 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
     const compacted = (rows: Sql, knownAt: number): Sql =>
       sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
-    const past = [compacted(stored, Math.max(start.cut - 1, 1))];
-    const events = [arrivals(start.cut, first, until)];
+    const [baseline, arrived] = [compacted(stored, Math.max(start.cut - 1, 1)), arrivals(start.cut, first, until)];
+    if (isAttribute(source)) return sql`(${baseline} UNION ALL ${attributeRows(source, arrived, keys)})`;
+    const [past, events] = [[baseline], [arrived]];
     const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
-    if (isAttribute(source)) {
-      // Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again.
-      return sql`(
-        ${unionAll(past)}
-        UNION ALL
-        SELECT key, event_time, received_at, id, arrayJoin([${json}]) AS json, toInt64(1), ${amountOf(source)}, ${knownAt}, batch
-        FROM (${unionAll(events)}) WHERE key != '' AND ${keys} AND json != '')`;
-    }
     if (borrows(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
       events.push(

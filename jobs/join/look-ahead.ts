@@ -30,10 +30,13 @@ function nextHours(counts: HourCount[], most: number): HourCount[] {
   return end < 0 ? counts : counts.slice(0, end);
 }
 
+type Copy = History & { lastHour: number };
+
 /** It answers only for the keys that the impressions of `hours` have in `field`. */
-async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<History> {
+async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<Copy> {
   const whole = await historyOf(join, feature.source);
-  const until = (Math.max(...hours) + 1) * HOUR - parseDuration(feature.delay);
+  const lastHour = Math.max(...hours);
+  const until = (lastHour + 1) * HOUR - parseDuration(feature.delay);
   const shown = sql`SELECT cityHash64(${fieldText("impression", field)}) FROM ${eventsOf(join.snapshot, "impression", inHours(hours))}`;
   const copy = await join.db.stage(
     `ahead_${valueName(feature)}`,
@@ -42,6 +45,7 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
   );
   return {
     ...whole,
+    lastHour,
     between: async (first, last, keys) =>
       first < from
         ? whole.between(first, last, keys)
@@ -51,28 +55,27 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
 
 /** `counts` are the hours to be built, in order. */
 export function createLookAhead(join: Join, features: readonly Feature[], counts: HourCount[]): LookAhead {
-  const copies = new Map<string, History>();
-  const lastHours = new Map<string, number>();
+  const fewestRows = FEWEST_SLICES * join.sliceRows;
+  const copies = new Map<string, Copy>();
   return async (hours) => {
     const [first, last] = [Math.min(...hours), Math.max(...hours)];
     for (const feature of features.flatMap(withSubstitutes)) {
       const [{ source, key, delay }, name] = [feature, valueName(feature)];
-      if (last <= (lastHours.get(name) ?? -Infinity)) continue;
+      if (last <= (copies.get(name)?.lastHour ?? -Infinity)) continue;
       copies.delete(name);
       // An hour early, since predictions put many moments a little before their impressions.
       const cut = (first - 1) * HOUR - parseDuration(delay);
       for (const attribute of key.filter(isAttribute)) await checkpoint(join, attribute, cut);
       const baselineRows = await checkpoint(join, source, cut);
       const [field] = key;
-      if (!isAttribute(source) || typeof field !== "string") continue;
+      if (!isAttribute(source) || typeof field !== "string" || baselineRows < fewestRows) continue;
       const ahead = nextHours(
         counts.filter(({ hour }) => hour >= first),
         Math.min(baselineRows, MOST_SLICES * join.sliceRows),
       );
       const covered = ahead.map(({ hour }) => hour);
-      if (sumOf(ahead, ({ rows }) => rows) < FEWEST_SLICES * join.sliceRows || !covered.includes(last)) continue;
+      if (sumOf(ahead, ({ rows }) => rows) < fewestRows || !covered.includes(last)) continue;
       copies.set(name, await copyOut(join, feature, field, covered, cut));
-      lastHours.set(name, Math.max(...covered));
     }
     return copies;
   };

@@ -1,6 +1,12 @@
 import { identifier, isIn, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { createExamplesTable, fromExamples, SAMPLE_SUFFIX, storedType } from "../../lib/datasets/examples.ts";
+import {
+  createExamplesTable,
+  fromExamples,
+  SAMPLE_SUFFIX,
+  storedType,
+  tablesOfVersion,
+} from "../../lib/datasets/examples.ts";
 import { hoursOfRevision, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -14,13 +20,13 @@ const isChosen = (share: number): Sql =>
   sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
 
 /** A feature is a number until its first value, so a version's sample can be in tables of several shapes. */
-async function storedSample(db: Db, { table, manifest }: Revision): Promise<Sql | undefined> {
+async function storedSample(db: Db, revision: Revision): Promise<Sql | undefined> {
   const shapes = await db.rows<{ table: string; types: Record<string, string> }>(sql`
     SELECT table, mapFromArrays(groupArray(name), groupArray(type)) AS types FROM system.columns
-    WHERE database = currentDatabase() AND match(table, ${`^${table.replace(/[0-9a-f]+$/, "[0-9a-f]+")}${SAMPLE_SUFFIX}$`})
+    WHERE database = currentDatabase() AND match(table, ${tablesOfVersion(revision, SAMPLE_SUFFIX).source})
     GROUP BY table`);
   const parts = shapes.map(({ table, types }) => {
-    const emptied = manifest.columns
+    const emptied = revision.manifest.columns
       .filter((column) => types[column.name] !== storedType(column))
       .map((column) => sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`);
     return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${identifier(table)}`;

@@ -2,7 +2,7 @@ import { identifier, isIn, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import type { Periods } from "../../lib/config/retention.ts";
-import { listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { listExampleTables, SAMPLE_SUFFIX, tablesOfVersion } from "../../lib/datasets/examples.ts";
 import { builtVersions, liveRevisions, publishedHours, type Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { deleteRows, dropDays } from "../../lib/store/remove.ts";
@@ -40,8 +40,7 @@ async function dropUnusedRuns({ store, clock }: Project, db: Db, id: DatasetId, 
           PARTITION BY hour ORDER BY revision ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS replaced_by
         FROM ${publishedHours(latest)})`,
   );
-  const prefix = latest.table.replace(/[0-9a-f]+$/, "");
-  for (const table of tables.filter((name) => name.startsWith(prefix) && name.length === latest.table.length)) {
+  for (const table of tables.filter((name) => tablesOfVersion(latest).test(name))) {
     const unused = await db.rows<{ hour: number; run: string }>(sql`
       SELECT DISTINCT _hour AS hour, _run AS run FROM ${identifier(table)}
       WHERE (_hour, _run) NOT IN (SELECT hour, run FROM ${runs} WHERE is_used)

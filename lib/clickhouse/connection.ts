@@ -27,10 +27,11 @@ export interface Engine {
 }
 
 const MIB = 2 ** 20;
+const QUERY_MEMORY = 1536 * MIB;
 
 /** Each thread of a sort spills to disk by itself, so they share out half of a query's memory. */
 export const sortingOn = (threads: number): Record<string, number> => ({
-  max_bytes_before_external_sort: Math.floor((768 * MIB) / threads),
+  max_bytes_before_external_sort: Math.floor(QUERY_MEMORY / 2 / threads),
   // Otherwise it would also wait for half of the machine's memory, which a query never gets.
   max_bytes_ratio_before_external_sort: 0,
 });
@@ -63,7 +64,7 @@ export const SETTINGS: Record<string, string | number> = {
   date_time_output_format: "iso",
   max_query_size: 16 * MIB,
   max_ast_elements: 1_000_000,
-  max_memory_usage: 1536 * MIB,
+  max_memory_usage: QUERY_MEMORY,
   max_bytes_before_external_group_by: 512 * MIB,
   // A guess at a server's threads.
   ...sortingOn(16),

@@ -24,6 +24,7 @@ export const storedType = ({ type, nullable }: Column): string =>
 export const EXAMPLES_PREFIX = "examples_";
 /** After the name of a table of examples, it names the table of their long-term sample. */
 export const SAMPLE_SUFFIX = "_sample";
+const SHAPE_DIGITS = 8;
 
 /** One table holds the examples of all revisions that have the same columns. Returns its name. */
 export async function createExamplesTable(
@@ -32,7 +33,7 @@ export async function createExamplesTable(
   columns: readonly Column[],
   suffix = "",
 ): Promise<string> {
-  const shape = createHash("sha256").update(JSON.stringify(columns)).digest("hex").slice(0, 8);
+  const shape = createHash("sha256").update(JSON.stringify(columns)).digest("hex").slice(0, SHAPE_DIGITS);
   const table = `${EXAMPLES_PREFIX}${id.name}_v${id.version}_${shape}${suffix}`;
   await defineTable(
     store,
@@ -45,6 +46,10 @@ export async function createExamplesTable(
   );
   return table;
 }
+
+/** Matches the names of a revision's table and of those that its version has for other columns. */
+export const tablesOfVersion = ({ table }: Revision, suffix = ""): RegExp =>
+  new RegExp(`^${table.slice(0, -SHAPE_DIGITS)}[0-9a-f]{${SHAPE_DIGITS}}${suffix}$`);
 
 /** With the samples. */
 export const listExampleTables = (db: Db): Promise<string[]> =>
