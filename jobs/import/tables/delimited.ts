@@ -1,9 +1,8 @@
-import { finished } from "node:stream/promises";
-import { promisify } from "node:util";
-import { CsvError, type Options, Parser } from "csv-parse";
+import type { Options } from "csv-parse";
 import { parse } from "csv-parse/sync";
 import { shorten } from "../../../lib/json/schema-errors.ts";
 import { Refusal } from "../../../lib/refusal.ts";
+import { parseRecords } from "./csv-records.ts";
 import { looseName, type Row, type Table } from "./table.ts";
 
 export interface Layout {
@@ -129,34 +128,23 @@ async function* readRows(
 ): AsyncGenerator<Row[]> {
   let line = start.skipped + 1;
   const rows: Row[] = [];
-  const parser = new Parser({ ...TOLERANT, delimiter: start.delimiter, quote: quotes, max_record_size: rowLimit });
-  // Taken as they are parsed, so that an error knows its line. `on_record` would cost a third of the parsing.
-  parser.push = (record: string[] | null): boolean => {
-    if (!record) return true;
-    let breaks = 0;
-    for (const cell of record) if (HAS_BREAK.test(cell)) breaks += cell.match(LINE_BREAK)?.length ?? 0;
-    const row = toRow(
-      record.map((cell) => cell.trim()),
-      line,
-      start,
-      breaks > 0,
-    );
-    if (row) rows.push(row);
-    line += 1 + breaks;
-    return true;
-  };
-  const ended = finished(parser, { readable: false });
-  ended.catch(() => {});
+  const options = { ...TOLERANT, delimiter: start.delimiter, quote: quotes, max_record_size: rowLimit };
   try {
-    for await (const chunk of text) {
-      await promisify<string, void>(parser.write).call(parser, chunk);
+    for await (const records of parseRecords(text, options)) {
+      for (const record of records) {
+        let breaks = 0;
+        for (const cell of record) if (HAS_BREAK.test(cell)) breaks += cell.match(LINE_BREAK)?.length ?? 0;
+        const cells = record.map((cell) => cell.trim());
+        const row = toRow(cells, line, start, breaks > 0);
+        if (row) rows.push(row);
+        line += 1 + breaks;
+      }
       if (rows.length >= BATCH_ROWS) yield rows.splice(0);
     }
-    parser.end();
-    await ended;
   } catch (error) {
-    if (!(error instanceof CsvError)) throw error;
-    const cause = error.code === "CSV_MAX_RECORD_SIZE" ? `is over the limit of ${rowLimit} bytes, or ` : "";
+    const { code } = error as NodeJS.ErrnoException;
+    if (code !== "CSV_MAX_RECORD_SIZE" && code !== "CSV_QUOTE_NOT_CLOSED") throw error;
+    const cause = code === "CSV_MAX_RECORD_SIZE" ? `is over the limit of ${rowLimit} bytes, or ` : "";
     throw new Refusal("invalid", `${name}:${line}: the row ${cause}opens a quote that is never closed: ${NO_QUOTES}`);
   }
   yield rows;
