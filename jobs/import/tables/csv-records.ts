@@ -4,7 +4,7 @@ import type { Options } from "csv-parse";
 
 /** To each chunk, and to the `null` after the last. */
 export interface Answer {
-  /** The records. JSON is quicker to read than a cloned array. */
+  /** The records since the last answer. */
   json: string;
   failure?: [code: string | undefined, message: string] | null;
 }
