@@ -64,7 +64,8 @@ async function compare(
     appendFileSync(join(folder, "served.ndjson"), lines.join(""));
   }
 
-  const [redisPort, port] = [await freePort(), await freePort()];
+  // Together, since one after the other could be given the same port.
+  const [redisPort, port] = await Promise.all([freePort(), freePort()]);
   const start = (program: string, ...args: (string | number)[]): number =>
     running.push(spawn(program, args.map(String), { cwd: folder, stdio: "ignore" }));
   start("redis-server", "--port", redisPort, "--bind", "127.0.0.1", "--save", "");
