@@ -33,7 +33,10 @@ export interface Project {
   hashUser: HashUser;
   /** A signature that only processes of this store can make. */
   sign(text: string): string;
+  /** The wall clock, for timestamps. It can jump either way. */
   clock: Clock;
+  /** Milliseconds from an arbitrary start, for intervals. It never jumps, and means nothing to another process. */
+  monotonic: Clock;
   /** Lets time pass on the clock. */
   sleep(ms: number): Promise<void>;
   env: NodeJS.ProcessEnv;
@@ -50,6 +53,7 @@ export interface ProjectOptions {
   dataDir: string;
   env: NodeJS.ProcessEnv;
   clock: Clock;
+  monotonic?: Clock;
   sleep?: Project["sleep"];
 }
 
@@ -107,7 +111,7 @@ async function openOnlineStore(store: Store, { config, env, clock }: ProjectOpti
 
 /** Takes a store that is already connected, and closes it with the project or on failure. */
 export async function openProjectOn(store: Store, options: ProjectOptions): Promise<Project> {
-  const { config, dataDir, env, clock, sleep = setTimeout } = options;
+  const { config, dataDir, env, clock, monotonic = () => performance.now(), sleep = setTimeout } = options;
   const secret = env.JOINERY_SECRET || readOrCreate(dataDir, SECRET_FILE, () => randomBytes(32).toString("hex"));
   const signingKey = createSecretKey(Buffer.from(`signing ${secret}`));
   const sign = (text: string): string => createHmac("sha256", signingKey).update(text).digest("base64url");
@@ -138,6 +142,7 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
     hashUser: createUserHash(secret, config.userIds),
     sign,
     clock,
+    monotonic,
     sleep,
     env,
     dataDir,

@@ -56,7 +56,7 @@ export async function startJoinery(
 ) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
   const store = await newStore(database);
-  const time = { now: Date.parse("2026-03-01T00:00:00Z") };
+  const time = { now: Date.parse("2026-03-01T00:00:00Z"), elapsed: 0 };
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
@@ -68,6 +68,7 @@ export async function startJoinery(
       ...env,
     },
     clock: () => time.now,
+    monotonic: () => time.elapsed,
     sleep: (ms) => joinery.whileWaiting(ms),
   };
   const project = await openProjectOn(store, options);
@@ -95,8 +96,15 @@ export async function startJoinery(
     database: store.database,
     /** What happens while a build waits for other collectors. */
     whileWaiting: async (_ms) => {},
+    /** Lets time pass until `moment`. */
     at(moment) {
+      time.elapsed += Math.max(0, toMs(moment) - time.now);
       time.now = toMs(moment);
+      return joinery;
+    },
+    /** Moves the wall clock while no time passes, as a bad time server does. */
+    stepClock(ms) {
+      time.now += ms;
       return joinery;
     },
     async post(body, { key = KEYS.server, headers = {} } = {}) {
@@ -118,7 +126,7 @@ export async function startJoinery(
       }),
     /** Stores events as a log that is whole. Each counts as received on time unless it says otherwise. */
     async load(events, request = { complete: true }) {
-      time.now = Math.max(time.now, ...events.map((event) => toMs(event.received_at ?? event.time)));
+      joinery.at(Math.max(time.now, ...events.map((event) => toMs(event.received_at ?? event.time))));
       const report = await joinery.importFile(
         "events.ndjson",
         events.map((event) => JSON.stringify(event)).join("\n"),
