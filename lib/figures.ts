@@ -1,9 +1,14 @@
 export const count = (number: number): string => number.toLocaleString("en-US");
 export const plural = (number: number, noun: string): string => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Rounded down, so that 100% means all. */
-export const percent = (rate: number | null): string =>
-  rate === null ? "-" : `${(Math.floor(rate * 1000 + 1e-9) / 10).toFixed(1)}%`;
+const TWO_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 2 });
+
+/** Under 1% it has two significant digits, so that 0.0% means none. Above, it is rounded down, so that 100% means all. */
+export function percent(rate: number | null): string {
+  if (rate === null || !Number.isFinite(rate)) return "-";
+  if (rate !== 0 && Math.abs(rate) < 0.01) return `${TWO_DIGITS.format(100 * rate)}%`;
+  return `${(Math.floor(rate * 1000 + 1e-9) / 10).toFixed(1)}%`;
+}
 
 const LOAD_FIGURES = ["changed", "unchanged", "removed", "renewed", "failed", "waiting"] as const;
 

@@ -1,26 +1,20 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
-import axe from "axe-core";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { RULES } from "../../lib/alerts/settings.ts";
-import { launchChromium } from "../support/browser.ts";
 import { commandIn } from "../support/command.ts";
+import { DESKTOP, expectUsable, PHONE, visit } from "../support/console.ts";
 import { click, impression } from "../support/events.ts";
 import { KEYS, tempFolder } from "../support/harness.ts";
 
-const DESKTOP = { viewport: { width: 1360, height: 900 }, colorScheme: "light" };
-const PHONE_AT_NIGHT = { viewport: { width: 375, height: 740 }, colorScheme: "dark", hasTouch: true };
 const ENV = { JOINERY_ADMIN_KEY: KEYS.admin, JOINERY_READER_KEY: KEYS.reader, JOINERY_CLIENT_KEY: KEYS.client };
-const SCREENSHOTS = process.env.SCREENSHOTS ?? tempFolder();
 
-const demo = { link: "", origin: "", example: "", process: undefined, browser: undefined };
+const demo = { link: "", origin: "", example: "", process: undefined };
 
 beforeAll(async () => {
-  mkdirSync(SCREENSHOTS, { recursive: true });
-  demo.browser = await launchChromium();
   demo.process = spawn(process.execPath, [resolve("bin/joinery.cjs"), "demo"], {
     cwd: tempFolder(),
     env: ENV,
@@ -40,43 +34,15 @@ beforeAll(async () => {
 }, 120_000);
 
 afterAll(async () => {
-  await demo.browser?.close();
   if (demo.process?.kill()) await once(demo.process, "exit");
 });
-
-/** Fails the test on a script error, a breach of the content policy or a request to another origin. */
-async function visit(link, options = DESKTOP) {
-  const context = await demo.browser.newContext({ ...options, permissions: ["clipboard-read", "clipboard-write"] });
-  const page = await context.newPage();
-  const problems = [];
-  page.setDefaultTimeout(20_000);
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("console", (message) => message.text().includes("Content Security") && problems.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(new URL(link).origin) || problems.push(request.url()));
-  onTestFinished(async () => {
-    await context.close();
-    expect(problems).toEqual([]);
-  });
-  await page.goto(link);
-  const go = (route) => page.goto(`${new URL(link).origin}/console/#/${route}`);
-  return Object.assign(page, { go, see: (text) => page.getByText(text).first().waitFor() });
-}
 
 const post = (origin, events) =>
   fetch(`${origin}/v1/events?key=${KEYS.client}`, { method: "POST", body: JSON.stringify(events) });
 
-async function expectUsable(page, name) {
-  await page.getByText("Loading…").first().waitFor({ state: "detached" });
-  await page.screenshot({ path: join(SCREENSHOTS, `${name}.png`) });
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate("axe.run()");
-  expect(violations.map(({ id, nodes }) => `${name}: ${id} ${nodes[0].html}`)).toEqual([]);
-  expect(await page.evaluate("document.documentElement.scrollWidth - innerWidth"), name).toBeLessThanOrEqual(0);
-}
-
 test.each([
   ["desktop", DESKTOP],
-  ["phone", PHONE_AT_NIGHT],
+  ["phone", PHONE],
 ])("on a %s, every page shows the demo, fits the screen and passes axe", async (device, options) => {
   const page = await visit(demo.link, options);
   await page.see("Outcome match rate");

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
 export type Query = Record<string, string | number | boolean | null | undefined>;
 
@@ -40,30 +40,34 @@ export async function request<Result>(path: string, body?: object, key = storedK
 export interface Loading<Data> {
   data?: Data;
   error?: string;
-  reload(): void;
+  /** Resolves once the new answer, or the error, is in place. */
+  reload(): Promise<void>;
 }
 
-/** Keeps what it has while it refreshes, and never shows the answer for another path. */
+/** Keeps what it has while it refreshes, and never shows the answer for another path or to an earlier request. */
 export function useApi<Data>(path: string, refreshMs?: number): Loading<Data> {
   const [state, setState] = useState<{ path?: string; data?: Data; error?: string }>({});
-  const [round, setRound] = useState(0);
-  const reload = (): void => setRound((count) => count + 1);
+  const reload = useRef(async () => {});
   useEffect(() => {
-    let [wanted, timer] = [true, 0];
+    let [newest, timer] = [0, 0];
     async function load(): Promise<void> {
+      const own = ++newest;
+      clearTimeout(timer);
       const outcome = await request<Data>(path).then(
         (data) => ({ data, error: undefined }),
         ({ message }: Error) => ({ error: message }),
       );
-      if (!wanted) return;
+      if (own !== newest) return;
       setState((before) => ({ ...(before.path === path && before), path, ...outcome }));
       if (refreshMs) timer = window.setTimeout(load, refreshMs);
     }
+    reload.current = load;
     void load();
     return () => {
-      wanted = false;
+      newest++;
       clearTimeout(timer);
+      reload.current = async () => {};
     };
-  }, [path, refreshMs, round]);
-  return { ...(state.path === path && state), reload };
+  }, [path, refreshMs]);
+  return { ...(state.path === path && state), reload: () => reload.current() };
 }

@@ -3,6 +3,8 @@ import { type JSX, render } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { AlertList } from "../../api/alerts.ts";
 import { KEY_CHANGED, request, setKey, storedKey, useApi } from "./api.ts";
+import { keepDatesWhole } from "./dates.tsx";
+import { valuesOf } from "./forms.tsx";
 import { AlertsPage } from "./pages/alerts.tsx";
 import { DatasetsPage } from "./pages/datasets.tsx";
 import { FeaturesPage } from "./pages/features.tsx";
@@ -47,7 +49,7 @@ function SignIn({ reason }: { reason?: string }): JSX.Element {
   const [problem, setProblem] = useState(reason);
   function submit(event: SubmitEvent): void {
     event.preventDefault();
-    const key = String(new FormData(event.target as HTMLFormElement).get("key")).trim();
+    const { key = "" } = valuesOf(event.target as HTMLFormElement);
     request("alerts", undefined, key).then(
       () => setKey(key),
       ({ message }: Error) => setProblem(message),
@@ -59,8 +61,8 @@ function SignIn({ reason }: { reason?: string }): JSX.Element {
         <Brand />
         <h1>Sign in</h1>
         <p class="quiet">
-          <code>joinery keys</code> shows the keys. The reader key can look; the admin key can also silence, replay and
-          erase.
+          <code>npx joinery keys</code> shows the keys. The reader key can look; the admin key can also silence, replay
+          and erase.
         </p>
         <label>
           Key
@@ -130,6 +132,7 @@ function takeKeyFromLink(): void {
   setKey(key);
 }
 
+keepDatesWhole();
 takeKeyFromLink();
 addEventListener("hashchange", takeKeyFromLink);
 render(<App />, document.body);

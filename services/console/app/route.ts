@@ -11,7 +11,7 @@ export interface Route {
 }
 
 function readRoute(): Route {
-  const [path = "", search] = location.hash.slice(2).split("?");
+  const [path = "", search] = location.hash.slice(2).split(/\?(.*)/);
   const [page, item = ""] = path.split("/");
   return {
     page: page || "health",
@@ -32,6 +32,10 @@ export function useRoute(): Route {
 
 export const link = (path: string, query?: Query): string => `#/${withQuery(path, query)}`;
 
-export function change({ page, item, query }: Route, changes: Query): void {
-  location.hash = link(item ? `${page}/${item}` : page, { ...query, ...changes });
+/** With `replace`, as for each letter typed, it adds no entry to the browser's history. */
+export function change({ page, item }: Route, changes: Query, { replace = false } = {}): void {
+  // The address may have changed since the caller was rendered.
+  const current = readRoute();
+  if (current.page !== page || current.item !== item) return;
+  location[replace ? "replace" : "assign"](link(item ? `${page}/${item}` : page, { ...current.query, ...changes }));
 }

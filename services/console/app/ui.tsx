@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useState } from "preact/hooks";
 import type { Loading } from "./api.ts";
+import { useWork } from "./work.tsx";
 
 type Element = JSX.Element;
 type Parent = { children?: ComponentChildren };
@@ -29,6 +29,13 @@ export const Badge = ({ tone = "", children }: Parent & { tone?: Tone }): Elemen
   <span class={`badge ${tone}`}>{children}</span>
 );
 
+/** Something that the reader must know before trusting the page. */
+export const Notice = ({ tone = "warn", children }: Parent & { tone?: Tone }): Element => (
+  <p class={`card ${tone}`} role={tone === "bad" ? "alert" : undefined}>
+    {children}
+  </p>
+);
+
 export const Empty = ({ title, children }: Parent & { title: string }): Element => (
   <section class="card empty">
     <h2>{title}</h2>
@@ -51,12 +58,15 @@ export const Stats = ({ stats }: { stats: [name: string, figure: string, note: s
 export const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }): Element => (
   <dl class="facts">
     {Object.entries(facts).flatMap(([name, fact]) =>
-      fact ? [<dt key={name}>{name}</dt>, <dd key={`${name} is`}>{fact}</dd>] : [],
+      fact || fact === 0 ? [<dt key={name}>{name}</dt>, <dd key={`${name} is`}>{fact}</dd>] : [],
     )}
   </dl>
 );
 
 export const Json = ({ value }: { value: unknown }): Element => <pre>{JSON.stringify(value, null, 2)}</pre>;
+
+/** A table with more columns than this does not fit a phone, and shows each row there as a block of labelled values. */
+const MAX_PHONE_COLUMNS = 3;
 
 /** The first `textColumns` are aligned left and the others right. */
 export function Table(props: {
@@ -70,7 +80,7 @@ export function Table(props: {
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so a keyboard must reach it
     <section class="scroll" tabIndex={0} aria-label={name}>
-      <table>
+      <table class={headings.length > MAX_PHONE_COLUMNS ? "wide" : ""}>
         <thead>
           <tr>
             {headings.map((heading, column) => (
@@ -84,7 +94,7 @@ export function Table(props: {
           {rows.map((cells, row) => (
             <tr key={row}>
               {cells.map((cell, column) => (
-                <td key={column} class={alignment(column)}>
+                <td key={column} class={alignment(column)} data-heading={headings[column]}>
                   {cell}
                 </td>
               ))}
@@ -117,6 +127,7 @@ export function Bars({ bars }: { bars: { name: string; size: number; figure: str
   );
 }
 
+/** A value that is not among the options, as from an address, is shown as it is and not as another. */
 export function Select(props: {
   label: string;
   value: string;
@@ -127,6 +138,7 @@ export function Select(props: {
     <label>
       {props.label}
       <select value={props.value} onChange={({ currentTarget }) => props.onChange(currentTarget.value)}>
+        {!Object.hasOwn(props.options, props.value) && <option value={props.value}>{props.value}</option>}
         {Object.entries(props.options).map(([value, name]) => (
           <option key={value} value={value}>
             {name}
@@ -137,27 +149,17 @@ export function Select(props: {
   );
 }
 
-/** A button that shows what came of its work: the text that it gives, or why it failed. */
+/** A button that shows what came of its work: the text that it gives, or why it failed. A double tap counts once. */
 export function Action({ run, primary, children }: Parent & { run(): Promise<string>; primary?: boolean }): Element {
-  const [{ busy, failed, text }, setState] = useState<{ busy?: boolean; failed?: boolean; text?: string }>({});
-  async function start(): Promise<void> {
-    if (busy) return;
-    setState({ busy: true, text: "Working…" });
-    setState(
-      await run().then(
-        (text) => ({ text }),
-        ({ message }: Error) => ({ failed: true, text: message }),
-      ),
-    );
-  }
+  const { isBusy, start, status } = useWork();
+  // The count of clicks also catches a second tap on a button that has just taken the place of the first.
+  const press = ({ detail }: MouseEvent): unknown => detail > 1 || start(run);
   return (
     <>
-      <button type="button" class={primary ? "primary" : ""} onClick={start}>
+      <button type="button" class={primary ? "primary" : ""} aria-disabled={isBusy} onClick={press}>
         {children}
       </button>
-      <span role="status" class={failed ? "problem" : "quiet"}>
-        {text}
-      </span>
+      {status}
     </>
   );
 }

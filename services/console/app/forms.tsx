@@ -1,0 +1,92 @@
+import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { useWork } from "./work.tsx";
+
+/** Ids and keys are exact, so a phone must not correct them. */
+export const VERBATIM = { autocomplete: "off", autocapitalize: "off", autocorrect: "off", spellcheck: false } as const;
+
+/** Without the spaces, line ends and zero-width characters that come along with pasted text. */
+export const trimmed = (text: string): string =>
+  text.replace(/^[\s\u200b\u2060]+/, "").replace(/(?<![\s\u200b\u2060])[\s\u200b\u2060]+$/, "");
+
+/** The values of a form's named fields, trimmed. */
+export const valuesOf = (form: HTMLFormElement): Record<string, string> =>
+  Object.fromEntries(Array.from(new FormData(form) as never, ([name, value]) => [name, trimmed(String(value))]));
+
+/** Fields and a button. Enter submits it, once at a time, and it shows the text that `run` gives or why that failed. */
+export function Form(props: {
+  button: string;
+  primary?: boolean;
+  run(values: Record<string, string>, form: HTMLFormElement): Promise<string>;
+  children?: ComponentChildren;
+}): JSX.Element {
+  const { isBusy, start, status } = useWork();
+  function submit(event: SubmitEvent): void {
+    event.preventDefault();
+    const form = event.currentTarget as HTMLFormElement;
+    void start(() => props.run(valuesOf(form), form));
+  }
+  return (
+    <form class="row controls" onSubmit={submit}>
+      {props.children}
+      <button type="submit" class={props.primary ? "primary" : ""} aria-disabled={isBusy}>
+        {props.button}
+      </button>
+      {status}
+    </form>
+  );
+}
+
+/** A required id in a `Form`. The browser holds its text, so no refresh of the page's data can wipe it. */
+export const IdField = ({ label, name }: { label: string; name: string }): JSX.Element => (
+  <label class="grow">
+    {label}
+    <input name={name} required pattern=".*\S.*" title="More than spaces" {...VERBATIM} />
+  </label>
+);
+
+const TYPING_PAUSE_MS = 250;
+
+/** Reports its trimmed text after a pause in typing, or on Enter. What was typed stays until `value` is changed by another hand. */
+export function TextFilter(props: {
+  label: string;
+  value: string;
+  size?: number;
+  onChange(value: string): void;
+}): JSX.Element {
+  const { label, value, size } = props;
+  const [text, setText] = useState(value);
+  const [timer, reported, latest] = [useRef(0), useRef(value), useRef(props)];
+  latest.current = props;
+  useEffect(() => {
+    if (value === reported.current) return;
+    clearTimeout(timer.current);
+    reported.current = value;
+    setText(value);
+  }, [value]);
+  useEffect(() => () => clearTimeout(timer.current), []);
+  function report(typed: string): void {
+    clearTimeout(timer.current);
+    if (trimmed(typed) === reported.current) return;
+    reported.current = trimmed(typed);
+    latest.current.onChange(reported.current);
+  }
+  function type(typed: string): void {
+    setText(typed);
+    clearTimeout(timer.current);
+    timer.current = window.setTimeout(report, TYPING_PAUSE_MS, typed);
+  }
+  return (
+    <label>
+      {label}
+      <input
+        type="search"
+        size={size}
+        value={text}
+        {...VERBATIM}
+        onInput={({ currentTarget }) => type(currentTarget.value)}
+        onChange={({ currentTarget }) => report(currentTarget.value)}
+      />
+    </label>
+  );
+}
