@@ -71,6 +71,7 @@ async function planRound(db: Db, snapshot: Snapshot, keptFrom: string): Promise<
     SELECT [min(event_time), max(event_time)] FROM ${eventsOf(snapshot, ["impression", "outcome"])}
     WHERE stored_on < ${until} GROUP BY intDiv(hour, 24)`);
   return {
+    position: snapshot.position,
     keptFrom: until,
     carriedOn: formatDay((Date.parse(snapshot.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
     times: joinSpans([...times, ...(snapshot.expiry?.times ?? [])]),

@@ -8,6 +8,8 @@ import { readEntry } from "./ledger.ts";
 export interface Expiry {
   /** The batch that committed it. */
   batch: number;
+  /** The last batch that the round read. Stores of format 7 did not record it. */
+  position?: number;
   /** Events stored before this day are gone, and so are all of earlier batches than `firstBatch`. */
   keptFrom: string;
   firstBatch: number;
@@ -77,8 +79,8 @@ export async function lastBatch(db: Db, position?: number): Promise<BatchRecord 
 }
 
 /** If so, rows may have gone from under a reader of the snapshot, and what it made of them must not be kept. */
-export const isPurgedSince = async (db: Db, { position }: Cursor): Promise<boolean> =>
-  (await lastBatch(db)).purgedAt > position;
+export const isPurgedSince = async (db: Db, { purgedAt }: Snapshot): Promise<boolean> =>
+  (await lastBatch(db)).purgedAt > purgedAt;
 
 /** The last batch that changed the past, and not only added to it. */
 export const epochOf = ({ rewrittenAt, withdrawn }: Snapshot): number =>
