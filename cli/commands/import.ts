@@ -13,6 +13,7 @@ interface Options extends SharedOptions {
   mapping?: string;
   format?: string;
   complete?: boolean;
+  endsAt?: string;
   dryRun?: boolean;
   undo?: boolean;
   list?: boolean;
@@ -22,7 +23,8 @@ const SHOWN_REJECTIONS = 50;
 
 function describe(result: ImportReport): string {
   const events = Object.entries(result.events).flatMap(([type, number]) => (number ? plural(number, type) : []));
-  const read = `Read ${plural(result.rows, "row")}: ${[...events, `${count(result.rejected)} rejected`].join(", ")}.`;
+  const end = result.ends_at ? ` The log ends at ${result.ends_at}.` : "";
+  const read = `Read ${plural(result.rows, "row")}: ${[...events, `${count(result.rejected)} rejected`].join(", ")}.${end}`;
   if (result.dry_run)
     return [...result.samples.map((event) => JSON.stringify(event)), read, "Nothing was stored."].join("\n");
   return `${read}\nImport ${result.id} stored ${plural(result.stored, "new event")}; ${count(result.already_imported)} imported before, ${plural(result.duplicates, "duplicate")}.`;
@@ -38,13 +40,16 @@ function warnOfProblems({ rejected, rejections, warnings }: ImportReport): void 
 type Listed = { imports: ImportListing[] };
 
 function describeImports(imports: ImportListing[]): string {
-  const rows = imports.map(({ id, imported_at, files, events, undone }) => [
+  const rows = imports.map(({ id, imported_at, ends_at, files, events, undone }) => [
     String(id),
     imported_at,
+    ends_at ?? "",
     `${files.join(", ")}${undone ? " (undone)" : ""}`,
     count(events),
   ]);
-  return rows.length ? table([["id", "imported", "files", "new events"], ...rows], 3) : "Nothing has been imported.";
+  return rows.length
+    ? table([["id", "imported", "log ends", "files", "new events"], ...rows], 4)
+    : "Nothing has been imported.";
 }
 
 async function undo(names: string[], options: Options): Promise<void> {
@@ -62,6 +67,7 @@ export function addImport(program: Command): void {
   addCommand(program, "import [files...]", "import CSV, TSV, NDJSON or Parquet files, plain or gzipped")
     .option("--mapping <file>", "says which events each row yields; a file of events needs none")
     .option("--format <name>", "csv, tsv, ndjson or parquet, if the extension does not say")
+    .option("--ends-at <time>", "when the log ends, if not at its latest impression or outcome")
     .option("--complete", "the files hold every outcome of their impressions")
     .option("--dry-run", "show sample events and counts, and store nothing")
     .addOption(new Option("--undo", "withdraw the latest import, or those named by id or file").conflicts("list"))
@@ -79,6 +85,7 @@ export function addImport(program: Command): void {
         mapping: options.mapping === undefined ? undefined : readTextFile(options.mapping),
         format: options.format,
         complete: options.complete,
+        ends_at: options.endsAt,
         dry_run: options.dryRun,
       };
       const result = await withBackend(options, (backend, onProgress) => backend.importFiles(request, onProgress));

@@ -9,11 +9,14 @@ import type { JsonObject } from "../../lib/json/canonical.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { IMPORT_PRODUCER } from "../../lib/store/imports.ts";
+import { formatTime } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { openColumns } from "./columns.ts";
 import { createFieldReaders } from "./field-readers.ts";
+import { createLogMeter, type LogMeter } from "./log-meter.ts";
 import { parseMapping } from "./mapping.ts";
 import { type Admitted, admitRow, digest, type RowVerdict } from "./row-events.ts";
 import { openStaging, type Staging } from "./staging.ts";
@@ -28,6 +31,8 @@ export interface ImportRequest {
   format?: string;
   /** The files hold every outcome of their impressions. */
   complete?: boolean;
+  /** The time up to which the files hold every outcome. By default, that of their latest impression or outcome. */
+  ends_at?: string;
   dry_run?: boolean;
 }
 
@@ -42,6 +47,8 @@ export interface ImportReport {
   already_imported: number;
   duplicates: number;
   rejected: number;
+  /** Where the log ends. Null without impressions and outcomes. */
+  ends_at: string | null;
   /** The first of the rejected rows. */
   rejections: { file: string; line: number; field: string | null; message: string }[];
   warnings: string[];
@@ -54,6 +61,7 @@ interface Import {
   request: ImportRequest;
   mapping: MappingFile;
   report: ImportReport;
+  meter: LogMeter;
   /** None in a dry run. */
   staging?: Staging;
 }
@@ -61,12 +69,14 @@ interface Import {
 const LISTED_REJECTIONS = 1000;
 const SAMPLES_PER_TYPE = 3;
 
-function accept({ report, staging, request }: Import, file: number, admitted: Admitted[]): void {
+function accept({ report, staging, request, meter }: Import, file: number, admitted: Admitted[]): void {
   for (const { row, draft } of admitted) {
+    if (row.type === "impression") row.open_ended = !request.complete && !draft.hasOnlyFlags;
+    meter.add(row);
     const count = ++report.events[row.type as EventType];
     if (!staging && count <= SAMPLES_PER_TYPE) report.samples.push(draft.event);
   }
-  staging?.add(file, admitted, request.complete ?? false);
+  staging?.add(file, admitted);
 }
 
 async function readTable(job: Import, name: string, file: number, table: Table): Promise<void> {
@@ -74,7 +84,7 @@ async function readTable(job: Import, name: string, file: number, table: Table):
   const columns = openColumns(name, table, mapping);
   const delivery: Delivery = {
     now: project.clock(),
-    producer: "import",
+    producer: IMPORT_PRODUCER,
     allowedTypes: EVENT_TYPES,
     consent: mapping.consent,
     correction: 0,
@@ -136,14 +146,14 @@ async function readFiles(job: Import, onProgress: OnProgress): Promise<void> {
 }
 
 async function store(job: Import, onProgress: OnProgress): Promise<void> {
-  const { project, request, report } = job;
+  const { project, request, report, meter } = job;
   const names = request.files.map(({ name }) => basename(name));
   const fill = async (db: Db, source: string): Promise<void> => {
     const staging = await openStaging(db, source);
     await readFiles({ ...job, staging }, onProgress).finally(staging.idle);
     await staging.finish();
   };
-  const { batch, duplicates, repeated, erased } = await storeAsImport(project, names, fill, onProgress);
+  const { batch, duplicates, repeated, erased } = await storeAsImport(project, names, fill, onProgress, meter.log);
   const events = Object.values(report.events).reduce((sum, count) => sum + count);
   Object.assign(report, {
     id: batch,
@@ -169,11 +179,20 @@ export async function importFiles(
     already_imported: 0,
     duplicates: 0,
     rejected: 0,
+    ends_at: null,
     rejections: [],
     warnings: [],
     samples: [],
   };
-  const job = { project, request, report, mapping: request.mapping ? parseMapping(request.mapping) : {} };
+  const meter = createLogMeter(request.ends_at, project.clock());
+  const job = { project, request, report, meter, mapping: request.mapping ? parseMapping(request.mapping) : {} };
   await project.store.inTurn("import", () => (request.dry_run ? readFiles(job, onProgress) : store(job, onProgress)));
+  const log = meter.log();
+  if (log) report.ends_at = formatTime(log.to);
+  if (log && log.latestEvent > log.to) {
+    report.warnings.push(
+      `The log is said to end at ${report.ends_at}, but has events up to ${formatTime(log.latestEvent)}.`,
+    );
+  }
   return report;
 }

@@ -8,7 +8,7 @@ import type { Admitted } from "./row-events.ts";
 
 /** Gathers an import's events in the inbox, where nothing sees them until they are settled. */
 export interface Staging {
-  add(file: number, admitted: Admitted[], complete: boolean): void;
+  add(file: number, admitted: Admitted[]): void;
   addRejected(file: number, row: InboxRow): void;
   /** Writes what has gathered if it is much. The write goes on while the next rows are read. */
   flushIfFull(): Promise<void>;
@@ -90,11 +90,10 @@ export async function openStaging(db: Db, source: string): Promise<Staging> {
   }
 
   return {
-    add(file, admitted, complete) {
+    add(file, admitted) {
       let outcomesOf: Map<Admitted | undefined, Admitted[]> | undefined;
       for (const event of admitted) {
         const { row, draft, parent } = event;
-        if (row.type === "impression") row.open_ended = !complete && !draft.joinsInRow;
         if (parent?.draft.needsId) continue;
         if (!draft.needsId) {
           push(waiting.ready, row, file);

@@ -8,7 +8,8 @@ import { BadCell } from "./bad-cell.ts";
 import { isSet, isSpreadsheetError, readList } from "./cells.ts";
 import type { Columns, Place, ReadCell } from "./columns.ts";
 import { type FieldReaders, type ReadField, TIME_FIELDS } from "./field-readers.ts";
-import { conditionsOf, givenFields, testedColumns } from "./mapping.ts";
+import { hasOnlyFlags, takesRowsImpression } from "./flags.ts";
+import { conditionsOf, givenFields } from "./mapping.ts";
 import { looseName, type Table } from "./tables/table.ts";
 
 /** An event that a row yields, before it is checked. */
@@ -19,8 +20,10 @@ export interface Draft {
   index?: number;
   each?: string;
   needsId?: boolean;
-  /** An outcome that takes the id of its row's impression, or an impression whose outcomes do. */
+  /** An outcome that takes the id of its row's impression. */
   joinsInRow?: boolean;
+  /** An impression whose outcomes are all flags in its own row, with no time of their own. */
+  hasOnlyFlags?: boolean;
 }
 
 export type DraftRow = (cells: unknown) => Draft[];
@@ -92,21 +95,6 @@ function compileCondition(template: EventTemplate, tools: Tools): (place: Place)
   return (place) => checks.every((check) => check(place));
 }
 
-/** Two templates that test the same column are taken to pick different rows, as in a log with an event a row. */
-function shareRows(impression: EventTemplate, outcome: EventTemplate): boolean {
-  const tested = testedColumns(impression).filter((column) => !column.startsWith("$"));
-  return !testedColumns(outcome).some((column) => tested.includes(column));
-}
-
-function joinsInRow(template: EventTemplate, all: EventTemplate[]): boolean {
-  const takesId = (other: EventTemplate): boolean =>
-    other.type === "outcome" && !givenFields(other).includes("impression_id");
-  const namesOwnRow = ({ columns }: EventTemplate): boolean =>
-    columns?.impression_id !== undefined && columns.impression_id === template.columns?.id;
-  if (template.type !== "impression") return takesId(template);
-  return all.some((other) => (takesId(other) || namesOwnRow(other)) && shareRows(template, other));
-}
-
 function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: Tools): DraftRow {
   const { columns, readers } = tools;
   const { type, each, separator } = template;
@@ -119,7 +107,8 @@ function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: T
   for (const [field, value] of Object.entries(template.constants ?? {})) {
     put(constants, field.split("."), value, TIME_FIELDS.includes(field) ? readers.forField(field, field) : () => value);
   }
-  const [needsId, joins] = [!givenFields(template).includes("id"), joinsInRow(template, all)];
+  const needsId = !givenFields(template).includes("id");
+  const [joinsInRow, onlyFlags] = [takesRowsImpression(template), hasOnlyFlags(template, all)];
 
   const flag = typeof template.when === "string" ? columns.reader(template.when) : undefined;
 
@@ -130,7 +119,8 @@ function compileTemplate(template: EventTemplate, all: EventTemplate[], tools: T
       index: place.index,
       each,
       needsId,
-      joinsInRow: joins,
+      joinsInRow,
+      hasOnlyFlags: onlyFlags,
     };
     if (flag && isSpreadsheetError(flag(place))) {
       draft.fault ??= { path: [String(template.when)], rule: "is a spreadsheet's error", got: show(flag(place)) };

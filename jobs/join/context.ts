@@ -2,12 +2,16 @@ import type { Definition } from "../../lib/config/dataset.ts";
 import type { Expiry } from "../../lib/store/snapshot.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
 import type { Reader } from "../features/reader.ts";
+import type { Period } from "./periods.ts";
 
-/** What decides which impressions may become examples, apart from the definition. */
+/** What decides a build's examples, apart from the definition and the events. */
 export interface Cutoffs {
   asOf: number;
   /** The latest event time in the store. */
   horizon: number;
+  /** The periods that imported logs cover. */
+  logs: Period[];
+  sessionMax: number;
   exclude: ExclusionEntry[];
   expiry?: Expiry;
 }

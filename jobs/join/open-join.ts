@@ -7,6 +7,8 @@ import { eventsOf, type Snapshot, type TimedSnapshot } from "../../lib/store/sna
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { openReader } from "../features/reader.ts";
 import type { Join } from "./context.ts";
+import { readLogPeriods } from "./log-ends.ts";
+import { longestWindow } from "./windows.ts";
 
 async function latestEventTime(db: Db, snapshot: Snapshot): Promise<number> {
   const perType = EVENT_TYPES.map(
@@ -27,6 +29,8 @@ export async function openJoin(
   const cutoffs = {
     asOf: snapshot.asOf,
     horizon: await latestEventTime(db, snapshot),
+    logs: await readLogPeriods(db, snapshot, longestWindow(definition)),
+    sessionMax: dataset.sessionMax,
     exclude: dataset.exclude,
     expiry: snapshot.expiry,
   };

@@ -53,6 +53,7 @@ function wasDroppedNegative({ definition, cutoffs }: Join, previous?: Revision):
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
   const reason = leftOutBecause(definition, {
+    ...cutoffs,
     asOf: Date.parse(as_of),
     expiry: cutoffs.expiry,
     horizon: previous.horizon,

@@ -2,7 +2,7 @@ import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { noteImport } from "../../lib/store/imports.ts";
+import { type ImportedLog, noteImport } from "../../lib/store/imports.ts";
 import { IMPORT_SOURCE_PREFIX, newSource } from "../../lib/store/inbox.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { inBatch } from "./batch.ts";
@@ -24,7 +24,7 @@ async function bucketRanges(db: Db, source: string): Promise<Sql[]> {
 function settleImport(
   { store, clock }: Project,
   source: string,
-  files: string[],
+  note: { files: string[]; log: ImportedLog | null },
   onProgress: OnProgress,
 ): Promise<Settled & { batch: number }> {
   return store.inTurn("settle", () =>
@@ -37,7 +37,7 @@ function settleImport(
           const step = await deduplicate(db, rows, batch, clock());
           for (const name of Object.keys(total) as (keyof Settled)[]) total[name] += step[name];
         }
-        await noteImport(db, batch.number, { files, at: clock(), events: total.events });
+        await noteImport(db, batch.number, { ...note, at: clock(), events: total.events });
         return { displacements: batch.before.displacements || total.displaced > 0 };
       });
       return { ...total, batch: position };
@@ -45,17 +45,21 @@ function settleImport(
   );
 }
 
-/** Lets `fill` write a source of the inbox, and settles it as one batch, which appears at once or not at all. */
+/**
+ * Lets `fill` write a source of the inbox, and settles it as one batch, which appears at once or not at all. `logOf` is
+ * asked afterwards what time the events cover, if they are from files.
+ */
 export async function storeAsImport(
   project: Project,
   names: string[],
   fill: (db: Db, source: string) => Promise<void>,
   onProgress: OnProgress,
+  logOf: () => ImportedLog | null = () => null,
 ): Promise<Settled & { batch: number }> {
   const source = newSource(IMPORT_SOURCE_PREFIX);
   try {
     await project.store.use("import", (db) => fill(db, source));
-    return await settleImport(project, source, names, onProgress);
+    return await settleImport(project, source, { files: names, log: logOf() }, onProgress);
   } finally {
     // What this cannot drop is dropped when a server next starts.
     await project.store.use("import", (db) => dropSources(db, [source])).catch(() => {});

@@ -9,7 +9,7 @@ import type {
 } from "../../schemas/types/config.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import { defineFeature, expandGroups, type Feature, typeOfEntry } from "../features/definition.ts";
-import { spelled } from "../time/duration.ts";
+import { parseDuration, spelled } from "../time/duration.ts";
 
 export interface Label {
   action: string;
@@ -41,6 +41,8 @@ export interface Dataset {
   definition: Definition;
   /** These may change from one revision of a version to the next. */
   exclude: ExclusionEntry[];
+  /** The project's `session_max`, in milliseconds: the longest that the impressions of one request are taken to span. */
+  sessionMax: number;
   /** Features without one take the type of their values. */
   declaredTypes: Record<string, ValueType | undefined>;
 }
@@ -60,18 +62,24 @@ function defineLabel(entry: LabelEntry): Label {
   };
 }
 
+export const DEFAULT_SESSION_MAX = "12h";
+
 export function defineDataset(entry: DatasetEntry, config: ConfigFile): Dataset {
   const labels = Object.entries(entry.labels);
   const features = expandGroups(entry.features ?? [], config.feature_groups).flatMap(
     (name) => config.features?.find((known) => known.name === name) ?? [],
   );
-  const session = { max: spelled(config.session_max ?? "12h"), gap: spelled(config.session_gap ?? "30m") };
+  const session = {
+    max: spelled(config.session_max ?? DEFAULT_SESSION_MAX),
+    gap: spelled(config.session_gap ?? "30m"),
+  };
   return {
     name: entry.name,
     version: entry.version,
     owner: entry.owner,
     schedule: entry.schedule,
     exclude: entry.exclude ?? [],
+    sessionMax: parseDuration(session.max),
     declaredTypes: Object.fromEntries(features.map((feature) => [feature.name, typeOfEntry(feature)])),
     definition: {
       where: entry.where ?? {},

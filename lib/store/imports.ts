@@ -1,12 +1,28 @@
+import { isIn, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { formatTime } from "../time/instant.ts";
 import { claim, readEntries } from "./ledger.ts";
-import { lastBatch } from "./snapshot.ts";
+import { lastBatch, type Snapshot } from "./snapshot.ts";
+
+/** The `producer` of an event that was read from a file. No key may have this name. */
+export const IMPORT_PRODUCER = "import";
+
+/** The time that an import's impressions and outcomes cover, those that the store already had included. */
+export interface ImportedLog {
+  from: number;
+  /** Its stated end, or else `latestEvent`. */
+  to: number;
+  latestEvent: number;
+  /** Some of its impressions wait until the log reaches the end of their window. */
+  openEnded: boolean;
+}
 
 interface ImportNote {
   files: string[];
   at: number;
   events: number;
+  /** Null if it is no log of impressions or outcomes. Missing before format 8. */
+  log?: ImportedLog | null;
 }
 
 export interface ImportListing {
@@ -17,6 +33,8 @@ export interface ImportListing {
   /** Those that the store did not have. */
   events: number;
   undone: boolean;
+  /** Where its log ends. Null if it is no log of impressions or outcomes, or was imported before ends were recorded. */
+  ends_at: string | null;
 }
 
 const MOST_LISTED = 100_000;
@@ -29,9 +47,35 @@ export async function noteImport(db: Db, batch: number, note: ImportNote): Promi
 export async function listImports(db: Db): Promise<ImportListing[]> {
   const { position, abandoned, withdrawn } = await lastBatch(db);
   const notes = await readEntries<ImportNote>(db, "import", { limit: MOST_LISTED });
-  return notes.flatMap(({ number: id, value: { files, at, events } }) => {
+  return notes.flatMap(({ number: id, value: { files, at, events, log } }) => {
     const undone = withdrawn.some(({ batch }) => batch === id);
     const committed = undone || (id <= position && !abandoned.includes(id));
-    return committed ? { id, files, imported_at: formatTime(at), events, undone } : [];
+    const ends_at = log ? formatTime(log.to) : null;
+    return committed ? { id, files, imported_at: formatTime(at), events, undone, ends_at } : [];
   });
+}
+
+/** Finds the logs of imports from before format 8 in their events. Undoing an import stores some under its own batch. */
+function measureLogs(db: Db, { withdrawn }: Snapshot, batches: number[]): Promise<ImportedLog[]> {
+  return db.rows(sql`
+    SELECT min(event_time) AS "from", max(event_time) AS "to", "to" AS latestEvent, max(open_ended) AS openEnded
+    FROM events
+    WHERE type IN ('impression', 'outcome') AND producer = ${IMPORT_PRODUCER}
+      AND ${isIn(sql`batch`, [...batches, ...withdrawn.map(({ by }) => by)])}
+    GROUP BY batch`);
+}
+
+/** The logs of the imports that a snapshot holds: not those that were undone, or whose events have expired. */
+export async function readImportedLogs(db: Db, snapshot: Snapshot): Promise<ImportedLog[]> {
+  const { position, abandoned, expiry } = snapshot;
+  const notes = await db.rows<{ batch: number; value: string }>(sql`
+    SELECT number AS batch, value FROM ledger
+    WHERE kind = 'import' AND number BETWEEN ${expiry?.firstBatch ?? 0} AND ${position}
+      AND NOT ${isIn(sql`number`, abandoned)}`);
+  const imports = notes.map(({ batch, value }) => ({ batch, log: (JSON.parse(value) as ImportNote).log }));
+  const unmeasured = imports.filter(({ log }) => log === undefined).map(({ batch }) => batch);
+  return [
+    ...imports.flatMap(({ log }) => log ?? []),
+    ...(unmeasured.length ? await measureLogs(db, snapshot, unmeasured) : []),
+  ];
 }

@@ -42,7 +42,9 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
       onRequest,
       schema: {
         summary: "Import uploaded files, all at once or not at all",
-        description: "Needs the admin key.",
+        description:
+          "Needs the admin key. `ends_at` is the time up to which the files hold every outcome: by default, that of their " +
+          "latest impression or outcome. `complete` says that they hold every outcome of their impressions.",
         body: object(
           {
             files: {
@@ -53,6 +55,7 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
             mapping: TEXT_FILE,
             format: { type: "string" },
             complete: { type: "boolean" },
+            ends_at: { type: "string" },
             dry_run: { type: "boolean" },
           },
           ["files"],

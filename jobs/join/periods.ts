@@ -1,0 +1,20 @@
+/** Both ends are included. */
+export interface Period {
+  from: number;
+  to: number;
+}
+
+/** Groups the periods that follow each other within `gap`. The groups are in order of time. */
+export function joinPeriods<Part extends Period>(parts: readonly Part[], gap: number): (Period & { parts: Part[] })[] {
+  const joined: (Period & { parts: Part[] })[] = [];
+  for (const part of parts.toSorted((a, b) => a.from - b.from)) {
+    const last = joined.at(-1);
+    if (last && part.from <= last.to + gap) {
+      last.to = Math.max(last.to, part.to);
+      last.parts.push(part);
+    } else {
+      joined.push({ from: part.from, to: part.to, parts: [part] });
+    }
+  }
+  return joined;
+}
