@@ -1,7 +1,9 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { processHolding } from "../../lib/clickhouse/embedded.ts";
+import { CannotOpenStore, processHolding } from "../../lib/clickhouse/embedded.ts";
 import type { OnProgress } from "../../lib/progress.ts";
-import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
+import { enginePath, openProject, type Project, SECRET_FILE } from "../../lib/project/project.ts";
 import { findServer, type RunningServer } from "../../lib/project/running-server.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { loadConfig, readConfigFile, type SharedOptions } from "../options.ts";
@@ -10,6 +12,8 @@ import { localBackend } from "./local.ts";
 import { type Backend, remoteBackend } from "./remote.ts";
 
 const POLL_MS = 200;
+/** A process that has just taken the lock, or is giving it up, is not yet or no longer named in the status file. */
+const MAX_TRIES_WITHOUT_HOLDER = 10;
 
 export const openFolder = (options: SharedOptions): Promise<Project> =>
   openProject({ config: loadConfig(options), dataDir: options.data, env: process.env, clock: Date.now });
@@ -19,19 +23,41 @@ export async function reachFolder(options: SharedOptions): Promise<{ server: Run
   const { data: dataDir } = options;
   const holder = (): number | undefined =>
     process.env.CLICKHOUSE_URL ? undefined : processHolding(enginePath(dataDir));
-  for (let told = false; ; await sleep(POLL_MS)) {
+  let [told, tries] = [false, 0];
+  // The waits differ, so that commands which started together do not keep meeting at the lock.
+  for (; ; await sleep(POLL_MS * (0.5 + Math.random()))) {
     const server = await findServer(dataDir);
     if (server) return { server };
     const pid = holder();
     if (pid && !told) warn(`Waiting for process ${pid}, which is using ${dataDir}`);
     told ||= Boolean(pid);
+    tries = pid ? 0 : tries + 1;
     if (pid) continue;
     try {
       return { project: await openFolder(options) };
     } catch (error) {
-      if (!holder()) throw error;
+      if (!(error instanceof CannotOpenStore) || tries === MAX_TRIES_WITHOUT_HOLDER) throw error;
     }
   }
+}
+
+/** Whether the data folder has been used with a store. A command that only looks must not create one. */
+export function folderHasStore({ data }: SharedOptions): boolean {
+  const { CLICKHOUSE_URL, JOINERY_SECRET } = process.env;
+  return CLICKHOUSE_URL ? Boolean(JOINERY_SECRET) || existsSync(join(data, SECRET_FILE)) : existsSync(enginePath(data));
+}
+
+/** The data folder's own server or store, whatever `JOINERY_URL` says. */
+export async function connectToFolder(options: SharedOptions): Promise<Backend> {
+  const reached = await reachFolder(options);
+  if ("project" in reached) return localBackend(reached.project);
+  return {
+    ...remoteBackend(reached.server.url, reached.server.key),
+    readConfig() {
+      const file = readConfigFile(options);
+      return file.text ? file : undefined;
+    },
+  };
 }
 
 async function connect(options: SharedOptions): Promise<Backend> {
@@ -46,22 +72,15 @@ async function connect(options: SharedOptions): Promise<Backend> {
       );
     return remoteBackend(url, key);
   }
-  const reached = await reachFolder(options);
-  if ("project" in reached) return localBackend(reached.project);
-  return {
-    ...remoteBackend(reached.server.url, reached.server.key),
-    readConfig() {
-      const file = readConfigFile(options);
-      return file.text ? file : undefined;
-    },
-  };
+  return connectToFolder(options);
 }
 
 export async function withBackend<Result>(
   options: SharedOptions,
   work: (backend: Backend, onProgress: OnProgress) => Promise<Result>,
+  reach: typeof connect = connect,
 ): Promise<Result> {
-  const backend = await connect(options);
+  const backend = await reach(options);
   try {
     return await withProgress((onProgress) => work(backend, onProgress));
   } finally {

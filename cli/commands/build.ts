@@ -3,14 +3,14 @@ import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../lib/datasets/
 import { count, percent, plural } from "../../lib/figures.ts";
 import { withBackend } from "../backend/connect.ts";
 import { datasetPath } from "../backend/remote.ts";
-import { addCommand, type SharedOptions } from "../options.ts";
+import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
 
 export const revisionName = ({ dataset, version, revision }: Manifest): string =>
   `${dataset}@${version} revision ${revision}`;
 
 export function describeManifest(manifest: Manifest): string {
-  const { rows, positives, left_out, labels_changed, mistyped_values, empty_because } = manifest;
+  const { rows, positives, left_out, labels_changed, mistyped_values, empty_because, rebuilt_because } = manifest;
   const built = `Built ${revisionName(manifest)} as of ${manifest.as_of}: ${plural(rows, "example")}`;
   if (empty_because) return `${built}\n${empty_because}`;
   const given = (counts: object): [string, number][] => Object.entries(counts).filter(([, number]) => number > 0);
@@ -26,10 +26,13 @@ export function describeManifest(manifest: Manifest): string {
       ([feature, number]) => `  ${feature}: null in ${plural(number, "example")} whose value had another type`,
     ),
     ...given(left_out).map(([reason, number]) => `  left out: ${count(number)} ${LEFT_OUT[reason as LeftOutReason]}`),
+    ...(rebuilt_because ? [`  Every hour was computed again. ${rebuilt_because}`] : []),
   ].join("\n");
 }
 
-export function warnOfAlerts(manifest: Manifest): void {
+/** Says what may make a revision unfit to train on: dead columns, and alerts over its span. */
+export function warnAbout(manifest: Manifest): void {
+  for (const warning of manifest.warnings) warn(`Warning: ${warning}`);
   for (const { id, summary, from, to, excluded } of manifest.alerts) {
     if (excluded) continue;
     warn(`Warning: ${revisionName(manifest)} spans alert ${id} (from ${from}${to ? ` to ${to}` : ""}). ${summary}`);
@@ -40,16 +43,21 @@ export function warnOfAlerts(manifest: Manifest): void {
 export function addBuild(program: Command): void {
   addCommand(program, "build <dataset>", "build the next revision of a dataset, such as feed@1")
     .option("--as-of <time>", "see only the events received by then (default: now)")
-    .action(async (dataset: string, options: SharedOptions & { asOf?: string }) => {
+    .option(
+      "--position <batch>",
+      "and only those stored up to this batch; a manifest's as_of and position reproduce its build",
+      wholeNumber(0, 1e15 - 1),
+    )
+    .action(async (dataset: string, options: SharedOptions & { asOf?: string; position?: number }) => {
       const manifest = await withBackend(options, (backend, onProgress) =>
         backend.post<Manifest>(
           datasetPath(dataset, "revisions"),
           { config: backend.readConfig?.() },
-          { as_of: options.asOf },
+          { as_of: options.asOf, position: options.position },
           onProgress,
         ),
       );
-      warnOfAlerts(manifest);
+      warnAbout(manifest);
       report(options, manifest, describeManifest);
     });
 }

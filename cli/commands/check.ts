@@ -2,26 +2,36 @@ import type { Command } from "commander";
 import type { FeatureReport } from "../../jobs/features/monitor.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import { readTextFile } from "../../lib/config/yaml-file.ts";
+import { readTextFile, type TextFile } from "../../lib/config/yaml-file.ts";
 import { type Budget, budgetOf } from "../../lib/features/budget.ts";
 import { declaredFeatures } from "../../lib/features/feeds.ts";
 import { findServer } from "../../lib/project/running-server.ts";
-import { messageOf } from "../../lib/refusal.ts";
+import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
-import { withBackend } from "../backend/connect.ts";
+import { folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
-import { report, table, warn } from "../output.ts";
+import { report, table } from "../output.ts";
 
-/** Only a running server is asked: checking a file should not open a store. */
-async function measuredLags(options: SharedOptions): Promise<Map<string, number>> {
-  if (!process.env.JOINERY_URL && !(await findServer(options.data))) return new Map();
-  const { features } = await withBackend(options, (backend) => backend.get<FeatureReport>("/v1/features")).catch(
-    (error) => {
-      warn(`Only planned lags are used. ${messageOf(error)}`);
-      return { features: [] };
-    },
-  );
-  return new Map(features.flatMap(({ name, budget }) => (budget.lag_is === "measured" ? [[name, budget.lag_ms]] : [])));
+interface StoreFindings {
+  /** A message for each built version that the file changes. */
+  conflicts: string[];
+  /** By feature, where a running server has measured more than was planned. */
+  lags: Map<string, number>;
+}
+
+/** Undefined where there is no store yet. */
+async function askStore(options: SharedOptions, config: TextFile): Promise<StoreFindings | undefined> {
+  const isServed = Boolean(process.env.JOINERY_URL || (await findServer(options.data)));
+  if (!isServed && !folderHasStore(options)) return undefined;
+  return withBackend(options, async (backend) => {
+    const { conflicts } = await backend.post<Pick<StoreFindings, "conflicts">>("/v1/datasets/checks", { config });
+    const { features } = isServed ? await backend.get<FeatureReport>("/v1/features") : { features: [] };
+    const measured = features.filter(({ budget }) => budget.lag_is === "measured");
+    return { conflicts, lags: new Map(measured.map(({ name, budget }) => [name, budget.lag_ms])) };
+  }).catch((error) => {
+    const problem = `${config.name} has no mistake of its own, but could not be compared with what is built.`;
+    throw new Refusal("unavailable", `${problem} ${messageOf(error)}`);
+  });
 }
 
 function describeBudgets(budgets: Record<string, Budget>): string[] {
@@ -34,19 +44,23 @@ function describeBudgets(budgets: Record<string, Budget>): string[] {
   return rows.length ? [table([["feature", "refresh + lag", "target", ""], ...rows], 4)] : [];
 }
 
+const OVER_BUDGET = "A feature would be stale before its next refresh. Refresh it more often, or raise its target.";
+
 export function addCheck(program: Command): void {
-  addCommand(program, "check", "validate the configuration, and each feature's staleness budget").action(
+  addCommand(program, "check", "validate the configuration against itself and the versions that are built").action(
     async (options: SharedOptions) => {
-      const config = parseConfig(readTextFile(options.config));
-      const lags = config.features.length ? await measuredLags(options) : new Map();
+      const file = readTextFile(options.config);
+      const config = parseConfig(file);
+      const { conflicts = [], lags } = (await askStore(options, file)) ?? {};
       const budgets = Object.fromEntries(
-        declaredFeatures(config).map(({ name, entry }) => [name, budgetOf(entry, lags.get(name))]),
+        declaredFeatures(config).map(({ name, entry }) => [name, budgetOf(entry, lags?.get(name))]),
       );
-      const [datasets, valid] = [config.datasets.map(datasetKey), Object.values(budgets).every(({ met }) => met)];
-      const verdict = valid
-        ? `${options.config} is valid. Datasets: ${datasets.join(", ") || "none"}`
-        : "A feature would be stale before its next refresh. Refresh it more often, or raise its target.";
-      report(options, { valid, datasets, budgets }, () => [...describeBudgets(budgets), verdict].join("\n\n"));
+      const problems = [...conflicts, ...(Object.values(budgets).every(({ met }) => met) ? [] : [OVER_BUDGET])];
+      const [datasets, valid] = [config.datasets.map(datasetKey), problems.length === 0];
+      const verdict = valid ? [`${options.config} is valid. Datasets: ${datasets.join(", ") || "none"}`] : problems;
+      report(options, { valid, datasets, budgets, conflicts }, () =>
+        [...describeBudgets(budgets), ...verdict].join("\n\n"),
+      );
       if (!valid) process.exitCode = 1;
     },
   );

@@ -12,7 +12,7 @@ import { type Backend, datasetPath } from "../backend/remote.ts";
 import { writeWhole } from "../files.ts";
 import { addCommand, type Range, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
-import { revisionName, warnOfAlerts } from "./build.ts";
+import { revisionName, warnAbout } from "./build.ts";
 
 interface Options extends SharedOptions, Range {
   output: string;
@@ -62,7 +62,7 @@ export function addPull(program: Command): void {
         pull(backend, dataset, { ...options, format }, onProgress),
       );
       if (pulled.manifest.empty_because && pulled.rows === 0) warn(pulled.manifest.empty_because);
-      warnOfAlerts(pulled.manifest);
+      warnAbout(pulled.manifest);
       report(
         options,
         pulled,

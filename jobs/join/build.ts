@@ -5,7 +5,7 @@ import { columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
-import { type Revision, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
+import { type Revision, RULES, readLastBuilt, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -13,7 +13,7 @@ import { claim } from "../../lib/store/ledger.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { eventsOf, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, lastBatch, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -22,26 +22,30 @@ import { settleToWatermark } from "../settle/watermark.ts";
 import { affectedHours } from "./affected-hours.ts";
 import { computeHours, type Plan } from "./compute.ts";
 import type { Join } from "./context.ts";
+import { findDeadColumns } from "./dead-columns.ts";
+import { checkDefinition, withdrawBefore } from "./definition-guard.ts";
 import { settleFeatureTypes } from "./feature-types.ts";
 import { openJoin } from "./open-join.ts";
 import { summarise } from "./summary.ts";
-import { addTally, EMPTY_TALLY, readHours, type Tally } from "./tally.ts";
-import { definitionHash, refuseIfChanged, withHashedUsers } from "./version.ts";
+import { addTally, type BuiltHours, EMPTY_TALLY, readHours } from "./tally.ts";
+import { definitionHash, withHashedUsers } from "./version.ts";
 import { longestWindow } from "./windows.ts";
 
 export interface BuildOptions {
   asOf?: number;
+  /** Sees only the batches up to this one. With an earlier build's `as_of`, that reproduces the build. */
+  position?: number;
   /** Makes no new revision if nothing has happened that bears on the latest. */
   onlyIfAffected?: boolean;
   sliceRows?: number;
   onProgress?: OnProgress;
 }
 
-async function takeSnapshot(project: Project, wanted?: number, previous?: Revision): Promise<TimedSnapshot> {
+async function takeSnapshot(project: Project, wanted?: number, latest?: Revision): Promise<TimedSnapshot> {
   const limit = Math.min(wanted ?? Infinity, project.clock());
   const snapshot = await settleToWatermark(project, limit);
-  // What was whole for the revision before is whole still.
-  const asOf = Math.max(snapshot.asOf, Math.min(limit, previous ? Date.parse(previous.manifest.as_of) : 0));
+  // The store had every event up to the latest revision's as_of then, so it has them now.
+  const asOf = Math.max(snapshot.asOf, Math.min(limit, latest ? Date.parse(latest.manifest.as_of) : 0));
   if (wanted === undefined || wanted === asOf) return { ...snapshot, asOf };
   throw new Refusal(
     "invalid",
@@ -50,12 +54,33 @@ async function takeSnapshot(project: Project, wanted?: number, previous?: Revisi
   );
 }
 
-async function hoursToCompute(join: Join, { previous, table }: Plan, tallies: Map<number, Tally>): Promise<number[]> {
-  const canShare =
-    previous?.format && previous.table === table && Date.parse(previous.manifest.as_of) <= join.cutoffs.asOf;
-  if (canShare) return affectedHours(join, previous, tallies);
-  const present = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(join.snapshot, "impression")}`);
-  return [...new Set([...present, ...tallies.keys()])];
+/** The store as it stood at an earlier batch, less what erasure and retention have removed since. */
+async function rewind(db: Db, present: TimedSnapshot, { asOf, position }: BuildOptions): Promise<TimedSnapshot> {
+  if (position === undefined) return present;
+  if (asOf === undefined)
+    throw new Refusal("invalid", "position needs as_of too. Take both from the manifest of the build to reproduce.");
+  if (position > present.position)
+    throw new Refusal("invalid", `position ${position} is beyond the store's last batch, ${present.position}.`);
+  const { expiry, erasedAt, purgedAt } = present;
+  return { ...(await lastBatch(db, position)), asOf, expiry, erasedAt, purgedAt };
+}
+
+/** Why a build can take no hour from the revision before it, or null if it can. */
+function whyRebuilt(snapshot: TimedSnapshot, table: string, previous: Revision, isCorrection: boolean): string | null {
+  if (isCorrection) return "The definition was corrected, and the revisions before this one were withdrawn.";
+  if (previous.rules !== RULES)
+    return "The revision before was built by an earlier release, with other rules for labels and features. See the changelog.";
+  if (previous.table !== table) return "A feature has had its first value, which settled its type.";
+  const { as_of, position } = previous.manifest;
+  return Date.parse(as_of) > snapshot.asOf || position > snapshot.position
+    ? "It sees the store at an earlier point than the revision before did."
+    : null;
+}
+
+/** Those with impressions, and those that had some in the revision before. */
+async function allHours({ db, snapshot }: Join, before: BuiltHours): Promise<number[]> {
+  const present = await db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(snapshot, "impression")}`);
+  return [...new Set([...present, ...before.keys()])];
 }
 
 /** Undefined if another process published the next revision first, or removed events meanwhile. */
@@ -66,22 +91,27 @@ async function buildNext(
   options: BuildOptions,
 ): Promise<Manifest | undefined> {
   const { onProgress = () => {}, sliceRows = SLICE_ROWS } = options;
-  const previous = await readRevision(db, dataset);
-  if (previous) refuseIfChanged(dataset, previous.manifest.definition);
-  const snapshot = await takeSnapshot(project, options.asOf, previous);
-  const join = { ...(await openJoin(db, snapshot, dataset, previous, project.clock())), sliceRows };
+  const [previous, latest] = [await readLastBuilt(db, dataset), await readRevision(db, dataset)];
+  const isCorrection = await checkDefinition(db, dataset);
+  const kept = isCorrection ? undefined : previous;
+  const snapshot = await rewind(db, await takeSnapshot(project, options.asOf, latest), options);
+  const join = { ...(await openJoin(db, snapshot, dataset, kept, project.clock())), sliceRows };
   const { definition, cutoffs } = join;
-  const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, previous?.featureTypes);
+  const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
   const columns = columnsOf(definition, new Map(Object.entries(featureTypes)));
+  const before: BuiltHours = previous ? await readHours(db, previous) : new Map();
   const plan: Plan = {
     table: await createExamplesTable(project.store, dataset, columns),
     columns,
     featureTypes,
-    previous: previous && { ...previous, hours: await readHours(db, previous) },
+    previous: kept && { ...kept, hours: before },
   };
-  const tallies = new Map([...(plan.previous?.hours ?? [])].map(([hour, { tally }]) => [hour, tally]));
-  const hours = await hoursToCompute(join, plan, tallies);
-  if (previous && options.onlyIfAffected && hours.length === 0) return previous.manifest;
+  const tallies = new Map([...before].map(([hour, { tally }]) => [hour, tally]));
+  const rebuiltBecause = previous ? whyRebuilt(snapshot, plan.table, previous, isCorrection) : null;
+  const canShare = previous && !rebuiltBecause;
+  const hours = canShare ? await affectedHours(join, previous, tallies) : await allHours(join, before);
+  const isUpToDate = canShare && hours.length === 0 && previous.manifest.revision === latest?.manifest.revision;
+  if (isUpToDate && options.onlyIfAffected) return previous.manifest;
 
   const computed = await computeHours(project.store, join, plan, hours, onProgress);
   for (const [hour, { tally }] of computed.hours) tallies.set(hour, tally);
@@ -99,9 +129,11 @@ async function buildNext(
     position: snapshot.position,
     built_at: formatTime(project.clock()),
     ...summarise(definition, total, computed.labelsChanged),
+    warnings: total.rows ? await findDeadColumns(join, plan, new Map([...before, ...computed.hours]), total) : [],
     ...(await matchRates(db, span, project.clock())),
     alerts: total.rows ? await alertsOver(db, dataset, Number(total.firstShownAt), Number(total.lastShownAt)) : [],
     hours: { computed: hours.length, shared: tallies.size - hours.length },
+    rebuilt_because: rebuiltBecause,
     altered: [],
     expired_at: null,
     definition_hash: definitionHash(definition),
@@ -132,8 +164,13 @@ async function buildNext(
     horizon: cutoffs.horizon,
     featureTypes,
     format: formatOf(),
+    rules: RULES,
+    supersedes: isCorrection || options.asOf === undefined,
   };
+  // A pull during the build has ended the chance to correct the version.
+  if (isCorrection) await checkDefinition(db, dataset);
   const { won } = await claim(db, revisionKind(dataset), manifest.revision, revision, entry.build);
+  if (won && isCorrection) await withdrawBefore(db, manifest);
   return won ? manifest : undefined;
 }
 

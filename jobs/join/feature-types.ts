@@ -41,12 +41,6 @@ export async function settleFeatureTypes(join: Join, declared: Partial<Types>, e
   const types: Types = {};
   for (const [name, feature] of Object.entries(join.definition.features)) {
     const [had, wanted] = [earlier, declared].map((source) => ownValue(source, name) as ValueType | undefined);
-    if (had && wanted && had !== wanted) {
-      throw new Refusal(
-        "conflict",
-        `The feature ${name} was built as ${had} and is now ${wanted}. That needs a new version.`,
-      );
-    }
     const type =
       had ?? wanted ?? (isAttribute(feature.source) ? await inferType(join, name, feature.source) : undefined);
     if (!type) continue;

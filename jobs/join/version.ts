@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
-import { type Dataset, type Definition, datasetKey } from "../../lib/config/dataset.ts";
+import type { Dataset, Definition } from "../../lib/config/dataset.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
-import { canonicalJson, isObject, ownValue } from "../../lib/json/canonical.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { canonicalJson, isObject } from "../../lib/json/canonical.ts";
 import type { Condition, Where } from "../../schemas/types/config.ts";
 
 export const definitionHash = (definition: Definition): string =>
@@ -28,37 +27,4 @@ export function withHashedUsers(dataset: Dataset, hashUser: HashUser): Dataset {
     definition: { ...hashed(dataset.definition), labels: Object.fromEntries(labels) },
     exclude: dataset.exclude.map(hashed),
   };
-}
-
-function differences(before: unknown, after: unknown, path: string[]): string[] {
-  if (isObject(before) && isObject(after)) {
-    return Object.keys({ ...before, ...after }).flatMap((name) =>
-      differences(ownValue(before, name), ownValue(after, name), [...path, name]),
-    );
-  }
-  const [was, is] = [before, after].map((value) => {
-    if (value === undefined) return "(none)";
-    return canonicalJson(value);
-  });
-  return was === is
-    ? []
-    : [
-        `  ${path
-          .join(".")
-          .replace(/\.stale_after$/, ".freshness.target")
-          .replace(".source.", ".")}: ${was} -> ${is}`,
-      ];
-}
-
-export function refuseIfChanged(dataset: Dataset, built: Definition): void {
-  const changes = differences(built, dataset.definition, []);
-  if (changes.length === 0) return;
-  throw new Refusal(
-    "conflict",
-    [
-      `${datasetKey(dataset)} was built with another definition, and a version never changes:`,
-      ...changes,
-      `Undo the change, or give it a new version, such as version: ${dataset.version + 1}.`,
-    ].join("\n"),
-  );
 }

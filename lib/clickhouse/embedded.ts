@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
-import { availableParallelism } from "node:os";
+import { readFileSync, statSync } from "node:fs";
+import { availableParallelism, uptime } from "node:os";
 import { join } from "node:path";
 import { createClient } from "@clickhouse/client";
 import { Refusal } from "../refusal.ts";
@@ -7,16 +7,25 @@ import { type Connection, type Engine, SETTINGS, sortingOn } from "./connection.
 import { guardWrites, watchMerges } from "./failed-writes.ts";
 import { identifier, list, Sql, sql } from "./sql.ts";
 
+/** The engine gives the same error whether another process has its lock or the folder is unusable. */
+export class CannotOpenStore extends Refusal {
+  constructor(path: string, cause?: unknown) {
+    super("unavailable", `Cannot open the store in ${path}. Is another joinery using it?`, { cause });
+  }
+}
+
 /** ClickHouse inside this process. The only module that imports chdb, whose hook is marked experimental. */
 export function embeddedEngine(path: string): Engine {
   async function connect(database?: string): Promise<Connection> {
     // Loaded late: commands that talk to a server should not map a 500 MB library.
     const { createChdbConnection } = await import("chdb/connection");
+    // Loading took long enough for another process to take the lock, and the engine would print an error of its own.
+    if (!database && processHolding(path)) throw new CannotOpenStore(path);
     let connection: ReturnType<typeof createChdbConnection>;
     try {
       connection = createChdbConnection({ path });
     } catch (cause) {
-      throw new Refusal("unavailable", `Cannot open the store in ${path}. Is another joinery using it?`, { cause });
+      throw new CannotOpenStore(path, cause);
     }
     const client = createClient({ connection: connection as never });
     const settings = Object.entries({ ...SETTINGS, ...sortingOn(availableParallelism()) }).map(
@@ -44,7 +53,10 @@ export function embeddedEngine(path: string): Engine {
 /** The live process that the engine's status file names, if it is not this one. */
 export function processHolding(path: string): number | undefined {
   try {
-    const pid = Number(/^PID: (\d+)/.exec(readFileSync(join(path, "status"), "utf8"))?.[1]);
+    const status = join(path, "status");
+    // After a power cut the file is still there, and its process id may belong to another program by now.
+    if (statSync(status).mtimeMs < Date.now() - uptime() * 1000) return undefined;
+    const pid = Number(/^PID: (\d+)/.exec(readFileSync(status, "utf8"))?.[1]);
     return pid !== process.pid && process.kill(pid, 0) ? pid : undefined;
   } catch {
     return undefined;

@@ -10,7 +10,8 @@ export const LEFT_OUT = {
   not_visible: "not visible",
   expired: "past retention, or in need of events that are",
   immature: "still waiting for their window and grace",
-  log_cut_short: "from an imported log that ends before their window does (if it is whole, import it with --complete)",
+  log_cut_short:
+    "from an imported log that ends before their window does (import it again with --ends-at if it runs later, or --complete if it is whole)",
   sampled: "negatives dropped by keep_negatives",
 } as const;
 
@@ -57,16 +58,20 @@ export interface Manifest {
   span: { from: string; to: string } | null;
   next_matures_at: string | null;
   empty_because: string | null;
+  /** A sentence for each label without a positive, and each feature that is null or 0 in every row. */
+  warnings: string[];
   outcome_match_rate: number | null;
   prediction_match_rate: number | null;
   /** Alerts over its span. */
   alerts: ManifestAlert[];
   /** Hours of impressions that this build worked on, and that it took from the revision before. */
   hours: { computed: number; shared: number };
+  /** Why it could take no hour from the revision before. */
+  rebuilt_because: string | null;
   checksum: string;
   /** What has removed rows since it was built. The counts, the span and the checksum are of those that are left. */
   altered: Alteration[];
-  /** When it went, as one that was superseded and never pulled. */
+  /** When it went, as one that was superseded or corrected, and never pulled. */
   expired_at: string | null;
   definition_hash: string;
   definition: Definition;

@@ -12,11 +12,25 @@ export interface Revision {
   table: string;
   /** The latest event time that the build saw. */
   horizon: number;
+  /** The stretches of time that imported logs covered. Missing before format 8. */
+  logs?: { from: number; to: number }[];
+  /** The project's `session_max` in milliseconds, by which moments were found. Missing before format 8. */
+  sessionMax?: number;
   /** Of the features whose type was known. */
   featureTypes: Record<string, ValueType>;
   /** The store's, from 7 on. An older revision has another checksum, and may have been pulled unrecorded. */
   format?: number;
+  /** The `RULES` that it was built under. Missing means 1. */
+  rules?: number;
+  /**
+   * It takes the place of every revision before it, whatever their `as_of`: it was built as of the present, or it
+   * corrected the definition. So a revision that was built while the clock ran ahead does not stay the latest.
+   */
+  supersedes?: boolean;
 }
+
+/** Raise it when the same definition and events give other rows. No hour is then shared with an older revision. */
+export const RULES = 2;
 
 /** An entry in the ledger never changes, so what erasure and retention do to its manifest is laid over it. */
 export const AMENDMENTS: Records<{ id: string; changes: Partial<Manifest> }> = defineRecords("amendment", () => null);
@@ -36,13 +50,45 @@ async function amended(db: Db, entries: { value: Revision }[]): Promise<Revision
   const changes = new Map((keys.length ? await AMENDMENTS.find(db, keys) : []).map(({ id, changes }) => [id, changes]));
   return entries.map(({ value }) => ({
     ...value,
-    manifest: { ...value.manifest, altered: [], expired_at: null, ...changes.get(revisionKey(value.manifest)) },
+    manifest: {
+      ...value.manifest,
+      warnings: value.manifest.warnings ?? [],
+      rebuilt_because: value.manifest.rebuilt_because ?? null,
+      altered: [],
+      expired_at: null,
+      ...changes.get(revisionKey(value.manifest)),
+    },
   }));
+}
+
+/** The revision with the highest number, which the next build starts from. After `--as-of` it may not be the latest. */
+export async function readLastBuilt(db: Db, id: DatasetId): Promise<Revision | undefined> {
+  return (await amended(db, await readEntries<Revision>(db, revisionKind(id))))[0];
+}
+
+/** The latest has the greatest `as_of`, and then the highest number, from the last one that `supersedes` on. */
+async function readLatest(db: Db, id: DatasetId): Promise<Revision | undefined> {
+  const last = await readLastBuilt(db, id);
+  if (!last || last.supersedes) return last;
+  const isOfVersion = sql`kind = ${revisionKind(id)}`;
+  const { number } = await db.one<{ number: number }>(sql`
+    SELECT number FROM ledger
+    WHERE ${isOfVersion}
+      AND number >= (SELECT max(number) FROM ledger WHERE ${isOfVersion} AND JSONExtractBool(value, 'supersedes'))
+    ORDER BY JSONExtractString(value, 'manifest', 'as_of') DESC, number DESC LIMIT 1`);
+  return readRevision(db, id, number);
 }
 
 /** The latest, unless a number is given. */
 export async function readRevision(db: Db, id: DatasetId, number?: number): Promise<Revision | undefined> {
+  if (number === undefined) return readLatest(db, id);
   return (await amended(db, await readEntries<Revision>(db, revisionKind(id), { number })))[0];
+}
+
+/** When one of the revisions that were built `later` first took this one's place, if any has. */
+export function supersededAt({ manifest }: Revision, later: Revision[]): number | undefined {
+  const successor = later.find((other) => other.supersedes || other.manifest.as_of >= manifest.as_of);
+  return successor && Date.parse(successor.manifest.built_at);
 }
 
 /** Newest first. */
@@ -82,3 +128,12 @@ export function publishedHours({ manifest }: Revision): Sql {
 /** For each hour, the `run` that holds a revision's examples, and its `tally` as it was built. */
 export const hoursOfRevision = (revision: Revision): Sql => sql`(
   SELECT hour, argMax(run, revision) AS run, argMax(tally, revision) AS tally FROM ${publishedHours(revision)} GROUP BY hour)`;
+
+/** Whether some revision was built with warnings, and every other one was too or had no rows. */
+export async function hasOnlyFlawedRevisions(db: Db, id: DatasetId): Promise<boolean> {
+  const { warned, sound } = await db.one<{ warned: number; sound: number }>(sql`
+    WITH JSONLength(value, 'manifest', 'warnings') > 0 AS has_warnings
+    SELECT countIf(has_warnings) AS warned, countIf(NOT has_warnings AND JSONExtractUInt(value, 'manifest', 'rows') > 0) AS sound
+    FROM ledger WHERE kind = ${revisionKind(id)}`);
+  return warned > 0 && sound === 0;
+}

@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { delayReport } from "../../jobs/health/delays.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
+import { findConflicts } from "../../jobs/join/definition-guard.ts";
 import {
   choose,
   findRevision,
@@ -19,11 +20,28 @@ import { parseTimeOption, parseTimeRange } from "../../lib/time/instant.ts";
 import { sendExport } from "../http/download.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { checkTicket, issueTicket } from "../http/tickets.ts";
-import { type ApiOptions, FLAG, LIMIT, needs, object, RANGE, type RangeQuery, TEXT, TEXT_FILE } from "./shapes.ts";
+import {
+  type ApiOptions,
+  FLAG,
+  LIMIT,
+  needs,
+  object,
+  RANGE,
+  type RangeQuery,
+  TEXT,
+  TEXT_FILE,
+  WHOLE_NUMBER,
+} from "./shapes.ts";
 
 interface RevisionParams {
   dataset: string;
   revision: string;
+}
+
+interface Build {
+  Params: { dataset: string };
+  Querystring: { as_of?: string; position?: string };
+  Body?: { config?: TextFile };
 }
 
 interface Download {
@@ -73,7 +91,19 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
     }),
   );
 
-  app.post<{ Params: { dataset: string }; Querystring: { as_of?: string }; Body?: { config?: TextFile } }>(
+  app.post<{ Body: { config: TextFile } }>(
+    "/v1/datasets/checks",
+    {
+      onRequest,
+      schema: {
+        summary: "Compare a configuration's datasets with the versions that are built",
+        body: object({ config: TEXT_FILE }, ["config"]),
+      },
+    },
+    async ({ body }) => ({ conflicts: await findConflicts(project, parseDatasets(body.config)) }),
+  );
+
+  app.post<Build>(
     "/v1/datasets/:dataset/revisions",
     {
       onRequest: needs(authorize),
@@ -84,7 +114,7 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
         summary: "Build a revision",
         description: "Needs the admin key. With `config`, the dataset is read from it and not from the server's own.",
         params: object({ dataset }),
-        querystring: object({ as_of: { type: "string" } }),
+        querystring: object({ as_of: TEXT, position: WHOLE_NUMBER }),
         body: object({ config: TEXT_FILE }),
       },
     },
@@ -95,7 +125,10 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
         parseDatasetName(params.dataset),
       );
       const asOf = query.as_of === undefined ? undefined : parseTimeOption("as_of", query.as_of);
-      return replyWhenDone(request, reply, (onProgress) => buildDataset(project, chosen, { asOf, onProgress }));
+      const position = query.position === undefined ? undefined : Number(query.position);
+      return replyWhenDone(request, reply, (onProgress) =>
+        buildDataset(project, chosen, { asOf, position, onProgress }),
+      );
     },
   );
 

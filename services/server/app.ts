@@ -1,7 +1,6 @@
 import swagger from "@fastify/swagger";
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
 import { Histogram, type Registry } from "prom-client";
-import { sql } from "../../lib/clickhouse/sql.ts";
 import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
 import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -17,6 +16,7 @@ import { keyRoutes } from "../api/keys.ts";
 import { loadRoutes } from "../api/loads.ts";
 import { privacyRoutes } from "../api/privacy.ts";
 import { quarantineRoutes } from "../api/quarantine.ts";
+import { object } from "../api/shapes.ts";
 import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
 import { collectorRoutes } from "../collector/routes.ts";
@@ -26,6 +26,8 @@ import type { FeatureService } from "../features/service.ts";
 import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
 import { replyWithErrors } from "../http/errors.ts";
+import { checkReadiness } from "./readiness.ts";
+import { SERVER_ROLES, type ServerRole } from "./roles.ts";
 
 export interface AppOptions {
   project: Project;
@@ -36,8 +38,8 @@ export interface AppOptions {
   /** Tells this server from another that had its address before. */
   instance: string;
   site(): string;
-  /** What it serves beside the routes for operations. */
-  parts: { collector: boolean; api: boolean };
+  /** The roles of the process. The collector and the API have routes, and `/readyz` answers for all. */
+  parts: Partial<Record<ServerRole, boolean>>;
 }
 
 const API_ROUTES = [
@@ -67,15 +69,21 @@ function validateStrictly(app: FastifyInstance): void {
 function operationRoutes(app: FastifyInstance, { project, registry, instance, parts }: AppOptions): void {
   const open = (summary: string): object => ({ schema: { summary, security: [] } });
   app.get("/healthz", open("The process is alive"), () => ({ status: "ok", instance }));
-  app.get("/readyz", open("The store answers, or for a collector on Kafka, Kafka does"), async () => {
-    const kafka = parts.collector ? project.kafka : undefined;
-    await (kafka?.probe() ?? project.store.use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`))).catch(
-      (cause) => {
-        throw new Refusal("unavailable", `${kafka ? "Kafka" : "The store"} does not answer`, { cause });
+  app.get<{ Querystring: { role?: ServerRole } }>(
+    "/readyz",
+    {
+      schema: {
+        summary: "Every role of the process, or the one that is named, can do its work",
+        security: [],
+        querystring: object({ role: { type: "string", enum: SERVER_ROLES } }),
       },
-    );
-    return { status: "ready" };
-  });
+    },
+    async ({ query: { role } }) => {
+      if (role && !parts[role]) throw new Refusal("unavailable", `This process does not have the role ${role}`);
+      await checkReadiness(project, role ? [role] : SERVER_ROLES.filter((each) => parts[each]));
+      return { status: "ready" };
+    },
+  );
   app.get("/metrics", open("Metrics for Prometheus"), async (_request, reply) =>
     reply.type(registry.contentType).send(await registry.metrics()),
   );

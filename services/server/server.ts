@@ -3,6 +3,7 @@ import type { FastifyBaseLogger } from "fastify";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { v4 as uuid } from "uuid";
 import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
+import { findConflicts } from "../../jobs/join/definition-guard.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { checkVariables } from "../../lib/alerts/settings.ts";
@@ -17,11 +18,9 @@ import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
 import { keysJob, onlineJob, privacyJobs, readLogJob, scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
+import { SERVER_ROLES, type ServerRole } from "./roles.ts";
 import { startRunner } from "./runner.ts";
 import { type Job, startScheduler } from "./scheduler.ts";
-
-export const SERVER_ROLES = ["collector", "sink", "api", "jobs"] as const;
-export type ServerRole = (typeof SERVER_ROLES)[number];
 
 export interface ServerOptions {
   project: Project;
@@ -50,6 +49,8 @@ export async function startServer({
   roles = SERVER_ROLES,
 }: ServerOptions): Promise<Server> {
   const has = (role: ServerRole): boolean => roles.includes(role);
+  const conflicts = await findConflicts(project, project.config.datasets);
+  if (conflicts.length) throw new Refusal("conflict", conflicts.join("\n\n"));
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   if (has("api") || has("jobs")) {
@@ -72,7 +73,7 @@ export async function startServer({
     registry,
     instance,
     site,
-    parts: { collector: has("collector"), api: has("api") },
+    parts: { collector: has("collector"), sink: has("sink"), api: has("api"), jobs: has("jobs") },
   });
   const url: string = await app
     .listen({ host, port, listenTextResolver: (address) => `Listening on ${address}` })

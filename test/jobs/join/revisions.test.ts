@@ -38,6 +38,39 @@ test("a late click changes the next revision, redoes one hour, and leaves the ol
   expect(await joinery.build({ asOf: T + 2 * DAY })).toMatchObject({ revision: 3, checksum: first.checksum });
 });
 
+test("the latest revision is the one with the greatest as_of, and then the highest number", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load([impression("old", T), impression("new", T + 10 * DAY)]);
+  const today = await joinery.at(LATER).build();
+  expect(await joinery.build({ asOf: T + 7 * DAY })).toMatchObject({ revision: 2, rows: 1 });
+  expect(Object.keys(column(await joinery.examples(), "clicked"))).toEqual(["old", "new"]);
+  expect((await joinery.json("/v1/datasets")).datasets[0].latest).toEqual(today);
+
+  await joinery.build({ asOf: LATER });
+  await joinery.build({ asOf: T + 8 * DAY });
+  expect(await joinery.json("/v1/datasets/feed@1/revisions/latest")).toMatchObject({ revision: 3 });
+  expect(await joinery.build({ onlyIfAffected: true })).toMatchObject({ revision: 5, checksum: today.checksum });
+});
+
+test("as_of and position reproduce a build after an import has landed behind it", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load([impression("a", T), impression("b", T + HOUR, by("eve"))]);
+  const { as_of, position, checksum } = await joinery.at(LATER).build();
+  await joinery.load([click("a", T + SECOND)]);
+  const again = (query) => joinery.call(`/v1/datasets/feed@1/revisions?${query}`);
+  expect(await again(`as_of=${as_of}`)).toMatchObject({ positives: { clicked: 1 } });
+  expect(await again(`as_of=${as_of}&position=${position}`)).toMatchObject({ position, checksum });
+  expect((await again(`position=${position}`)).message).toContain("needs as_of");
+  expect((await again(`as_of=${as_of}&position=999`)).message).toContain("beyond the store's last batch");
+
+  await joinery.call("/v1/erasures", { user_ids: ["eve"] });
+  await joinery.build();
+  const { revision } = await again(`as_of=${as_of}&position=${position}`);
+  expect(column(await joinery.examples({ revision }), "clicked")).toEqual({ a: 0 });
+  await joinery.build();
+  expect(column(await joinery.examples(), "clicked")).toEqual({ a: 1 });
+});
+
 test("a changed definition is refused with the change, and another spelling of the same one is not", async () => {
   const labels = { clicked: CLICKED, liked: { action: "like", window: "1d" } };
   const joinery = await startJoinery(feed({ labels, features: ["item_price"] }));

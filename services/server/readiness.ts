@@ -1,0 +1,55 @@
+import { statfs } from "node:fs/promises";
+import { layOut } from "../../jobs/online/tables.ts";
+import { sql } from "../../lib/clickhouse/sql.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import type { ServerRole } from "./roles.ts";
+
+/** Throws a refusal that says what is missing. */
+type Check = (project: Project) => Promise<unknown>;
+
+/** ClickHouse reserves this much disk before it writes any part. */
+const LEAST_FREE_BYTES = 2 ** 20;
+
+const noAnswerFrom =
+  (service: string) =>
+  (cause: unknown): never => {
+    throw cause instanceof Refusal ? cause : new Refusal("unavailable", `${service} does not answer`, { cause });
+  };
+
+const kafkaAnswers: Check = async ({ kafka }) => kafka?.probe().catch(noAnswerFrom("Kafka"));
+
+const inboxTakesEvents: Check = async ({ store, dataDir }) => {
+  await store.use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`)).catch(noAnswerFrom("The store"));
+  if (!store.engine.exclusive) return;
+  const { bavail, bsize } = await statfs(dataDir);
+  if (bavail * bsize < LEAST_FREE_BYTES) throw new Refusal("unavailable", "The store's disk is full");
+};
+
+/** `lastBatch` refuses a store whose restore has not finished, and the query needs every shard. */
+const eventsCanBeRead: Check = ({ store }) =>
+  store
+    .use("ready", (db) => lastBatch(db).then(() => db.rows(sql`SELECT 1 FROM events WHERE batch = 0 LIMIT 1`)))
+    .catch(noAnswerFrom("The store"));
+
+const featuresAreLoaded: Check = async ({ config, online }) => {
+  const requests = layOut(config).shelves.map(({ name }) => ({ table: name, keys: [] }));
+  if (requests.length === 0) return;
+  const found = await online.read(requests).catch(noAnswerFrom("The online store"));
+  if (found.some(({ cursor }) => !cursor?.served))
+    throw new Refusal("unavailable", "The online features are not loaded yet");
+};
+
+const checksFor = ({ kafka }: Project): Record<ServerRole, Check[]> => ({
+  collector: [kafka ? kafkaAnswers : inboxTakesEvents],
+  sink: [kafkaAnswers, inboxTakesEvents],
+  api: [eventsCanBeRead, featuresAreLoaded],
+  jobs: [eventsCanBeRead],
+});
+
+/** Resolves if each of the roles can do its work now. */
+export async function checkReadiness(project: Project, roles: ServerRole[]): Promise<void> {
+  const checks = new Set(roles.flatMap((role) => checksFor(project)[role]));
+  await Promise.all([...checks].map((check) => check(project)));
+}
