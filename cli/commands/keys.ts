@@ -1,10 +1,12 @@
 import { Argument, type Command, Option } from "commander";
-import type { KeyListing } from "../../lib/project/keyring.ts";
-import { loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
+import { digestOf, type KeyListing } from "../../lib/project/keyring.ts";
+import { type Keys, loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
+import { findServer } from "../../lib/project/running-server.ts";
+import { messageOf, Refusal } from "../../lib/refusal.ts";
 import type { AuditEntry } from "../../lib/store/audit.ts";
-import { withBackend } from "../backend/connect.ts";
+import { connectToFolder, folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
-import { report, table } from "../output.ts";
+import { report, table, warn } from "../output.ts";
 
 const MAY: Record<Role, string> = {
   client: "public: posts impressions and outcomes",
@@ -15,16 +17,42 @@ const MAY: Record<Role, string> = {
 
 const keyPath = (name: string): string => `/v1/keys/${encodeURIComponent(name)}`;
 
+const describeRevoked = (role: Role, at?: string): string =>
+  `The ${role} key was revoked at ${at}. Make another with: joinery keys add NAME --role ${role}`;
+
+/** When each of the folder's keys was revoked. They are still shown while the store is away, since a repair needs them. */
+async function findRevoked(options: SharedOptions, keys: Keys): Promise<Map<Role, string>> {
+  if (!folderHasStore(options) && !(await findServer(options.data))) return new Map();
+  const { keys: known } = await withBackend(
+    options,
+    (backend) => backend.get<{ keys: (KeyListing & { digest: string })[] }>("/v1/keys"),
+    connectToFolder,
+  ).catch((error) => {
+    warn(`Cannot tell whether a key has been revoked. ${messageOf(error)}`);
+    return { keys: [] };
+  });
+  return new Map(
+    ROLES.flatMap((role) => {
+      const at = known.find(({ digest }) => digest === digestOf(keys[role]))?.revoked_at;
+      return at ? [[role, at]] : [];
+    }),
+  );
+}
+
 export function addKeys(program: Command): void {
   const group = program.command("keys").description("show, list, add and revoke keys");
 
   addCommand(group, "show", "show the four keys of the data folder", { isDefault: true })
     .addArgument(new Argument("[role]", "print only this role's key").choices(ROLES))
-    .action((role: Role | undefined, options: SharedOptions) => {
+    .action(async (role: Role | undefined, options: SharedOptions) => {
       const keys = loadKeys(options.data, process.env);
-      if (role) report(options, keys[role], String);
-      else
-        report(options, keys, () => ROLES.map((each) => `${each.padEnd(6)}  ${keys[each]}  ${MAY[each]}`).join("\n"));
+      const revoked = await findRevoked(options, keys);
+      if (role && revoked.has(role)) throw new Refusal("conflict", describeRevoked(role, revoked.get(role)));
+      if (role) return report(options, keys[role], String);
+      const line = (each: Role): string =>
+        `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(each, revoked.get(each)) : `${keys[each]}  ${MAY[each]}`}`;
+      const usable = Object.fromEntries(ROLES.map((each) => [each, revoked.has(each) ? null : keys[each]]));
+      report(options, usable, () => ROLES.map(line).join("\n"));
     });
 
   addCommand(group, "list", "list every key's name and role, and whether it is revoked").action(

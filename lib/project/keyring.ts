@@ -25,7 +25,7 @@ export interface Keyring {
   callerOf(key: string): Caller | undefined;
   /** Learns what other processes have added and revoked. */
   refresh(db: Db): Promise<void>;
-  list(db: Db): Promise<KeyListing[]>;
+  list(db: Db): Promise<(KeyListing & { digest: string })[]>;
   add(db: Db, caller: Caller, now: number): Promise<KeyListing & { key: string }>;
   revoke(db: Db, name: string, now: number): Promise<KeyListing>;
 }
@@ -36,7 +36,7 @@ const RESERVED = new RegExp(`^(import.*|kafka|${LOCAL})$`);
 export const STORED_KEYS: Records<StoredKey> = defineRecords("key", () => null);
 
 /** Keys are looked up by digest, so that the time taken says nothing about one. */
-const digestOf = (key: string): string => createHash("sha256").update(key).digest("base64");
+export const digestOf = (key: string): string => createHash("sha256").update(key).digest("base64");
 const listed = ({ id, ...listing }: StoredKey): KeyListing => listing;
 
 export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
@@ -67,7 +67,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
       return found?.revoked_at ? undefined : found;
     },
     refresh,
-    list: (db) => refresh(db).then(() => [...known.values()].map(listed)),
+    list: (db) => refresh(db).then(() => [...known.values()].map((key) => ({ ...listed(key), digest: key.id }))),
     async add(db, { name, role }, now) {
       await refresh(db);
       if (RESERVED.test(name) || ROLES.includes(name as Role) || standing(name).length)

@@ -23,7 +23,9 @@ export function commandIn(cwd = tempFolder(), sharedEnv = {}, wrapper = []) {
       child.kill("SIGKILL");
       await exited;
     });
-    return { child, exited, errors: text(child.stderr) };
+    const chunks = [];
+    child.stderr.on("data", (chunk) => chunks.push(chunk));
+    return { child, exited, errors: once(child.stderr, "close").then(() => Buffer.concat(chunks).toString()) };
   }
 
   async function run(line, env = {}) {
@@ -33,6 +35,7 @@ export function commandIn(cwd = tempFolder(), sharedEnv = {}, wrapper = []) {
 
   return {
     cwd,
+    start,
     run,
     async json(line, env = {}) {
       const { out, err, code } = await run(`${line} --json`, env);
