@@ -3,7 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { fromExamples } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { DAY } from "../../lib/time/duration.ts";
-import { hourOf } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 
 interface Rates {
   examples: number;
@@ -12,27 +12,56 @@ interface Rates {
 }
 
 export interface LabelRates {
+  /** The first and last `shown_at` of the examples that were counted, or null if the range holds none. */
+  span: { from: string; to: string } | null;
+  examples: number;
   days: (Rates & { day: string })[];
-  positions: (Rates & { position: number })[];
+  /** Only for a span of up to three days. */
+  hours?: (Rates & { hour: string })[];
+  /** Each has one position, except that the 1,000th has all that are left, up to `last_position`. */
+  positions: (Rates & { position: number; last_position: number })[];
 }
 
-const SPAN = 90 * DAY;
-const MOST_POSITIONS = 50;
+const LONGEST_HOURLY = 3 * DAY;
+const MAX_POSITION_ROWS = 1000;
 
-/** Over the last 90 days of a revision. */
-export async function labelRates(db: Db, revision: Revision): Promise<LabelRates> {
-  const { definition, span } = revision.manifest;
-  const rates = Object.keys(definition.labels).map(
+/** The rates among a revision's examples that were shown in `range`. */
+export async function labelRates(db: Db, revision: Revision, range: TimeRange = {}): Promise<LabelRates> {
+  const { from = 0, to = FAR_FUTURE } = range;
+  // Aliases begin with an underscore, which no label's name can.
+  const shownAt = sql`toUnixTimestamp64Milli(shown_at)`;
+  const examples = sql`${fromExamples(revision)}
+    AND _hour BETWEEN ${hourOf(from)} AND ${hourOf(to)} AND ${shownAt} >= ${from} AND ${shownAt} < ${to}`;
+  const rates = Object.keys(revision.manifest.definition.labels).map(
     (name) => sql`${name}, sum(${identifier(name)} * weight) / sum(weight)`,
   );
-  const by = <Row>(name: string, key: Sql, limit: number): Promise<Row[]> =>
+  const figures = sql`count() AS _examples, map(${list(rates)}) AS _rates`;
+  const byTime = <Row>(name: string, key: Sql): Promise<Row[]> =>
     db.rows(sql`
-      SELECT _key AS ${identifier(name)}, _examples AS examples, _rates AS rates FROM (
-        SELECT ${key} AS _key, count() AS _examples, map(${list(rates)}) AS _rates
-        ${fromExamples(revision)} AND _hour >= ${span ? hourOf(Date.parse(span.to) - SPAN) : 0} AND _key IS NOT NULL
-        GROUP BY _key ORDER BY _key LIMIT ${limit})`);
+      SELECT _key AS ${identifier(name)}, _examples AS examples, _rates AS rates
+      FROM (SELECT ${key} AS _key, ${figures} ${examples} GROUP BY _key) ORDER BY _key`);
+
+  const { _examples, _from, _to, _positions } = await db.one<{
+    _examples: number;
+    _from: string;
+    _to: string;
+    _positions: number[];
+  }>(sql`
+    SELECT count() AS _examples, min(shown_at) AS _from, max(shown_at) AS _to,
+      (SELECT groupArray(position) FROM (
+        SELECT DISTINCT position ${examples} AND position IS NOT NULL ORDER BY position LIMIT ${MAX_POSITION_ROWS})) AS _positions
+    ${examples}`);
+  if (_examples === 0) return { span: null, examples: 0, days: [], positions: [] };
+  const isShort = Date.parse(_to) - Date.parse(_from) <= LONGEST_HOURLY;
   return {
-    days: await by("day", sql`toString(toDate(shown_at))`, SPAN / DAY + 1),
-    positions: await by("position", sql`position`, MOST_POSITIONS),
+    span: { from: _from, to: _to },
+    examples: _examples,
+    days: await byTime("day", sql`toString(toDate(shown_at))`),
+    hours: isShort ? await byTime("hour", sql`formatDateTime(toStartOfHour(shown_at), '%FT%TZ')`) : undefined,
+    positions: await db.rows(sql`
+      SELECT _key AS position, _last AS last_position, _examples AS examples, _rates AS rates FROM (
+        SELECT least(position, ${Math.max(0, ..._positions)}) AS _key, max(position) AS _last, ${figures}
+        ${examples} AND position IS NOT NULL GROUP BY _key)
+      ORDER BY _key`),
   };
 }

@@ -1,12 +1,18 @@
-import { allOf, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { committed, lastBatch } from "../../lib/store/snapshot.ts";
+import { committed, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { formatTime } from "../../lib/time/instant.ts";
 import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
+
+export const TAIL_STATUSES = ["rejected", "duplicate", "accepted"] as const;
+export type TailStatus = (typeof TAIL_STATUSES)[number];
 
 export interface TailQuery {
   /** The `position` of the answer before. */
   after?: number;
+  status?: TailStatus;
   type?: string;
   app_version?: string;
   /** As the app sends it. */
@@ -18,46 +24,82 @@ export type TailEntry =
 
 export interface Tail {
   position: number;
-  /** The newest first, and only those if there are many. */
+  /** How many events match, whether or not they are among the entries. */
+  counts: Record<TailStatus, number>;
+  /** When the earliest of them was received. */
+  since: string | null;
+  /** The call came so long after the one before that some batches between them were not looked at. */
+  skipped: boolean;
+  /** Newest first. Each status has a limit of its own, so that accepted events cannot crowd out a rejection. */
   entries: TailEntry[];
 }
 
-const MOST_ENTRIES = 100;
+const MAX_ENTRIES_PER_STATUS = 100;
 /** A first or a belated call looks this many batches back. */
-const MOST_BATCHES = 50;
+const MAX_BATCHES = 50;
 const SHOWN_CANDIDATES = 3;
+/** A key's name has no space, so a key such as `importer` is not taken for an import. */
+const CAME_THROUGH_COLLECTOR = sql`producer != 'import' AND NOT startsWith(producer, 'import ')`;
+
+/** For each status, a subquery of the matching rows in the batches after `after`. */
+function matchingRows(
+  snapshot: Snapshot,
+  after: number,
+  { type, app_version, user_id }: TailQuery,
+): Record<TailStatus, Sql> {
+  const isNew = sql`batch > ${after} AND ${CAME_THROUGH_COLLECTOR}`;
+  const isWanted = allOf([
+    isNew,
+    committed(snapshot),
+    ...(type === undefined ? [] : [sql`toString(type) = ${type}`]),
+    ...(app_version === undefined ? [] : [sql`app_version = ${app_version}`]),
+    ...(user_id === undefined ? [] : [sql`user_id = ${user_id}`]),
+  ]);
+  const ofUser = user_id === undefined ? true : sql`JSONExtractString(payload, 'user_id') = ${user_id}`;
+  return {
+    accepted: sql`(SELECT * FROM events WHERE ${isWanted})`,
+    // A row with sign -1 takes a copy back, and is not one.
+    duplicate: sql`(SELECT * FROM copies WHERE ${isWanted} AND sign = 1)`,
+    rejected: sql`(SELECT * FROM ${quarantined(snapshot, { type, app_version })} WHERE ${isNew} AND ${ofUser})`,
+  };
+}
+
+async function readEntries(db: Db, snapshot: Snapshot, status: TailStatus, rows: Sql): Promise<TailEntry[]> {
+  if (status === "rejected")
+    return (await readRejected(db, snapshot, rows, MAX_ENTRIES_PER_STATUS)).map((event) => ({ status, event }));
+  const newest = await db.rows<StoredEvent>(
+    sql`SELECT * FROM ${rows} ORDER BY received_at DESC LIMIT ${MAX_ENTRIES_PER_STATUS}`,
+  );
+  return newest.map((row) => ({ status, event: viewOf(row, (_, index) => index < SHOWN_CANDIDATES) }));
+}
 
 /** The latest events that came through the collector. */
-export function tail(
-  { store, hashUser }: Project,
-  { after = 0, type, app_version, user_id }: TailQuery,
-): Promise<Tail> {
+export function tail({ store, hashUser }: Project, query: TailQuery): Promise<Tail> {
   return store.use("tail", async (db) => {
     const snapshot = await lastBatch(db);
-    const isNew = sql`batch > ${Math.max(after, snapshot.position - MOST_BATCHES)} AND NOT startsWith(producer, 'import')`;
-    const user = user_id === undefined ? undefined : hashUser(user_id);
-    const isWanted = allOf([
-      isNew,
-      committed(snapshot),
-      ...(type === undefined ? [] : [sql`toString(type) = ${type}`]),
-      ...(app_version === undefined ? [] : [sql`app_version = ${app_version}`]),
-      ...(user === undefined ? [] : [sql`user_id = ${user}`]),
-    ]);
-    const entries: TailEntry[] = [];
-    for (const [status, table] of [
-      ["accepted", sql`events`],
-      ["duplicate", sql`copies`],
-    ] as const) {
-      const rows = await db.rows<StoredEvent>(
-        sql`SELECT * FROM ${table} WHERE ${isWanted} ORDER BY received_at DESC LIMIT ${MOST_ENTRIES}`,
+    // A position ahead of the store's is from another store, such as the one before a restore.
+    const after = query.after && query.after <= snapshot.position ? query.after : 0;
+    const start = Math.max(after, snapshot.position - MAX_BATCHES);
+    const user_id = query.user_id === undefined ? undefined : hashUser(query.user_id);
+    const rows = matchingRows(snapshot, start, { ...query, user_id });
+    const counts = { accepted: 0, duplicate: 0, rejected: 0 };
+    const [entries, firstTimes]: [TailEntry[], number[]] = [[], []];
+    for (const status of query.status ? [query.status] : TAIL_STATUSES) {
+      const { events, first } = await db.one<{ events: number; first: number }>(
+        sql`SELECT count() AS events, min(received_at) AS first FROM ${rows[status]}`,
       );
-      entries.push(...rows.map((row) => ({ status, event: viewOf(row, (_, index) => index < SHOWN_CANDIDATES) })));
+      if (events === 0) continue;
+      counts[status] = events;
+      firstTimes.push(first);
+      entries.push(...(await readEntries(db, snapshot, status, rows[status])));
     }
-    const ofUser = user === undefined ? true : sql`JSONExtractString(payload, 'user_id') = ${user}`;
-    const rejected = sql`(SELECT * FROM ${quarantined(snapshot, { type, app_version })} WHERE ${isNew} AND ${ofUser})`;
-    for (const event of await readRejected(db, snapshot, rejected, MOST_ENTRIES))
-      entries.push({ status: "rejected", event });
-    entries.sort((a, b) => Date.parse(b.event.received_at) - Date.parse(a.event.received_at));
-    return { position: snapshot.position, entries: entries.slice(0, MOST_ENTRIES) };
+    return {
+      position: snapshot.position,
+      counts,
+      since: firstTimes.length ? formatTime(Math.min(...firstTimes)) : null,
+      skipped: after > 0 && start > after,
+      // The sort is stable, so the rejections of a request stay ahead of its other events.
+      entries: entries.sort((a, b) => Date.parse(b.event.received_at) - Date.parse(a.event.received_at)),
+    };
   });
 }

@@ -1,5 +1,5 @@
 import type { FastifyInstance } from "fastify";
-import { type TailQuery, tail } from "../../jobs/trace/tail.ts";
+import { TAIL_STATUSES, type TailQuery, tail } from "../../jobs/trace/tail.ts";
 import { trace } from "../../jobs/trace/trace.ts";
 import { type ApiOptions, needs, object, TEXT, WHOLE_NUMBER } from "./shapes.ts";
 
@@ -25,8 +25,15 @@ export function traceRoutes(app: FastifyInstance, { project, authorize }: ApiOpt
       onRequest,
       schema: {
         summary: "The latest events, accepted or not",
-        description: "Pass the `position` of one answer as `after` in the next.",
-        querystring: object({ after: WHOLE_NUMBER, type: TEXT, app_version: TEXT, user_id: TEXT }),
+        description:
+          "Pass the `position` of one answer as `after` in the next. `entries` has the newest 100 of each status, and `counts` counts them all.",
+        querystring: object({
+          after: WHOLE_NUMBER,
+          status: { ...TEXT, enum: [...TAIL_STATUSES] },
+          type: TEXT,
+          app_version: TEXT,
+          user_id: TEXT,
+        }),
       },
     },
     ({ query }) => tail(project, { ...query, after: Number(query.after ?? 0) }),
