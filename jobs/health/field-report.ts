@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -7,9 +7,17 @@ import { Refusal } from "../../lib/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { ARRIVAL_DELAY, CLOCK_SKEW, fieldsBetween, SAMPLE, updateFields } from "./fields.ts";
 import {
-  addInto,
+  ARRIVAL_DELAY,
+  CLOCK_SKEW,
+  fieldsBetween,
+  MOST_FIELDS,
+  NOT_FIELDS,
+  OTHER,
+  SAMPLE,
+  updateFields,
+} from "./fields.ts";
+import {
   countsBetween,
   distance,
   type Histogram,
@@ -50,6 +58,8 @@ export interface FieldReport {
   from: string;
   to: string;
   fields: FieldHealth[];
+  /** How many rarer fields are not listed. A field counts once for each type and kind that has it. */
+  fields_left_out: number;
   arrival_delay: Distribution[];
   clock_skew: Distribution[];
 }
@@ -64,6 +74,10 @@ interface Row {
 
 const WEEK_HOURS = 7 * 24;
 const MOST_ROWS = 50_000;
+/** Of each type of event. */
+const MOST_KINDS = 50;
+/** App versions or platforms. */
+const MOST_SLICES = 30;
 const DELAY_EDGES = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];
 const SKEW_EDGES = [-12 * HOUR, -HOUR, -MINUTE, MINUTE, HOUR, 12 * HOUR];
 
@@ -73,41 +87,82 @@ const quantiles = (histogram: Histogram): Quantiles => ({
   p99: quantile(histogram, 0.99),
 });
 
-async function readRows(db: Db, first: number, last: number, slice: Sql): Promise<Row[]> {
-  const rows = await db.rows<Omit<Row, "histogram"> & { stored: StoredHistogram }>(sql`
-    SELECT type, kind, field, toString(${slice}) AS slice, sumMap(buckets) AS stored
-    FROM ${await fieldsBetween(db, first, last)}
+const SEEN = sql`sum(arraySum(buckets.2))`;
+
+/** `rows` has `type`, `kind`, `field`, `slice` and `buckets`. */
+async function readRows(db: Db, rows: Sql): Promise<Row[]> {
+  const found = await db.rows<Omit<Row, "histogram"> & { stored: StoredHistogram }>(sql`
+    SELECT type, kind, field, slice, sumMap(buckets) AS stored FROM ${rows}
     GROUP BY type, kind, field, slice ORDER BY type, kind, field, slice LIMIT ${MOST_ROWS + 1}`);
-  if (rows.length > MOST_ROWS)
+  if (found.length > MOST_ROWS)
     throw new Refusal("too_large", `That is over ${MOST_ROWS} rows. Ask for a shorter range.`);
-  return rows.map(({ stored, ...row }) => ({ ...row, histogram: toHistogram(stored) }));
+  return found.map(({ stored, ...row }) => ({ ...row, histogram: toHistogram(stored) }));
+}
+
+/** The slice of a row of `health_fields`. Senders choose versions and platforms, so only the busiest stand alone. */
+async function sliceOf(db: Db, range: Sql, by?: (typeof FIELD_SLICES)[number]): Promise<Sql> {
+  const received = sql`toDateTime(hour * 3600, 'UTC')`;
+  if (!by) return sql`''`;
+  if (by === "day") return sql`toString(toDate(${received}))`;
+  if (by === "hour") return sql`formatDateTime(${received}, '%FT%TZ')`;
+  const column = identifier(by);
+  const busiest = await db.column<string>(sql`
+    SELECT ${column} FROM ${range} WHERE field = ${SAMPLE} AND ${column} != ${OTHER}
+    GROUP BY ${column} ORDER BY ${SEEN} DESC, ${column} LIMIT ${MOST_SLICES}`);
+  return sql`if(${isIn(column, busiest)}, ${column}, ${OTHER})`;
+}
+
+/** The rows of the range and of the week before it, as `readRows` takes them, with the rarer kinds as one. */
+async function withBusiestKinds(db: Db, range: Sql, week: Sql, slice: Sql): Promise<[Sql, Sql]> {
+  const kinds = await db.stage(
+    "kinds",
+    sql`
+      SELECT type, kind FROM ${range} WHERE field = ${SAMPLE} AND kind != ${OTHER}
+      GROUP BY type, kind ORDER BY ${SEEN} DESC, kind LIMIT ${MOST_KINDS} BY type`,
+  );
+  const pooled = (rows: Sql, slice: Sql): Sql => sql`(
+    SELECT type, shown AS kind, field, slice, buckets FROM (
+      SELECT type, if((type, kind) IN (SELECT type, kind FROM ${kinds}), kind, ${OTHER}) AS shown, field,
+        ${slice} AS slice, buckets
+      FROM ${rows}))`;
+  return [pooled(range, slice), pooled(week, sql`''`)];
+}
+
+/** Chooses the most frequent fields that fit in a report, in which each is listed for every slice. */
+async function chooseFields(db: Db, range: Sql, week: Sql): Promise<{ isListed: Sql; leftOut: number }> {
+  const { slices } = await db.one<{ slices: number }>(sql`SELECT uniqExact(slice) AS slices FROM ${range}`);
+  const frequencies = sql`(
+    SELECT type, kind, field, ${SEEN} AS seen FROM (SELECT * FROM ${range} UNION ALL SELECT * FROM ${week})
+    WHERE NOT has(${NOT_FIELDS}, field) AND (type, kind) IN (SELECT type, kind FROM ${range})
+    GROUP BY type, kind, field)`;
+  const room = Math.max(MOST_FIELDS, Math.floor(MOST_ROWS / Math.max(slices, 10)));
+  const listed = await db.stage(
+    "listed",
+    sql`
+      SELECT type, kind, field FROM ${frequencies} ORDER BY seen DESC, type, kind, field
+      LIMIT ${MOST_FIELDS} BY type, kind LIMIT ${room}`,
+  );
+  const { leftOut } = await db.one<{ leftOut: number }>(sql`
+    SELECT count() - (SELECT count() FROM ${listed}) AS leftOut FROM ${frequencies}`);
+  return { isListed: sql`(type, kind, field) IN (SELECT type, kind, field FROM ${listed})`, leftOut };
 }
 
 function distributions(rows: Row[], field: string, edges: number[]): Distribution[] {
-  const bySlice = groupBy(
-    rows.filter((row) => row.field === field),
-    ({ slice }) => slice,
-  );
-  return [...bySlice].map(([slice, parts]) => {
-    const histogram = parts.reduce((sum, part) => addInto(sum, part.histogram), new Map());
-    const bins = countsBetween(histogram, edges).map((events, index) => ({ below_ms: edges[index] ?? null, events }));
-    return { slice: slice || null, ...quantiles(histogram), bins };
-  });
+  return rows
+    .filter((row) => row.field === field)
+    .map(({ slice, histogram }) => {
+      const bins = countsBetween(histogram, edges).map((events, index) => ({ below_ms: edges[index] ?? null, events }));
+      return { slice: slice || null, ...quantiles(histogram), bins };
+    });
 }
 
 /** A field that a slice lacks, or that only the week before had, is listed as missing. */
-function describeFields(rows: Row[], past: Row[]): FieldHealth[] {
+function describeFields(sampled: Row[], rows: Row[], past: Row[]): FieldHealth[] {
   const keyOf = ({ type, kind, field, slice }: Omit<Row, "histogram">): string =>
     JSON.stringify([type, kind, field, slice]);
   const [now, before] = [rows, past].map((some) => new Map(some.map((row) => [keyOf(row), row.histogram])));
-  const samples = groupBy(
-    rows.filter(({ field }) => field === SAMPLE),
-    ({ type, kind }) => JSON.stringify([type, kind]),
-  );
-  const known = groupBy(
-    [...rows, ...past].filter(({ field }) => ![SAMPLE, ARRIVAL_DELAY, CLOCK_SKEW].includes(field)),
-    (row) => keyOf({ ...row, slice: "" }),
-  );
+  const samples = groupBy(sampled, ({ type, kind }) => JSON.stringify([type, kind]));
+  const known = groupBy([...rows, ...past], (row) => keyOf({ ...row, slice: "" }));
   return [...known.keys()].sort().flatMap((key) => {
     const [type, kind, field] = JSON.parse(key);
     return (samples.get(JSON.stringify([type, kind])) ?? []).map(({ slice, histogram: sample }) => {
@@ -133,13 +188,6 @@ export async function fieldReport(
   { from, to, by }: TimeRange & { by?: string },
   onProgress?: OnProgress,
 ): Promise<FieldReport> {
-  const received = sql`toDateTime(hour * 3600, 'UTC')`;
-  const slices = {
-    app_version: sql`app_version`,
-    platform: sql`platform`,
-    day: sql`toDate(${received})`,
-    hour: sql`formatDateTime(${received}, '%FT%TZ')`,
-  };
   const chosen = FIELD_SLICES.find((name) => name === by);
   if (by !== undefined && !chosen) throw new Refusal("invalid", `Fields can be sliced by ${FIELD_SLICES.join(", ")}`);
   await settleUpToNow(project);
@@ -149,13 +197,25 @@ export async function fieldReport(
       SELECT max(hour) AS latest FROM ${await fieldsBetween(db, 0, hourOf((to ?? FAR_FUTURE) - 1))}`);
     const last = to === undefined ? latest || hourOf(project.clock()) : hourOf(to - 1);
     const first = from === undefined ? last - 23 : hourOf(from);
-    const rows = await readRows(db, first, last, chosen ? slices[chosen] : sql`''`);
+    const stored = await fieldsBetween(db, first, last);
+    const storedBefore = await fieldsBetween(db, first - WEEK_HOURS, first - 1);
+    const [range, week] = await withBusiestKinds(db, stored, storedBefore, await sliceOf(db, stored, chosen));
+    const { isListed, leftOut } = await chooseFields(db, range, week);
+    const read = (rows: Sql, condition: Sql): Promise<Row[]> =>
+      readRows(db, sql`(SELECT * FROM ${rows} WHERE ${condition})`);
+    const ofAllKinds = sql`(SELECT '' AS type, '' AS kind, field, slice, buckets FROM ${range})`;
+    const times = await read(ofAllKinds, isIn(sql`field`, [ARRIVAL_DELAY, CLOCK_SKEW]));
     return {
       from: formatTime(first * HOUR),
       to: formatTime((Math.max(first, last) + 1) * HOUR),
-      fields: describeFields(rows, await readRows(db, first - WEEK_HOURS, first - 1, sql`''`)),
-      arrival_delay: distributions(rows, ARRIVAL_DELAY, DELAY_EDGES),
-      clock_skew: distributions(rows, CLOCK_SKEW, SKEW_EDGES),
+      fields: describeFields(
+        await read(range, sql`field = ${SAMPLE}`),
+        await read(range, isListed),
+        await read(week, isListed),
+      ),
+      fields_left_out: leftOut,
+      arrival_delay: distributions(times, ARRIVAL_DELAY, DELAY_EDGES),
+      clock_skew: distributions(times, CLOCK_SKEW, SKEW_EDGES),
     };
   });
 }

@@ -3,8 +3,8 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IS_LOADED } from "../../lib/store/loads.ts";
-import { countByHour, planSlices } from "../../lib/store/slices.ts";
-import { eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
+import { planSlices } from "../../lib/store/slices.ts";
+import { betweenHours, eventsOf, lastBatch } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { advance, type Step } from "./advance.ts";
@@ -16,13 +16,23 @@ import { categoryBucket, numberBucket, PRESENT } from "./histogram.ts";
 export const SAMPLE = "";
 export const ARRIVAL_DELAY = "(arrival delay)";
 export const CLOCK_SKEW = "(clock skew)";
+export const NOT_FIELDS = [SAMPLE, ARRIVAL_DELAY, CLOCK_SKEW];
 
-/** Of each hour's new events of a type, an update looks at about this many at most. */
+/** Stands for the kinds, platforms or app versions that are not among the busiest. */
+export const OTHER = "(other)";
+
+/** Of the new events of a type that were received in one hour, an update looks at about this many at most. */
 const SAMPLE_ROWS = 20_000;
 const ROWS_AT_A_TIME = 200_000;
-/** Apps choose the names, and one that puts ids in them would fill the table. */
-const MOST_FIELDS = 200;
+// Apps choose the names, actions and versions, and one that puts ids in them would fill the table.
+export const MOST_FIELDS = 200;
+const MOST_KINDS = 200;
+/** Combinations of a kind, a platform and an app version. */
+const MOST_SLICES = 1000;
 const LONGEST_NAME = 128;
+
+/** An event's members take many times its size once each has its full name, so few events are expanded at a time. */
+const IN_LITTLE_MEMORY = sql`SETTINGS max_block_size = 1024, max_bytes_before_external_group_by = ${64 * 2 ** 20}`;
 
 const when = (present: Sql, name: string, bucket: Sql): Sql => sql`if(${present}, [(${name}, ${bucket})], [])`;
 const columnOf = (name: string): Sql => identifier(name.replace("context.", ""));
@@ -34,10 +44,12 @@ const number = (name: string, value = columnOf(name)): Sql =>
 
 /** The members of a JSON object, and those of the objects in it. */
 function members(prefix: string, object = identifier(prefix)): Sql {
+  // Long names go first, since the engine copies a name for each member under it.
+  const shortNamed = sql`arrayFilter(outer -> length(outer.1) <= ${LONGEST_NAME}, JSONExtractKeysAndValuesRaw(${object}))`;
   const flat = sql`arrayFlatten(arrayMap(
     outer -> if(startsWith(outer.2, '{'),
       arrayMap(inner -> (concat(outer.1, '.', inner.1), inner.2), JSONExtractKeysAndValuesRaw(outer.2)), [outer]),
-    JSONExtractKeysAndValuesRaw(${object})))`;
+    ${shortNamed}))`;
   const bucket = sql`multiIf(
     left(member.2, 1) IN ('[', '{'), toInt16(${PRESENT}),
     left(member.2, 1) IN ('"', 't', 'f'), ${categoryBucket(sql`member.2`)},
@@ -75,21 +87,51 @@ const OWN_FIELDS: Record<EventType, Sql[]> = {
   attribute: [members("values")],
 };
 
-async function profile({ db, changes }: Step, type: EventType, sample: Sql): Promise<void> {
-  const counted = await db.stage(
-    "profiled",
+const RECEIVED_HOUR = sql`intDiv(received_at, ${HOUR})`;
+const KIND = sql`concat(action, entity)`;
+
+/**
+ * The `most` values of some columns that are the most frequent, as a table. `counts` has those columns and `seen`. The
+ * last day counts too, so that a flood of new names does not push out the usual ones.
+ */
+function stageBusiest(db: Db, name: string, columns: Sql, counts: Sql, lastDay: Sql, most: number): Promise<Sql> {
+  return db.stage(
+    name,
     sql`
-      SELECT intDiv(received_at, ${HOUR}) AS received_hour, concat(action, entity) AS kind, platform, app_version,
-        if(producer = 'import', batch, 0) AS origin, found.1 AS field, found.2 AS bucket, toInt64(count()) AS seen
-      FROM ${sample} ARRAY JOIN arrayConcat(${list([...SHARED_FIELDS, ...OWN_FIELDS[type]])}) AS found
-      GROUP BY ALL`,
+      SELECT ${columns} FROM (
+        SELECT ${columns}, toInt64(seen) AS seen, true AS is_new FROM ${counts}
+        UNION ALL
+        SELECT ${columns}, arraySum(buckets.2), false FROM ${lastDay})
+      GROUP BY ${columns} HAVING max(is_new) ORDER BY sum(seen) DESC, ${columns} LIMIT ${most} ${IN_LITTLE_MEMORY}`,
   );
+}
+
+/** Reads the sample twice: to choose what to count, and to count it. What it holds is bounded whatever the events are. */
+async function profile({ db, changes }: Step, type: EventType, sample: Sql, firstHour: number): Promise<void> {
+  const events = sql`(SELECT *, ${KIND} AS kind FROM ${sample})`;
+  const found = sql`(
+    SELECT *, found.1 AS field, found.2 AS bucket, 1 AS seen
+    FROM ${events} ARRAY JOIN arrayConcat(${list([...SHARED_FIELDS, ...OWN_FIELDS[type]])}) AS found)`;
+  const lastDay = sql`(SELECT * FROM health_fields WHERE type = ${type} AND hour BETWEEN ${firstHour - 24} AND ${firstHour})`;
+  const slice = sql`kind, platform, app_version`;
+  const [eventCounts, sampledBefore] = [
+    sql`(SELECT *, 1 AS seen FROM ${events})`,
+    sql`(SELECT * FROM ${lastDay} WHERE field = ${SAMPLE})`,
+  ];
+  const kinds = await stageBusiest(db, "kinds", sql`kind`, eventCounts, sampledBefore, MOST_KINDS);
+  const slices = await stageBusiest(db, "slices", slice, eventCounts, sampledBefore, MOST_SLICES);
+  const fields = await stageBusiest(db, "fields", sql`field`, found, lastDay, MOST_FIELDS);
+  const ifBusy = (column: Sql): Sql => sql`if((${slice}) IN (SELECT ${slice} FROM ${slices}), ${column}, ${OTHER})`;
   await db.run(sql`
     INSERT INTO ${changes} (type, hour, kind, platform, app_version, origin, field, buckets)
-    SELECT ${type}, received_hour, kind, platform, app_version, origin, field, sumMap([bucket], [seen])
-    FROM ${counted}
-    WHERE field IN (SELECT field FROM ${counted} GROUP BY field ORDER BY sum(seen) DESC, field LIMIT ${MOST_FIELDS})
-    GROUP BY received_hour, kind, platform, app_version, origin, field`);
+    SELECT ${type}, received_hour, shown_kind, shown_platform, shown_version, origin, field, sumMap([bucket], [seen])
+    FROM (
+      SELECT ${RECEIVED_HOUR} AS received_hour, if(kind IN (SELECT kind FROM ${kinds}), kind, ${OTHER}) AS shown_kind,
+        ${ifBusy(sql`platform`)} AS shown_platform, ${ifBusy(sql`app_version`)} AS shown_version,
+        if(producer = 'import', batch, 0) AS origin, field, bucket, toInt64(count()) AS seen
+      FROM ${found} WHERE field IN (SELECT field FROM ${fields}) OR has(${NOT_FIELDS}, field)
+      GROUP BY ALL)
+    GROUP BY received_hour, shown_kind, shown_platform, shown_version, origin, field ${IN_LITTLE_MEMORY}`);
 }
 
 async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<void> {
@@ -98,18 +140,22 @@ async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<voi
     const added = sql`(
       SELECT * FROM ${eventsOf(step.now, type)}
       WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true})`;
-    const counts = await countByHour(step.db, added);
-    const strides = new Map(counts.map(({ hour, rows }) => [hour, Math.ceil(rows / SAMPLE_ROWS)]));
-    const capped = counts.map(({ hour, rows }) => ({ hour, rows: Math.min(rows, SAMPLE_ROWS) }));
+    // By the hour received, which a sender cannot choose. The events' own hours only narrow what is read.
+    const counts = await step.db.rows<{ received: number; rows: number; first: number; last: number }>(sql`
+      SELECT ${RECEIVED_HOUR} AS received, count() AS rows, min(hour) AS first, max(hour) AS last
+      FROM ${added} GROUP BY received ORDER BY received`);
+    const capped = counts.map(({ received, rows }) => ({ hour: received, rows: Math.min(rows, SAMPLE_ROWS) }));
     const slices = planSlices(capped, ROWS_AT_A_TIME);
     for (const [done, { hours }] of slices.entries()) {
       onProgress({ step: `Profiling ${type}s`, done, total: slices.length });
-      const stride = sql`transform(hour, ${hours}, ${hours.map((hour) => strides.get(hour) ?? 1)}, 1)`;
-      await profile(
-        step,
-        type,
-        sql`(SELECT * FROM ${added} WHERE ${inHours(hours)} AND cityHash64(id) % ${stride} = 0)`,
-      );
+      const own = counts.splice(0, hours.length);
+      const [from, to] = [Math.min(...hours), Math.max(...hours) + 1];
+      const stride = sql`transform(${RECEIVED_HOUR}, ${hours}, ${own.map(({ rows }) => Math.ceil(rows / SAMPLE_ROWS))}, 1)`;
+      const sample = sql`(
+        SELECT * FROM ${added}
+        WHERE ${betweenHours(Math.min(...own.map(({ first }) => first)), Math.max(...own.map(({ last }) => last)))}
+          AND received_at >= ${from * HOUR} AND received_at < ${to * HOUR} AND cityHash64(id) % ${stride} = 0)`;
+      await profile(step, type, sample, from);
     }
   }
 }
