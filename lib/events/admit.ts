@@ -1,10 +1,12 @@
 import type { ValidateFunction } from "ajv";
 import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 import type { Batch } from "../../schemas/types/batch.ts";
-import type { Config } from "../config/config.ts";
-import { findFlaw, isObject, type JsonObject, mostBytesOf, valueAt } from "../json/canonical.ts";
+import type { Config, Limits } from "../config/config.ts";
+import { type Flaw, findFlaw, mostBytesOf } from "../json/bounds.ts";
+import { isObject, type JsonObject, valueAt } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
 import { LOAD_PREFIX } from "../store/loads.ts";
+import { clearPlaceholders, isPlaceholder } from "./placeholders.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
 import { findViolation } from "./team-schemas.ts";
 import { clockCorrection, readTime, resolveTimes, type Times } from "./times.ts";
@@ -34,7 +36,10 @@ export interface Delivery extends Pick<Batch, "consent" | "context"> {
   imported: boolean;
 }
 
-export type Verdict = { row: InboxRow; rejection?: undefined } | { row?: undefined; rejection: Rejection };
+/** `literal` is the row with its placeholders taken as ids, if it had any. An import's generated id is a hash of that. */
+export type Verdict =
+  | { row: InboxRow; literal?: InboxRow; rejection?: undefined }
+  | { row?: undefined; literal?: undefined; rejection: Rejection };
 
 const ajv = createValidator();
 
@@ -75,13 +80,32 @@ export function addSharedValues(event: JsonObject, delivery: Delivery, config: C
   return event;
 }
 
-function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
-  const flaw = findFlaw(event, limits.nesting);
-  if (flaw?.kind === "not_finite") return { code: "schema", path: flaw.path, rule: "must be a finite number" };
-  if (flaw) {
-    const rule = `is nested beyond the limit of ${limits.nesting} levels`;
-    return { code: "over_limit", path: flaw.path.slice(0, 1), rule };
+/** Features add numbers up, across people. No sum of numbers within this range overflows. */
+const LARGEST_NUMBER = 1e100;
+
+function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Rejection {
+  if (kind === "number") {
+    // An outcome's `value` has a narrower range in its schema, which is the one to tell.
+    const range = path.join() === "value" ? "-1e15 and 1e15" : "-1e100 and 1e100";
+    return {
+      code: "schema",
+      path,
+      rule: `must be a finite number${largest === LARGEST_NUMBER ? ` between ${range}` : ""}`,
+    };
   }
+  const rules = {
+    nesting: `is nested beyond the limit of ${limits.nesting} levels`,
+    name_length: `has a name longer than the limit of ${limits.name_length} characters`,
+    object_members: `has an object with more than the limit of ${limits.object_members} members`,
+  };
+  return { code: "over_limit", path: path.slice(0, 1), rule: `${path.length ? "" : "the event "}${rules[kind]}` };
+}
+
+function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
+  // Nothing adds up a prediction's numbers, and models mask a candidate with the lowest float.
+  const largest = event.type === "prediction" ? Number.MAX_VALUE : LARGEST_NUMBER;
+  const flaw = findFlaw(event, limits, largest);
+  if (flaw) return describeFlaw(flaw, limits, largest);
   if (bytes <= limits.event_bytes || mostBytesOf(event) <= limits.event_bytes) return undefined;
   if (Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;
   return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
@@ -123,6 +147,19 @@ function checkIds(event: JsonObject): Rejection | undefined {
   return broken
     ? { code: "schema", path: [broken], rule: "holds a broken character: send whole UTF-8 text" }
     : undefined;
+}
+
+/** The name of an id that the event cannot do without, if it holds a placeholder. */
+export function findRequiredPlaceholder(event: JsonObject): string | undefined {
+  if (isPlaceholder(event.id)) return "id";
+  if (event.type === "prediction" && isPlaceholder(event.request_id)) return "request_id";
+  return describesPerson(event) && isPlaceholder(event.key) ? "key" : undefined;
+}
+
+function checkPlaceholders(event: JsonObject): Rejection | undefined {
+  const field = findRequiredPlaceholder(event);
+  if (!field) return undefined;
+  return { code: "schema", path: [field], rule: `is required, and ${show(event[field])} is a placeholder, not an id` };
 }
 
 /** Under another spelling a person's key would be stored unhashed, and without consent. */
@@ -177,16 +214,21 @@ function timesOf(event: WireEvent & { received_at?: unknown }, delivery: Deliver
 export function admit(input: unknown, delivery: Delivery, { config, hashUser }: Door): Verdict {
   if (!isObject(input)) return { rejection: { code: "schema", path: [], rule: "an event must be a JSON object" } };
   const event = addSharedValues(input, delivery, config) as unknown as WireEvent;
-  const rejection =
+  const malformed =
     checkLimits(input, delivery, config) ??
     checkType(input, delivery) ??
     checkSchema(input, delivery) ??
     checkIds(input) ??
-    checkEntity(input) ??
-    checkConsent(event) ??
-    checkTeamSchemas(event, config);
+    checkPlaceholders(input) ??
+    checkEntity(input);
+  if (malformed) return { rejection: malformed };
+  const placeholders = clearPlaceholders(input);
+  const rejection = checkConsent(event) ?? checkTeamSchemas(event, config);
   if (rejection) return { rejection };
   const times = timesOf(event, delivery);
   if ("rule" in times) return { rejection: { code: "time", ...times } };
-  return { row: toRow(event, times, delivery.producer, hashUser) };
+  const row = toRow(event, times, delivery.producer, hashUser);
+  if (!placeholders) return { row };
+  row.had_placeholder = true;
+  return { row, literal: toRow({ ...event, ...placeholders }, times, delivery.producer, hashUser) };
 }

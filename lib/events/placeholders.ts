@@ -21,13 +21,13 @@ export const isPlaceholder = (id: unknown): boolean => typeof id === "string" &&
 /** The ids in which a placeholder means absent. An item or an action may really be called "None". */
 export const LINKING_IDS = ["user_id", "session_id", "request_id", "impression_id"] as const;
 
-/** Makes those ids of an event, or of an entity in a read, absent. In place. Says whether there were any. */
-export function clearPlaceholders(fields: JsonObject): boolean {
-  let found = false;
+/** Makes those ids of an event, or of an entity in a read, absent. In place. Gives what it took out, if anything. */
+export function clearPlaceholders(fields: JsonObject): JsonObject | undefined {
+  let cleared: JsonObject | undefined;
   for (const name of LINKING_IDS) {
     if (!isPlaceholder(fields[name])) continue;
+    cleared = { ...cleared, [name]: fields[name] };
     fields[name] = undefined;
-    found = true;
   }
-  return found;
+  return cleared;
 }

@@ -1,8 +1,10 @@
 import { EVENT_TYPES } from "../../schemas/index.ts";
-import { canonicalJson, findFlaw, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
+import { findFlaw } from "../json/bounds.ts";
+import { canonicalJson, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import { fieldName, sentence, shorten } from "../json/schema-errors.ts";
-import { addSharedValues, type Delivery, type Door, type Rejection } from "./admit.ts";
+import { addSharedValues, type Delivery, type Door, findRequiredPlaceholder, type Rejection } from "./admit.ts";
 import { CONTEXT_FIELDS, EVENT_FIELDS } from "./fields.ts";
+import { clearPlaceholders } from "./placeholders.ts";
 import type { InboxRow } from "./row.ts";
 import type { HashUser } from "./user-hash.ts";
 
@@ -59,34 +61,52 @@ function hashUserFields(event: JsonObject, hashUser: HashUser): JsonObject {
   return { ...event, user_id: hashed(event.user_id), key: event.entity === "user" ? hashed(event.key) : event.key };
 }
 
-/** A rejected event as a row of the inbox, so that it shares the fsync of the events around it. */
+function payloadOf(event: JsonObject, mustStrip: boolean, isSound: boolean, door: Door): unknown {
+  if (mustStrip) return strip(event);
+  if (isSound) return hashUserFields(event, door.hashUser);
+  return hashAnyUser(event, door, event.user_id ? undefined : KNOWN_FIELDS);
+}
+
+/** Erasure follows the ids in quarantine too, and a placeholder would lead it to strangers. */
+function withoutPlaceholders(event: JsonObject): JsonObject {
+  const copy = { ...event };
+  clearPlaceholders(copy);
+  for (let field = findRequiredPlaceholder(copy); field; field = findRequiredPlaceholder(copy)) copy[field] = undefined;
+  return copy;
+}
+
+/**
+ * A rejected event as a row of the inbox, so that it shares the fsync of the events around it. A payload longer than
+ * `room` is left out, unless a replay needs it.
+ */
 export function quarantineRow(
   id: string,
   input: unknown,
   rejection: Rejection,
   delivery: Delivery,
   door: Door,
+  room = Infinity,
 ): InboxRow {
-  const event = isObject(input) ? addSharedValues(input, delivery, door.config) : {};
-  const storable = rejection.code !== "over_limit" && !findFlaw(event, door.config.limits.nesting);
-  const mustStrip = event.consent !== true || !storable;
+  const { limits } = door.config;
+  const event = isObject(input) ? withoutPlaceholders(addSharedValues(input, delivery, door.config)) : {};
+  const storable = rejection.code !== "over_limit" && !findFlaw(event, limits, Number.MAX_VALUE);
   const breaksOnlyTeamSchema = rejection.code === "team_schema";
-  const payload = canonicalJson(
-    mustStrip
-      ? strip(event)
-      : breaksOnlyTeamSchema
-        ? hashUserFields(event, door.hashUser)
-        : hashAnyUser(event, door, event.user_id ? undefined : KNOWN_FIELDS),
-  );
-  const isKept = payload.length <= door.config.limits.event_bytes;
+  // An event that broke only a team's schema has passed the consent check, so it is kept as it would have been stored.
+  const mayKeep = breaksOnlyTeamSchema ? event.consent !== false : event.consent === true;
+  const mustStrip = !mayKeep || !storable;
+  const longest = breaksOnlyTeamSchema ? limits.event_bytes : Math.min(limits.event_bytes, room);
+  const payload = longest > 0 ? canonicalJson(payloadOf(event, mustStrip, breaksOnlyTeamSchema, door)) : "";
+  const isKept = longest > 0 && payload.length <= longest;
   const stripped = !isKept || !storable || (mustStrip && payload !== canonicalJson(event));
   const [head = ""] = rejection.path;
-  const quotesPerson = mustStrip
-    ? PERSONAL_FIELDS.has(head) || rejection.path.includes("inputs") || !KNOWN_FIELDS.has(head)
-    : head === "user_id" || head === "key";
+  // Erasure finds a row by its payload, so one without it must not quote anything personal either.
+  const quotesPerson =
+    mustStrip || !isKept
+      ? PERSONAL_FIELDS.has(head) || rejection.path.includes("inputs") || !KNOWN_FIELDS.has(head)
+      : head === "user_id" || head === "key";
   const record = {
     event_type: EVENT_TYPES.find((type) => type === event.type),
-    event_id: idText(event.id),
+    event_id: idText(ownValue(input, "id")),
     app_version: idText(ownValue(event.context, "app_version")),
     platform: idText(ownValue(event.context, "platform")),
     code: rejection.code,

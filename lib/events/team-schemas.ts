@@ -6,14 +6,17 @@ import { parse } from "yaml";
 import type { JsonSchema } from "../../schemas/index.ts";
 import type { TeamSchemaEntry } from "../../schemas/types/config.ts";
 import { readTextFile } from "../config/yaml-file.ts";
-import { type JsonObject, valueAt } from "../json/canonical.ts";
-import { describeError, VALIDATOR_OPTIONS, type Violation } from "../json/schema-errors.ts";
+import { valueAt } from "../json/canonical.ts";
+import { describeError, shorten, VALIDATOR_OPTIONS, type Violation } from "../json/schema-errors.ts";
 import { findField } from "./fields.ts";
 import type { WireEvent } from "./row.ts";
 import { operandFor, passes, type Test, testsOf } from "./where.ts";
 
 export const SCHEMA_PARTS = ["properties", "inputs", "values"] as const;
 export type SchemaPart = (typeof SCHEMA_PARTS)[number];
+
+/** A rule may list every value of a long `enum`, and is repeated for each event that breaks it. */
+const LONGEST_RULE = 300;
 
 export interface TeamSchema extends Pick<TeamSchemaEntry, "name" | "owner" | "version" | "type"> {
   covers(event: WireEvent): boolean;
@@ -49,12 +52,17 @@ export function compileTeamSchema(entry: TeamSchemaEntry, configPath: string): T
 }
 
 /** A prediction's inputs are checked as the model saw them: each candidate's over the shared ones. */
-function valuesToCheck(event: WireEvent, part: SchemaPart): [string[], unknown][] {
-  if (event.type !== "prediction" || part !== "inputs") return [[[part], valueAt(event, [part]) ?? {}]];
-  return event.candidates.map(({ inputs }, index): [string[], JsonObject] => [
-    inputs ? ["candidates", String(index), "inputs"] : ["inputs"],
-    { ...event.inputs, ...inputs },
-  ]);
+function* valuesToCheck(event: WireEvent, part: SchemaPart): Generator<[string[], unknown]> {
+  if (event.type !== "prediction" || part !== "inputs") {
+    yield [[part], valueAt(event, [part]) ?? {}];
+    return;
+  }
+  let sharedChecked = false;
+  for (const [index, { inputs }] of event.candidates.entries()) {
+    if (inputs) yield [["candidates", String(index), "inputs"], { ...event.inputs, ...inputs }];
+    else if (!sharedChecked) yield [["inputs"], event.inputs ?? {}];
+    sharedChecked ||= !inputs;
+  }
 }
 
 export function findViolation(schema: TeamSchema, event: WireEvent): Violation | undefined {
@@ -67,7 +75,7 @@ export function findViolation(schema: TeamSchema, event: WireEvent): Violation |
       const { path, rule, got } = describeError(error);
       return {
         path: [...at, ...path],
-        rule: `${rule} (schema ${schema.name}@${schema.version} of ${schema.owner})`,
+        rule: `${shorten(rule, LONGEST_RULE)} (schema ${schema.name}@${schema.version} of ${schema.owner})`,
         got,
       };
     }

@@ -3,6 +3,8 @@ import { createHmac, createSecretKey } from "node:crypto";
 export type HashUser = (id: string | number) => string;
 
 const REMEMBERED_USERS = 20_000;
+/** Quarantine hashes whatever a rejected event has for a user, of any length. */
+const LONGEST_REMEMBERED = 128;
 
 /** The first 128 bits of HMAC-SHA-256, in hex. */
 export function createUserHash(secret: string, mode: "hashed" | "as_sent"): HashUser {
@@ -14,6 +16,7 @@ export function createUserHash(secret: string, mode: "hashed" | "as_sent"): Hash
     let hash = recent.get(id);
     if (hash === undefined) {
       hash = createHmac("sha256", key).update(String(id)).digest("hex").slice(0, 32);
+      if (String(id).length > LONGEST_REMEMBERED) return hash;
       if (recent.size >= REMEMBERED_USERS) recent.clear();
       recent.set(id, hash);
     }

@@ -25,29 +25,3 @@ export function canonicalJson(value: unknown): string {
   }
   return `{${members}}`;
 }
-
-export interface Flaw {
-  kind: "too_deep" | "not_finite";
-  path: string[];
-}
-
-/** Finds nesting beyond `levels`, or a number such as 1e999, which JSON cannot write back. */
-export function findFlaw(value: unknown, levels: number): Flaw | undefined {
-  if (typeof value === "number") return Number.isFinite(value) ? undefined : { kind: "not_finite", path: [] };
-  if (typeof value !== "object" || value === null) return undefined;
-  if (levels === 0) return { kind: "too_deep", path: [] };
-  for (const key in value) {
-    const flaw = findFlaw((value as JsonObject)[key], levels - 1);
-    if (flaw) return { kind: flaw.kind, path: [key, ...flaw.path] };
-  }
-  return undefined;
-}
-
-/** Its JSON is no longer than this, which is quicker to know than its length. */
-export function mostBytesOf(value: unknown): number {
-  if (typeof value === "string") return 6 * value.length + 3;
-  let bytes = 26;
-  if (typeof value === "object")
-    for (const key in value) bytes += 6 * key.length + 4 + mostBytesOf((value as JsonObject)[key]);
-  return bytes;
-}

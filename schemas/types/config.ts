@@ -51,11 +51,15 @@ export interface ConfigFile {
     batch_events?: number;
     event_bytes?: number;
     nesting?: number;
+    name_length?: number;
+    object_members?: number;
     pending_bytes?: number;
     quarantine_bytes?: number;
     read_entities?: number;
     online_bytes?: number;
     events_per_second?: number;
+    bytes_per_second?: number;
+    client_bytes_per_second?: number;
     load_jobs?: number;
     load_rows_per_second?: number;
   };

@@ -5,14 +5,14 @@ import {
   readAttributes,
   swapAttributes,
 } from "../../jobs/settle/compare-and-swap.ts";
-import { createRateLimit } from "../http/rate-limit.ts";
+import { createWriteLimits } from "../http/rate-limit.ts";
 import { type ApiOptions, needs, object, TEXT } from "./shapes.ts";
 
 const KEY = { entity: TEXT, key: { type: ["string", "integer"] } };
 
 export function attributeRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
   const onRequest = needs(authorize, "server");
-  const admitWriter = createRateLimit(project.config.limits.events_per_second, project.clock);
+  const limitOf = createWriteLimits(project);
 
   // A POST, so that no user id stands in a URL.
   app.post<{ Body: AttributeKey }>(
@@ -48,7 +48,9 @@ export function attributeRoutes(app: FastifyInstance, { project, authorize }: Ap
       },
     },
     (request) => {
-      admitWriter(authorize(request, ["server"]).name)(1);
+      const rate = limitOf(authorize(request, ["server"]));
+      rate.check();
+      rate.charge(1, Buffer.byteLength(JSON.stringify(request.body)));
       return swapAttributes(project, request.body);
     },
   );

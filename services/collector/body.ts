@@ -1,68 +1,67 @@
-import type { Readable } from "node:stream";
-import { createGunzip } from "node:zlib";
+import { finished, type Readable } from "node:stream";
+import { gunzipSync } from "node:zlib";
 import type { Limits } from "../../lib/config/config.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
+import type { WriteLimit } from "../http/rate-limit.ts";
+import type { Reservation } from "./budget.ts";
 
-/** A share of the memory that all requests in progress may hold together. */
-export interface Reservation {
-  add(bytes: number): void;
-  release(): void;
+/** How far a body that broke off may have been inflated. */
+const GZIP_BEST_RATIO = 1032;
+
+const tooLarge = ({ body_bytes }: Limits): Refusal =>
+  new Refusal("too_large", `The body is larger than the limit of ${body_bytes} bytes. Send smaller batches.`);
+
+const unreadable = (error: unknown): Refusal => new Refusal("invalid", `Cannot read the body: ${messageOf(error)}`);
+
+export function isGzip(encoding = "identity"): boolean {
+  if (/^(identity|(x-)?gzip)$/i.test(encoding)) return !/^identity$/i.test(encoding);
+  throw new Refusal("invalid", "Content-Encoding must be gzip, or left out");
 }
 
-export function createBudget(limit: number): () => Reservation {
-  let total = 0;
-  return () => {
-    let held = 0;
-    return {
-      add(bytes) {
-        // A request that is alone may always go on, or one larger than the budget could never succeed.
-        if (total + bytes > limit && total > held)
-          throw new Refusal("busy", "The collector is busy. Send the events again.");
-        total += bytes;
-        held += bytes;
-      },
-      release() {
-        total -= held;
-        held = 0;
-      },
-    };
-  };
-}
+/** Gives the body as it was sent, so that a slow sender holds no more memory than it has sent bytes. */
+export function readBody(stream: Readable, limits: Limits, memory: Reservation, rate: WriteLimit): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    let chunks: Buffer[] = [];
+    let bytes = 0;
 
-function decompressed(stream: Readable, encoding = "identity"): Readable {
-  if (/^identity$/i.test(encoding)) return stream;
-  if (!/^(x-)?gzip$/i.test(encoding)) throw new Refusal("invalid", "Content-Encoding must be gzip, or left out");
-  const gunzip = createGunzip();
-  stream.once("error", (error) => gunzip.destroy(error));
-  return stream.pipe(gunzip);
-}
-
-/** Stops at the limit, counted after decompression. */
-export async function readBody(
-  stream: Readable,
-  encoding: string | undefined,
-  limits: Limits,
-  memory: Reservation,
-): Promise<Buffer> {
-  const source = decompressed(stream, encoding);
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  try {
-    for await (const chunk of source.iterator({ destroyOnReturn: source !== stream })) {
-      bytes += chunk.length;
-      if (bytes > limits.body_bytes) {
-        throw new Refusal(
-          "too_large",
-          `The body is larger than the limit of ${limits.body_bytes} bytes. Send smaller batches.`,
-        );
-      }
-      memory.add(chunk.length);
-      chunks.push(chunk);
+    function end(refusal?: unknown): void {
+      stopWatching();
+      // After a refusal the rest is thrown away as it comes. Closing the socket could cost the sender our answer.
+      stream.off("data", take);
+      memory.whenStalled(undefined);
+      if (refusal) {
+        rate.charge(0, bytes);
+        reject(refusal);
+      } else resolve(Buffer.concat(chunks, bytes));
+      chunks = [];
     }
-    return Buffer.concat(chunks, bytes);
+
+    function take(chunk: Buffer): void {
+      try {
+        bytes += chunk.length;
+        if (bytes > limits.body_bytes) throw tooLarge(limits);
+        memory.add(chunk.length);
+        chunks.push(chunk);
+      } catch (refusal) {
+        end(refusal);
+      }
+    }
+
+    const stopWatching = finished(stream, (error) => end(error && unreadable(error)));
+    memory.whenStalled(end);
+    stream.on("data", take);
+  });
+}
+
+/**
+ * Stops at the limit. It is synchronous, so that only one body at a time is larger than what it has reserved. The key
+ * pays also for a body that is refused.
+ */
+export function decompress(sent: Buffer, limits: Limits, rate: WriteLimit): Buffer {
+  try {
+    return gunzipSync(sent, { maxOutputLength: limits.body_bytes });
   } catch (error) {
-    // The rest is thrown away as it comes. Closing the socket instead could cost the sender our answer.
-    stream.unpipe().resume();
-    throw error instanceof Refusal ? error : new Refusal("invalid", `Cannot read the body: ${messageOf(error)}`);
+    rate.charge(0, Math.min(limits.body_bytes, sent.length * GZIP_BEST_RATIO));
+    throw (error as { code?: string }).code === "ERR_BUFFER_TOO_LARGE" ? tooLarge(limits) : unreadable(error);
   }
 }

@@ -1,5 +1,6 @@
 import type { Limits } from "../../lib/config/config.ts";
 import type { Delivery, Rejection } from "../../lib/events/admit.ts";
+import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import { clockCorrection } from "../../lib/events/times.ts";
 import { isObject, type JsonObject } from "../../lib/json/canonical.ts";
 import { createValidator, describeError } from "../../lib/json/schema-errors.ts";
@@ -33,7 +34,8 @@ export function parseLine(line: string): unknown {
 }
 
 export function openLines(text: string, limits: Limits): Envelope {
-  const lines = text.split("\n").filter((line) => line.trim());
+  // Not `split`, which would make a string of each of millions of blank lines.
+  const lines = text.match(/\S[^\n]*/g) ?? [];
   checkCount(lines.length, limits);
   const events = lines.map(parseLine);
   if (events.length > 0 && events.every((event) => event === UNREADABLE)) {
@@ -42,11 +44,20 @@ export function openLines(text: string, limits: Limits): Envelope {
   return { events, shared: { correction: 0 } };
 }
 
+/** The members of a batch's context that are valid. Each is copied into every event, so no other may be. */
+function soundContext(context: unknown): Batch["context"] {
+  if (!isObject(context)) return undefined;
+  const members = CONTEXT_FIELDS.map((name) => [name, context[name]] as const);
+  return Object.fromEntries(
+    members.filter(([name, value]) => value !== undefined && validateBatch({ events: [], context: { [name]: value } })),
+  );
+}
+
 function openBatch(batch: JsonObject, events: unknown[], now: number): Envelope {
   const error = validateBatch(batch) ? undefined : validateBatch.errors?.[0];
   const correction = error ? describeError(error) : clockCorrection(batch, now);
   const consent = typeof batch.consent === "boolean" ? batch.consent : undefined;
-  const context = isObject(batch.context) ? batch.context : undefined;
+  const context = error ? soundContext(batch.context) : (batch.context as Batch["context"]);
   if (typeof correction === "number") return { events, shared: { consent, context, correction } };
   const fault: Rejection = { ...correction, code: error ? "schema" : "time", rule: `of the batch ${correction.rule}` };
   // The faulty field may be a misspelt refusal of consent, so nothing personal is kept unless it was given.

@@ -26,9 +26,13 @@ export interface Post {
   role: Role;
   /** The name of the key. */
   producer: string;
+  /** Told of the events once they are counted, with the bytes that the batch's context adds to them. */
+  charge?(events: number, sharedBytes: number): void;
 }
 
 const CLIENT_TYPES = ["impression", "outcome"] as const;
+/** The rejected events of a request are kept whole until they take this much more than four times its body. */
+const QUARANTINE_ALLOWANCE = 64 * 1024;
 const utf8 = new TextDecoder();
 
 function judge(event: unknown, { fault }: Envelope, delivery: Delivery, project: Project): Verdict {
@@ -53,12 +57,21 @@ function check(project: Project, post: Post, now: number): Checked {
   const { limits } = project.config;
   const text = utf8.decode(post.body);
   const envelope = post.isNdjson ? openLines(text, limits) : openJson(text, limits, now);
+  const { context } = envelope.shared;
+  const sharedBytes = context ? Buffer.byteLength(JSON.stringify(context)) * envelope.events.length : 0;
+  if (sharedBytes > limits.body_bytes) {
+    throw new Refusal(
+      "too_large",
+      `Copied into each event, the batch's context is larger than the limit of ${limits.body_bytes} bytes. Split the batch.`,
+    );
+  }
+  post.charge?.(envelope.events.length, sharedBytes);
   const delivery: Delivery = {
     now,
     producer: post.producer,
     allowedTypes: post.role === "client" ? CLIENT_TYPES : EVENT_TYPES,
     consent: envelope.shared.consent,
-    context: envelope.shared.context,
+    context,
     correction: envelope.shared.correction,
     bytes: post.body.length,
     imported: false,
@@ -67,12 +80,15 @@ function check(project: Project, post: Post, now: number): Checked {
   const admitted: Checked["admitted"] = [];
   const rejections: Rejection[] = [];
   const rejected: Checked["rejected"] = [];
+  let room = 4 * post.body.length + QUARANTINE_ALLOWANCE;
   for (const [index, event] of envelope.events.entries()) {
     const { row, rejection } = judge(event, envelope, delivery, project);
-    lines.push(JSON.stringify(row ?? quarantineRow(uuid(), event, rejection, delivery, project)));
+    const line = JSON.stringify(row ?? quarantineRow(uuid(), event, rejection, delivery, project, room));
+    lines.push(line);
     if (row) {
       admitted.push({ type: row.type, id: row.id });
     } else {
+      room -= line.length;
       const id = idText(ownValue(event, "id")) ?? null;
       rejections.push(rejection);
       rejected.push({ index, id, field: fieldName(rejection.path) || null, message: sentence(rejection) });
@@ -88,13 +104,13 @@ export async function receive(
   post: Post,
 ): Promise<{ status: number; receipt: Receipt }> {
   // Nothing is awaited between the stamp and the write: a build's `as_of` relies on that.
-  const now = project.clock();
+  const [now, began] = [project.clock(), project.monotonic()];
   const { lines, admitted, rejected, status } = check(project, post, now);
   await project.eventLog.write(lines).catch((cause) => {
     throw new Refusal("unavailable", "The store did not take the events. Send them again.", { cause });
   });
   // A build elsewhere may by now have taken their moment for complete.
-  if (project.eventLog.shared && project.clock() - now > WRITE_LIMIT) {
+  if (project.eventLog.shared && project.monotonic() - began > WRITE_LIMIT) {
     throw new Refusal("unavailable", "The store took too long. Send the events again.");
   }
   // Only now, so that a failed write never marks an id as seen.

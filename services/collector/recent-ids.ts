@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { committed, lastBatch } from "../../lib/store/snapshot.ts";
@@ -8,9 +9,12 @@ const GENERATION = 250_000;
 /** Remembers an event, and says whether it was remembered already. It shapes only the reply: the store dedupes. */
 export type SeeId = (event: { type: string; id: string }) => boolean;
 
+/** Unknown to senders, who could otherwise choose ids that crowd one part of the table and make every probe long. */
+const [LOW_SEED, HIGH_SEED] = [randomInt(2 ** 31), randomInt(2 ** 31)];
+
 /** 53 bits, and never 0. */
 function fingerprintOf(type: string, id: string): number {
-  let [low, high] = [Math.imul(type.charCodeAt(0), 0x9e3779b1), id.length << 16];
+  let [low, high] = [Math.imul(type.charCodeAt(0), 0x9e3779b1) ^ LOW_SEED, (id.length << 16) ^ HIGH_SEED];
   for (let at = 0; at < id.length; at++) {
     const code = id.charCodeAt(at);
     low = Math.imul(low ^ (low >>> 15) ^ code, 0x85ebca6b) + 1;

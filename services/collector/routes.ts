@@ -5,8 +5,9 @@ import type { Project } from "../../lib/project/project.ts";
 import { batchSchema, eventSchemas } from "../../schemas/index.ts";
 import type { Authorize } from "../http/auth.ts";
 import { errorSchema } from "../http/errors.ts";
-import { createRateLimit } from "../http/rate-limit.ts";
-import { createBudget, readBody } from "./body.ts";
+import { createWriteLimits } from "../http/rate-limit.ts";
+import { decompress, isGzip, readBody } from "./body.ts";
+import { createBudget } from "./budget.ts";
 import { receive } from "./receive.ts";
 import { createRecentIds, readLatestIds } from "./recent-ids.ts";
 
@@ -63,8 +64,8 @@ export async function collectorRoutes(
   { project, authorize, registry }: CollectorOptions,
 ): Promise<void> {
   const { limits, corsOrigins } = project.config;
-  const reserve = createBudget(limits.pending_bytes);
-  const admitWriter = createRateLimit(limits.events_per_second, project.clock);
+  const reserve = createBudget(limits.pending_bytes, project.monotonic);
+  const limitOf = createWriteLimits(project);
   const seeId = createRecentIds();
   // They shape only the replies, which is no reason not to start.
   const latestIds = await project.store.use("warm", readLatestIds).catch((error) => {
@@ -99,18 +100,30 @@ export async function collectorRoutes(
   app.setValidatorCompiler(() => () => true);
 
   app.post("/v1/events", { schema }, async (request, reply) => {
-    const { name: producer, role } = authorize(request, ["client", "server"]);
-    const charge = admitWriter(producer);
+    const caller = authorize(request, ["client", "server"]);
+    const rate = limitOf(caller);
+    rate.check();
+    const gzipped = isGzip(request.headers["content-encoding"]);
     const memory = reserve();
-    // A sender that stalls would otherwise hold its share of the memory for ever.
+    // A sender that stalls would otherwise hold its connection for ever.
     const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
     try {
-      const body = await readBody(request.raw, request.headers["content-encoding"], limits, memory).finally(() =>
-        clearTimeout(deadline),
-      );
-      const isNdjson = request.headers["content-type"] === NDJSON_TYPE;
-      const { status, receipt } = await receive(project, seeId, { body, isNdjson, role, producer });
-      charge(receipt.accepted + receipt.duplicates + receipt.rejected.length);
+      const sent = await readBody(request.raw, limits, memory, rate).finally(() => clearTimeout(deadline));
+      // Again, or any number of requests that began together would pass. Nothing is awaited until this one is charged.
+      rate.check();
+      const body = gzipped ? decompress(sent, limits, rate) : sent;
+      rate.charge(0, body.length);
+      memory.add(Math.max(0, body.length - sent.length));
+      const { status, receipt } = await receive(project, seeId, {
+        body,
+        isNdjson: request.headers["content-type"] === NDJSON_TYPE,
+        role: caller.role,
+        producer: caller.name,
+        charge(events, sharedBytes) {
+          rate.charge(events, sharedBytes);
+          memory.add(sharedBytes);
+        },
+      });
       counter.inc({ result: "accepted" }, receipt.accepted);
       counter.inc({ result: "duplicate" }, receipt.duplicates);
       counter.inc({ result: "rejected" }, receipt.rejected.length);

@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { createBudget } from "../../services/collector/body.ts";
+import { createBudget } from "../../services/collector/budget.ts";
 import { createRecentIds } from "../../services/collector/recent-ids.ts";
 import { by, click, DAY, impression, on, outcome, prediction, price } from "../support/events.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
@@ -369,7 +369,7 @@ describe("requests", () => {
   });
 
   test("a request that is alone may exceed the budget", () => {
-    const reserve = createBudget(10);
+    const reserve = createBudget(10, () => 0);
     const [first, second] = [reserve(), reserve()];
     first.add(50);
     expect(() => second.add(1)).toThrow("busy");

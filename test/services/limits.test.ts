@@ -1,0 +1,209 @@
+import { PassThrough } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { gzipSync } from "node:zlib";
+import { describe, expect, test } from "vitest";
+import { DAY, impression, on, outcome, prediction, SECOND } from "../support/events.ts";
+import { KEYS, startJoinery } from "../support/harness.ts";
+
+const T = on("00:00");
+const MIB = 2 ** 20;
+const PUBLIC = { key: KEYS.client };
+const PUBLIC_GZIP = { ...PUBLIC, headers: { "content-encoding": "gzip" } };
+
+const many = (length, make) => Array.from({ length }, (_, index) => make(index));
+const objectOf = (members) => Object.fromEntries(many(members, (index) => [`m${index}`, index]));
+const large = (id, bytes) => impression(id, T, { properties: { text: "x".repeat(bytes) } });
+const messages = (reply) => reply.rejected.map(({ message }) => message);
+
+async function quarantineOf(joinery) {
+  const [sizes] = await joinery.query(`
+    SELECT count() AS rows, sum(length(payload)) AS payloads, sum(length(payload) + length(message)) AS bytes,
+      countIf(replayable) AS replayable
+    FROM quarantine`);
+  return sizes;
+}
+
+describe("a request costs in proportion to its body", () => {
+  test.each([
+    ["value", { surface: "x".repeat(900_000) }],
+    ["name", { ["x".repeat(900_000)]: 1 }],
+    ["list of members", objectOf(50_000)],
+  ])("a batch's context with a huge %s is not copied into its events", async (_what, context) => {
+    const joinery = await startJoinery();
+    const events = many(50, (index) => impression(index, T));
+    const reply = await joinery.post({ consent: true, context: { platform: "ios", ...context }, events }, PUBLIC);
+    expect([reply.status, reply.rejected.length]).toEqual([422, 50]);
+    expect((await quarantineOf(joinery)).bytes).toBeLessThan(50 * 400);
+    expect(await joinery.query("SELECT DISTINCT platform FROM quarantine")).toEqual([{ platform: "ios" }]);
+
+    const full = JSON.stringify({ consent: true, context, events: many(5000, (index) => impression(index, T)) });
+    expect((await joinery.post(full, PUBLIC)).status).toBe(422);
+    expect((await quarantineOf(joinery)).bytes).toBeLessThan(2 * full.length);
+  });
+
+  test("a valid context counts once for each event", async () => {
+    const joinery = await startJoinery();
+    const context = { surface: "😀".repeat(128), locale: "😀".repeat(128), region: "😀".repeat(128) };
+    const batchOf = (length) => ({ context, events: many(length, (index) => outcome(index, T)) });
+    expect(await joinery.post(batchOf(5000), PUBLIC)).toMatchObject({
+      status: 413,
+      message: expect.stringContaining("context"),
+    });
+    const statuses = [];
+    for (let tries = 0; tries < 3; tries++) statuses.push((await joinery.post(batchOf(2500), PUBLIC)).status);
+    expect(statuses).toEqual([200, 200, 429]);
+  });
+
+  test("thousands of tiny rejected events keep their reasons, and few of them their payloads", async () => {
+    const joinery = await startJoinery();
+    const context = { surface: "s".repeat(128), locale: "l".repeat(128), region: "r".repeat(128) };
+    const body = JSON.stringify({ consent: true, context, events: many(5000, () => ({})) });
+    await joinery.post(body, PUBLIC);
+    const { rows, payloads } = await quarantineOf(joinery);
+    expect(rows).toBe(5000);
+    expect(payloads).toBeGreaterThan(0);
+    expect(payloads).toBeLessThan(4 * body.length + 64 * 1024);
+  });
+
+  test("events that break a team's long enum get a short message, and all stay replayable", async () => {
+    const properties = { properties: { shop: { enum: many(2000, (index) => `shop-${index}`) } } };
+    const joinery = await startJoinery({
+      schemas: [{ name: "shops", owner: "shop", version: 1, type: "outcome", properties }],
+    });
+    const events = many(1000, (index) => outcome(index, T, { properties: { shop: "new" } }));
+    const reply = await joinery.post({ consent: true, events }, PUBLIC);
+    expect(Math.max(...messages(reply).map(({ length }) => length))).toBeLessThan(400);
+    expect(await quarantineOf(joinery)).toMatchObject({ replayable: 1000 });
+  });
+});
+
+describe("what an event may hold", () => {
+  test("long names and huge objects are rejected, and those at the limits are stored", async () => {
+    const joinery = await startJoinery();
+    const withProperties = (properties, index) => impression(index, T, { properties });
+    const reply = await joinery.post(
+      [
+        { ["n".repeat(100_000)]: objectOf(20_000) },
+        { list: [{ ["n".repeat(257)]: 1 }] },
+        { inner: objectOf(10_001) },
+        { ["n".repeat(256)]: objectOf(10_000), embedding: many(20_000, () => 0.5) },
+      ].map(withProperties),
+      PUBLIC,
+    );
+    expect(messages(reply)).toEqual([
+      "properties has a name longer than the limit of 256 characters",
+      "properties has a name longer than the limit of 256 characters",
+      "properties has an object with more than the limit of 10000 members",
+    ]);
+    expect(await joinery.query("SELECT id FROM impressions")).toEqual([{ id: "3" }]);
+  });
+
+  test("numbers whose sum could overflow are rejected, with the range", async () => {
+    const joinery = await startJoinery();
+    const reply = await joinery.post([
+      outcome("a", T, { value: 1e308 }),
+      outcome("b", T, { value: -2e15 }),
+      outcome("c", T, { properties: { seconds: [1, -1e308] } }),
+      impression("d", T, { visible_ms: 1e308 }),
+      outcome("largest", T, { value: 1e15, properties: { hash: 1.8e19, mask: -3.4e38 } }),
+      prediction("masked", T, [{ item_id: "book", score: -Number.MAX_VALUE }]),
+    ]);
+    expect(messages(reply)).toEqual([
+      "value must be a finite number between -1e15 and 1e15",
+      "value must be -1000000000000000 or more, got -2000000000000000",
+      "properties.seconds.1 must be a finite number between -1e100 and 1e100",
+      "visible_ms must be a finite number between -1e100 and 1e100",
+    ]);
+    expect(reply.accepted).toBe(2);
+  });
+
+  test("imports and attribute writes are held to the same limits", async () => {
+    const joinery = await startJoinery();
+    const long = { ["n".repeat(257)]: 1 };
+    const lines = [outcome("a", T, { value: 1e308 }), outcome("b", T, { properties: long })];
+    const report = await joinery.importFile("log.ndjson", lines.map((line) => JSON.stringify(line)).join("\n"));
+    expect(report.rejections.map(({ field }) => field)).toEqual(["value", "properties"]);
+    const write = (values) => joinery.call("/v1/attributes/write", { entity: "item", key: "book", values, version: 0 });
+    expect((await write({ price: 1e308 })).message).toContain("1e100");
+    expect((await write(long)).message).toContain("256 characters");
+  });
+});
+
+describe("a key's rate", () => {
+  test("a client key is limited in bytes, and holds up no other key", async () => {
+    const joinery = await startJoinery();
+    const replies = [];
+    for (let index = 0; index < 14; index++) replies.push(await joinery.post(large(index, 700_000), PUBLIC));
+    expect(replies.map(({ status }) => status)).toEqual([...Array(12).fill(200), 429, 429]);
+    expect(replies[13]).toMatchObject({
+      headers: { "retry-after": "1" },
+      message: expect.stringContaining("8,388,608 bytes a second"),
+    });
+    expect((await joinery.post(large("server", 700_000))).status).toBe(200);
+    expect((await joinery.at(T + SECOND).post(large("later", 700_000), PUBLIC)).status).toBe(200);
+  });
+
+  test("requests that begin together do not pass the limit together", async () => {
+    const joinery = await startJoinery();
+    const replies = await Promise.all(
+      many(30, (index) => joinery.post(gzipSync(JSON.stringify(large(index, 700_000))), PUBLIC_GZIP)),
+    );
+    expect(replies.filter(({ status }) => status === 200)).toHaveLength(12);
+  });
+
+  test.each([
+    ["is not JSON", Buffer.alloc(4.5 * MIB, "["), 400],
+    ["is too large", Buffer.alloc(6 * MIB), 413],
+  ])("a body that %s is paid for, by its size after decompression", async (_what, body, status) => {
+    const joinery = await startJoinery();
+    const statuses = [];
+    for (let tries = 0; tries < 3; tries++) statuses.push((await joinery.post(gzipSync(body), PUBLIC_GZIP)).status);
+    expect(statuses).toEqual([status, status, 429]);
+  });
+
+  test("a jump of the wall clock neither lifts a limit nor prolongs it", async () => {
+    const joinery = await startJoinery({ limits: { events_per_second: 2 } });
+    const post = async () => (await joinery.post([outcome("a", T - DAY), outcome("b", T - DAY)])).status;
+    expect([await post(), await post()]).toEqual([200, 429]);
+    joinery.stepClock(DAY);
+    expect(await post()).toBe(429);
+    joinery.stepClock(-2 * DAY).at(T - DAY + SECOND);
+    expect(await post()).toBe(200);
+  });
+});
+
+describe("bodies that stall", () => {
+  /** Sends `bytes` and then nothing, until `stream` is ended. */
+  async function stall(joinery, bytes, headers = {}) {
+    const stream = new PassThrough();
+    const reply = joinery.app.inject({
+      method: "POST",
+      url: "/v1/events",
+      headers: { authorization: `Bearer ${KEYS.client}`, ...headers },
+      payload: stream,
+    });
+    stream.write(bytes);
+    const answered = reply.then(({ statusCode }) => statusCode);
+    while (stream.readableLength + stream.writableLength > 0) await nextTurn();
+    await nextTurn();
+    return { stream, answered };
+  }
+
+  test("give way to other requests when memory is short", async () => {
+    const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
+    const { stream, answered } = await stall(joinery, Buffer.alloc(9990, " "));
+    expect((await joinery.post(impression("a", T))).status).toBe(429);
+    const { status } = await joinery.at(T + 2 * SECOND).post(impression("a", T));
+    stream.end();
+    expect([status, await answered]).toEqual([200, 429]);
+  });
+
+  test("hold only the bytes that were sent, however far they would inflate", async () => {
+    const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
+    const { stream, answered } = await stall(joinery, gzipSync(Buffer.alloc(MIB, " ")), PUBLIC_GZIP.headers);
+    const statuses = [];
+    for (const id of ["a", "b", "c"]) statuses.push((await joinery.post(impression(id, T))).status);
+    stream.end();
+    expect([statuses, await answered]).toEqual([[200, 200, 200], 400]);
+  });
+});
