@@ -1,7 +1,9 @@
-import { createWriteStream, existsSync, statSync } from "node:fs";
+import { closeSync, createWriteStream, existsSync, openSync, readSync, statSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Writable } from "node:stream";
+import { HEADER_FILE } from "../jobs/backup/archive.ts";
+import { isRunning, PROCESS_TAG, removeLeftovers } from "../lib/project/leftovers.ts";
 import { Refusal } from "../lib/refusal.ts";
 
 export function requireFile(name: string): void {
@@ -15,14 +17,34 @@ export function requireStore({ data }: { data: string }): void {
   throw new Refusal("not_found", `There is no store in ${data}. Name its folder with --data.`);
 }
 
-/** The file gets its name only when it is whole and on disk. */
+/** A tar file begins with the name of its first entry. */
+function beginsAsBackup(path: string): boolean {
+  if (!statSync(path).isFile()) return false;
+  const [descriptor, start] = [openSync(path, "r"), Buffer.alloc(HEADER_FILE.length)];
+  try {
+    readSync(descriptor, start);
+    return start.toString() === HEADER_FILE;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Format 7 wrote `FILE.PID.partial`, as other programs may. It is ours if it is of this same file, or is a backup. */
+function isUntaggedLeftover(file: string, name: string): boolean {
+  const [, target, pid] = /^(.+)\.(\d+)\.partial$/.exec(name) ?? [];
+  if (!target || isRunning(Number(pid))) return false;
+  return target === basename(file) || beginsAsBackup(join(dirname(file), name));
+}
+
+/** The file gets its name only when it is whole and on disk. What killed commands left in its folder is removed. */
 export async function writeWhole<Result>(
   file: string,
   mode: number,
   write: (open: () => Writable) => Promise<Result>,
 ): Promise<Result> {
-  const partial = `${file}.${process.pid}.partial`;
+  const partial = `${file}.${PROCESS_TAG}.partial`;
   await mkdir(dirname(file), { recursive: true });
+  removeLeftovers(dirname(file), (name) => isUntaggedLeftover(file, name));
   try {
     const result = await write(() => createWriteStream(partial, { mode, flush: true, highWaterMark: 2 ** 20 }));
     await rename(partial, file);

@@ -1,14 +1,28 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync, rmSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { v4 as uuid } from "uuid";
 import { DAY } from "../time/duration.ts";
+import { PROCESS_TAG, removeLeftovers } from "./leftovers.ts";
 import type { Project } from "./project.ts";
+
+/** Makes this process's folder for temporary files, and removes those of killed processes. */
+export function createScratchDir(dataDir: string, isOnlyProcess: boolean): string {
+  const root = resolve(dataDir, "scratch");
+  if (isOnlyProcess) rmSync(root, { recursive: true, force: true });
+  removeLeftovers(root);
+  const folder = join(root, `${PROCESS_TAG}.${randomBytes(6).toString("hex")}`);
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return folder;
+}
 
 export const exportPath = ({ scratchDir }: Project, extension: string): string =>
   join(scratchDir, `export-${uuid()}.${extension}`);
 
 /** Removes this process's exports and uploads, and whatever killed processes left in the data folder. */
 export async function clearScratch({ scratchDir }: Project): Promise<void> {
+  removeLeftovers(dirname(scratchDir));
   for (const name of await readdir(dirname(scratchDir))) {
     const folder = join(dirname(scratchDir), name);
     for (const entry of await readdir(folder).catch(() => [])) {
