@@ -162,6 +162,8 @@ async function buildNext(
     manifest,
     table: plan.table,
     horizon: cutoffs.horizon,
+    logs: cutoffs.logs,
+    sessionMax: cutoffs.sessionMax,
     featureTypes,
     format: formatOf(),
     rules: RULES,
