@@ -54,10 +54,11 @@ export function admitRow(drafts: Draft[], delivery: Delivery, door: Door): RowVe
     }
     if (parent) event.impression_id = parent.row.id;
     if (draft.needsId) event.id = "generated";
-    const { row, rejection } = admit(event, delivery, door);
+    const { row, literal, rejection } = admit(event, delivery, door);
     if (rejection) return { event: draft.needsId ? { ...event, id: undefined } : event, rejection };
     const made = { draft, row, parent };
-    if (draft.needsId) event.id = row.id = generateId(made, taken);
+    // A placeholder such as NaN is hashed as it was written, so that a file keeps the ids that it was first imported with.
+    if (draft.needsId) event.id = row.id = generateId({ draft, row: literal ?? row }, taken);
     admitted.push(made);
     if (row.type === "impression") impressions.push(made);
   }
