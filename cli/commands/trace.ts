@@ -42,6 +42,7 @@ function describeTrace({
   outcomes,
   copies,
   rejected,
+  truncated,
   datasets,
 }: Trace): string {
   return [
@@ -54,6 +55,7 @@ function describeTrace({
         `${conflict ? "A conflicting" : "A"} copy of ${type} ${id} came at ${received_at}.`,
     ),
     ...rejected.map(({ type, id, received_at, message }) => `Rejected at ${received_at}: ${type} ${id}. ${message}`),
+    ...(truncated ? ["Only the first events of each kind are listed. The labels use all of them."] : []),
     ...datasets.map(describeDataset),
   ].join("\n\n");
 }

@@ -1,15 +1,18 @@
-import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset, Definition } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
+import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY, formatDuration, parseDuration } from "../../lib/time/duration.ts";
-import { FAR_FUTURE, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { leftOutBecause } from "../join/eligibility.ts";
 import { countsFor, labelColumn, stageLabels } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
+import { isCutShort, readLogPeriods } from "../join/log-ends.ts";
 import { openJoin } from "../join/open-join.ts";
 import { withHashedUsers } from "../join/version.ts";
 import { windowLength } from "../join/windows.ts";
@@ -33,6 +36,9 @@ export interface LabelDelays extends Lateness {
 }
 
 export interface DelayReport {
+  /** The period that the impressions were sampled from. `to` is not included. */
+  from: string;
+  to: string;
   /** How many impressions were looked at. */
   sampled: number;
   labels: Record<string, LabelDelays>;
@@ -44,22 +50,35 @@ const SAMPLE_ROWS = 200_000;
 /** Shares no factor with 24, so that the sample goes round the clock. */
 const HOUR_STRIDE = 23;
 
-async function stageSample({ db, snapshot, definition, cutoffs }: Join, range: TimeRange): Promise<Sql> {
-  const { to = cutoffs.horizon + 1, from = to - DEFAULT_SPAN } = range;
+/** The time of the latest impression or outcome. Predictions and attributes do not show that outcomes are being logged. */
+async function readHorizon(db: Db, snapshot: Snapshot): Promise<number> {
+  const perType = (["impression", "outcome"] as const).map(
+    (type) => sql`(SELECT event_time FROM ${eventsOf(snapshot, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
+  );
+  return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
+}
+
+async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promise<Sql> {
+  const { db, snapshot, definition, cutoffs } = join;
   const hours = betweenHours(hourOf(from), hourOf(to));
-  const { rows } = await db.one<{ rows: number }>(sql`
-    SELECT count() AS rows FROM events WHERE type = 'impression' AND ${hours}`);
+  const { rows, first, last } = await db.one<Record<"rows" | "first" | "last", number>>(sql`
+    SELECT count() AS rows, min(hour) AS first, max(hour) AS last FROM events WHERE type = 'impression' AND ${hours}`);
   // Passing over whole hours spares reading their ids.
-  const hourStride = rows > 10 * HOUR_STRIDE * SAMPLE_ROWS && to - from > 7 * DAY ? HOUR_STRIDE : 1;
-  const picked = sql`hour IN (SELECT arrayJoin(range(${Math.max(0, hourOf(from))}, ${hourOf(to) + 1}, ${hourStride})))`;
-  const unwaiting = { ...cutoffs, asOf: FAR_FUTURE, horizon: FAR_FUTURE };
+  const hourStride = rows > 10 * HOUR_STRIDE * SAMPLE_ROWS && last - first > 7 * 24 ? HOUR_STRIDE : 1;
+  const picked = sql`hour IN (SELECT arrayJoin(range(${first}, ${last + 1}, ${hourStride})))`;
+  const unwaiting = { ...cutoffs, asOf: FAR_FUTURE, logs: [{ from: 0, to: FAR_FUTURE }] };
+  const judged = await prepareConditions(
+    join,
+    sql`(
+      SELECT * FROM ${eventsOf(snapshot, "impression", picked)}
+      WHERE event_time >= ${from} AND event_time < ${to}
+        AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0)`,
+  );
   return db.stage(
     "candidates",
     sql`
-      SELECT id, hour, event_time AS shown_at, received_at, user_id, session_id, item_id
-      FROM ${eventsOf(snapshot, "impression", picked)}
-      WHERE event_time >= ${from} AND event_time < ${to} AND ${leftOutBecause(definition, unwaiting)} = ''
-        AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0`,
+      SELECT id, hour, event_time, event_time AS shown_at, received_at, open_ended, user_id, session_id, item_id
+      FROM ${judged.rows} WHERE ${leftOutBecause(definition, unwaiting)} = ''`,
   );
 }
 
@@ -94,10 +113,11 @@ async function readCurve(
   labelled: Sql,
   index: number,
   windows: number[],
+  isObservedFor: (window: number) => Sql,
 ): Promise<Pick<LabelDelays, "positives" | "curve">> {
   const delay = labelColumn("delay", index);
   const rates = windows.map((window, step) => {
-    const isOldEnough = sql`shown_at <= ${join.cutoffs.horizon - window}`;
+    const isOldEnough = isObservedFor(window);
     const inStep = sql`${delay} > ${windows[step - 1] ?? -1} AND ${delay} <= ${window}`;
     return sql`countIf(${isOldEnough} AND ${inStep}) / nullIf(countIf(${isOldEnough}), 0)`;
   });
@@ -127,15 +147,22 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
         clock(),
       );
       const labels = Object.entries(join.definition.labels);
-      const sample = await stageSample(join, range);
+      const horizon = await readHorizon(db, snapshot);
+      const { to = Math.max(horizon || clock(), range.from ?? 0) + 1, from = to - DEFAULT_SPAN } = range;
+      const sample = await stageSample(join, { from, to });
       const lateness = await readLateness(join, sample);
 
       const own = labels.map(([, label]) => windowLength(label, join.definition));
       const windows = [...new Set([...WINDOWS, ...own])].sort((a, b) => a - b);
       const patient = { ...join, definition: stretched(join.definition, formatDuration(Math.max(...windows))) };
       const labelled = sql`${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
+      const logs = await readLogPeriods(db, snapshot, Math.max(...windows));
+      const isObservedFor = (window: number): Sql =>
+        sql`if(open_ended, NOT ${isCutShort(logs, window)}, shown_at <= ${horizon - window})`;
 
       const report: DelayReport = {
+        from: formatTime(from),
+        to: formatTime(to),
         ...(await db.one<{ sampled: number }>(sql`SELECT count() AS sampled FROM ${sample}`)),
         labels: {},
       };
@@ -144,7 +171,7 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
         report.labels[name] = {
           window,
           grace,
-          ...(await readCurve(join, labelled, index, windows)),
+          ...(await readCurve(join, labelled, index, windows, isObservedFor)),
           outcomes: sumOf(days, (day) => day.outcomes),
           after_grace: sumOf(days, (day) => day.after_grace),
           days,

@@ -1,4 +1,5 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Definition } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import {
@@ -16,12 +17,16 @@ import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { purgesSince } from "../../lib/store/purges.ts";
 import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
-import { hourOf, parseTimeRange } from "../../lib/time/instant.ts";
+import { hourOf, parseTimeRange, type TimeRange } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { changesFor } from "../features/history.ts";
+import { conditionsReadPredictions } from "./conditions.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
+import { periodsThatDiffer } from "./log-ends.ts";
+import { REQUEST_KEY } from "./moments.ts";
+import { joinPeriods, type Period } from "./periods.ts";
 import { LOGGING_DELAY } from "./predictions.ts";
 import { purgedHours } from "./purged-hours.ts";
 import type { Tally } from "./tally.ts";
@@ -47,6 +52,32 @@ const sharesKey =
   (key: Sql): Influence["bearsOn"] =>
   (changes) =>
     sql`cityHash64(${key}) IN (SELECT key_hash FROM ${changes})`;
+
+const hasFeatures = ({ features }: Definition): boolean => Object.keys(features).length > 0;
+
+const coversHour =
+  (ranges: TimeRange[]) =>
+  (hour: number): boolean =>
+    ranges.some(({ from = -Infinity, to = Infinity }) => hour >= hourOf(from) && hour <= hourOf(to));
+
+/** Those of `hours`, which ascend, that are in one of some ranges of hours. One pass, since both can be very many. */
+function hoursWithin(hours: number[], ranges: Period[]): number[] {
+  const joined = joinPeriods(ranges, 0);
+  let next = 0;
+  return hours.filter((hour) => {
+    while ((joined[next]?.to ?? Infinity) < hour) next++;
+    return (joined[next]?.from ?? Infinity) <= hour;
+  });
+}
+
+/** An impression can be the first of its request, and so give later ones their moment. Only features depend on that. */
+function requestInfluences({ definition, cutoffs }: Join, changed: Changed): Influence[] {
+  if (!hasFeatures(definition)) return [];
+  const changes = sql`
+    SELECT hour AS first, hour + ${hoursReached(cutoffs.sessionMax)} AS last, cityHash64(${REQUEST_KEY}) AS key_hash
+    FROM ${changed("impression")} WHERE request_id != ''`;
+  return [{ changes, bearsOn: sharesKey(REQUEST_KEY) }];
+}
 
 function predictionInfluence(changed: Changed): Influence {
   return {
@@ -84,7 +115,7 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
     .flatMap(({ source, key }) => [
       ofSource(source, key),
       ...ofLoads(source),
-      ...key.filter(isAttribute).map((part) => ofSource(part, [fieldOf(part)])),
+      ...key.filter(isAttribute).flatMap((part) => [ofSource(part, [fieldOf(part)]), ...ofLoads(part)]),
     ]);
 }
 
@@ -126,9 +157,9 @@ function sessionInfluences({ definition, snapshot }: Join, changed: Changed): In
 async function hoursUnder({ db, snapshot, sliceRows }: Join, influence: Influence, hours: number[]): Promise<number[]> {
   if (hours.length === 0) return [];
   const changes = sql`(SELECT * FROM (${influence.changes}) WHERE first <= ${hours.at(-1) ?? 0} AND last >= ${hours[0] ?? 0})`;
-  const reaches = await db.rows<{ first: number; last: number; count: number }>(sql`
-    SELECT first, last, count() AS count FROM ${changes} GROUP BY first, last`);
-  const suspects = hours.filter((hour) => reaches.some(({ first, last }) => hour >= first && hour <= last));
+  const reaches = await db.rows<Period & { count: number }>(sql`
+    SELECT first AS "from", last AS "to", count() AS count FROM ${changes} GROUP BY first, last`);
+  const suspects = hoursWithin(hours, reaches);
   const count = reaches.reduce((sum, reach) => sum + reach.count, 0);
   if (suspects.length === 0 || count > MOST_SLICES_OF_KEYS * sliceRows) return suspects;
   return db.column(sql`
@@ -145,45 +176,61 @@ async function hoursNamedByOutcomes({ db, sliceRows }: Join, changed: Changed, h
   return hours.filter((hour) => named.has(hour));
 }
 
-/** The hours in which time, a longer log or an edited `exclude` changes which impressions are examples. */
+/** The hours in which time, a log's end or an edited `exclude` changes which impressions are examples. */
 function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, tallies: Map<number, Tally>): number[] {
-  const horizons = [previous.horizon, cutoffs.horizon].map((time) => hourOf(time - longestWindow(definition)));
   const [before, after] = [previous.manifest.exclude, cutoffs.exclude];
-  const edited = [...before, ...after]
-    .filter((entry) => ![before, after].every((side) => side.map(canonicalJson).includes(canonicalJson(entry))))
-    .map(parseTimeRange);
+  const isEdited = coversHour(
+    [...before, ...after]
+      .filter((entry) => ![before, after].every((side) => side.map(canonicalJson).includes(canonicalJson(entry))))
+      .map(parseTimeRange),
+  );
+  const hasOtherLogEnd = coversHour(periodsThatDiffer(previous.logs ?? [], cutoffs.logs, longestWindow(definition)));
   const isAffected = (hour: number, { nextMaturesAt = Infinity, openEnded }: Tally): boolean =>
-    nextMaturesAt <= cutoffs.asOf ||
-    (openEnded > 0 &&
-      previous.horizon !== cutoffs.horizon &&
-      hour >= Math.min(...horizons) &&
-      hour <= Math.max(...horizons)) ||
-    edited.some(({ from = -Infinity, to = Infinity }) => hour >= hourOf(from) && hour <= hourOf(to));
+    nextMaturesAt <= cutoffs.asOf || (openEnded > 0 && hasOtherLogEnd(hour)) || isEdited(hour);
   return [...tallies].filter(([hour, tally]) => isAffected(hour, tally)).map(([hour]) => hour);
+}
+
+/** The hours that erasure and expiry have changed. An erased impression may have given a later one its moment. */
+async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): Promise<number[]> {
+  const { db, snapshot, definition, cutoffs } = join;
+  const purges = snapshot.purgedAt > position ? await purgesSince(db, position) : [];
+  const erased = hasFeatures(definition) ? purges.flatMap((purge) => (purge.erasure ? purge.hours : [])) : [];
+  const reach = hoursReached(cutoffs.sessionMax);
+  return [
+    ...purges.flatMap((purge) => purgedHours(purge, definition, hours)),
+    ...hoursWithin(
+      hours,
+      erased.map((hour) => ({ from: hour, to: hour + reach })),
+    ),
+  ];
 }
 
 /** `tallies` are those of `previous`, by ascending hour. Its `as_of` is not after this build's. */
 export async function affectedHours(join: Join, previous: Revision, tallies: Map<number, Tally>): Promise<number[]> {
   const cursor = { position: previous.manifest.position, asOf: Date.parse(previous.manifest.as_of) };
   const changed: Changed = (type) => changedSince(cursor, join.snapshot, type);
+  const hours = [...tallies.keys()];
+  const hasOtherMoments = hasFeatures(join.definition) && previous.sessionMax !== join.cutoffs.sessionMax;
   const affected = new Set([
     ...(await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${changed("impression")}`)),
+    ...(hasOtherMoments ? hours : []),
     ...hoursWithNewCutoffs(join, previous, tallies),
-    ...(join.snapshot.purgedAt > cursor.position ? await purgesSince(join.db, cursor.position) : []).flatMap((purge) =>
-      purgedHours(purge, join.definition, [...tallies.keys()]),
-    ),
+    ...(await hoursPurged(join, cursor, hours)),
   ]);
-  const remaining = (): number[] =>
-    [...tallies].filter(([hour, { labelled }]) => labelled > 0 && !affected.has(hour)).map(([hour]) => hour);
+  const unaffected = (): number[] => hours.filter((hour) => !affected.has(hour));
+  const labelled = (): number[] => unaffected().filter((hour) => tallies.get(hour)?.labelled);
 
-  for (const hour of await hoursNamedByOutcomes(join, changed, remaining())) affected.add(hour);
+  for (const hour of await hoursNamedByOutcomes(join, changed, labelled())) affected.add(hour);
+  // A prediction can decide a condition, and so bear on an hour in which every impression was left out.
+  const predicted = conditionsReadPredictions(join) ? unaffected() : labelled();
+  for (const hour of await hoursUnder(join, predictionInfluence(changed), predicted)) affected.add(hour);
   for (const influence of [
-    predictionInfluence(changed),
+    ...requestInfluences(join, changed),
     ...featureInfluences(join, changed, cursor),
     ...lastTouchInfluences(join, changed),
     ...sessionInfluences(join, changed),
   ]) {
-    for (const hour of await hoursUnder(join, influence, remaining())) affected.add(hour);
+    for (const hour of await hoursUnder(join, influence, labelled())) affected.add(hour);
   }
   return [...affected];
 }

@@ -1,15 +1,17 @@
 import { allOf, anyOf, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
-import { whereSql } from "../../lib/events/where-sql.ts";
 import { withSubstitutes } from "../../lib/features/definition.ts";
 import { type Expiry, IS_CARRIED } from "../../lib/store/snapshot.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
+import { conditionSql } from "./conditions.ts";
 import type { Cutoffs, Join } from "./context.ts";
+import { isCutShort } from "./log-ends.ts";
 import { longestWindow, windowLength } from "./windows.ts";
 
-// The rules that an impression meets or fails by itself, over the columns of `events`.
+// The rules that an impression meets or fails whatever its outcomes, over the columns of `events`. Those with a condition
+// need the rows that `prepareConditions` gives.
 
 /** Each threshold applies only where it was measured. */
 export const isVisible = ({ visible }: Definition): Sql =>
@@ -29,7 +31,7 @@ export function isExcludedBy(entry: ExclusionEntry): Sql {
   return allOf([
     ...(from === undefined ? [] : [sql`event_time >= ${from}`]),
     ...(to === undefined ? [] : [sql`event_time < ${to}`]),
-    whereSql("impression", entry.where),
+    conditionSql(entry.where),
   ]);
 }
 
@@ -65,15 +67,15 @@ export const hasBlindMoment = ({ definition, cutoffs: { expiry } }: Join): Sql =
   );
 
 /** The reason for leaving an impression out, or empty text. */
-export function leftOutBecause(definition: Definition, { asOf, horizon, exclude, expiry }: Cutoffs): Sql {
+export function leftOutBecause(definition: Definition, { asOf, logs, exclude, expiry }: Cutoffs): Sql {
   return sql`multiIf(
     NOT consent, 'no_consent',
-    NOT ${whereSql("impression", definition.where)}, 'where',
+    NOT ${conditionSql(definition.where)}, 'where',
     ${anyOf(exclude.map(isExcludedBy))}, 'excluded',
     NOT ${isVisible(definition)}, 'not_visible',
     ${hasExpired(definition, expiry)}, 'expired',
     ${maturesAt(definition)} > ${asOf}, 'immature',
-    open_ended AND event_time + ${longestWindow(definition)} > ${horizon}, 'log_cut_short',
+    ${isCutShort(logs, longestWindow(definition))}, 'log_cut_short',
     '')`;
 }
 

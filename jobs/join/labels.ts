@@ -36,9 +36,11 @@ export function isInWindow(label: Label, definition: Definition): Sql {
 function labelValue(rule: ValueRule, counts: Sql): Sql {
   const order = sql`(acted_at, acted_received_at, acted_id)`;
   const valued = sql`${counts} AND value IS NOT NULL`;
+  // Sorted, because a sum of floats depends on its order.
+  const sum = sql`arraySum(arraySort(groupArrayIf(assumeNotNull(value), ${valued})))`;
   return {
-    // Sorted, because a sum of floats depends on its order.
-    sum: sql`if(countIf(${valued}) > 0, arraySum(arraySort(groupArrayIf(assumeNotNull(value), ${valued}))), NULL)`,
+    // Values that were stored before the door limited their range can add up to infinity.
+    sum: sql`if(countIf(${valued}) > 0 AND isFinite(${sum}), ${sum}, NULL)`,
     max: sql`maxIf(value, ${valued})`,
     min: sql`minIf(value, ${valued})`,
     first: sql`argMinIf(value, ${order}, ${valued})`,
@@ -52,7 +54,7 @@ async function pairByImpressionId({ db, snapshot, definition, mostLookups }: Joi
   const matchesEach = Object.values(definition.labels).map(matches);
   return sql`
     SELECT shown_id, shown_at, shown_session, actor,
-      acted_id, acted_at, acted_received_at, acted_session, value, consent, matches_label
+      acted_id, acted_at, acted_received_at, acted_session, value, consent, matches_label, false AS is_touch
     FROM (
       SELECT id AS shown_id, shown_at, session_id AS shown_session, ${ACTOR} AS actor
       FROM ${candidates} WHERE ${linked.has(sql`id`)})

@@ -55,7 +55,8 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
   const matchesEach = Object.values(definition.labels).map((other) => Number(other === label));
   return sql`
     SELECT shown_hour, shown_id, shown_at, shown_session, actor,
-      acted_id, acted_at, acted_received_at, acted_session, value, true AS consent, ${matchesEach} AS matches_label
+      acted_id, acted_at, acted_received_at, acted_session, value, true AS consent, ${matchesEach} AS matches_label,
+      true AS is_touch
     FROM ${await withContinuity(join, nearest)}
     WHERE ${isInWindow(label, definition)}
     ORDER BY shown_at DESC, shown_received_at DESC, shown_id DESC

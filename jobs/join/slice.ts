@@ -7,6 +7,7 @@ import type { Revision } from "../../lib/datasets/revisions.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { conditionsReadPredictions, prepareConditions } from "./conditions.ts";
 import type { Join } from "./context.ts";
 import { hasBlindMoment, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
@@ -48,18 +49,23 @@ async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: 
   }));
 }
 
-/** A negative that the revision before dropped by sampling had a label there too. */
-function wasDroppedNegative({ definition, cutoffs }: Join, previous?: Revision): Sql {
+/** Over `impressions`: a negative that the revision before dropped by sampling, and so had a label there too. */
+async function wasDroppedNegative(join: Join, impressions: Sql, previous?: Revision): Promise<Sql> {
+  const { db, snapshot, definition, cutoffs } = join;
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
-  const reason = leftOutBecause(definition, {
-    ...cutoffs,
-    asOf: Date.parse(as_of),
-    expiry: cutoffs.expiry,
-    horizon: previous.horizon,
-    exclude,
-  });
-  return sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
+  const asOf = Date.parse(as_of);
+  const earlier: Join = {
+    ...join,
+    snapshot: { ...snapshot, position: Math.min(position, snapshot.position), asOf },
+    cutoffs: { ...cutoffs, asOf, exclude, logs: previous.logs ?? cutoffs.logs },
+  };
+  const reason = leftOutBecause(definition, earlier.cutoffs);
+  const wasDropped = sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
+  if (!conditionsReadPredictions(earlier)) return wasDropped;
+  // The conditions are judged with the predictions that had arrived by then.
+  const { rows } = await prepareConditions(earlier, impressions);
+  return sql`id IN (SELECT id FROM ${await db.stage("dropped", sql`SELECT id FROM ${rows} WHERE ${wasDropped}`)})`;
 }
 
 async function countChangedLabels(
@@ -110,12 +116,15 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
 
   for (const shard of shardsBy(sql`id`, shards)) {
     const impressions = sql`(SELECT * FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE ${shard})`;
-    const eligibility = await tallyEligibility(join, impressions);
+    // First, since it stages the earlier predictions under the name that the present ones then take.
+    const wasDropped = await wasDroppedNegative(join, impressions, target.previous);
+    const { rows, predictions } = await prepareConditions(join, impressions);
+    const eligibility = await tallyEligibility(join, rows);
     parts.push(...eligibility);
     if (!eligibility.some((part) => part.labelled)) continue;
 
-    const eligible = sql`(SELECT * FROM ${impressions} WHERE ${leftOutBecause(definition, join.cutoffs)} = '')`;
-    const candidates = await stageCandidates(join, eligible, wasDroppedNegative(join, target.previous));
+    const eligible = sql`(SELECT * FROM ${rows} WHERE ${leftOutBecause(definition, join.cutoffs)} = '')`;
+    const candidates = await stageCandidates(join, eligible, wasDropped);
     const pairs = await pairUp(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
     const labelled = await withLabels(join, candidates, pairs);
     parts.push(
@@ -126,7 +135,8 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
       labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
     }
     const kept = sql`(SELECT * FROM ${labelled} WHERE reason = '')`;
-    await writeExamples(join, target, run, await withInputs(join, kept, candidates, await target.lookAhead(hours)));
+    const histories = await target.lookAhead(hours);
+    await writeExamples(join, target, run, await withInputs(join, kept, candidates, { histories, predictions }));
   }
 
   const tallies = new Map(hours.map((hour) => [hour, EMPTY_TALLY]));

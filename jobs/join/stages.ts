@@ -5,6 +5,7 @@ import { keyColumns, withValues } from "../features/values.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
 import { isAnyPositive, stageLabels } from "./labels.ts";
+import { withMoments } from "./moments.ts";
 import { stagePredictions } from "./predictions.ts";
 
 // The way from impressions to examples, which builds and traces share.
@@ -29,18 +30,20 @@ export async function withLabels(join: Join, candidates: Sql, pairs: Sql): Promi
     FROM ${candidates} LEFT JOIN ${await stageLabels(join, pairs)} ON id = shown_id)`;
 }
 
+interface InputOptions {
+  histories?: Map<string, History>;
+  /** Those of the candidates, if they are staged already. */
+  predictions?: Sql;
+  /** Finds `moment` even if no feature is read at it. */
+  withMoment?: boolean;
+}
+
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
-export async function withInputs(
-  join: Join,
-  labelled: Sql,
-  candidates: Sql,
-  histories?: Map<string, History>,
-): Promise<Sql> {
-  const { db, snapshot, mostLookups } = join;
-  const predictions = await stagePredictions(db, snapshot, candidates, mostLookups);
-  // The earliest time of all, so that nothing that followed from the impression enters its own features.
-  const examples = sql`(
-    SELECT *, least(shown_at, ifNull(predicted_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
-    FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
-  return withValues(join, Object.values(join.definition.features), examples, histories);
+export async function withInputs(join: Join, labelled: Sql, candidates: Sql, options: InputOptions): Promise<Sql> {
+  const { db, snapshot, definition, mostLookups } = join;
+  const features = Object.values(definition.features);
+  const predictions = options.predictions ?? (await stagePredictions(db, snapshot, candidates, mostLookups));
+  const examples = sql`(SELECT * FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
+  if (features.length === 0 && !options.withMoment) return examples;
+  return withValues(join, features, await withMoments(join, examples, candidates, predictions), options.histories);
 }

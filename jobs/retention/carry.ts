@@ -1,12 +1,16 @@
-import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Dataset, DEFAULT_SESSION_MAX } from "../../lib/config/dataset.ts";
 import { fieldOf, idOf } from "../../lib/features/definition.ts";
 import { findLinked, ID_HIGH } from "../../lib/store/hashes.ts";
 import { IS_LOADED } from "../../lib/store/loads.ts";
 import { inPieces } from "../../lib/store/slices.ts";
-import { inHours } from "../../lib/store/snapshot.ts";
+import { betweenHours, inHours } from "../../lib/store/snapshot.ts";
+import { parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
-import { groupingsOf, mayContribute } from "../features/contributions.ts";
+import { groupingsOf, lacks, mayContribute } from "../features/contributions.ts";
+import { REQUEST_KEY } from "../join/moments.ts";
+import { hoursReached } from "../join/windows.ts";
 import { isLiveSession, keptOf, pastOf, type Round } from "./round.ts";
 
 // Which events stay past their time, because something that is kept needs them. A hash that collides only keeps one more.
@@ -31,7 +35,31 @@ async function holdForImpressions(round: Round, hold: Hold): Promise<void> {
   }
 }
 
-/** A kept outcome takes its user and item from its impression, for features and for erasure. */
+/** Without the earlier impressions of its request, a kept one would get a later moment, and features that leak. */
+async function holdForMoments(round: Round, hold: Hold, sessionMax: number): Promise<void> {
+  for (const piece of await inPieces(round.db, pastOf(round, "impression"), round.sliceRows)) {
+    const earlier = await round.db.stage(
+      "earlier_shown",
+      sql`SELECT id, hour, event_time, ${REQUEST_KEY} AS request_key FROM ${piece} WHERE request_id != ''`,
+    );
+    const { first, last } = await round.db.one<{ first: number; last: number }>(sql`
+      SELECT min(hour) AS first, max(hour) AS last FROM ${earlier}`);
+    const needed = await round.db.stage(
+      "needed_ids",
+      sql`
+        SELECT id FROM ${earlier}
+        ASOF JOIN (
+          SELECT DISTINCT ${REQUEST_KEY} AS kept_key, event_time AS kept_at
+          FROM ${keptOf(round, "impression", betweenHours(first, last + hoursReached(sessionMax)))}
+          WHERE kept_key IN (SELECT request_key FROM ${earlier}))
+        ON request_key = kept_key AND event_time < kept_at
+        WHERE kept_at - event_time <= ${sessionMax}`,
+    );
+    await hold(piece, sql`id IN (SELECT id FROM ${needed})`);
+  }
+}
+
+/** A kept outcome takes from its impression what it lacks, for features and for erasure. */
 async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
   for (const piece of await inPieces(round.db, pastOf(round, "impression"), round.sliceRows)) {
     const linked = await findLinked(round.db, "outcome", sql`SELECT id FROM ${piece}`);
@@ -39,7 +67,7 @@ async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
       "named_ids",
       sql`
         SELECT impression_id FROM ${keptOf(round, "outcome", inHours(linked.hours))}
-        WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '')`,
+        WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '' OR ${anyOf(round.aggregates.map(lacks))})`,
     );
     await hold(piece, sql`id IN (SELECT impression_id FROM ${named})`);
   }
@@ -75,12 +103,15 @@ async function holdForGroupings(round: Round, held: Sql, hold: Hold): Promise<vo
 }
 
 /** Copies the events that are still needed to where the round will keep them. Gives a condition that holds for them. */
-export async function carryEvents(round: Round): Promise<Sql> {
+export async function carryEvents(round: Round, datasets: Dataset[] = []): Promise<Sql> {
   const { db, next } = round;
   const held = await db.stage("held", sql`SELECT toUInt64(0) AS id_high LIMIT 0`);
   const hold: Hold = (events, condition) =>
     db.run(sql`INSERT INTO ${held} SELECT ${ID_HIGH} FROM ${events} WHERE ${condition}`);
   await holdForImpressions(round, hold);
+  // The default is for a dataset that is declared later.
+  const sessionMax = Math.max(parseDuration(DEFAULT_SESSION_MAX), ...datasets.map((dataset) => dataset.sessionMax));
+  await holdForMoments(round, hold, sessionMax);
   await holdForOutcomes(round, hold);
   await holdLatestValues(round, held);
   await holdForGroupings(round, held, hold);

@@ -7,6 +7,7 @@ import type { StoredEvent } from "../../lib/events/view.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { hasBlindMoment, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
@@ -15,7 +16,7 @@ import { typedFeatures } from "../join/features.ts";
 import { countsFor } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "../join/stages.ts";
-import { windowLength } from "../join/windows.ts";
+import { longestWindow, windowLength } from "../join/windows.ts";
 
 /** What a build would make of one impression now. It runs the build's own SQL, so the two cannot disagree. */
 export interface DatasetTrace {
@@ -32,10 +33,14 @@ export interface DatasetTrace {
   published: { revision: number; labels: Record<string, number> | null } | null;
 }
 
+/** The most events of one kind that a trace reads and lists. */
+export const MOST_EVENTS = 200;
+
 export interface Pair {
   acted_id: string;
   acted_at: number;
   acted_received_at: number;
+  is_touch: boolean;
   matches_label: number[];
   counts: number[];
 }
@@ -64,7 +69,8 @@ function whyLeftOut(
     expired: "It is past retention, or some of the events that its labels or features need are.",
     immature: `It waits for its windows and grace until ${formatTime(standing.matures_at)}.`,
     log_cut_short:
-      "It is from an imported log that ends before its window does. If the log is whole, import it with --complete.",
+      `It is from an imported log that does not reach the end of its window, ${formatTime(shown.event_time + longestWindow(definition))}. ` +
+      "Import what follows, or import it again with --ends-at if it runs later, or with --complete if it is whole.",
     sampled: `It has no positive label, and is not among the ${keep_negatives} of those that keep_negatives keeps.`,
   }[reason];
 }
@@ -88,9 +94,7 @@ function whyLabelled(
     const isLate = counting.every(({ acted_received_at }) => acted_received_at > deadline);
     return [
       `${told(first)}, inside ${window}.`,
-      ...(named.some(({ id }) => id === first.acted_id)
-        ? []
-        : ["It names no impression, and this was the last touch."]),
+      ...(first.is_touch ? ["It names no impression, and this was the last touch."] : []),
       ...(isLate ? ["It arrived after the grace, so an earlier revision may have 0."] : []),
     ].join(" ");
   }
@@ -129,16 +133,18 @@ export async function explain(
 ): Promise<{ trace: DatasetTrace; pairs: Pair[] }> {
   const { db, definition, cutoffs } = join;
   const labels = Object.entries(definition.labels);
+  const { rows, predictions } = await prepareConditions(join, impression);
   const standing = await db.one<Standing>(sql`
     SELECT ${leftOutBecause(definition, cutoffs)} AS reason, ${maturesAt(definition)} AS matures_at,
       ${cutoffs.exclude.map(isExcludedBy)} AS exclusions
-    FROM ${impression}`);
+    FROM ${rows}`);
   const candidates = await stageCandidates(join, impression);
   const paired = await pairsOfSample(join, candidates);
   const pairs = await db.rows<Pair>(sql`
-    SELECT acted_id, acted_at, acted_received_at, matches_label,
+    SELECT acted_id, acted_at, acted_received_at, is_touch, matches_label,
       ${labels.map(([, label], index) => countsFor(label, index, definition))} AS counts
-    FROM ${paired} ORDER BY acted_at, acted_received_at, acted_id`);
+    FROM ${paired} ORDER BY acted_at, acted_received_at, acted_id
+    LIMIT ${MOST_EVENTS} BY is_touch, matches_label, counts`);
 
   const features = typedFeatures(
     definition,
@@ -147,7 +153,7 @@ export async function explain(
   const columns = exampleColumns(definition, features);
   const found = await db.one<{ reason: LeftOutReason | ""; moment: number; cells: unknown[] }>(sql`
     SELECT if(reason = '' AND ${hasBlindMoment(join)}, 'expired', reason) AS reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
-    FROM ${await withInputs(join, await withLabels(join, candidates, paired), candidates)}
+    FROM ${await withInputs(join, await withLabels(join, candidates, paired), candidates, { predictions, withMoment: true })}
     SETTINGS output_format_json_named_tuples_as_objects = 0`);
   const example: JsonObject = Object.fromEntries(columns.map(([name], index) => [name, found.cells[index]]));
 

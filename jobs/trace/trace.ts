@@ -13,7 +13,7 @@ import { stagePredictions } from "../join/predictions.ts";
 import { withHashedUsers } from "../join/version.ts";
 import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { type DatasetTrace, explain, type Pair } from "./explain.ts";
+import { type DatasetTrace, explain, MOST_EVENTS, type Pair } from "./explain.ts";
 
 export interface Trace {
   /** Null if only its outcomes, or rejected copies of it, have come. */
@@ -27,12 +27,12 @@ export interface Trace {
   /** Further deliveries of it and of its outcomes. */
   copies: (EventView & { conflict: boolean })[];
   rejected: RejectedEvent[];
+  /** A list of events has reached its limit of 200, and may lack the latest. The labels use every outcome. */
+  truncated: boolean;
   datasets: DatasetTrace[];
 }
 
 type Hashed = StoredEvent & { content: string };
-
-const MOST_EVENTS = 200;
 
 const readEvents = (db: Db, events: Sql, condition: Sql): Promise<Hashed[]> =>
   db.rows(sql`
@@ -106,22 +106,30 @@ async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: st
     datasets.push(found.trace);
     pairs.push(...found.pairs);
   }
-  const touchHours = inHours(pairs.map(({ acted_at }) => hourOf(acted_at)));
-  const isTouch = sql`impression_id = '' AND ${isIn(
+  const touched = pairs.filter(({ is_touch }) => is_touch);
+  const touchHours = inHours(touched.map(({ acted_at }) => hourOf(acted_at)));
+  const isTouch = isIn(
     sql`id`,
-    pairs.map(({ acted_id }) => acted_id),
-  )}`;
-  const outcomes = [...named, ...(await readEvents(db, eventsOf(snapshot, "outcome", touchHours), isTouch))];
+    touched.map(({ acted_id }) => acted_id),
+  );
+  const touches = await readEvents(db, eventsOf(snapshot, "outcome", touchHours), isTouch);
+  const outcomes = [...named, ...touches];
+  const predictions = shown
+    ? await readPredictions(db, snapshot, shown, impression)
+    : { prediction: null, other_predictions: [] };
+  const copies = [
+    ...(await readCopies(db, snapshot, "impression", shown ? [shown] : [])),
+    ...(await readCopies(db, snapshot, "outcome", outcomes)),
+  ];
+  const allPredictions = [predictions.prediction ?? [], predictions.other_predictions].flat();
 
   return {
     impression: shown ? viewOf(shown) : null,
-    ...(shown ? await readPredictions(db, snapshot, shown, impression) : { prediction: null, other_predictions: [] }),
+    ...predictions,
     outcomes: outcomes.sort((a, b) => a.event_time - b.event_time).map((row) => viewOf(row)),
-    copies: [
-      ...(await readCopies(db, snapshot, "impression", shown ? [shown] : [])),
-      ...(await readCopies(db, snapshot, "outcome", outcomes)),
-    ],
+    copies,
     rejected,
+    truncated: [named, touches, allPredictions, copies, rejected].some(({ length }) => length >= MOST_EVENTS),
     datasets,
   };
 }

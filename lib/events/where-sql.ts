@@ -37,21 +37,24 @@ export function typedValue(json: Sql, type: ValueType): Sql {
 export const hasType = (json: Sql, type: ValueType): Sql =>
   type.endsWith("list") ? sql`startsWith(${json}, '[')` : sql`(${typedValue(json, type)} IS NOT NULL)`;
 
+/** A field, with the expression that gives its column. */
+type FieldSource = Omit<Field, "column"> & { column: Sql };
+
 /** The field's value, null when missing. Inside JSON, only a value of the same type as `like` is seen. */
-function valueLike(field: Field, like: Scalar): Sql {
-  const column = identifier(field.column);
+function valueLike(field: FieldSource, like: Scalar): Sql {
+  const { column } = field;
   if (field.kind === "text") return sql`nullIf(${column}, '')`;
   if (field.kind !== "json") return column;
   const json = jsonMember(column, field.path);
   return typeof like === "string" ? jsonString(json) : typedValue(json, typeof like as ValueType);
 }
 
-function isPresent(field: Field): Sql {
+function isPresent(field: FieldSource): Sql {
   if (field.kind !== "json") return sql`${valueLike(field, "")} IS NOT NULL`;
-  return sql`${jsonMember(identifier(field.column), field.path)} NOT IN ('', 'null')`;
+  return sql`${jsonMember(field.column, field.path)} NOT IN ('', 'null')`;
 }
 
-function testSql(field: Field, { operator, values }: Test): Sql {
+function testSql(field: FieldSource, { operator, values }: Test): Sql {
   if (operator === "exists") return isPresent(field);
   if (operator === "missing") return sql`NOT (${isPresent(field)})`;
   const operands = values.map((value) => operandFor(field, value) as Scalar);
@@ -68,17 +71,17 @@ function testSql(field: Field, { operator, values }: Test): Sql {
   return operator === "in" ? listed : sql`NOT ${listed}`;
 }
 
-function knownField(type: EventType, name: string): Field {
+function knownField(type: EventType, name: string, replaced: Record<string, Sql> = {}): FieldSource {
   const field = findField(type, name);
   if (!field) throw new Error(`${name} is not a field of ${type}s`);
-  return field;
+  return { ...field, column: replaced[field.column] ?? identifier(field.column) };
 }
 
-/** A checked `where` as a condition on the columns of `events`. It is never null. */
-export function whereSql(type: EventType, where: Where = {}): Sql {
+/** A checked `where` as a condition on the columns of `events`, or on what `replaced` gives for some. It is never null. */
+export function whereSql(type: EventType, where: Where = {}, replaced: Record<string, Sql> = {}): Sql {
   return allOf(
     Object.entries(where).flatMap(([name, condition]) =>
-      testsOf(condition).map((test) => testSql(knownField(type, name), test)),
+      testsOf(condition).map((test) => testSql(knownField(type, name, replaced), test)),
     ),
   );
 }
@@ -89,6 +92,6 @@ export const numberOf = (type: EventType, name: string): Sql => sql`toFloat64(${
 /** A field as text, empty when missing. */
 export function fieldText(type: EventType, name: string): Sql {
   const { kind, column, path } = knownField(type, name);
-  const value = kind === "json" ? typedValue(jsonMember(identifier(column), path), "text") : identifier(column);
+  const value = kind === "json" ? typedValue(jsonMember(column, path), "text") : column;
   return sql`ifNull(toString(${value}), '')`;
 }

@@ -22,7 +22,7 @@ export function testsOf(condition: Condition): Test[] {
 }
 
 /** An operand in the form in which the field is stored, or undefined if it cannot be one of its values. */
-export function operandFor({ kind }: Field, value: unknown): Scalar | undefined {
+export function operandFor({ kind }: Pick<Field, "kind">, value: unknown): Scalar | undefined {
   if (kind === "time") return typeof value === "string" ? parseRfc3339(value) : undefined;
   if (kind === "text") return typeof value === "string" || Number.isSafeInteger(value) ? String(value) : undefined;
   if (typeof value === "number" && !Number.isFinite(value)) return undefined;

@@ -1,14 +1,17 @@
 import { createHash } from "node:crypto";
-import { byTime, predictionFor, sortOutCopies } from "./events.ts";
+import { byTime, momentOf, predictionFor, sortOutCopies } from "./events.ts";
 
 // Every rule of a dataset, one impression at a time, with no thought for speed.
 
 const ms = (duration) => Number.parseInt(duration, 10) * { m: 60_000, h: 3_600_000, d: 86_400_000 }[duration.at(-1)];
 
+const objectText = (object) => (Object.keys(object).length ? JSON.stringify(object, Object.keys(object).sort()) : null);
+
 function holds(where = {}, event = {}) {
   return Object.entries(where).every(([field, rule]) => {
     const value = field.split(".").reduce((object, name) => object?.[name], event);
     if (typeof rule !== "object") return value === rule;
+    if ("exists" in rule) return (value !== undefined) === rule.exists;
     if ("not" in rule) return value !== rule.not;
     if ("in" in rule) return rule.in.includes(value);
     return typeof value === "number" && value >= rule.gte;
@@ -41,7 +44,31 @@ function labelValue(rule, outcomes) {
   return { sum, max: Math.max(...values), min: Math.min(...values), first: values[0], last: values.at(-1) }[rule];
 }
 
-export function expectedDataset(deliveries, config, asOf) {
+const isLogged = ({ type }) => type === "impression" || type === "outcome";
+
+/** The first and the last time that an import covers. */
+function periodOf({ deliveries, ends_at }) {
+  const times = deliveries.filter(isLogged).map((delivery) => sortOutCopies([delivery]).events[0].at);
+  return { start: Math.min(...times), end: times.length && ends_at ? Date.parse(ends_at) : Math.max(...times) };
+}
+
+/** How far the log of an imported impression reaches. Each live event is a log of one instant. */
+function logEndOf(shown, imports, events) {
+  const live = events.filter((event) => isLogged(event) && event.open_ended === undefined);
+  const logs = [...imports.map(periodOf), ...live.map(({ at }) => ({ start: at, end: at }))];
+  const own = imports.filter(({ deliveries }) =>
+    deliveries.some(({ type, id }) => type === shown.type && id === shown.id),
+  );
+  let end = Math.max(...own.map((one) => periodOf(one).end));
+  for (;;) {
+    const next = logs.find((log) => log.start <= end + ms("1d") && log.end > end);
+    if (!next) return end;
+    end = next.end;
+  }
+}
+
+/** An imported delivery has `open_ended`, true or false, and is in one of `imports`: `{ deliveries, ends_at }`. */
+export function expectedDataset(deliveries, config, asOf, imports = []) {
   const [dataset] = config.datasets;
   const events = sortOutCopies(deliveries).events.filter((event) => event.received_at <= asOf);
   const impressions = events.filter((event) => event.type === "impression").sort(byTime);
@@ -83,16 +110,31 @@ export function expectedDataset(deliveries, config, asOf) {
     );
   }
 
+  /** The impression with what its prediction fills in. */
+  function joined(shown) {
+    const { prediction } = predictionFor(shown, events);
+    const candidate = prediction?.candidates.find(({ item_id }) => item_id === shown.item_id);
+    return {
+      ...shown,
+      model_version: shown.model_version ?? prediction?.model_version,
+      score: candidate?.score,
+      propensity: shown.propensity ?? candidate?.propensity,
+      experiments: { ...prediction?.experiments, ...shown.experiments },
+      inputs: { ...prediction?.inputs, ...candidate?.inputs, ...shown.inputs },
+    };
+  }
+
   function reasonToWait(shown) {
     const labels = Object.values(dataset.labels);
-    const isExcluded = ({ from, to }) => shown.at >= Date.parse(from) && shown.at < Date.parse(to);
+    const isExcluded = ({ from, to, where }) =>
+      !(shown.at < Date.parse(from)) && !(shown.at >= Date.parse(to)) && holds(where, joined(shown));
     if (shown.consent === false) return "no_consent";
-    if (!holds(dataset.where, shown)) return "where";
+    if (!holds(dataset.where, joined(shown))) return "where";
     if (dataset.exclude?.some(isExcluded)) return "excluded";
     if (!isVisible(shown)) return "not_visible";
     if (labels.some((label) => Math.max(shown.at + lengthOf(label), shown.received_at) + ms(label.grace) > asOf))
       return "immature";
-    const isCut = (label) => !events.some((event) => event.at >= shown.at + lengthOf(label));
+    const isCut = (label) => logEndOf(shown, imports, events) < shown.at + lengthOf(label);
     if (shown.open_ended && labels.some(isCut)) return "log_cut_short";
     return outcomes.some((acted) => acted.impression_id === shown.id && acted.consent === false)
       ? "no_consent"
@@ -100,21 +142,20 @@ export function expectedDataset(deliveries, config, asOf) {
   }
 
   function exampleOf(shown) {
-    const { prediction } = predictionFor(shown, events);
-    const candidate = prediction?.candidates.find(({ item_id }) => item_id === shown.item_id);
-    const named = outcomes.filter((acted) => acted.impression_id === shown.id);
-    const moment = Math.min(...[shown, ...named, prediction ?? shown].map(({ at }) => at));
-    const { prior = null, ...inputs } = { ...prediction?.inputs, ...candidate?.inputs, ...shown.inputs };
+    const { model_version = null, score = null, propensity = null, experiments, inputs: all } = joined(shown);
+    const moment = momentOf(shown, events, sessionMax);
+    const { prior = null, ...inputs } = all;
     const example = {
       impression_id: shown.id,
       user_id: shown.user_id ?? null,
       item_id: shown.item_id,
       shown_at: new Date(shown.at).toISOString(),
-      model_version: shown.model_version ?? prediction?.model_version ?? null,
-      score: candidate?.score ?? null,
-      propensity: shown.propensity ?? candidate?.propensity ?? null,
+      model_version,
+      score,
+      propensity,
+      experiments: objectText(experiments),
       input_prior: prior,
-      inputs: Object.keys(inputs).length ? JSON.stringify(inputs, Object.keys(inputs).sort()) : null,
+      inputs: objectText(inputs),
     };
     for (const [name, label] of Object.entries(dataset.labels)) {
       const matching = outcomes.filter((acted) => belongsTo(label, shown, acted));

@@ -3,7 +3,21 @@
 export const byTime = (a, b) =>
   a.at - b.at || a.received_at - b.received_at || Buffer.compare(Buffer.from(a.id), Buffer.from(b.id));
 
+const PLACEHOLDERS = [
+  "nan",
+  "none",
+  "null",
+  "undefined",
+  "<na>",
+  "[object object]",
+  "\\n",
+  "00000000-0000-0000-0000-000000000000",
+];
+
 function asStored({ sent_at, ...event }) {
+  for (const field of ["user_id", "session_id", "request_id", "impression_id"]) {
+    if (PLACEHOLDERS.includes(event[field]?.toLowerCase?.())) event[field] = undefined;
+  }
   const behind = sent_at === undefined ? 0 : event.received_at - sent_at;
   const at = Math.min(event.time + (Math.abs(behind) > 120_000 ? behind : 0), event.received_at);
   if (event.consent !== false) return { ...event, at };
@@ -25,6 +39,19 @@ export function sortOutCopies(deliveries) {
     else events.push(delivery);
   }
   return { events, copies };
+}
+
+/** When an impression's features are read. */
+export function momentOf(shown, events, sessionMax = 12 * 3_600_000) {
+  const { prediction } = predictionFor(shown, events);
+  const isSibling = (other) =>
+    other.type === "impression" &&
+    shown.request_id !== undefined &&
+    other.request_id === shown.request_id &&
+    other.user_id === shown.user_id &&
+    other.at >= shown.at - sessionMax;
+  const named = events.filter((event) => event.type === "outcome" && event.impression_id === shown.id);
+  return Math.min(...[shown, ...named, ...(prediction ? [prediction] : events.filter(isSibling))].map(({ at }) => at));
 }
 
 export function predictionFor(shown, events) {

@@ -9,6 +9,15 @@ export const SEEDS = Array.from(
   (_, run) => run + Number(process.env.PROPERTY_SEED ?? 1),
 );
 
+/** Conditions on the fields that a prediction fills in. Each holds for a minority of impressions. */
+export const PREDICTED_CONDITIONS = [
+  { model_version: "m2" },
+  { model_version: { exists: false }, "context.app_version": "2" },
+  { propensity: { gte: 0.5 } },
+  { "experiments.ranker": "b" },
+  { "inputs.prior": { gte: 5 } },
+];
+
 export function randomConfig(random) {
   const label = (action, window) => ({
     action,
@@ -43,20 +52,31 @@ export function randomConfig(random) {
         features: ["price", "level"],
         inputs: { prior: "number" },
         keep_negatives: random.pick([1, 1, 0.5]),
-        ...(random.chance(0.5) && { where: { "context.surface": { not: "search" } } }),
+        where: random.pick([
+          {},
+          { "context.surface": { not: "search" } },
+          { model_version: { not: "m2" } },
+          { "experiments.ranker": { not: "a" }, propensity: { not: 0.5 } },
+        ]),
       },
     ],
   };
 }
 
+/** What buggy apps send for a missing id. They are few, so that events which share one are common. */
+const PLACEHOLDERS = ["undefined", "undefined", "NaN", "00000000-0000-0000-0000-000000000000"];
+
 function randomEvents(random) {
   const maybe = (probability, value) => (random.chance(probability) ? value : undefined);
+  const maybeId = (probability, id) => (random.chance(probability) ? id : maybe(0.5, random.pick(PLACEHOLDERS)));
   const jitter = () => random.pick([0, 0, 0, 0, 1, -1]);
   const anyTime = () => START + random.between(0, SPAN / (10 * MINUTE)) * 10 * MINUTE + jitter();
   const anyItem = () => random.pick(["a", "b", "c"]);
   const anyUser = () => random.pick(["u1", "u2", "u3"]);
-  const anySession = () => maybe(0.4, random.pick(["s1", "s2"]));
+  const anySession = () => maybeId(0.4, random.pick(["s1", "s2"]));
   const inputs = () => maybe(0.4, { [random.pick(["prior", "x", "y"])]: random.between(1, 9) });
+  const experiments = (probability) =>
+    maybe(probability, { [random.pick(["ranker", "layout"])]: random.pick(["a", "b"]) });
   const many = (count, make) =>
     Array.from({ length: count }, (_, index) => ({ id: String(index), consent: !random.chance(0.04), ...make() }));
 
@@ -65,15 +85,16 @@ function randomEvents(random) {
     time: anyTime(),
     item_id: anyItem(),
     position: 0,
-    user_id: maybe(0.85, anyUser()),
+    user_id: maybeId(0.85, anyUser()),
     session_id: anySession(),
-    request_id: maybe(0.8, `r${random.between(1, 12)}`),
+    request_id: maybeId(0.8, `r${random.between(1, 12)}`),
     model_version: maybe(0.3, random.pick(["m1", "m2"])),
     propensity: maybe(0.2, 0.25),
     visible_ms: maybe(0.3, random.pick([999, 1000, 5000])),
     visible_fraction: maybe(0.2, random.pick([0.49, 0.5, 1])),
     context: { surface: random.pick(["home", "home", "home", "search"]), app_version: random.pick(["1", "2"]) },
     inputs: inputs(),
+    experiments: experiments(0.2),
   }));
   const outcomes = many(70, () => {
     const shown = random.pick(impressions);
@@ -93,9 +114,9 @@ function randomEvents(random) {
       type: "outcome",
       time: shown.time + delay + jitter(),
       action: random.pick(["click", "buy"]),
-      impression_id: maybe(0.55, random.chance(0.9) ? shown.id : "never shown"),
+      impression_id: maybeId(0.55, random.chance(0.9) ? shown.id : "never shown"),
       item_id: maybe(0.9, shown.item_id),
-      user_id: maybe(0.75, random.chance(0.9) ? shown.user_id : anyUser()),
+      user_id: maybeId(0.75, random.chance(0.9) ? shown.user_id : anyUser()),
       session_id: random.chance(0.5) ? shown.session_id : anySession(),
       value: maybe(0.8, random.between(-5, 20)),
       properties: maybe(0.8, { seconds: random.pick([29, 30, 60, "60"]) }),
@@ -106,9 +127,10 @@ function randomEvents(random) {
     return {
       type: "prediction",
       time: shown.time + random.pick([-HOUR, -MINUTE, 0, 0, MINUTE, 2 * MINUTE]) + jitter(),
-      request_id: shown.request_id ?? "r0",
+      request_id: /^r/.test(shown.request_id) ? shown.request_id : "r0",
       model_version: random.pick(["m1", "m1", "m1", "m1", "m2"]),
       shadow: maybe(0.15, true),
+      experiments: experiments(0.7),
       inputs: inputs(),
       candidates: [anyItem(), anyItem(), shown.item_id].map((item_id) => ({
         item_id,
@@ -149,11 +171,14 @@ export function randomDeliveries(random) {
     .map(([, delivery]) => delivery);
 }
 
-/** Through the collector or through an import. Returns the deliveries as an oracle needs them. */
-export async function deliver(joinery, random, deliveries) {
+/** Through the collector, or through an import that it adds to `imports`. Returns the deliveries as an oracle needs them. */
+export async function deliver(joinery, random, deliveries, imports = []) {
   if (deliveries.length > 5 || random.chance(0.5)) {
     const complete = random.chance(0.5);
-    await joinery.load(deliveries, { complete });
+    const lastArrival = Math.max(...deliveries.map(({ received_at }) => received_at));
+    const ends_at = random.chance(0.3) ? new Date(lastArrival - random.pick([0, 6 * HOUR])).toISOString() : undefined;
+    await joinery.load(deliveries, { complete, ends_at });
+    imports.push({ deliveries, ends_at });
     return deliveries.map((delivery) => ({ ...delivery, open_ended: !complete }));
   }
   for (const { received_at, sent_at, ...event } of deliveries) {

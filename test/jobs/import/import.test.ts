@@ -125,7 +125,7 @@ describe("mappings", () => {
     expect(shown.map(({ item_id, clicked }) => `${item_id}${Number(clicked)}`)).toEqual(["a0", "b0", "c1", "d0"]);
   });
 
-  test("a log with an event a row can be cut short, unlike one with outcomes in the impression's row", async () => {
+  test("a log with an event a row can be cut short", async () => {
     const joinery = await start();
     const events = [
       { type: "impression", where: { c1: "view" }, columns: { id: "c2", time: "c3", item_id: "c4" } },

@@ -73,9 +73,10 @@ test.each(SEEDS)("seed %i: after overlapping imports are undone, it is as if the
       const imports = [...standing.values()].filter(({ part }) => part.includes(delivery));
       return imports.length ? { ...delivery, open_ended: !imports.some(({ complete }) => complete) } : [];
     });
+    const logs = [...standing.values()].map(({ part }) => ({ deliveries: part }));
     await joinery.at(LATER).build({ asOf });
     expect((await joinery.examples()).toSorted(byId)).toMatchObject(
-      expectedDataset(left, settings, asOf).examples.toSorted(byId),
+      expectedDataset(left, settings, asOf, logs).examples.toSorted(byId),
     );
     expect((await joinery.health()).totals).toMatchObject(expectedHealth(left));
   }

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import {
   by,
@@ -164,6 +165,17 @@ test("values follow their rule, and a retried purchase counts once", async () =>
   );
   expect(rules.map((rule) => bought[`${rule}_value`])).toEqual([-4, -1, -3, -3, -1, 2]);
   expect(rules.map((rule) => ignored[`${rule}_value`])).toEqual(rules.map(() => null));
+});
+
+test("a sum of stored values that overflows is missing, and its label stays", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load([impression("a", T), click("a", T, { value: 1 }), click("a", T, { id: "again", value: 1 })]);
+  await joinery.alter("ALTER TABLE events UPDATE value = 1e308 WHERE type = 'outcome' SETTINGS mutations_sync = 1");
+  await joinery.at(LATER).build();
+  const [names, cells] = readFileSync(await joinery.pull({ format: "csv" }), "utf8")
+    .split("\n")
+    .map((line) => line.split(","));
+  expect(["clicked", "clicked_value"].map((name) => cells[names.indexOf(`"${name}"`)])).toEqual(["1", ""]);
 });
 
 test("no example is built when the impression or any of its outcomes lacks consent", async () => {

@@ -3,7 +3,15 @@ import { createRandom } from "../../../lib/simulation/random.ts";
 import { expectedDataset } from "../../oracle/dataset.ts";
 import { HOUR, LATER, MINUTE } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
-import { deliver, randomConfig, randomDeliveries, SEEDS, SPAN, START } from "../../support/random-traffic.ts";
+import {
+  deliver,
+  PREDICTED_CONDITIONS,
+  randomConfig,
+  randomDeliveries,
+  SEEDS,
+  SPAN,
+  START,
+} from "../../support/random-traffic.ts";
 
 const byId = (a, b) => a.impression_id.localeCompare(b.impression_id);
 
@@ -25,13 +33,14 @@ test.each(SEEDS)(
     const joinery = await startJoinery(settings);
     const waiting = randomDeliveries(random);
     const delivered = [];
+    const imports = [];
     const revisions = [];
     let asOf = START + SPAN;
 
     // Large steps redo nearly every hour. It is the small ones that test which hours a change reaches.
     for (const size of [140, 50, 1, 2, 1, 3, 1, 2, 1, 2]) {
       const step = waiting.splice(0, size);
-      delivered.push(...(await deliver(joinery, random, step)));
+      delivered.push(...(await deliver(joinery, random, step, imports)));
       asOf += random.pick(size > 5 ? [2 * HOUR, 3 * HOUR] : [0, 0, 0, 0, 30 * MINUTE, -HOUR]);
       if (random.chance(0.15)) {
         const from = START + random.between(0, 16) * 30 * MINUTE;
@@ -39,11 +48,13 @@ test.each(SEEDS)(
           { from: new Date(from).toISOString(), to: new Date(from + HOUR).toISOString(), reason: "test" },
         ];
       }
+      if (random.chance(0.2))
+        settings.datasets[0].exclude = [{ where: random.pick(PREDICTED_CONDITIONS), reason: "test" }];
       const manifest = await joinery
         .at(LATER)
         .build({ settings, asOf, sliceRows: size > 5 ? random.pick([8, 25]) : 1000 });
 
-      const expected = expectedDataset(delivered, settings, asOf);
+      const expected = expectedDataset(delivered, settings, asOf, imports);
       const examples = await joinery.examples();
       expect(examples.toSorted(byId)).toMatchObject(expected.examples.toSorted(byId));
       expect(manifest.left_out).toEqual(expected.leftOut);

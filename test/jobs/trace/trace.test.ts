@@ -92,6 +92,19 @@ test("a trace says why an impression is not an example, or that only its click h
   expect((await joinery.get("/v1/trace?impression_id=young", KEYS.client)).statusCode).toBe(403);
 });
 
+test("a trace lists only the first of very many outcomes, says so, and labels by all of them", async () => {
+  const joinery = await startJoinery(feed());
+  const scrolls = Array.from({ length: 300 }, (_, index) => click("a", T, { id: `s${index}`, action: "scroll" }));
+  await joinery.load([impression("a", T), ...scrolls, click("a", T + MINUTE), impression("b", T)]);
+  const { outcomes, truncated, datasets } = await trace(joinery.at(LATER).project, "a");
+  expect([outcomes.length, truncated]).toEqual([200, true]);
+  expect(datasets[0].labels.clicked).toMatchObject({
+    label: 1,
+    reason: expect.stringMatching(/inside the 1h window.$/),
+  });
+  expect(await trace(joinery.project, "b")).toMatchObject({ truncated: false });
+});
+
 test("traces of random traffic agree with the oracle", async () => {
   const random = createRandom(SEEDS[0]);
   const settings = randomConfig(random);

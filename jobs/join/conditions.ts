@@ -1,0 +1,31 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { whereSql } from "../../lib/events/where-sql.ts";
+import type { Where } from "../../schemas/types/config.ts";
+import type { Join } from "./context.ts";
+import { JOINED_FIELDS } from "./joined-fields.ts";
+import { stagePredictions } from "./predictions.ts";
+
+// A dataset's `where` and `exclude` judge what the example would show, and some of that comes from the prediction.
+
+/** Over the `rows` that `prepareConditions` gives. */
+export const conditionSql = (where?: Where): Sql => whereSql("impression", where, JOINED_FIELDS);
+
+export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolean =>
+  [definition, ...cutoffs.exclude]
+    .flatMap(({ where = {} }) => Object.keys(where))
+    .some((field) => Object.hasOwn(JOINED_FIELDS, field.split(".")[0] ?? ""));
+
+/**
+ * Adds to `impressions` what the conditions read. Most name no field that a prediction fills in, and then predictions are
+ * looked up later, and only for examples. Otherwise the staged `predictions` are given too, to be used again.
+ */
+export async function prepareConditions(join: Join, impressions: Sql): Promise<{ rows: Sql; predictions?: Sql }> {
+  if (!conditionsReadPredictions(join)) return { rows: impressions };
+  const { db, snapshot, mostLookups } = join;
+  const shown = await db.stage(
+    "to_judge",
+    sql`SELECT id, request_id, item_id, model_version, event_time AS shown_at FROM ${impressions} WHERE request_id != ''`,
+  );
+  const predictions = await stagePredictions(db, snapshot, shown, mostLookups);
+  return { rows: sql`(SELECT * FROM ${impressions} LEFT JOIN ${predictions} ON id = predicted_id)`, predictions };
+}
