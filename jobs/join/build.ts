@@ -161,7 +161,6 @@ async function buildNext(
   const revision: Revision = {
     manifest,
     table: plan.table,
-    horizon: cutoffs.horizon,
     logs: cutoffs.logs,
     sessionMax: cutoffs.sessionMax,
     featureTypes,

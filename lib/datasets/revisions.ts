@@ -10,8 +10,6 @@ import type { Manifest } from "./manifest.ts";
 export interface Revision {
   manifest: Manifest;
   table: string;
-  /** The latest event time that the build saw. */
-  horizon: number;
   /** The stretches of time that imported logs covered. Missing before format 8. */
   logs?: { from: number; to: number }[];
   /** The project's `session_max` in milliseconds, by which moments were found. Missing before format 8. */
