@@ -10,12 +10,19 @@ const LONG = [
   "test/jobs/privacy/long.test.ts",
 ];
 
+/** These run with a small heap, so that memory out of proportion to the input fails them. */
+const CAPPED = ["test/services/hostile.test.ts"];
+
 export default defineConfig({
   test: {
     projects: [
-      project("node", ["test/**/*.test.ts"], { exclude: ["test/browser/**", "test/stack/**", ...LONG] }),
+      project("node", ["test/**/*.test.ts"], {
+        exclude: ["test/browser/**", "test/stack/**", "test/upgrade/**", ...LONG, ...CAPPED],
+      }),
       project("long", LONG),
+      project("capped", CAPPED, { execArgv: ["--max-old-space-size=256"] }),
       project("browser", ["test/browser/**/*.test.ts"]),
+      project("upgrade", ["test/upgrade/*.test.ts"], { testTimeout: 600_000 }),
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],

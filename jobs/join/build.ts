@@ -13,7 +13,7 @@ import { claim } from "../../lib/store/ledger.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { eventsOf, lastBatch, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { eventsOf, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -44,8 +44,9 @@ export interface BuildOptions {
 async function takeSnapshot(project: Project, wanted?: number, latest?: Revision): Promise<TimedSnapshot> {
   const limit = Math.min(wanted ?? Infinity, project.clock());
   const snapshot = await settleToWatermark(project, limit);
-  // The store had every event up to the latest revision's as_of then, so it has them now.
-  const asOf = Math.max(snapshot.asOf, Math.min(limit, latest ? Date.parse(latest.manifest.as_of) : 0));
+  // The store had every event up to the latest revision's as_of, so it still has. One in the future proves nothing.
+  const wholeBefore = latest ? Date.parse(latest.manifest.as_of) : 0;
+  const asOf = Math.max(snapshot.asOf, wholeBefore <= project.clock() ? Math.min(limit, wholeBefore) : 0);
   if (wanted === undefined || wanted === asOf) return { ...snapshot, asOf };
   throw new Refusal(
     "invalid",
@@ -55,14 +56,20 @@ async function takeSnapshot(project: Project, wanted?: number, latest?: Revision
 }
 
 /** The store as it stood at an earlier batch, less what erasure and retention have removed since. */
-async function rewind(db: Db, present: TimedSnapshot, { asOf, position }: BuildOptions): Promise<TimedSnapshot> {
+function rewind(present: TimedSnapshot, { asOf, position }: BuildOptions): TimedSnapshot {
   if (position === undefined) return present;
   if (asOf === undefined)
     throw new Refusal("invalid", "position needs as_of too. Take both from the manifest of the build to reproduce.");
   if (position > present.position)
     throw new Refusal("invalid", `position ${position} is beyond the store's last batch, ${present.position}.`);
-  const { expiry, erasedAt, purgedAt } = present;
-  return { ...(await lastBatch(db, position)), asOf, expiry, erasedAt, purgedAt };
+  // Worked out from the present, since a restored store has no entries for its earlier batches.
+  const undoneLater = present.withdrawn.filter(({ by }) => by > position).map(({ batch }) => batch);
+  return {
+    ...present,
+    position,
+    abandoned: present.abandoned.filter((batch) => !undoneLater.includes(batch)),
+    withdrawn: present.withdrawn.filter(({ by }) => by <= position),
+  };
 }
 
 /** Why a build can take no hour from the revision before it, or null if it can. */
@@ -94,7 +101,7 @@ async function buildNext(
   const [previous, latest] = [await readLastBuilt(db, dataset), await readRevision(db, dataset)];
   const isCorrection = await checkDefinition(db, dataset);
   const kept = isCorrection ? undefined : previous;
-  const snapshot = await rewind(db, await takeSnapshot(project, options.asOf, latest), options);
+  const snapshot = rewind(await takeSnapshot(project, options.asOf, latest), options);
   const join = { ...(await openJoin(db, snapshot, dataset, kept, project.clock())), sliceRows };
   const { definition, cutoffs } = join;
   const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);

@@ -3,6 +3,7 @@ import { type Dataset, type DatasetId, datasetKey } from "../../lib/config/datas
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { builtVersions, type Revision, readManifests, readRevision } from "../../lib/datasets/revisions.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
 
 /** A dataset as a user names it. Without a version it must have only one. */
 export interface DatasetName {
@@ -77,6 +78,20 @@ export async function findRevision(
     latest
       ? `${key} has no revision ${number}; the latest is ${latest}.`
       : `${key} has not been built. Run: joinery build ${key}`,
+  );
+}
+
+/** Clocks of several machines may differ by this much. */
+const CLOCK_SLACK = MINUTE;
+
+/** A build under a clock that ran ahead took windows for ended, and so has negatives whose outcomes were still to come. */
+export function unlessFromTheFuture(revision: Revision, now: number): Revision {
+  const { revision: number, as_of } = revision.manifest;
+  if (Date.parse(as_of) <= now + CLOCK_SLACK) return revision;
+  throw new Refusal(
+    "conflict",
+    `Revision ${number} is as of ${as_of}, which is in the future. If this machine's clock is right now, ` +
+      "it was ahead during that build and the labels may be wrong. Build again, or name the revision by its number.",
   );
 }
 

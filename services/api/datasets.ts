@@ -9,6 +9,7 @@ import {
   listVersions,
   parseDatasetName,
   unlessExpired,
+  unlessFromTheFuture,
 } from "../../jobs/pull/catalog.ts";
 import { exportRevision, FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
 import { labelRates } from "../../jobs/pull/label-rates.ts";
@@ -60,15 +61,11 @@ const ticketSubject = ({ dataset, revision }: RevisionParams): string => `${data
 export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
   const { store, config } = project;
   const onRequest = needs(authorize, "reader");
-  const revisionOf = ({ dataset, revision }: RevisionParams): Promise<Revision> =>
-    store.use("api", (db) =>
-      findRevision(
-        db,
-        config.datasets,
-        parseDatasetName(dataset),
-        revision === "latest" ? undefined : Number(revision),
-      ),
-    );
+  async function revisionOf({ dataset, revision }: RevisionParams): Promise<Revision> {
+    const number = revision === "latest" ? undefined : Number(revision);
+    const found = await store.use("api", (db) => findRevision(db, config.datasets, parseDatasetName(dataset), number));
+    return number === undefined ? unlessFromTheFuture(found, project.clock()) : found;
+  }
 
   app.get("/v1/datasets", { onRequest, schema: { summary: "List datasets and versions" } }, async () => ({
     datasets: await store.use("api", (db) => listVersions(db, config.datasets)),

@@ -12,11 +12,11 @@ const cleanEnv = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^(JOINERY|CLICKHOUSE|KAFKA|REDIS)_/.test(name)),
 );
 
-/** The built `joinery` command, in a folder of its own. `wrapper` is a command that runs it. */
-export function commandIn(cwd = tempFolder(), sharedEnv = {}, wrapper = []) {
+/** The built `joinery` command, in a folder of its own. `wrapper` is a command that runs it, and `bin` another build. */
+export function commandIn(cwd = tempFolder(), sharedEnv = {}, wrapper = [], bin = BIN) {
   function start(line, env = {}) {
     const args = typeof line === "string" ? line.split(" ") : line;
-    const [program, ...rest] = [...wrapper, process.execPath, BIN, ...args];
+    const [program, ...rest] = [...wrapper, process.execPath, bin, ...args];
     const child = spawn(program, rest, { cwd, env: { ...cleanEnv, ...sharedEnv, ...env } });
     const exited = once(child, "exit").then(([code]) => code);
     onTestFinished(async () => {

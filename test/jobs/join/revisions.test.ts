@@ -52,6 +52,17 @@ test("the latest revision is the one with the greatest as_of, and then the highe
   expect(await joinery.build({ onlyIfAffected: true })).toMatchObject({ revision: 5, checksum: today.checksum });
 });
 
+test("a revision that was built under a clock that ran ahead is not given as the latest", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load([impression("old", T - 2 * DAY), impression("young", T)]);
+  await joinery.at(T + 400 * DAY).build();
+  const latest = () => joinery.json("/v1/datasets/feed@1/revisions/latest");
+  joinery.at(T);
+  expect((await latest()).message).toContain("in the future");
+  await joinery.build();
+  expect(await latest()).toMatchObject({ revision: 2, rows: 1, left_out: { immature: 1 } });
+});
+
 test("as_of and position reproduce a build after an import has landed behind it", async () => {
   const joinery = await startJoinery(feed());
   await joinery.load([impression("a", T), impression("b", T + HOUR, by("eve"))]);
