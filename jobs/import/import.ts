@@ -17,7 +17,8 @@ import { storeAsImport } from "../settle/imports.ts";
 import { openColumns } from "./columns.ts";
 import { createFieldReaders } from "./field-readers.ts";
 import { createLogMeter, type LogMeter } from "./log-meter.ts";
-import { parseMapping } from "./mapping.ts";
+import { countLookalikes } from "./lookalikes.ts";
+import { givenFields, parseMapping } from "./mapping.ts";
 import { type Admitted, admitRow, digest, type RowVerdict } from "./row-events.ts";
 import { openStaging, type Staging } from "./staging.ts";
 import { formatOf, openTable } from "./tables/open.ts";
@@ -145,6 +146,18 @@ async function readFiles(job: Import, onProgress: OnProgress): Promise<void> {
   }
 }
 
+async function warnOfLookalikes({ project, mapping, meter, report }: Import, batch: number): Promise<void> {
+  const log = meter.log();
+  const generatesIds = mapping.events?.some((one) => one.type === "impression" && !givenFields(one).includes("id"));
+  const count = log && generatesIds ? await project.store.use("import", (db) => countLookalikes(db, batch, log)) : 0;
+  if (count === 0) return;
+  report.warnings.push(
+    `An earlier import has the time, user and item of ${plural(count, "new impression")}, under another id. If these are ` +
+      "the same rows with a field added or changed, each now counts twice, and only one may have its outcomes. " +
+      "Then undo the earlier import: `joinery import --list` shows it.",
+  );
+}
+
 async function store(job: Import, onProgress: OnProgress): Promise<void> {
   const { project, request, report, meter } = job;
   const names = request.files.map(({ name }) => basename(name));
@@ -162,6 +175,7 @@ async function store(job: Import, onProgress: OnProgress): Promise<void> {
     already_imported: repeated,
   });
   if (erased) report.warnings.push(`Left out ${plural(erased, "event")} of people who have been erased.`);
+  await warnOfLookalikes(job, batch);
 }
 
 /** Imports files through the same checks as live events. Their good rows appear at once or not at all. */
