@@ -7,8 +7,6 @@ import type { Period } from "./periods.ts";
 /** What decides a build's examples, apart from the definition and the events. */
 export interface Cutoffs {
   asOf: number;
-  /** The latest event time in the store. */
-  horizon: number;
   /** The periods that imported logs cover. */
   logs: Period[];
   sessionMax: number;

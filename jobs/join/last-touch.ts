@@ -7,6 +7,7 @@ import { FAR_FUTURE, hourOf } from "../../lib/time/instant.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import { ACTED_COLUMNS, isInWindow, matches, pairUp } from "./labels.ts";
+import { hoursAround } from "./periods.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
 import { hoursReached, windowLength } from "./windows.ts";
 
@@ -35,9 +36,9 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
     "seeking",
     sql`SELECT ${ACTED_COLUMNS}, user_id, item_id, arrayJoin(${lanes.acted}) AS lane FROM ${outcomes}`,
   );
-  const hours = await db.column<number>(sql`
-    SELECT DISTINCT arrayJoin(range(greatest(hour - ${hoursReached(windowLength(label, definition))}, 0), hour + 1))
-    FROM (SELECT DISTINCT intDiv(acted_at, ${HOUR}) AS hour FROM ${seeking})`);
+  const hours = hoursAround(await db.column(sql`SELECT DISTINCT intDiv(acted_at, ${HOUR}) FROM ${seeking}`), {
+    before: hoursReached(windowLength(label, definition)),
+  });
   const nearest = await db.stage(
     "nearest",
     sql`
@@ -73,10 +74,13 @@ export async function stageTouches(join: Join, hours: readonly number[], only = 
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
-    const reached = sql`hour IN (
-      SELECT arrayJoin(range(start, start + ${hoursReached(length) + 1}))
-      FROM (SELECT arrayJoin(CAST(${closed}, 'Array(Int32)')) AS start))`;
-    const outcomes = sql`(SELECT * FROM ${eventsOf(snapshot, "outcome", reached)} WHERE ${seeksImpression(label)} AND ${only})`;
+    // In a table, since the query of every piece names them, and they can be very many.
+    const reached = await db.stage(
+      "reached_hours",
+      sql`SELECT arrayJoin(CAST(${hoursAround(closed, { after: hoursReached(length) })}, 'Array(Int32)')) AS hour`,
+    );
+    const inReach = eventsOf(snapshot, "outcome", sql`hour IN (SELECT hour FROM ${reached})`);
+    const outcomes = sql`(SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only})`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) {
       const pairs = await attribute(join, label, piece);
       if (touches) await db.run(sql`INSERT INTO ${touches} ${pairs}`);

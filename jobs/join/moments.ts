@@ -1,6 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
+import { hoursAround } from "./periods.ts";
 import { hoursReached } from "./windows.ts";
 
 // An example's moment is when its item was chosen, and its features are read just before it. A prediction says when that
@@ -18,9 +19,9 @@ async function stageRequestStarts({ db, snapshot, cutoffs }: Join, candidates: S
       SELECT id, hour, ${REQUEST_KEY} AS request_key, shown_at - ${cutoffs.sessionMax} AS earliest_start
       FROM ${candidates} WHERE request_id != '' AND id NOT IN (SELECT predicted_id FROM ${predictions})`,
   );
-  const hours = await db.column<number>(sql`
-    SELECT DISTINCT arrayJoin(range(greatest(hour - ${hoursReached(cutoffs.sessionMax)}, 0), hour + 1))
-    FROM (SELECT DISTINCT hour FROM ${unpredicted})`);
+  const hours = hoursAround(await db.column(sql`SELECT DISTINCT hour FROM ${unpredicted}`), {
+    before: hoursReached(cutoffs.sessionMax),
+  });
   return db.stage(
     "request_starts",
     sql`

@@ -30,22 +30,25 @@ export async function scoredItems(db: Db, snapshot: Snapshot, impressions: Sql, 
     WHERE (request_id, scored_item) IN (SELECT request_id, item_id FROM ${impressions} WHERE request_id != ''))`;
 }
 
-/** Adds `models`: those whose prediction could have led to the impression. It is joined only if there is one. */
+/**
+ * Adds `models`, those whose prediction could have led to the impression, and `first_arrival`, when the first of their
+ * predictions came. An impression is joined only if there is one model, so no more than the first two are listed.
+ */
 export function withModels(impressions: Sql, scored: Sql): Sql {
+  // Each model answers the impressions that name it, and under empty text those that name none.
   return sql`(
-    SELECT * EXCEPT (scored_request, scored_item, scoring_models, first_times),
-      arrayFilter(
-        (model, first_time) -> first_time <= shown_at + ${LOGGING_DELAY} AND (model_version = '' OR model = model_version),
-        scoring_models, first_times) AS models
+    SELECT * EXCEPT (scored_request, scored_item, named_model, first_scorings),
+      arrayMap(scoring -> scoring.2, arrayFilter(scoring -> scoring.1 <= shown_at + ${LOGGING_DELAY}, first_scorings)) AS models
     FROM ${impressions}
     LEFT JOIN (
-      SELECT scored_request, scored_item, groupArray(scored_model) AS scoring_models, groupArray(first_time) AS first_times,
+      SELECT scored_request, scored_item, named_model, groupArraySorted(2)((first_time, scored_model)) AS first_scorings,
         min(arrival) AS first_arrival
       FROM (
         SELECT scored_request, scored_item, scored_model, min(scored_at) AS first_time, min(scored_received_at) AS arrival
         FROM ${scored} GROUP BY ALL)
-      GROUP BY ALL)
-    ON request_id = scored_request AND item_id = scored_item)`;
+      ARRAY JOIN ['', scored_model] AS named_model
+      GROUP BY scored_request, scored_item, named_model)
+    ON request_id = scored_request AND item_id = scored_item AND model_version = named_model)`;
 }
 
 /** Each impression's prediction: the latest at or before it, else the first soon after. */

@@ -56,13 +56,14 @@ export async function listImports(db: Db): Promise<ImportListing[]> {
 }
 
 /** Finds the logs of imports from before format 8 in their events. Undoing an import stores some under its own batch. */
-function measureLogs(db: Db, { withdrawn }: Snapshot, batches: number[]): Promise<ImportedLog[]> {
-  return db.rows(sql`
-    SELECT min(event_time) AS "from", max(event_time) AS "to", "to" AS latestEvent, max(open_ended) AS openEnded
+async function measureLogs(db: Db, { withdrawn }: Snapshot, batches: number[]): Promise<ImportedLog[]> {
+  const logs = await db.rows<Omit<ImportedLog, "latestEvent">>(sql`
+    SELECT min(event_time) AS "from", max(event_time) AS "to", max(open_ended) AS openEnded
     FROM events
     WHERE type IN ('impression', 'outcome') AND producer = ${IMPORT_PRODUCER}
       AND ${isIn(sql`batch`, [...batches, ...withdrawn.map(({ by }) => by)])}
     GROUP BY batch`);
+  return logs.map((log) => ({ ...log, latestEvent: log.to }));
 }
 
 /** The logs of the imports that a snapshot holds: not those that were undone, or whose events have expired. */

@@ -211,6 +211,16 @@ describe("predictions", () => {
     );
   });
 
+  test("a request id that thousands of models share joins only the impressions that name theirs", async () => {
+    const scored = Array.from({ length: 10_000 }, (_, index) => [
+      prediction(`p${index}`, T, [{ item_id: "book", score: index }], { model_version: `m${index}` }),
+      impression(`i${index}`, T, { request_id: "r1", model_version: index === 7 ? "m7" : undefined }),
+    ]);
+    const examples = await examplesOf(scored.flat());
+    expect(examples).toHaveLength(10_000);
+    expect(examples.filter(({ score }) => score !== null)).toMatchObject([{ impression_id: "i7", score: 7 }]);
+  });
+
   test("inputs are laid over each other, typed where declared, and never lost", async () => {
     const [example] = await examplesOf(
       [
