@@ -135,12 +135,20 @@ export function datasetRoutes(app: FastifyInstance, { project, authorize }: ApiO
     async ({ params }) => (await revisionOf(params)).manifest,
   );
 
-  app.get<{ Params: RevisionParams }>(
+  app.get<{ Params: RevisionParams; Querystring: RangeQuery }>(
     "/v1/datasets/:dataset/revisions/:revision/rates",
-    { onRequest, schema: { summary: "Label rates by day and by position", params: revisionParams } },
-    async ({ params }) => {
+    {
+      onRequest,
+      schema: {
+        summary: "Label rates by day and by position",
+        description: "The range is on `shown_at`.",
+        params: revisionParams,
+        querystring: object(RANGE),
+      },
+    },
+    async ({ params, query }) => {
       const revision = unlessExpired(await revisionOf(params));
-      return store.use("api", (db) => labelRates(db, revision));
+      return store.use("api", (db) => labelRates(db, revision, parseTimeRange(query)));
     },
   );
 

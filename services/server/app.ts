@@ -9,6 +9,7 @@ import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
 import { attributeRoutes } from "../api/attributes.ts";
 import { backupRoutes } from "../api/backups.ts";
+import { commandRoutes } from "../api/command.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
@@ -56,6 +57,7 @@ const API_ROUTES = [
   featureRoutes,
   privacyRoutes,
   keyRoutes,
+  commandRoutes,
 ];
 
 function validateStrictly(app: FastifyInstance): void {

@@ -101,7 +101,7 @@ export async function makeHistory(joinery) {
   const served = await readFeatures(server);
   await server.kill("SIGTERM");
 
-  await joinery.json("backup backup.tar");
   await joinery.json("erasures save erasures.ndjson");
+  await joinery.json("backup backup.tar");
   return served;
 }
