@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import type { ListedAlert } from "../../jobs/alerts/describe.ts";
 import type { ReceiverTest } from "../../jobs/alerts/notify.ts";
 import { impactLines } from "../../jobs/alerts/receivers.ts";
-import type { SilenceView } from "../../jobs/alerts/silence.ts";
-import { sliceName } from "../../lib/alerts/alert.ts";
+import type { SilenceResult, SilenceView } from "../../jobs/alerts/silence.ts";
+import { liftWords, silenceWords } from "../../jobs/alerts/silence-words.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
@@ -26,8 +26,13 @@ function describeAlert(alert: ListedAlert): string {
 export const describeAlerts = (alerts: ListedAlert[]): string =>
   alerts.map(describeAlert).join("\n\n") || "No alert is firing.";
 
-const describeSilence = ({ rule, slice, until, reason }: SilenceView): string =>
-  `${rule} in ${sliceName(slice)} is silenced until ${until}. ${reason}`.trim();
+const describeSilence = (silence: SilenceView): string =>
+  `${silenceWords(silence)}\n  To lift it: joinery alerts silence ${silence.id} --for 0s`;
+
+const describeResult = (result: SilenceResult): string =>
+  [result.state === "silenced" ? silenceWords(result) : liftWords(result), ...result.wider.map(describeSilence)].join(
+    "\n",
+  );
 
 export function addAlerts(program: Command): void {
   const group = program.command("alerts").description("list, silence and test alerts");
@@ -49,8 +54,8 @@ export function addAlerts(program: Command): void {
       const body = { alert, for: options.for, reason: options.reason };
       report(
         options,
-        await withBackend(options, (backend) => backend.post<SilenceView>("/v1/alerts/silences", body)),
-        describeSilence,
+        await withBackend(options, (backend) => backend.post<SilenceResult>("/v1/alerts/silences", body)),
+        describeResult,
       );
     });
 

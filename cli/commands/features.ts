@@ -9,6 +9,7 @@ import { report, table } from "../output.ts";
 
 const HEADINGS = [
   "feature",
+  "status",
   "owner",
   "target",
   "age p95",
@@ -21,9 +22,10 @@ const HEADINGS = [
 ];
 
 export function describeFeatures({ features }: FeatureReport): string {
-  const rows = features.map(({ name, owner, definition, health }) => [
+  const rows = features.map(({ name, status, owner, definition, health }) => [
     ...[
       name,
+      status.replace("_", " "),
       owner,
       definition.freshness.target,
       durationOrDash(health?.age_ms.p95),
@@ -35,7 +37,11 @@ export function describeFeatures({ features }: FeatureReport): string {
       health?.parity.checked ? `${health.parity.differing} of ${health.parity.checked}` : "-",
     ],
   ]);
-  return rows.length ? table([HEADINGS, ...rows], 2) : "No feature is declared. docs/features.md says how.";
+  if (rows.length === 0) return "No feature is declared. docs/features.md says how.";
+  const reasons = features.flatMap(({ name, status, status_reason }) =>
+    status === "fresh" ? [] : `${name}: ${status_reason}`,
+  );
+  return [table([HEADINGS, ...rows], 3), reasons.join("\n")].join("\n\n").trimEnd();
 }
 
 function describeWorth({ comparisons }: { comparisons: Comparison[] }): string {

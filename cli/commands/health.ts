@@ -1,8 +1,9 @@
-import { type Command, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { DIMENSIONS } from "../../jobs/health/counts.ts";
 import type { DelayReport } from "../../jobs/health/delays.ts";
 import { type Distribution, FIELD_SLICES, type FieldReport } from "../../jobs/health/field-report.ts";
 import type { HealthCounts, HealthReport } from "../../jobs/health/report.ts";
+import { NONE, OTHER } from "../../lib/alerts/alert.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
@@ -14,13 +15,26 @@ import { describeAlerts } from "./alerts.ts";
 
 interface Options extends SharedOptions, Range {
   by?: string;
+  show?: string;
+  where?: Record<string, string>;
   hours?: boolean;
   check?: boolean;
   fields?: boolean;
   delays?: string;
 }
 
-const HEADINGS = ["impressions", "predicted", "outcomes", "matched", "no id", "duplicates", "conflicts", "rejected"];
+const HEADINGS = [
+  "impressions",
+  "predicted",
+  "outcomes",
+  "matched",
+  "no id",
+  "duplicates",
+  "conflicts",
+  "rejected",
+  "recovered",
+  "placeholders",
+];
 
 const rowOf = (name: string, counts: HealthCounts): string[] => [
   name,
@@ -28,21 +42,31 @@ const rowOf = (name: string, counts: HealthCounts): string[] => [
   percent(counts.prediction_match_rate),
   count(counts.outcomes),
   percent(counts.outcome_match_rate),
-  ...[counts.outcomes_without_id, counts.duplicates, counts.conflicts, counts.rejected].map(count),
+  ...[
+    counts.outcomes_without_id,
+    counts.duplicates,
+    counts.conflicts,
+    counts.rejected,
+    counts.recovered,
+    counts.placeholder_ids,
+  ].map(count),
 ];
 
-export function describeHealth({ totals, days, hours, by, slices = [] }: HealthReport): string {
+export function describeHealth({ totals, days, hours, by, slices = [], pooled_values }: HealthReport): string {
   const history = hours?.map((hour) => rowOf(hour.hour, hour)) ?? days.map((day) => rowOf(day.day, day));
   return [
     table([[hours ? "hour received" : "day received", ...HEADINGS], ...history, rowOf("total", totals)]),
-    ...(by ? [table([[by, ...HEADINGS], ...slices.map((slice) => rowOf(slice.value ?? "(none)", slice))])] : []),
+    ...(by ? [table([[by, ...HEADINGS], ...slices.map((slice) => rowOf(slice.value ?? NONE, slice))])] : []),
+    ...(pooled_values
+      ? [`${OTHER} stands for ${plural(pooled_values, "less busy value")}. --show VALUE lists one of them.`]
+      : []),
     ...(totals.outcomes_waiting
       ? [`Still waiting for their impression: ${plural(totals.outcomes_waiting, "outcome")}.`]
       : []),
   ].join("\n\n");
 }
 
-function describeFields({ from, to, fields, arrival_delay, clock_skew }: FieldReport): string {
+function describeFields({ from, to, fields, fields_left_out, arrival_delay, clock_skew }: FieldReport): string {
   const spread = (name: string, { slice, p50, p90, p99 }: Distribution): string[] => [
     `${name} ${slice ?? ""}`,
     ...[p50, p90, p99].map((ms) => roughDuration(ms ?? 0)),
@@ -64,27 +88,34 @@ function describeFields({ from, to, fields, arrival_delay, clock_skew }: FieldRe
     `Received from ${from} to ${to}`,
     table([["", "median", "p90", "p99"], ...times]),
     table([["events", "field", "", "sampled", "missing", "median", "p90", "drift"], ...rows], 3),
+    ...(fields_left_out ? [`Not listed: ${plural(fields_left_out, "rarer field")}.`] : []),
   ].join("\n\n");
 }
 
-function describeDelays({ sampled, labels }: DelayReport): string {
+function describeDelays({ sampled, from, to, labels }: DelayReport): string {
   const parts = Object.entries(labels).map(([name, { window, grace, positives, curve, outcomes, after_grace }]) => {
     const rows = curve.map((step) => [step.window, percent(step.share), step.window === window ? "now" : ""]);
     const late = `${count(after_grace)} of ${plural(outcomes, "outcome")} in the window came after the ${grace} grace.`;
     return `${name}: ${plural(positives, "eventual positive")}. ${late}\n${table([["window", "catches", ""], ...rows])}`;
   });
-  return [`Among ${plural(sampled, "impression")}`, ...parts].join("\n\n");
+  return [`Among ${plural(sampled, "impression")} shown from ${from} to ${to}`, ...parts].join("\n\n");
 }
 
-async function showCounts({ from, to, by, hours, check, ...options }: Options): Promise<void> {
+async function showCounts({ from, to, by, show, where, hours, check, ...options }: Options): Promise<void> {
   const { health, alerts } = await withBackend(options, async (backend, onProgress) => ({
     alerts: (await backend.post<AlertList>("/v1/health/runs", { notify: check }, {}, onProgress)).alerts.filter(
       ({ status }) => status === "firing",
     ),
-    health: await backend.get<HealthReport>("/v1/health", { from, to, by, hours }, onProgress),
+    health: await backend.get<HealthReport>("/v1/health", { ...where, from, to, by, show, hours }, onProgress),
   }));
   report(options, { ...health, alerts }, () => `${describeHealth(health)}\n\n${describeAlerts(alerts)}`);
   if (check && alerts.length > 0) process.exitCode = 1;
+}
+
+function addFilter(text: string, earlier: Options["where"]): Options["where"] {
+  const name = DIMENSIONS.find((known) => text.startsWith(`${known}=`));
+  if (!name) throw new InvalidArgumentError(`It must be FIELD=VALUE, with one of ${DIMENSIONS.join(", ")}.`);
+  return { ...earlier, [name]: text.slice(name.length + 1) || NONE };
 }
 
 export function addHealth(program: Command): void {
@@ -92,13 +123,19 @@ export function addHealth(program: Command): void {
     .option("--from <time>", "only events received at or after this date or time")
     .option("--to <time>", "only events received before it")
     .option("--by <field>", `also slice by one of ${DIMENSIONS.join(", ")}`)
+    .option("--show <value>", "list this value of --by first, however small it is")
+    .option(
+      "--where <field=value>",
+      `only events with this value of such a field, or ${NONE}; may be repeated`,
+      addFilter,
+    )
     .option("--hours", "history by the hour")
     .option("--check", "tell the receivers, and exit with 1 while an alert fires")
     .addOption(
       new Option(
         "--fields",
         `instead: missing values, drift, arrival delay and clock skew, --by ${FIELD_SLICES.join(", ")}`,
-      ).conflicts(["check", "hours"]),
+      ).conflicts(["check", "hours", "show", "where"]),
     )
     .addOption(
       new Option("--delays <dataset>", "instead: the share of positives that each window would catch").conflicts([
@@ -106,6 +143,8 @@ export function addHealth(program: Command): void {
         "hours",
         "fields",
         "by",
+        "show",
+        "where",
       ]),
     )
     .action(async (options: Options) => {

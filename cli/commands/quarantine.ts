@@ -1,7 +1,8 @@
 import type { Command } from "commander";
-import type { QuarantineReport } from "../../jobs/quarantine/browse.ts";
+import type { QuarantineReport, RejectionCounts } from "../../jobs/quarantine/browse.ts";
 import type { ReplayReport } from "../../jobs/quarantine/replay.ts";
-import { count, plural } from "../../lib/figures.ts";
+import { replayLines } from "../../jobs/quarantine/words.ts";
+import { count } from "../../lib/figures.ts";
 import type { FilterQuery } from "../../services/api/quarantine.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
@@ -16,53 +17,37 @@ const withFilters = (command: Command): Command =>
     .option("--producer <name>", "the key that sent them")
     .option("--owner <team>", "the owner of the schema")
     .option("--type <type>", "the type of event")
-    .option("--app-version <version>", "the app version")
+    .option("--app-version <version>", "the app version, or (none)")
+    .option("--platform <name>", "the platform, or (none)")
     .option("--from <time>", "only those received at or after this date or time")
     .option("--to <time>", "only those received before it");
 
-const filterOf = ({ reason, field, producer, owner, type, appVersion, from, to }: Options): FilterQuery => ({
+const filterOf = ({ reason, field, producer, owner, type, appVersion, platform, from, to }: Options): FilterQuery => ({
   reason,
   field,
   producer,
   owner,
   type,
   app_version: appVersion,
+  platform,
   from,
   to,
 });
 
-function describeQuarantine({ groups, events }: QuarantineReport): string {
+function describeQuarantine({ totals, groups, events }: QuarantineReport): string {
   if (groups.length === 0) return "No rejected event matches.";
-  const rows = groups.map(({ reason, type, field, producer, owner, events }) => [
-    reason,
-    type,
-    field,
-    producer,
-    owner,
-    count(events),
+  const figures = ({ events, recovered }: RejectionCounts): string[] => [count(events - recovered), count(recovered)];
+  const rows = groups.map((group) => [
+    ...[group.reason, group.type, group.field, group.producer, group.owner],
+    ...figures(group),
   ]);
+  const total = totals.groups > groups.length ? `total of ${count(totals.groups)} groups` : "total";
   const newest = events.map(
-    ({ received_at, type, id, state, message }) => `${received_at} ${type} ${id} (${state}): ${message}`,
+    ({ received_at, type, id, state, message }) =>
+      `${received_at} ${type} ${id} (${state === "stored" ? "recovered" : state}): ${message}`,
   );
-  return [table([["reason", "type", "field", "producer", "owner", "events"], ...rows], 5), newest.join("\n")].join(
-    "\n\n",
-  );
-}
-
-function describeReplay(
-  { id, replayed, already_stored, still_rejected, message, not_replayable }: ReplayReport,
-  dryRun?: boolean,
-): string {
-  return [
-    `${dryRun ? "Would replay" : "Replayed"} ${plural(replayed, "event")}${id === null ? "" : `, as import ${id}`}.`,
-    already_stored && `${count(already_stored)} had been stored already.`,
-    still_rejected &&
-      `${count(still_rejected)} are still rejected: ${message}. A server reads the schemas at its start.`,
-    not_replayable &&
-      `${count(not_replayable)} cannot be replayed: they broke more than a team's schema, came from a file, or lost fields for want of consent.`,
-  ]
-    .filter(Boolean)
-    .join("\n");
+  const headings = ["reason", "type", "field", "producer", "owner", "rejected", "recovered"];
+  return [table([headings, ...rows, [total, "", "", "", "", ...figures(totals)]], 5), newest.join("\n")].join("\n\n");
 }
 
 export function addQuarantine(program: Command): void {
@@ -88,6 +73,6 @@ export function addQuarantine(program: Command): void {
       const replay = await withBackend(options, (backend, onProgress) =>
         backend.post<ReplayReport>("/v1/quarantine/replays", body, {}, onProgress),
       );
-      report(options, replay, () => describeReplay(replay, options.dryRun));
+      report(options, replay, () => replayLines(replay, options.dryRun).join("\n"));
     });
 }

@@ -1,22 +1,25 @@
-import type { Alert } from "../../lib/alerts/alert.ts";
+import { type Alert, OTHER, type Slice } from "../../lib/alerts/alert.ts";
 import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { DAY, HOUR, MINUTE } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
-import { COUNTED_TYPES, COUNTERS } from "../health/counts.ts";
-import { fieldsBetween } from "../health/fields.ts";
+import { COUNTED_TYPES, COUNTERS, DIMENSIONS } from "../health/counts.ts";
+import { fieldsBetween, SAMPLE } from "../health/fields.ts";
 import { type Histogram, type StoredHistogram, sizeOf, toHistogram } from "../health/histogram.ts";
 import type { Cell } from "./investigate.ts";
+import { pooledSlice } from "./pooling.ts";
 
 /** A week and a day, so that it holds all of the same weekday. */
 export const LOOKBACK = 8 * DAY;
-export const OTHER = "(other)";
 
 export type CountCell = Cell & Record<(typeof COUNTERS)[number], number>;
 export type FieldCell = Cell & { histogram: Histogram };
 
-/** Apps choose these values, so all but the busiest are pooled. */
 const MOST_VALUES = 50;
+const MOST_FIELDS = 1000;
+/** The rules hold a cell in memory for each slice and period. A field's slice includes the field. */
+export const MOST_COUNT_SLICES = 5000;
+const MOST_FIELD_SLICES = 20_000;
 const steps = (first: number, last: number, step: number): number[] =>
   Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
 const MINUTES_BACK = [...steps(0, 15, 1), ...steps(20, 60, 5), ...steps(90, 360, 30), ...steps(480, 1440, 120)];
@@ -31,47 +34,50 @@ function periodOf(column: Sql, unit: number, starts: number[], alerts: Alert[]):
   return sql`toInt64(roundDown(${column}, CAST(${[...new Set([...starts, ...edges])]}, 'Array(Int32)'))) * ${unit}`;
 }
 
-async function pooled(db: Db, names: string[], recent: Sql, weight: Sql): Promise<Sql[]> {
-  const busiest = names.map(
-    (name) => sql`topKWeighted(${MOST_VALUES})(toString(${identifier(name)}), toUInt64(greatest(${weight}, 0)))`,
-  );
-  const { values } = await db.one<{ values: string[][] }>(sql`SELECT ${busiest} AS values FROM ${recent}`);
-  return names.flatMap((name, index) => {
-    const value = sql`toString(${identifier(name)})`;
-    return sql`${name}, if(${isIn(value, values[index] ?? [])}, ${value}, ${OTHER})`;
-  });
-}
-
 export const minutesBetween = (from: number, to: number): Sql => sql`
   health_counts
   WHERE ${isIn(sql`type`, COUNTED_TYPES)} AND minute BETWEEN ${Math.floor(from / MINUTE)} AND ${Math.floor(to / MINUTE)}`;
 
-export async function readCountCells(db: Db, now: number, alerts: Alert[]): Promise<CountCell[]> {
-  const names = ["type", "app_version", "platform", "surface", "model_version", "action", "schema_version", "producer"];
-  const slice = await pooled(
-    db,
-    names,
-    minutesBetween(now - LOOKBACK, now),
-    sql`if(minute > ${Math.floor((now - DAY) / MINUTE)}, 100, 1) * (events + rejected)`,
-  );
+/** `kept` are the slices that alerts and settings name. */
+export async function readCountCells(db: Db, now: number, alerts: Alert[], kept: Slice[]): Promise<CountCell[]> {
+  const slice = await pooledSlice(db, minutesBetween(now - LOOKBACK, now), {
+    fixed: ["type"],
+    names: [...DIMENSIONS],
+    weight: sql`if(minute > ${Math.floor((now - DAY) / MINUTE)}, 100, 1) * (events + duplicates + rejected)`,
+    kept,
+    mostValues: MOST_VALUES,
+    mostSlices: MOST_COUNT_SLICES,
+  });
   const starts = [...MINUTES_BACK, LOOKBACK / MINUTE].map((back) => Math.floor(now / MINUTE) - back);
   return db.rows(sql`
-    SELECT map(${list(slice)}) AS slice, ${periodOf(sql`minute`, MINUTE, starts, alerts)} AS period,
+    SELECT ${slice} AS slice, ${periodOf(sql`minute`, MINUTE, starts, alerts)} AS period,
       toInt64(min(minute)) * ${MINUTE} AS first, (max(minute) + 1) * ${MINUTE} AS last,
       ${list(COUNTERS.map((name) => sql`sum(${identifier(name)}) AS ${identifier(name)}`))}
     FROM ${minutesBetween(now - LOOKBACK, now)} GROUP BY slice, period`);
 }
 
-export async function readFieldCells(db: Db, now: number, alerts: Alert[]): Promise<FieldCell[]> {
+export async function readFieldCells(db: Db, now: number, alerts: Alert[], kept: Slice[]): Promise<FieldCell[]> {
   const starts = HOURS_BACK.map((back) => hourOf(now) - back);
-  const rows = await fieldsBetween(db, Math.min(...starts), hourOf(now));
-  const weight = sql`if(hour > ${hourOf(now - DAY)}, 100, 1) * arraySum(buckets.2)`;
-  const slice = await pooled(db, ["kind", "platform", "app_version"], sql`${rows} WHERE field = ''`, weight);
+  const all = await fieldsBetween(db, Math.min(...starts), hourOf(now));
+  const keptFields = kept.flatMap(({ field }) => field ?? []);
+  const rows = sql`(
+    SELECT * FROM ${all} WHERE ${isIn(sql`field`, keptFields)} OR (type, field) IN (
+      SELECT type, field FROM ${all} GROUP BY type, field
+      ORDER BY sum(arraySum(buckets.2)) DESC, field LIMIT ${MOST_FIELDS} BY type))`;
+  const slice = await pooledSlice(db, rows, {
+    fixed: ["type", "field"],
+    names: ["kind", "app_version", "platform"],
+    weight: sql`if(hour > ${hourOf(now - DAY)}, 100, 1) * if(field = ${SAMPLE}, arraySum(buckets.2), 0)`,
+    kept,
+    mostValues: MOST_VALUES,
+    mostSlices: MOST_FIELD_SLICES,
+  });
+  // The fields of different actions or entities cannot be compared, so the pool of those is not watched.
   const cells = await db.rows<Omit<Cell, "events"> & { stored: StoredHistogram }>(sql`
-    SELECT map('type', toString(type), 'field', toString(field), ${list(slice)}) AS slice,
+    SELECT ${slice} AS slice,
       ${periodOf(sql`hour`, HOUR, starts, alerts)} AS period, toInt64(min(hour)) * ${HOUR} AS first,
       (max(hour) + 1) * ${HOUR} AS last, sumMap(buckets) AS stored
-    FROM ${rows} GROUP BY slice, period`);
+    FROM ${rows} WHERE slice['kind'] != ${OTHER} GROUP BY slice, period`);
   return cells.map(({ stored, ...cell }) => {
     const histogram = toHistogram(stored);
     return { ...cell, histogram, events: sizeOf(histogram) };

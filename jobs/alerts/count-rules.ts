@@ -1,3 +1,4 @@
+import type { Slice } from "../../lib/alerts/alert.ts";
 import type { RuleName } from "../../lib/alerts/settings.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
@@ -12,6 +13,7 @@ interface CountRule {
   strata: string[];
   /** Beside the app version and the platform. */
   suspects: string[];
+  mayBlame?(slice: Slice): boolean;
   clump: number;
   words(share: number, usual: number, events: number): string;
 }
@@ -24,7 +26,7 @@ const unjoined =
   (cell, isFinal) =>
     cell.slice.type === type && [cell.events, isFinal ? cell.overdue : cell.without_id];
 // Whoever imports a file sees its duplicates and rejections then and there.
-const isLive = ({ slice }: CountCell): boolean => slice.producer !== "import";
+export const isLive = ({ slice }: CountCell): boolean => slice.producer !== "import";
 const rose =
   (what: string): CountRule["words"] =>
   (share, usual, events) =>
@@ -46,6 +48,8 @@ export const COUNT_RULES = {
     measure: unjoined("impression"),
     strata: ["platform", "surface"],
     suspects: ["surface", "model_version"],
+    // An impression takes its model from its prediction, so having none is the fault itself and not its cause.
+    mayBlame: ({ model_version }: Slice) => model_version !== "",
     clump: 10,
     words: fell("impressions found their prediction"),
   },
@@ -64,7 +68,7 @@ export const COUNT_RULES = {
     words: rose("reused an id with other content"),
   },
   rejections_rose: {
-    measure: (cell) => isLive(cell) && [cell.events + cell.rejected, cell.rejected],
+    measure: (cell) => isLive(cell) && [cell.events + cell.rejected - cell.recovered, cell.rejected - cell.recovered],
     // One stratum: a rejected event may have lost its type and its platform.
     strata: [],
     suspects: ["type"],
@@ -83,7 +87,14 @@ export function watchCounts(rule: CountRule, counts: CountCell[], watch: Watch):
   const suspects = releases.flatMap((names) => [names, ...rule.suspects.map((name) => [...names, name])]);
   const shares = { ...rule, burst: BURST, limit: (usual: number, change: number) => usual + change };
   return investigate(
-    { cells, subject: [], suspects, judgeAgainst: (reference) => judgeShares(shares, watch.tuning, reference) },
+    {
+      cells,
+      readCells: counts,
+      subject: [],
+      suspects,
+      mayBlame: rule.mayBlame,
+      judgeAgainst: (reference) => judgeShares(shares, watch.tuning, reference),
+    },
     watch,
   );
 }

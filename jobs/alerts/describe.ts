@@ -1,14 +1,5 @@
 import { stringify } from "yaml";
-import {
-  ALERTS,
-  type Alert,
-  isFiring,
-  isWithin,
-  RESOLUTIONS,
-  SILENCES,
-  type Silence,
-  type Slice,
-} from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert, isFiring, RESOLUTIONS, type Slice } from "../../lib/alerts/alert.ts";
 import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
@@ -18,7 +9,8 @@ import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
 import type { Severity } from "../../schemas/types/config.ts";
-import { affects, exclusionFor, firstSpoilt } from "./impact.ts";
+import { affects, exclusionFor, firstSpoilt, warningFor } from "./impact.ts";
+import { listSilences, type SilenceView, silences } from "./silence.ts";
 
 /** An alert as people and receivers get it. */
 export interface AlertView {
@@ -40,6 +32,8 @@ export interface AlertView {
   days: { from: string; to: string };
   /** An entry for a dataset's `exclude`, as YAML. */
   exclude: string | null;
+  /** Set if that entry leaves out every example of its span. */
+  exclude_warning: string | null;
   console_url: string;
   runbook_url: string;
 }
@@ -57,7 +51,11 @@ export interface Delivery {
   error: string | null;
 }
 
-export type ListedAlert = AlertView & { undelivered: { receiver: string; error: string }[] };
+export type ListedAlert = AlertView & {
+  /** Every silence that keeps it from the receivers: its own, and wider ones. */
+  silenced_by: SilenceView[];
+  undelivered: { receiver: string; error: string }[];
+};
 
 /** How long a resolved alert is listed, and its receivers are tried. */
 export const REMEMBERED = 30 * DAY;
@@ -88,14 +86,11 @@ function ownersOf(alert: Alert, { config }: Project): string[] {
   return [...new Set([tuningOf(config.alerts, alert.rule).owner ?? [], owners].flat())];
 }
 
-function describeAlert(alert: Alert, silences: Silence[], project: Project, site: string): AlertView {
+function describeAlert(alert: Alert, silencedBy: SilenceView[], project: Project, site: string): AlertView {
   const { id, rule, slice, summary, resolved_at, resolution } = alert;
   const { title, severity } = tuningOf(project.config.alerts, rule);
   const datasets = project.config.datasets.filter((dataset) => affects(alert, dataset));
-  const silencedUntil = Math.max(
-    0,
-    ...silences.filter((silence) => silence.rule === rule && isWithin(slice, silence.slice)).map(({ until }) => until),
-  );
+  const ends = silencedBy.map(({ until }) => until).sort();
   const exclusion = exclusionFor(alert, datasets);
   const oneLine = {
     collectionStyle: "flow",
@@ -114,31 +109,38 @@ function describeAlert(alert: Alert, silences: Silence[], project: Project, site
     from: formatTime(alert.from),
     fired_at: formatTime(alert.fired_at),
     resolved_at: resolved_at === null ? null : formatTime(resolved_at),
-    resolution: resolution && RESOLUTIONS[resolution],
-    silenced_until: silencedUntil && isFiring(alert) ? formatTime(silencedUntil) : null,
+    resolution: resolution && RESOLUTIONS[alert.mended ? "replayed" : resolution],
+    silenced_until: ends.at(-1) ?? null,
     owners: ownersOf(alert, project),
     datasets: datasets.map(datasetKey),
     days: { from: formatDay(firstSpoilt(alert, datasets)), to: formatDay(resolved_at ?? project.clock()) },
     exclude: exclusion && `- ${stringify(exclusion, oneLine).trim()}`,
+    exclude_warning: exclusion && warningFor(exclusion),
     console_url: `${consoleUrl(project, site)}#/alerts/${id}`,
     runbook_url: `${consoleUrl(project, site)}runbook#${rule}`,
   };
 }
 
-/** Those that fire, then those that resolved lately, each the newest first. */
+/** Those that page, then the warnings, then those that resolved lately, each the newest first. */
 export async function listAlerts(project: Project, db: Db, site: string): Promise<ListedAlert[]> {
   const now = project.clock();
-  const [alerts, silences, deliveries] = [
+  const [alerts, standing, deliveries] = [
     await ALERTS.read(db, now - REMEMBERED),
-    await SILENCES.read(db, now),
+    await listSilences(project, db),
     await DELIVERIES.read(db, now),
   ];
+  const urgency = (alert: Alert): number =>
+    isFiring(alert) ? (tuningOf(project.config.alerts, alert.rule).severity === "page" ? 2 : 1) : 0;
   return alerts
-    .sort((a, b) => Number(isFiring(b)) - Number(isFiring(a)) || b.fired_at - a.fired_at)
-    .map((alert) => ({
-      ...describeAlert(alert, silences, project, site),
-      undelivered: deliveries.flatMap(({ alert: id, receiver, error }) =>
-        id === alert.id && error ? { receiver, error } : [],
-      ),
-    }));
+    .sort((a, b) => urgency(b) - urgency(a) || b.fired_at - a.fired_at)
+    .map((alert) => {
+      const silenced_by = standing.filter((silence) => isFiring(alert) && silences(silence, alert));
+      return {
+        ...describeAlert(alert, silenced_by, project, site),
+        silenced_by,
+        undelivered: deliveries.flatMap(({ alert: id, receiver, error }) =>
+          id === alert.id && error ? { receiver, error } : [],
+        ),
+      };
+    });
 }

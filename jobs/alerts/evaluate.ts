@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { ALERTS, type Alert, type Finding, isFiring } from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert, type Finding, isFiring, type Slice } from "../../lib/alerts/alert.ts";
 import { type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
@@ -15,7 +15,9 @@ import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
 import { watchLag } from "./lag-rule.ts";
 import { type LoadOutcome, watchLoads } from "./load-rule.ts";
 import { watchPeers } from "./peer-rule.ts";
+import { watchRejections } from "./rejection-rule.ts";
 import { watchSilence } from "./silent-rule.ts";
+import { CLOCK_TOLERANCE } from "./timers.ts";
 
 type Watchers = Partial<Record<RuleName, (watch: Watch) => Verdicts | Promise<Verdicts>>>;
 
@@ -30,21 +32,41 @@ function idOf({ rule, slice }: Finding, earlier: Alert[], now: number): string {
     .slice(0, 12);
 }
 
+/** Times that a clock stamped while it was ahead. Left there, a resolved alert would hide its slice until they came. */
+function notAfter(alert: Alert, now: number): Alert {
+  const { from, fired_at, resolved_at } = alert;
+  if (Math.max(from, fired_at, resolved_at ?? 0) <= now + CLOCK_TOLERANCE) return alert;
+  const [begun, fired] = [Math.min(from, now), Math.min(fired_at, now)];
+  return { ...alert, from: begun, fired_at: fired, resolved_at: resolved_at && Math.min(resolved_at, now) };
+}
+
+const namedSlices = ({ config }: Project, alerts: Alert[]): Slice[] => [
+  ...alerts.filter((alert) => isFiring(alert) || alert.rule === "rejections_rose").map(({ slice }) => slice),
+  ...Object.values(config.alerts.rules ?? {}).flatMap(({ ignore = [] }) => ignore),
+];
+
 function evaluate(
-  { store, config }: Project,
+  { store, config, clock }: Project,
   now: number,
   open: (db: Db, alerts: Alert[]) => Promise<Watchers>,
 ): Promise<void> {
   return store.use("alerts", async (db) => {
-    const known = await ALERTS.read(db, now - LOOKBACK);
+    const stored = await ALERTS.read(db, now - LOOKBACK);
+    const known = stored.map((alert) => notAfter(alert, clock()));
     const changed: Alert[] = [];
     for (const [name, watcher] of Object.entries(await open(db, known))) {
       const rule = name as RuleName;
       const [tuning, alerts] = [tuningOf(config.alerts, rule), known.filter((alert) => alert.rule === rule)];
-      const { found, ended }: Verdicts = tuning.enabled
+      const {
+        found,
+        ended,
+        revised = [],
+      }: Verdicts = tuning.enabled
         ? await watcher({ rule, tuning, now, alerts })
         : { found: [], ended: alerts.filter(isFiring).map((alert) => [alert, "dropped"]) };
       changed.push(
+        ...alerts.filter((alert) => !stored.includes(alert)),
+        ...revised,
         ...found.map((finding) => ({
           ...finding,
           id: idOf(finding, alerts, now),
@@ -55,7 +77,7 @@ function evaluate(
         ...ended.map(([alert, resolution]) => ({ ...alert, resolved_at: now, resolution })),
       );
     }
-    await ALERTS.write(db, changed);
+    await ALERTS.write(db, [...new Map(changed.map((alert) => [alert.id, alert])).values()]);
   });
 }
 
@@ -65,9 +87,10 @@ const watchersOf = <Rule>(rules: Record<string, Rule>, watch: (rule: Rule, watch
 /** The health counts must hold everything received up to `now`. */
 export const evaluateCounts = (project: Project, now: number): Promise<void> =>
   evaluate(project, now, async (db, alerts) => {
-    const cells = await readCountCells(db, now, alerts);
+    const cells = await readCountCells(db, now, alerts, namedSlices(project, alerts));
     return {
       ...watchersOf(COUNT_RULES, (rule, watch) => watchCounts(rule, cells, watch)),
+      rejections_rose: (watch) => watchRejections(cells, watch),
       outcomes_fell: (watch) => watchPeers(cells, project.config.datasets, watch),
       source_silent: (watch) => watchSilence(db, watch),
     };
@@ -75,7 +98,7 @@ export const evaluateCounts = (project: Project, now: number): Promise<void> =>
 
 export const evaluateFields = (project: Project, now: number): Promise<void> =>
   evaluate(project, now, async (db, alerts) => {
-    const cells = await readFieldCells(db, now, alerts);
+    const cells = await readFieldCells(db, now, alerts, namedSlices(project, alerts));
     return {
       field_vanished: (watch) => watchVanishing(cells, watch),
       field_drifted: (watch) => watchDrift(cells, watch),

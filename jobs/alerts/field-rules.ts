@@ -2,7 +2,7 @@ import type { Slice } from "../../lib/alerts/alert.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { groupBy } from "../../lib/groups.ts";
 import { DAY } from "../../lib/time/duration.ts";
-import { ARRIVAL_DELAY, CLOCK_SKEW, SAMPLE } from "../health/fields.ts";
+import { NOT_FIELDS, SAMPLE } from "../health/fields.ts";
 import { addInto, chanceDistance, distance, type Histogram, PRESENT, quantile, sizeOf } from "../health/histogram.ts";
 import { type FieldCell, LOOKBACK } from "./cells.ts";
 import { investigate, type Judge, type Verdicts, type Watch } from "./investigate.ts";
@@ -12,7 +12,6 @@ type ByPlatform = Map<string | undefined, Histogram>;
 
 const SUBJECT = ["type", "kind", "field"];
 const SUSPECTS = [[], ["app_version"], ["platform"], ["app_version", "platform"]];
-const NOT_FIELDS = [SAMPLE, ARRIVAL_DELAY, CLOCK_SKEW];
 /** The rules for joins watch these. */
 const JOIN_KEYS = ["impression_id", "request_id"];
 /** The events of one visit are much alike. */
@@ -52,7 +51,10 @@ export function watchVanishing(fields: FieldCell[], watch: Watch): Verdicts {
     };
     return judgeShares(rule, watch.tuning, reference);
   };
-  return investigate({ cells, subject: SUBJECT, suspects: SUSPECTS, onlyElders: true, judgeAgainst }, watch);
+  return investigate(
+    { cells, readCells: fields, subject: SUBJECT, suspects: SUSPECTS, onlyElders: true, judgeAgainst },
+    watch,
+  );
 }
 
 function addCells(totals: ByPlatform, cells: FieldCell[]): ByPlatform {
@@ -149,6 +151,7 @@ export function watchDrift(fields: FieldCell[], watch: Watch): Verdicts {
   return investigate(
     {
       cells,
+      readCells: fields,
       subject: SUBJECT,
       suspects: SUSPECTS,
       onlyElders: true,

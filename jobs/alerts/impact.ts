@@ -1,4 +1,4 @@
-import { ALERTS, type Alert } from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert, OTHER } from "../../lib/alerts/alert.ts";
 import { RULES } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
@@ -8,33 +8,54 @@ import { isAttribute, sourcesOf } from "../../lib/features/definition.ts";
 import { formatTime, parseTimeRange } from "../../lib/time/instant.ts";
 import type { Condition, ExclusionEntry } from "../../schemas/types/config.ts";
 import { windowLength } from "../join/windows.ts";
-import { OTHER } from "./cells.ts";
 
 // Which examples an alert casts doubt on.
 
 /** Duplicates count once, a failing job only delays examples, and a dataset says itself where a feature was stale. */
-const spoilsExamples = ({ rule, slice }: Alert): boolean =>
-  rule !== "duplicates_rose" && !slice.job && !slice.feature && !slice.source;
-const actionOf = ({ slice }: Alert): string | undefined =>
-  slice.action ?? (slice.type === "outcome" ? slice.kind : undefined);
+const spoilsExamples = ({ rule, slice, mended }: Alert): boolean =>
+  !mended && rule !== "duplicates_rose" && !slice.job && !slice.feature && !slice.source;
 
-/** The alert's slice, in the fields of an impression. */
-function blamedImpressions({ slice }: Alert): Record<string, string> {
-  const fields = {
-    app_version: "context.app_version",
-    platform: "context.platform",
-    surface: "context.surface",
-    model_version: "model_version",
-  };
-  return Object.fromEntries(
-    Object.entries(fields).flatMap(([name, field]) =>
-      slice[name] && slice[name] !== OTHER ? [[field, slice[name]]] : [],
-    ),
-  );
+function concernsAction({ slice, besides }: Alert, action: string): boolean {
+  const name = slice.action === undefined && slice.type === "outcome" ? "kind" : "action";
+  return slice[name] === OTHER ? !besides?.[name]?.includes(action) : action === (slice[name] ?? action);
 }
 
-const holds = (condition: Condition, value: string): boolean =>
-  testsOf(condition).every(({ operator, values }) => passes(value, { operator, values: values.map(String) } as Test));
+/** One field of an impression, and the alert's value for it. `besides` is there if that is `OTHER`. */
+interface Blame {
+  field: string;
+  value: string;
+  besides?: string[];
+}
+
+const IMPRESSION_FIELDS = {
+  app_version: "context.app_version",
+  platform: "context.platform",
+  surface: "context.surface",
+  model_version: "model_version",
+};
+
+/** The alert's slice, in the fields of an impression. An alert of format 7 does not say what its `OTHER` stands for. */
+const blamesOf = (alert: Alert): Blame[] =>
+  Object.entries(IMPRESSION_FIELDS).flatMap(([name, field]) => {
+    const [value, besides] = [alert.slice[name], alert.besides?.[name]];
+    return value === undefined || (value === OTHER && !besides?.length) ? [] : { field, value, besides };
+  });
+
+function conditionFor({ value, besides }: Blame): Condition {
+  if (!besides) return value === "" ? { exists: false } : value;
+  const named = besides.filter(Boolean);
+  return { ...(besides.includes("") && { exists: true }), ...(named.length > 0 && { not: named }) } as Condition;
+}
+
+/** Whether every event that is blamed meets the condition. */
+function takesIn(condition: Condition, { value, besides }: Blame): boolean {
+  return testsOf(condition).every(({ operator, values }) => {
+    const test = { operator, values: values.map(String) } as Test;
+    if (!besides) return passes(value || undefined, test);
+    if (operator === "exists") return besides.includes("");
+    return operator === "not" && values.every((listed) => besides.includes(String(listed)));
+  });
+}
 
 export function affects(alert: Alert, dataset: Dataset): boolean {
   const { where, labels, features } = dataset.definition;
@@ -46,12 +67,11 @@ export function affects(alert: Alert, dataset: Dataset): boolean {
     const attributes = Object.values(features).flatMap(sourcesOf).filter(isAttribute);
     return attributes.some(({ entity }) => entity === (kind ?? entity));
   }
-  const action = actionOf(alert);
+  // Outcomes without a field may belong to impressions that have it, so only a named value rules a dataset out.
+  const named = blamesOf(alert).filter(({ value, besides }) => value && !besides);
   return (
-    Object.values(labels).some((label) => label.action === (action ?? label.action)) &&
-    Object.entries(blamedImpressions(alert)).every(
-      ([field, value]) => where[field] === undefined || holds(where[field], value),
-    )
+    Object.values(labels).some(({ action }) => concernsAction(alert, action)) &&
+    named.every((blame) => takesIn(where[blame.field] ?? {}, blame))
   );
 }
 
@@ -62,7 +82,7 @@ export function firstSpoilt(alert: Alert, datasets: Dataset[]): number {
   if (new_release || sparesOutcomes || !spoilsExamples(alert)) return from;
   const windows = datasets.flatMap(({ definition }) =>
     Object.values(definition.labels)
-      .filter(({ action }) => action === (actionOf(alert) ?? action))
+      .filter(({ action }) => concernsAction(alert, action))
       .map((label) => windowLength(label, definition)),
   );
   return from - Math.max(0, ...windows);
@@ -71,23 +91,32 @@ export function firstSpoilt(alert: Alert, datasets: Dataset[]): number {
 /** The entry of `exclude` that keeps those examples out of `datasets`. */
 export function exclusionFor(alert: Alert, datasets: Dataset[]): ExclusionEntry | null {
   if (!spoilsExamples(alert)) return null;
-  const where = blamedImpressions(alert);
+  const where = Object.fromEntries(blamesOf(alert).map((blame) => [blame.field, conditionFor(blame)]));
+  const isNarrow = Object.keys(where).length > 0;
+  const isWholeLife = alert.new_release && alert.slice.app_version !== OTHER;
   // A release that was always broken is excluded for good, since a few phones never update.
-  const isForGood = alert.new_release && alert.resolution !== "recovered";
+  const isForGood = isWholeLife && alert.resolution !== "recovered";
   return {
-    ...(!alert.new_release && { from: formatTime(firstSpoilt(alert, datasets)) }),
-    ...(alert.resolved_at !== null && !isForGood && { to: formatTime(alert.resolved_at) }),
-    ...(Object.keys(where).length > 0 && { where }),
-    reason: `${RULES[alert.rule].title} (alert ${alert.id})`,
+    ...(!isWholeLife && { from: formatTime(firstSpoilt(alert, datasets)) }),
+    ...(alert.resolved_at !== null && !isForGood && { to: formatTime(Math.max(alert.resolved_at, alert.from + 1)) }),
+    ...(isNarrow && { where }),
+    reason: `${RULES[alert.rule].title} (alert ${alert.id})${isNarrow ? "" : ". Covers all traffic"}`,
   };
 }
 
+/** What to know before pasting an entry that no condition narrows. */
+export function warningFor({ from, to, where }: ExclusionEntry): string | null {
+  if (where) return null;
+  const span = to ? `from ${from} to ${to}` : `from ${from} on, until you add a "to"`;
+  return `This entry covers everything: it leaves out every example ${span}. The alert blames nothing that tells impressions apart.`;
+}
+
 function isExcluded(alert: Alert, dataset: Dataset, lastShown: number): boolean {
-  const blamed = blamedImpressions(alert);
+  const blames = blamesOf(alert);
   return dataset.exclude.some((entry) => {
     const { from = -Infinity, to = Infinity } = parseTimeRange(entry);
-    const isWideEnough = Object.entries(entry.where ?? {}).every(
-      ([field, condition]) => blamed[field] && holds(condition, blamed[field]),
+    const isWideEnough = Object.entries(entry.where ?? {}).every(([field, condition]) =>
+      blames.some((blame) => blame.field === field && takesIn(condition, blame)),
     );
     return (
       isWideEnough && from <= firstSpoilt(alert, [dataset]) && to >= Math.min(alert.resolved_at ?? Infinity, lastShown)

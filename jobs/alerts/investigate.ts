@@ -3,6 +3,7 @@ import {
   type Finding,
   isFiring,
   isWithin,
+  OTHER,
   type Resolution,
   type Slice,
   sliceName,
@@ -43,10 +44,13 @@ export type Judge<Kind extends Cell> = (periods: [number, Kind[]][], isInReferen
 
 export interface Inquiry<Kind extends Cell> {
   cells: Kind[];
+  /** All that was read, if `cells` is only a part: it tells which values are not pooled. */
+  readCells?: Cell[];
   /** Dimensions whose values are never pooled, such as the field. */
   subject: string[];
   /** The sets of dimensions by which a slice may be blamed. */
   suspects: string[][];
+  mayBlame?(slice: Slice): boolean;
   /** An app version is compared only with its own past and with versions that came before it. */
   onlyElders?: boolean;
   judgeAgainst(reference: Kind[]): Judge<Kind>;
@@ -63,6 +67,8 @@ export interface Watch {
 export interface Verdicts {
   found: Finding[];
   ended: [Alert, Resolution][];
+  /** Known alerts as they are now to be stored. */
+  revised?: Alert[];
 }
 
 /** About one chance in three million for each look. */
@@ -72,7 +78,8 @@ const SHORTEST_RECOVERY = 10 * MINUTE;
 const SHORTEST_ABSENCE = 15 * MINUTE;
 /** A slice is gone once this many of its events should have come. */
 const MISSED_EVENTS = 20;
-const MOST_FINDINGS = 20;
+/** How many alerts of one rule may fire at a time. */
+export const MOST_FINDINGS = 20;
 const RELEASE = ["app_version", "platform"];
 
 const keyOf = (slice: Slice, names: string[]): string => names.map((name) => slice[name]).join("\0");
@@ -80,8 +87,11 @@ const pick = (slice: Slice, names: string[]): Slice =>
   Object.fromEntries(names.flatMap((name) => (slice[name] === undefined ? [] : [[name, slice[name]]])));
 const latestFirst = <Kind extends Cell>(cells: Kind[]): [number, Kind[]][] =>
   [...groupBy(cells, ({ period }) => period)].sort(([a], [b]) => b - a);
-const covers = (alert: Alert, cell: Cell): boolean =>
-  cell.period >= alert.from && cell.period < (alert.resolved_at ?? Infinity) && isWithin(cell.slice, alert.slice);
+export const covers = (alert: Alert, cell: Cell): boolean =>
+  !alert.mended &&
+  cell.period >= alert.from &&
+  cell.period < (alert.resolved_at ?? Infinity) &&
+  isWithin(cell.slice, alert.slice);
 
 function hasRecovered(readings: Reading[], { now, tuning }: Watch): boolean {
   return readings.some(
@@ -125,7 +135,12 @@ function openCase<Kind extends Cell>(
 function isNewRelease(cells: Cell[], { app_version }: Slice, from: number): boolean {
   const own = cells.filter(({ slice }) => slice.app_version === app_version);
   const earlier = sumOf(own, ({ period, events }) => (period < from ? events : 0));
-  return Boolean(app_version) && own.length < cells.length && earlier <= 0.1 * sumOf(own, ({ events }) => events);
+  return (
+    Boolean(app_version) &&
+    app_version !== OTHER &&
+    own.length < cells.length &&
+    earlier <= 0.1 * sumOf(own, ({ events }) => events)
+  );
 }
 
 function review<Kind extends Cell>(
@@ -166,6 +181,13 @@ function chooseLead(leads: Lead[]): Lead | undefined {
   return ranked.find(({ blamed }) => keyOf(blamed, RELEASE) === release);
 }
 
+function valuesBeside(slice: Slice, cells: Cell[]): Finding["besides"] {
+  const pooled = Object.keys(slice).filter((name) => slice[name] === OTHER);
+  const valuesOf = (name: string): string[] =>
+    [...new Set(cells.map((cell) => cell.slice[name] ?? ""))].filter((value) => value !== OTHER).sort();
+  return pooled.length ? Object.fromEntries(pooled.map((name) => [name, valuesOf(name)])) : undefined;
+}
+
 function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts: Alert[], watch: Watch): Finding[] {
   const { rule, tuning, now } = watch;
   const { clean, judgeOf } = openCase(inquiry, cells, alerts);
@@ -175,6 +197,7 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
       pick(own[0]?.slice ?? {}, names),
       pick(own[0]?.slice ?? {}, [...inquiry.subject, ...names]),
     ];
+    if (inquiry.mayBlame?.(slice) === false) return [];
     const periods = latestFirst(own);
     const readings = judgeOf(slice)(periods, true, slice);
     const [reading] = readings
@@ -203,6 +226,7 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
         slice,
         from,
         new_release: lead.isNew,
+        besides: valuesBeside(slice, inquiry.readCells ?? inquiry.cells),
         summary: `In ${sliceName(lead.blamed)}, ${reading.words()}.`,
       });
     }

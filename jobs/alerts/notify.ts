@@ -8,6 +8,7 @@ import { formatDay, formatTime } from "../../lib/time/instant.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
 import { type AlertView, consoleUrl, DELIVERIES, type Delivery, listAlerts, REMEMBERED } from "./describe.ts";
 import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
+import { timeLeft } from "./timers.ts";
 
 interface Failure {
   /** Never holds the URL, which for Slack is the secret. */
@@ -62,16 +63,28 @@ function isRouted({ type, severities, owners }: ReceiverEntry, alert: AlertView)
   );
 }
 
+interface Waits {
+  retry: number;
+  repeat: number;
+}
+
+/** How long until a failed message may be tried again, and until Alertmanager is to hear it again. */
+const waitsOf = (project: Project, { id, at, retry_at }: Delivery): Waits => ({
+  retry: timeLeft(project, { name: `retry ${id}`, from: at, until: retry_at }),
+  repeat: timeLeft(project, { name: `repeat ${id}`, from: at, until: at + ALERTMANAGER_REPEAT }),
+});
+
 /** What a receiver is to hear next. One that was down hears of the firing first, even if that is over. */
 function nextStatus(
   receiver: ReceiverEntry,
   alert: AlertView,
   delivery: Delivery,
-  now: number,
+  waits: Waits,
 ): AlertView["status"] | undefined {
+  if (waits.retry > 0) return undefined;
   if (delivery.sent === "firing" && alert.status === "resolved") return "resolved";
   if (delivery.sent === "resolved" || alert.silenced_until) return undefined;
-  const repeats = receiver.type === "alertmanager" && now >= delivery.at + ALERTMANAGER_REPEAT;
+  const repeats = receiver.type === "alertmanager" && waits.repeat === 0;
   return delivery.sent === null || repeats ? "firing" : undefined;
 }
 
@@ -106,7 +119,7 @@ async function tell(
   let allowance = receiver.type === "slack" ? MESSAGES_PER_RUN : Infinity;
   for (const alert of alerts) {
     const [delivery, now] = [deliveries.get(idOf(alert)), project.clock()];
-    const status = delivery && delivery.retry_at <= now && nextStatus(receiver, alert, delivery, now);
+    const status = delivery && nextStatus(receiver, alert, delivery, waitsOf(project, delivery));
     if (!status || allowance-- <= 0) continue;
     const failure = await send(
       project,
@@ -119,7 +132,10 @@ async function tell(
     const outcome = failure
       ? { failures: delivery.failures + 1, error: failure.error }
       : { sent: status, failures: 0, error: null };
-    await save([{ ...delivery, ...outcome, at: now, retry_at: now + wait }]);
+    const tried = { ...delivery, ...outcome, at: now, retry_at: now + wait };
+    // Starts its timers, before the clock can jump.
+    waitsOf(project, tried);
+    await save([tried]);
     if (failure) return;
   }
 }
@@ -134,7 +150,7 @@ export function notify(project: Project, site: string): Promise<void> {
       "alerts",
       async (db) => [await listAlerts(project, db, site), await DELIVERIES.read(db, clock() - REMEMBERED)] as const,
     );
-    const alerts = listed.map(({ undelivered, ...alert }) => alert);
+    const alerts = listed.map(({ undelivered, silenced_by, ...alert }) => alert);
     const known = new Map(deliveries.map((delivery) => [delivery.id, delivery]));
     await Promise.all(receivers.map((receiver) => tell(project, receiver, alerts, known)));
   });
@@ -180,6 +196,7 @@ export function testReceivers(project: Project, site: string, name?: string): Pr
     datasets: [],
     days: { from: today, to: today },
     exclude: null,
+    exclude_warning: null,
     console_url: `${consoleUrl(project, site)}#/alerts`,
     runbook_url: `${consoleUrl(project, site)}runbook`,
   };

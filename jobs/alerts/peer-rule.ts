@@ -1,7 +1,8 @@
+import { OTHER } from "../../lib/alerts/alert.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
-import { type CountCell, OTHER } from "./cells.ts";
+import type { CountCell } from "./cells.ts";
 import { type Cell, investigate, type Judge, type Verdicts, type Watch } from "./investigate.ts";
 import { weigh } from "./shares.ts";
 

@@ -21,12 +21,16 @@ const LIMITS = { slackHeader: 150, slackSection: 3000, pagerDutySummary: 1024 };
 
 const within = (limit: number, text: string): string => shorten(text, limit - 1);
 
-export function impactLines({ datasets, days, owners, exclude }: AlertView): string[] {
+export function impactLines({ datasets, days, owners, exclude, exclude_warning }: AlertView): string[] {
   const span = days.from === days.to ? days.from : `${days.from} to ${days.to}`;
   return [
     `Affects ${datasets.join(", ") || "no dataset"}, ${span}.${owners.length ? ` Owners: ${owners.join(", ")}.` : ""}`,
     ...(exclude && datasets.length
-      ? ["To keep it out of later revisions, add this under the dataset's exclude:", exclude]
+      ? [
+          "To keep it out of later revisions, add this under the dataset's exclude:",
+          exclude,
+          ...(exclude_warning ? [exclude_warning] : []),
+        ]
       : []),
   ];
 }
@@ -71,14 +75,14 @@ const slack: Format = (alert, { url = "" }) => {
 const pagerduty: Format = (alert, { url = PAGERDUTY_URL, routing_key }) => {
   const event = { routing_key, dedup_key: `joinery-${alert.id}` };
   if (alert.status === "resolved") return { url, body: JSON.stringify({ ...event, event_action: "resolve" }) };
-  const { slice, datasets, days, owners, exclude } = alert;
+  const { slice, datasets, days, owners, exclude, exclude_warning } = alert;
   const payload = {
     summary: within(LIMITS.pagerDutySummary, `${alert.title}. ${alert.summary}`),
     source: new URL(alert.console_url).host,
     severity: alert.severity === "page" ? "critical" : "warning",
     timestamp: alert.fired_at,
     class: alert.rule,
-    custom_details: { slice, datasets, days, owners, exclude },
+    custom_details: { slice, datasets, days, owners, exclude, exclude_warning },
   };
   const links = [
     { href: alert.console_url, text: "Console" },

@@ -1,9 +1,10 @@
-import { type Alert, type Finding, isFiring, isWithin, type Slice, sliceName } from "../../lib/alerts/alert.ts";
-import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import { type Alert, type Finding, isFiring, isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/alert.ts";
+import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import { LOOKBACK, minutesBetween } from "./cells.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import { LOOKBACK, MOST_COUNT_SLICES, minutesBetween } from "./cells.ts";
+import { MOST_FINDINGS, type Verdicts, type Watch } from "./investigate.ts";
+import { pooledSlice } from "./pooling.ts";
 
 // A source is silent when it has paused for much longer than it ever did that week. That needs no model of nights,
 // weekends or hourly batches.
@@ -19,29 +20,37 @@ interface Source {
   pauses: [from: number, to: number][];
 }
 
-const NAMES = ["producer", "platform", "type", "action"];
 /** The widest first, so that one cause gives one alert. */
 const SHAPES = [[], ["producer"], ["platform"], ["type"], ["platform", "type"], ["action"]];
 const PATIENCE = 3;
 const SHORTEST_HISTORY = HOUR;
 const MOST_SOURCES = 500;
 
-function readSources(db: Db, now: number): Promise<Source[]> {
-  const part = sql`map(${list(NAMES.map((name) => sql`${name}, toString(${identifier(name)})`))})`;
+async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]> {
+  const live = sql`(SELECT * FROM ${minutesBetween(now - LOOKBACK, now)} AND producer != 'import')`;
+  const weight = sql`events + duplicates + rejected`;
+  const part = await pooledSlice(db, live, {
+    fixed: ["type"],
+    names: ["producer", "platform", "action"],
+    weight,
+    kept,
+    mostValues: MOST_SOURCES,
+    mostSlices: MOST_COUNT_SLICES,
+  });
   return db.rows(sql`
     SELECT slice, parts, events, minutes[1] * ${MINUTE} AS first, (minutes[-1] + 1) * ${MINUTE} AS last,
       arraySlice(arraySort(pause -> pause.1 - pause.2, arrayMap(
         (before, after) -> ((before + 1) * ${MINUTE}, after * ${MINUTE}), arrayPopBack(minutes), arrayPopFront(minutes))), 1, 10) AS pauses
     FROM (
-      SELECT shape, mapFilter((name, value) -> has(names, name), part) AS slice, groupUniqArray(100)(part) AS parts,
+      SELECT shape, mapFilter((name, value) -> has(names, name), part) AS slice, groupUniqArray(part) AS parts,
         sum(volume) AS events, arraySort(groupUniqArrayArray(active)) AS minutes
       FROM (
-        SELECT ${part} AS part, sum(events + duplicates + rejected) AS volume, groupUniqArray(toInt64(minute)) AS active
-        FROM ${minutesBetween(now - LOOKBACK, now)} AND producer != 'import' GROUP BY ${list(NAMES.map(identifier))})
+        SELECT ${part} AS part, sum(${weight}) AS volume, groupUniqArray(toInt64(minute)) AS active
+        FROM ${live} GROUP BY part)
       ARRAY JOIN ${SHAPES} AS names, ${[...SHAPES.keys()]} AS shape
       WHERE NOT has(names, 'action') OR part['action'] != ''
       GROUP BY shape, slice)
-    ORDER BY shape, events DESC LIMIT ${MOST_SOURCES} BY shape`);
+    ORDER BY shape, events DESC`);
 }
 
 const explains = (slices: Slice[], { parts }: Source): boolean =>
@@ -59,7 +68,7 @@ function usualPause(source: Source, alerts: Alert[]): number {
 }
 
 export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
-  const sources = await readSources(db, now);
+  const sources = await readSources(db, now, [...alerts.map(({ slice }) => slice), ...tuning.ignore]);
   const ended = alerts.filter(isFiring).flatMap((alert): Verdicts["ended"] => {
     const source = sources.find(({ slice }) => isWithin(slice, alert.slice) && isWithin(alert.slice, slice));
     if (!source) return [[alert, "new_normal"]];
@@ -68,6 +77,9 @@ export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch)
   const found: Finding[] = [];
   for (const source of sources) {
     const { slice, events, first, last } = source;
+    if (found.length + alerts.filter(isFiring).length >= MOST_FINDINGS) break;
+    // The pool of rare values is no source: it is quiet whenever none of them happens to come.
+    if (Object.values(slice).includes(OTHER)) continue;
     if (events < tuning.min_sample || last - first < SHORTEST_HISTORY) continue;
     if (explains([...tuning.ignore, ...[...alerts.filter(isFiring), ...found].map((known) => known.slice)], source))
       continue;

@@ -1,5 +1,5 @@
 import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import type { ServedFeature } from "../../lib/features/definition.ts";
+import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
 import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
@@ -13,7 +13,9 @@ export interface Percentiles {
 }
 
 export interface Freshness {
-  /** Of the sample of active entities. */
+  /** `feed`: no impression had the key of this attribute lately, so the sample is of the entities that have it. */
+  sampled_from: "impressions" | "feed";
+  /** How many entities the sample has. */
   entities: number;
   never_known: number;
   age_ms: Percentiles;
@@ -52,7 +54,7 @@ export async function stageActive(
   );
 }
 
-export async function measureFreshness(reader: Reader, feature: ServedFeature, active: Sql): Promise<Freshness> {
+async function measure(reader: Reader, feature: ServedFeature, active: Sql): Promise<Omit<Freshness, "sampled_from">> {
   const [dated, arrived, json] = (["dated", "arrived", "json"] as const).map((part) => valueColumn(feature, part)) as [
     Sql,
     Sql,
@@ -70,6 +72,29 @@ export async function measureFreshness(reader: Reader, feature: ServedFeature, a
       SELECT DISTINCT ${keyOf(feature)} AS entity, moment - ${dated} AS age, ${arrived} - ${dated} AS lag,
         ${dated} > 0 AND ${json} != 'null' AS is_known
       FROM ${await withValues(reader, [{ ...feature, fallback: "keep" }], active)} WHERE entity != '')`);
+}
+
+export async function measureFreshness(
+  reader: Reader,
+  feature: ServedFeature,
+  active: Sql,
+  now: number,
+): Promise<Freshness> {
+  const { source } = feature;
+  const shown = await measure(reader, feature, active);
+  if (shown.entities > 0 || !isAttribute(source)) return { sampled_from: "impressions", ...shown };
+  // The feed's keys stand in as the items of impressions, whatever the feature is usually looked up by.
+  const byOwnKey: ServedFeature = { ...feature, key: ["item_id"], fallback: "keep" };
+  const fed = await reader.db.stage(
+    "fed",
+    sql`
+      SELECT DISTINCT toInt64(${now}) AS moment, ${list(keyColumns([byOwnKey]))}
+      FROM (
+        SELECT key AS item_id FROM ${eventsOf(reader.snapshot, "attribute")}
+        WHERE entity = ${source.entity} AND JSONHas(values, ${source.attribute}))
+      ORDER BY cityHash64(*) LIMIT ${SAMPLE_ROWS}`,
+  );
+  return { sampled_from: "feed", ...(await measure(reader, byOwnKey, fed)) };
 }
 
 export const countReads = ({ db }: Reader, { name }: ServedFeature, now: number): Promise<Reads> =>

@@ -1,5 +1,5 @@
 import { type Budget, budgetOf } from "../../lib/features/budget.ts";
-import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import { idOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { declaredFeatures } from "../../lib/features/feeds.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -15,16 +15,19 @@ import { countReads, coverageWindow, type Freshness, measureFreshness, type Read
 import { checkpoint } from "./history.ts";
 import { checkParity, type Parity } from "./parity.ts";
 import { openReader } from "./reader.ts";
+import { type FeatureStatus, statusOf } from "./status.ts";
 
 export interface FeatureHealth extends Freshness, Reads {
   id: string;
+  /** Identifies the definition that was checked. */
+  definition_id: string;
   checked_at: string;
   /** How far the online store is behind. Null if this process cannot see one. */
   behind_ms: number | null;
   parity: Parity;
 }
 
-export interface FeatureListing {
+export interface FeatureListing extends FeatureStatus {
   name: string;
   owner: string;
   definition: FeatureEntry;
@@ -39,6 +42,9 @@ export interface FeatureReport {
 }
 
 const CHECKS: Records<FeatureHealth> = defineRecords("feature", () => null);
+
+const definitionId = ({ source, key, delay, stale_after }: ServedFeature): string =>
+  idOf({ source, key, delay, stale_after });
 
 export async function behindBy(
   { config, online, clock }: Project,
@@ -75,9 +81,10 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
           onProgress({ step: "Checking features", done: checks.length, total: config.features.length });
           checks.push({
             id: feature.name,
+            definition_id: definitionId(feature),
             checked_at: formatTime(now),
             behind_ms: behind[config.features.indexOf(feature)] ?? null,
-            ...(await measureFreshness(reader, feature, active)),
+            ...(await measureFreshness(reader, feature, active, now)),
             ...(await countReads(reader, feature, now)),
             parity: await checkParity(reader, feature, now),
           });
@@ -93,14 +100,16 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
 const measuredLag = ({ source }: ServedFeature, health: FeatureHealth | null): number | null =>
   (isAttribute(source) ? health?.lag_ms.p95 : health?.behind_ms) ?? null;
 
-export async function featureReport({ store, config }: Project): Promise<FeatureReport> {
+export async function featureReport({ store, config, clock }: Project): Promise<FeatureReport> {
   const checks = await store.use("features", (db) => CHECKS.read(db, 0));
   const features = declaredFeatures(config).map((feature) => {
     const { name, entry } = feature;
-    const health = checks.find(({ id }) => id === name) ?? null;
+    const health =
+      checks.find(({ id, definition_id }) => id === name && definition_id === definitionId(feature)) ?? null;
     return {
       name,
       owner: entry.owner,
+      ...statusOf(feature, health, clock()),
       definition: entry,
       budget: budgetOf(entry, measuredLag(feature, health)),
       health,

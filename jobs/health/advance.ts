@@ -20,12 +20,30 @@ export async function countedUpTo(db: Db, table: HealthTable): Promise<number> {
   return counted;
 }
 
-/** It is one atomic write, and of two steps from the same position only one is taken. */
-async function commit({ db, before, now, changes }: Step, table: HealthTable): Promise<void> {
-  await db.run(sql`INSERT INTO ${changes} (type, position) VALUES ('cursor', ${now.position})`);
+/**
+ * The rules by which `health_counts` is counted. Its cursor row keeps the number in `schema_version`, so that it is
+ * written in one insert with the counts and travels with them in a backup. Format 7 left it at 0.
+ */
+const COUNTING_RULES = 1;
+
+const stageChanges = (db: Db, table: HealthTable): Promise<Sql> =>
+  db.stage("changes", sql`SELECT * FROM ${identifier(table)} LIMIT 0`);
+
+/** It is one atomic write, and of two commits with the same name only one is taken. */
+async function commit(
+  { db, now, changes }: Step,
+  table: HealthTable,
+  name: string,
+  isDone: () => Promise<boolean>,
+): Promise<void> {
+  await db.run(
+    table === "health_counts"
+      ? sql`INSERT INTO ${changes} (type, position, schema_version) VALUES ('cursor', ${now.position}, ${COUNTING_RULES})`
+      : sql`INSERT INTO ${changes} (type, position) VALUES ('cursor', ${now.position})`,
+  );
   await insertOnce(
-    `${table}/${before.position}`,
-    async () => (await countedUpTo(db, table)) > before.position || undefined,
+    `${table}/${name}`,
+    async () => (await isDone()) || undefined,
     (settings) =>
       db.run(sql`
         INSERT INTO ${identifier(table)} SELECT * FROM ${changes}
@@ -33,13 +51,24 @@ async function commit({ db, before, now, changes }: Step, table: HealthTable): P
   );
 }
 
+/** Corrects `health_counts`, exactly once, if it was counted by earlier rules. The cursor stays where it is. */
+export async function convert(db: Db, gather: (step: Step) => Promise<void>): Promise<void> {
+  const readCursor = (): Promise<{ counted: number; rules: number }> =>
+    db.one(sql`SELECT max(position) AS counted, max(schema_version) AS rules FROM health_counts WHERE type = 'cursor'`);
+  const { counted, rules } = await readCursor();
+  if (counted === 0 || rules >= COUNTING_RULES) return;
+  const now = await lastBatch(db, counted);
+  const step = { db, before: now, now, changes: await stageChanges(db, "health_counts") };
+  await gather(step);
+  await commit(step, "health_counts", `rules ${COUNTING_RULES}`, async () => (await readCursor()).rules > rules);
+}
+
 /** Adds to a table what the batches since its cursor changed, exactly once. */
 export async function advance(db: Db, table: HealthTable, gather: (step: Step) => Promise<void>): Promise<void> {
   const now = await lastBatch(db);
   for (let counted = await countedUpTo(db, table); counted < now.position; counted = await countedUpTo(db, table)) {
-    const changes = await db.stage("changes", sql`SELECT * FROM ${identifier(table)} LIMIT 0`);
-    const step = { db, before: await lastBatch(db, counted), now, changes };
+    const step = { db, before: await lastBatch(db, counted), now, changes: await stageChanges(db, table) };
     await gather(step);
-    await commit(step, table);
+    await commit(step, table, String(counted), async () => (await countedUpTo(db, table)) > counted);
   }
 }

@@ -5,6 +5,7 @@ import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { scoredItems, withModels } from "../join/predictions.ts";
+import { withRecovery } from "../quarantine/recovery.ts";
 
 // What some events contribute to `health_counts`, as a given snapshot sees them.
 
@@ -24,10 +25,12 @@ export const COUNTERS = [
   "duplicates",
   "conflicts",
   "rejected",
+  "recovered",
   "unmatched",
   "overdue",
   "without_id",
   "ambiguous",
+  "placeholder_ids",
 ] as const;
 
 /** How long an outcome waits for its impression, and an impression for its prediction. `overdue` is stored with it. */
@@ -37,7 +40,7 @@ export type Dimension = (typeof DIMENSIONS)[number];
 export type Count = (db: Db, snapshot: Snapshot, events: Sql) => Promise<Sql>;
 
 const DIMENSION_COLUMNS = list(DIMENSIONS.map(identifier));
-const SHARED_COLUMNS = sql`type, received_at, ${DIMENSION_COLUMNS}`;
+const SHARED_COLUMNS = sql`type, received_at, had_placeholder, ${DIMENSION_COLUMNS}`;
 
 /** `conditions` says which of the rows each counter counts. */
 function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>, weight = sql`1`): Sql {
@@ -52,15 +55,24 @@ function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number]
 const deliveriesOf = (snapshot: Snapshot, staged: Sql): Sql => sql`
   deliveries PREWHERE id_high IN (SELECT id_high FROM ${staged}) WHERE ${committed(snapshot)}`;
 
-const countOnly: Count = async (_db, _snapshot, events) => grouped(events, { events: sql`true` });
+const EACH_EVENT = { events: sql`true`, placeholder_ids: sql`had_placeholder` };
+
+const countOnly: Count = async (_db, _snapshot, events) => grouped(events, EACH_EVENT);
+
+/** Joins staged rows to their predictions. Their `model_version` is then the one that an example would show. */
+async function withJoinedModel(db: Db, snapshot: Snapshot, rows: Sql): Promise<Sql> {
+  return sql`(
+    SELECT * REPLACE (if(model_version = '' AND length(models) = 1, models[1], toString(model_version)) AS model_version)
+    FROM ${withModels(rows, await scoredItems(db, snapshot, rows))})`;
+}
 
 const countImpressions: Count = async (db, snapshot, events) => {
   const impressions = await db.stage(
     "counted",
     sql`SELECT ${SHARED_COLUMNS}, request_id, item_id, event_time AS shown_at FROM ${events}`,
   );
-  return grouped(withModels(impressions, await scoredItems(db, snapshot, impressions)), {
-    events: sql`true`,
+  return grouped(await withJoinedModel(db, snapshot, impressions), {
+    ...EACH_EVENT,
     unmatched: sql`length(models) != 1`,
     overdue: sql`length(models) != 1 OR first_arrival > received_at + ${MATCH_WAIT}`,
     without_id: sql`request_id = ''`,
@@ -80,7 +92,7 @@ const countOutcomes: Count = async (db, snapshot, events) => {
     SELECT id_high, id_low, argMin(received_at, (${PRECEDENCE})) AS shown_arrival
     FROM ${deliveriesOf(snapshot, outcomes)} GROUP BY id_high, id_low`;
   return grouped(sql`(SELECT * FROM ${outcomes} LEFT JOIN (${arrivals}) USING (id_high, id_low))`, {
-    events: sql`true`,
+    ...EACH_EVENT,
     unmatched: sql`shown_arrival = 0`,
     overdue: sql`shown_arrival = 0 OR shown_arrival > received_at + ${MATCH_WAIT}`,
     without_id: sql`nameless`,
@@ -99,23 +111,28 @@ export const countCopies: Count = async (db, snapshot, rows) => {
   const copies = await db.stage(
     "counted",
     sql`
-      SELECT ${SHARED_COLUMNS}, sign, ${CONTENT_HASH} AS content, ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low
+      SELECT ${SHARED_COLUMNS}, sign, ${CONTENT_HASH} AS content, ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low,
+        if(type = 'impression', request_id, '') AS request_id, item_id, event_time AS shown_at
       FROM ${rows}`,
   );
   const winners = sql`
     SELECT id_high, id_low, argMin(content, (${PRECEDENCE}))
     FROM ${deliveriesOf(snapshot, copies)} GROUP BY id_high, id_low`;
   return grouped(
-    copies,
+    await withJoinedModel(db, snapshot, copies),
     { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN (${winners})` },
     sql`sign`,
   );
 };
 
-export function countRejected(quarantined: Sql): Sql {
+export const countRejected: Count = async (db, snapshot, quarantined) => {
+  const rejections = await db.stage(
+    "counted",
+    sql`SELECT batch, event_type, event_id, received_at, app_version, platform, producer FROM ${quarantined}`,
+  );
   const rows = sql`(
     SELECT event_type AS type, received_at, app_version, platform, '' AS surface, '' AS model_version, '' AS action,
-      0 AS schema_version, splitByChar(' ', toString(producer))[1] AS producer
-    FROM ${quarantined})`;
-  return grouped(rows, { rejected: sql`true` });
-}
+      0 AS schema_version, splitByChar(' ', toString(producer))[1] AS producer, is_recovered
+    FROM ${withRecovery(snapshot, rejections)})`;
+  return grouped(rows, { rejected: sql`true`, recovered: sql`is_recovered` });
+};

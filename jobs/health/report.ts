@@ -1,3 +1,4 @@
+import { NONE, OTHER } from "../../lib/alerts/alert.ts";
 import { allOf, identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -21,7 +22,12 @@ export interface HealthCounts extends MatchRates {
   attributes: number;
   duplicates: number;
   conflicts: number;
+  /** Rejections whose event is still not in the store. */
   rejected: number;
+  /** Rejections whose event has been stored since. It is counted among the events, and not as rejected. */
+  recovered: number;
+  /** Events that had a placeholder, such as "undefined", in place of an id. They are stored without that id. */
+  placeholder_ids: number;
   outcomes_unmatched: number;
   outcomes_without_id: number;
   /** Their impression has not arrived, and still may. They are left out of the match rate. */
@@ -36,20 +42,29 @@ export interface History {
   hours?: (HealthCounts & { hour: string })[];
 }
 
+/** `value` is null for events that do not have the field. */
+export type HealthSlice = HealthCounts & Partial<History> & { value: string | null };
+
 export interface HealthReport extends History {
   totals: HealthCounts;
   by?: Dimension;
-  /** The busiest first, and those with their history. `value` is null for events that do not have the field. */
-  slices?: (HealthCounts & Partial<History> & { value: string | null })[];
+  /** The one to show, then the busiest, then the rest as one. They add up to the totals. The first have their history. */
+  slices?: HealthSlice[];
+  /** How many values the slice `(other)` stands for. */
+  pooled_values?: number;
 }
 
 export interface HealthQuery extends TimeRange {
   by?: string;
+  /** A value of `by` that is listed first, with its history, however small it is. */
+  show?: string;
+  /** Only events with these values. `action` narrows the outcomes, and leaves the other events to compare them with. */
+  where?: Partial<Record<Dimension, string>>;
   /** Adds history by the hour. */
   hours?: boolean;
 }
 
-const MOST_SLICES = 1000;
+const MOST_SLICES = 100;
 const SLICES_WITH_HISTORY = 6;
 const MOST_HOURS = 24 * 100;
 
@@ -60,7 +75,8 @@ const RATES = sql`${matchRate("outcome")} AS outcome_match_rate, ${matchRate("im
 const COUNTS = sql`
   ${sumOf(sql`events`, "impression")} AS impressions, ${sumOf(sql`events`, "prediction")} AS predictions,
   ${sumOf(sql`events`, "outcome")} AS outcomes, ${sumOf(sql`events`, "attribute")} AS attributes,
-  sum(duplicates) AS duplicates, sum(conflicts) AS conflicts, sum(rejected) AS rejected,
+  sum(duplicates) AS duplicates, sum(conflicts) AS conflicts, sum(rejected - recovered) AS rejected,
+  sum(recovered) AS recovered, sum(placeholder_ids) AS placeholder_ids,
   ${sumOf(sql`unmatched - waiting`, "outcome")} AS outcomes_unmatched,
   ${sumOf(sql`without_id`, "outcome")} AS outcomes_without_id, sum(waiting) AS outcomes_waiting,
   ${sumOf(sql`unmatched`, "impression")} AS impressions_without_prediction,
@@ -69,12 +85,24 @@ const COUNTS = sql`
   ${RATES}`;
 const VOLUME = sql`sum(events + duplicates + rejected)`;
 
+/** A dimension as text, which is empty for events without it. */
+const textOf = (dimension: Dimension): Sql =>
+  dimension === "schema_version"
+    ? sql`if(schema_version = 0, '', toString(schema_version))`
+    : sql`toString(${identifier(dimension)})`;
+const storedText = (value: string): string => (value === NONE ? "" : value);
+
 /** Counts are kept by the minute, so a range is widened to whole minutes. */
-function countsIn({ from, to }: TimeRange, now: number): Sql {
+function countsIn({ from, to, where = {} }: HealthQuery, now: number): Sql {
   const inRange = allOf([
     isIn(sql`type`, COUNTED_TYPES),
     ...(from === undefined ? [] : [sql`minute >= ${Math.floor(from / MINUTE)}`]),
     ...(to === undefined ? [] : [sql`minute < ${Math.ceil(to / MINUTE)}`]),
+    ...DIMENSIONS.flatMap((name) => {
+      const value = where[name];
+      if (value === undefined) return [];
+      return sql`${textOf(name)} = ${storedText(value)} OR ${name === "action" ? sql`type != 'outcome'` : false}`;
+    }),
   ]);
   const mayStillMatch = sql`type = 'outcome' AND minute >= ${Math.floor((now - MATCH_WAIT) / MINUTE)}`;
   return sql`(SELECT *, if(${mayStillMatch}, unmatched - without_id, 0) AS waiting FROM health_counts WHERE ${inRange})`;
@@ -100,19 +128,35 @@ async function readHistory(db: Db, counts: Sql, withHours?: boolean): Promise<Hi
   return { days, hours: hours.reverse() };
 }
 
-async function readReport(db: Db, counts: Sql, by?: Dimension, withHours?: boolean): Promise<HealthReport> {
-  const totals = await db.one<HealthCounts>(sql`SELECT ${COUNTS} FROM ${counts}`);
-  const report = { totals, ...(await readHistory(db, counts, withHours)) };
-  if (!by) return report;
-  const value = sql`nullIf(toString(${identifier(by)}), ${by === "schema_version" ? "0" : ""})`;
-  const slices = await db.rows<NonNullable<HealthReport["slices"]>[number]>(sql`
-    SELECT ${value} AS value, ${COUNTS}
-    FROM ${counts} GROUP BY value HAVING ${VOLUME} > 0 ORDER BY ${VOLUME} DESC, value LIMIT ${MOST_SLICES}`);
+/** Apps choose the values, so there may be any number of them. */
+async function readSlices(
+  db: Db,
+  counts: Sql,
+  by: Dimension,
+  { show, hours }: HealthQuery,
+): Promise<Pick<HealthReport, "slices" | "pooled_values">> {
+  const text = textOf(by);
+  const shownFirst = show === undefined ? sql`` : sql`value = ${storedText(show)} DESC,`;
+  const busiest = await db.rows<{ value: string; values: number }>(sql`
+    SELECT ${text} AS value, count() OVER () AS values FROM ${counts} GROUP BY value HAVING ${VOLUME} > 0
+    ORDER BY ${shownFirst} ${VOLUME} DESC, value LIMIT ${MOST_SLICES}`);
+  const named = busiest.map(({ value }) => value);
+  const pooled = sql`if(${isIn(text, named)}, ${text}, ${OTHER})`;
+  const slices = await db.rows<HealthSlice>(sql`
+    SELECT nullIf(${pooled}, '') AS value, ${COUNTS} FROM ${counts} GROUP BY value HAVING ${VOLUME} > 0`);
+  const rank = ({ value }: HealthSlice): number => [...named, OTHER].indexOf(value ?? "");
+  slices.sort((a, b) => rank(a) - rank(b));
   for (const slice of slices.slice(0, SLICES_WITH_HISTORY)) {
-    const own = sql`(SELECT * FROM ${counts} WHERE ifNull(${value}, '') = ${slice.value ?? ""})`;
-    Object.assign(slice, await readHistory(db, own, withHours));
+    const own = sql`(SELECT * FROM ${counts} WHERE ${pooled} = ${slice.value ?? ""})`;
+    Object.assign(slice, await readHistory(db, own, hours));
   }
-  return { ...report, by, slices };
+  return { slices, pooled_values: (busiest[0]?.values ?? 0) - named.length };
+}
+
+async function readReport(db: Db, counts: Sql, by: Dimension | undefined, query: HealthQuery): Promise<HealthReport> {
+  const totals = await db.one<HealthCounts>(sql`SELECT ${COUNTS} FROM ${counts}`);
+  const report = { totals, ...(await readHistory(db, counts, query.hours)) };
+  return by ? { ...report, by, ...(await readSlices(db, counts, by, query)) } : report;
 }
 
 /** Counts every event acknowledged so far. */
@@ -122,10 +166,12 @@ export async function healthReport(
   onProgress?: OnProgress,
 ): Promise<HealthReport> {
   const by = query.by === undefined ? undefined : findDimension(query.by);
+  if (query.show !== undefined && !by)
+    throw new Refusal("invalid", "show names a value of the field that by gives, so it needs by");
   const { asOf } = await settleUpToNow(project);
   await updateHealth(project, onProgress);
   // In turn with updates, so that the totals and the days describe the same events.
   return project.store.inTurn("health", () =>
-    project.store.use("health", (db) => readReport(db, countsIn(query, asOf), by, query.hours)),
+    project.store.use("health", (db) => readReport(db, countsIn(query, asOf), by, query)),
   );
 }

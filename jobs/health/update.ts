@@ -1,7 +1,8 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { findLinked, ID_HIGH, ID_LOW } from "../../lib/store/hashes.ts";
+import { readEntry } from "../../lib/store/ledger.ts";
 import { inPieces, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import {
   ALL_HOURS,
@@ -12,10 +13,12 @@ import {
   inHours,
   withdrawnSince,
 } from "../../lib/store/snapshot.ts";
+import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { LOGGING_DELAY } from "../join/predictions.ts";
-import { advance, type Step } from "./advance.ts";
+import { REJECTED_ID_HIGH } from "../quarantine/recovery.ts";
+import { advance, convert, type Step } from "./advance.ts";
 import { COUNT_EVENTS, COUNTERS, type Count, countCopies, countRejected, DIMENSIONS } from "./counts.ts";
 
 // An update adds how the events that may have changed count now, and takes away how they counted before.
@@ -45,6 +48,9 @@ async function count(update: Update, counter: Count, events: Sql, views: ("now" 
 }
 
 const where = (events: Sql, condition: Sql): Sql => sql`(SELECT * FROM ${events} WHERE ${condition})`;
+/** With an `hour`, so that they can be counted in pieces as events are. */
+const rejections = (condition: Sql): Sql =>
+  sql`(SELECT *, intDiv(received_at, ${HOUR}) AS hour FROM quarantine WHERE ${condition})`;
 const isNew = ({ before }: Update): Sql => sql`batch > ${before.position}`;
 const added = (update: Update, type: EventType): Sql => where(eventsOf(update.now, type), isNew(update));
 
@@ -69,12 +75,35 @@ async function recountWaitingImpressions(update: Update): Promise<void> {
   const predictions = changedSince(update.before, update.now, "prediction");
   const { rows, first } = await update.db.one<{ rows: number; first: number }>(sql`
     SELECT count() AS rows, min(event_time) AS first FROM ${predictions}`);
-  const inReach = kept(update, "impression", sql`hour >= ${hourOf(first - LOGGING_DELAY)}`);
+  const hours = sql`hour >= ${hourOf(first - LOGGING_DELAY)}`;
+  const inReach = kept(update, "impression", hours);
+  // `recountLost` sees to the copies of an event that was displaced.
+  const copies = sql`
+    type = 'impression' AND ${hours} AND ${committed(update.before)} AND ${committed(update.now)}
+    AND id NOT IN (SELECT id FROM ${displacedRows(update.now, "impression", isNew(update))})`;
   // By request, so that no impression is recounted twice.
   for (const shard of shardsBy(sql`request_id`, Math.ceil(rows / update.sliceRows))) {
     const requested = sql`request_id IN (SELECT request_id FROM ${predictions} WHERE ${shard})`;
     await count(update, COUNT_EVENTS.impression, where(inReach, requested), ["now", "before"]);
+    await count(update, countCopies, where(sql`copies`, sql`${copies} AND ${requested}`), ["now", "before"]);
   }
+}
+
+/** Recounts the earlier rejections whose event may have been stored since, or withdrawn again. */
+async function recountRecovered(update: Update, withdrawn?: Sql): Promise<void> {
+  const { db, before, now, sliceRows } = update;
+  const arrivals = sql`(${unionAll(
+    [sql`events`, sql`copies`].map((table) => sql`SELECT type, id FROM ${table} WHERE ${isNew(update)}`),
+  )})`;
+  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${arrivals}`);
+  // An import can deliver an id without adding a row to either table, so after one every rejection is looked at.
+  const hasImport = ((await readEntry(db, "import"))?.number ?? 0) > before.position;
+  const isTouched =
+    withdrawn || hasImport || rows > sliceRows
+      ? true
+      : sql`${REJECTED_ID_HIGH} IN (SELECT ${ID_HIGH} FROM ${arrivals})`;
+  const earlier = sql`event_id != '' AND ${committed(before)} AND ${committed(now)} AND ${isTouched}`;
+  await count(update, countRejected, rejections(earlier), ["now", "before"]);
 }
 
 /** Takes away the events that lost their place or were withdrawn, and recounts the copies that they had beaten. */
@@ -94,7 +123,7 @@ async function recountLost(update: Update, type: EventType, withdrawn?: Sql): Pr
 }
 
 async function takeAwayWithdrawn(update: Update, withdrawn: Sql): Promise<void> {
-  await add(update, -1, countRejected(where(sql`quarantine`, withdrawn)));
+  await count(update, countRejected, rejections(withdrawn), ["before"]);
   // An id that still stands was stored anew, and its outcomes are recounted with the added impressions.
   const vanished = (piece: Sql): Sql =>
     where(
@@ -115,13 +144,35 @@ async function gatherChanges(update: Update): Promise<void> {
   const newlyCommitted = sql`${isNew(update)} AND ${committed(update.now)}`;
   for (const type of EVENT_TYPES) await count(update, COUNT_EVENTS[type], added(update, type), ["now"]);
   await count(update, countCopies, where(sql`copies`, newlyCommitted), ["now"]);
-  await add(update, 1, countRejected(where(sql`quarantine`, newlyCommitted)));
+  await count(update, countRejected, rejections(newlyCommitted), ["now"]);
   if (update.before.position === 0) return;
   await recountOutcomesOf(update, added(update, "impression"));
   await recountWaitingImpressions(update);
   const withdrawn = withdrawnSince(update.before, update.now);
+  await recountRecovered(update, withdrawn);
   if (withdrawn) await takeAwayWithdrawn(update, withdrawn);
   if (withdrawn || update.now.displacements) for (const type of EVENT_TYPES) await recountLost(update, type, withdrawn);
+}
+
+/**
+ * Format 7 counted an impression under its own `model_version` alone, and no rejection as recovered. An update takes
+ * away how an event counted before by today's rules, so the stored counts must first be what those rules give.
+ */
+async function convertFormat7(update: Update): Promise<void> {
+  const { db, now } = update;
+  const movedToJoinedModel =
+    (counter: Count): Count =>
+    async (...args) => {
+      const moved = await db.stage("moved", sql`SELECT * FROM (${await counter(...args)}) WHERE model_version != ''`);
+      await add(update, -1, sql`SELECT * REPLACE ('' AS model_version) FROM ${moved}`);
+      return sql`SELECT * FROM ${moved}`;
+    };
+  const joins = sql`type = 'impression' AND model_version = '' AND request_id != '' AND ${committed(now)}`;
+  await count(update, movedToJoinedModel(COUNT_EVENTS.impression), where(eventsOf(now, "impression"), joins), ["now"]);
+  await count(update, movedToJoinedModel(countCopies), where(sql`copies`, joins), ["now"]);
+  const onlyRecovered: Count = async (...args) =>
+    sql`SELECT * REPLACE (0 AS rejected) FROM (${await countRejected(...args)}) WHERE recovered > 0`;
+  await count(update, onlyRecovered, rejections(committed(now)), ["now"]);
 }
 
 /** Brings the health counts up to the last settled batch. */
@@ -131,8 +182,9 @@ export function updateHealth(
   sliceRows = SLICE_ROWS,
 ): Promise<void> {
   return store.inTurn("health", () =>
-    store.use("health", (db) =>
-      advance(db, "health_counts", (step) => gatherChanges({ ...step, sliceRows, onProgress })),
-    ),
+    store.use("health", async (db) => {
+      await convert(db, (step) => convertFormat7({ ...step, sliceRows, onProgress }));
+      await advance(db, "health_counts", (step) => gatherChanges({ ...step, sliceRows, onProgress }));
+    }),
   );
 }

@@ -1,10 +1,11 @@
+import { NONE } from "../../lib/alerts/alert.ts";
 import { allOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { idHigh, idLow } from "../../lib/store/hashes.ts";
 import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
 import { settleUpToNow } from "../settle/settle.ts";
+import { withRecovery } from "./recovery.ts";
 
 /** Each filter and its column. */
 export const QUARANTINE_FILTERS = {
@@ -14,6 +15,7 @@ export const QUARANTINE_FILTERS = {
   owner: "schema_owner",
   type: "event_type",
   app_version: "app_version",
+  platform: "platform",
 } as const;
 
 export type QuarantineFilter = TimeRange & Partial<Record<keyof typeof QUARANTINE_FILTERS, string>>;
@@ -35,41 +37,47 @@ export interface RejectedEvent {
   payload: unknown;
 }
 
+export interface RejectionCounts {
+  /** Rejections, so an event that was sent twice counts twice. */
+  events: number;
+  /** Those among them whose event has been stored since. */
+  recovered: number;
+  /** Those among the others that a replay would check again. */
+  replayable: number;
+}
+
 export interface QuarantineReport {
-  /** The largest first. */
-  groups: (Pick<RejectedEvent, "reason" | "field" | "producer" | "owner" | "type" | "message"> & {
-    events: number;
-    last_received_at: string;
-  })[];
+  /** Of all that match, also beyond the groups that are listed. */
+  totals: RejectionCounts & { groups: number };
+  /** Those with the most that are still rejected first. */
+  groups: (Pick<RejectedEvent, "reason" | "field" | "producer" | "owner" | "type" | "message"> &
+    RejectionCounts & { last_received_at: string })[];
   /** The newest first. */
   events: RejectedEvent[];
 }
 
 const MOST_GROUPS = 100;
-const HIGH = idHigh(sql`event_type`, sql`event_id`);
 
 export function quarantined(snapshot: Snapshot, { from, to, ...filter }: QuarantineFilter): Sql {
   const conditions = Object.entries(QUARANTINE_FILTERS).flatMap(([name, column]) => {
     const value = filter[name as keyof typeof filter];
-    return value === undefined ? [] : sql`${identifier(column)} = ${value}`;
+    return value === undefined ? [] : sql`${identifier(column)} = ${value === NONE ? "" : value}`;
   });
   if (from !== undefined) conditions.push(sql`received_at >= ${from}`);
   if (to !== undefined) conditions.push(sql`received_at < ${to}`);
   return sql`(SELECT * FROM quarantine WHERE ${allOf([committed(snapshot), ...conditions])})`;
 }
 
-/** Over the staged `rows` of quarantine: an event with that id has been accepted. */
-export const isStored = (snapshot: Snapshot, rows: Sql): Sql => sql`
-  (${HIGH}, ${idLow(sql`event_type`, sql`event_id`)}) IN (
-    SELECT id_high, id_low FROM deliveries WHERE id_high IN (SELECT ${HIGH} FROM ${rows}) AND ${committed(snapshot)})`;
+/** A replay passes over an id that is stored. */
+const MAY_BE_REPLAYED = sql`(replayable AND NOT is_stored)`;
 
 export async function readRejected(db: Db, snapshot: Snapshot, rows: Sql, limit: number): Promise<RejectedEvent[]> {
   const page = await db.stage("rejected", sql`SELECT * FROM ${rows} ORDER BY received_at DESC, id LIMIT ${limit}`);
   const events = await db.rows<RejectedEvent & { payload: string }>(sql`
     SELECT fromUnixTimestamp64Milli(received_at, 'UTC') AS received_at, code AS reason, field, message, producer,
       schema_owner AS owner, event_type AS type, event_id AS id, app_version, stripped,
-      multiIf(${isStored(snapshot, page)}, 'stored', replayable, 'replayable', 'final') AS state, payload
-    FROM ${page} ORDER BY received_at DESC`);
+      multiIf(is_recovered, 'stored', ${MAY_BE_REPLAYED}, 'replayable', 'final') AS state, payload
+    FROM ${withRecovery(snapshot, page)} ORDER BY received_at DESC`);
   return events.map((event) => ({ ...event, payload: event.payload ? JSON.parse(event.payload) : null }));
 }
 
@@ -80,12 +88,22 @@ export async function browseQuarantine(
 ): Promise<QuarantineReport> {
   const snapshot = await settleUpToNow(project);
   const rows = quarantined(snapshot, filter);
-  return project.store.use("quarantine", async (db) => ({
-    groups: await db.rows(sql`
-      SELECT code AS reason, field, producer, schema_owner AS owner, event_type AS type, count() AS events,
-        argMax(message, received_at) AS message, fromUnixTimestamp64Milli(max(received_at), 'UTC') AS last_received_at
-      FROM ${rows} GROUP BY code, field, producer, schema_owner, event_type
-      ORDER BY events DESC, code, field LIMIT ${MOST_GROUPS}`),
-    events: await readRejected(db, snapshot, rows, limit),
-  }));
+  return project.store.use("quarantine", async (db) => {
+    const groups = await db.stage(
+      "groups",
+      sql`
+        SELECT code AS reason, field, producer, schema_owner AS owner, event_type AS type, count() AS events,
+          countIf(is_recovered) AS recovered, countIf(${MAY_BE_REPLAYED}) AS replayable,
+          argMax(message, received_at) AS message, fromUnixTimestamp64Milli(max(received_at), 'UTC') AS last_received_at
+        FROM ${withRecovery(snapshot, rows)} GROUP BY code, field, producer, schema_owner, event_type`,
+    );
+    return {
+      totals: await db.one(sql`
+        SELECT sum(events) AS events, sum(recovered) AS recovered, sum(replayable) AS replayable, count() AS groups
+        FROM ${groups}`),
+      groups: await db.rows(sql`
+        SELECT * FROM ${groups} ORDER BY events - recovered DESC, events DESC, reason, field LIMIT ${MOST_GROUPS}`),
+      events: await readRejected(db, snapshot, rows, limit),
+    };
+  });
 }

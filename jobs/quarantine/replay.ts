@@ -1,7 +1,7 @@
-import { sql } from "../../lib/clickhouse/sql.ts";
-import type { Db } from "../../lib/clickhouse/store.ts";
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
-import { sentence } from "../../lib/json/schema-errors.ts";
+import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { inboxLines } from "../../lib/store/inbox.ts";
@@ -9,16 +9,22 @@ import type { Snapshot } from "../../lib/store/snapshot.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { isStored, type QuarantineFilter, quarantined } from "./browse.ts";
+import { type QuarantineFilter, quarantined } from "./browse.ts";
+import { withRecovery } from "./recovery.ts";
 
+/** Every figure but `duplicates` counts distinct events, however often each was sent. */
 export interface ReplayReport {
   /** The import that holds them, for `import --undo`. Null if nothing was stored. */
   id: number | null;
   replayed: number;
+  /** Further copies of the replayed events, which senders had retried. */
+  duplicates: number;
   /** An event with that id is in the store: it was replayed before, or sent again. */
   already_stored: number;
   still_rejected: number;
-  /** Why, for the first of those. */
+  /** Why those are, for each field at fault. The most frequent first. */
+  reasons: { field: string; message: string; events: number }[];
+  /** The message of the first reason. */
   message: string | null;
   /** They broke more than a team's schema, came from a file, or were stripped. */
   not_replayable: number;
@@ -26,13 +32,20 @@ export interface ReplayReport {
 
 interface Row {
   id: string;
+  event_type: string;
+  event_id: string;
   received_at: number;
   producer: string;
   correction: number;
   payload: string;
-  stored: number;
+  is_stored: number;
 }
 
+/** What became of one rejection. Of several for one event, the one that comes first here counts. */
+const RESULTS = ["already_stored", "replayed", "still_rejected", "not_replayable"] as const;
+const rankOf = (result: (typeof RESULTS)[number]): number => RESULTS.indexOf(result);
+
+const MOST_REASONS = 20;
 const PAGE_ROWS = 5000;
 const PAGE_BYTES = 32 * 2 ** 20;
 
@@ -48,11 +61,25 @@ async function* pagesOf(db: Db, snapshot: Snapshot, filter: QuarantineFilter): A
         QUALIFY sum(length(payload)) OVER (ORDER BY received_at, id) - length(payload) < ${PAGE_BYTES}`,
     );
     const rows: Row[] = await db.rows(sql`
-      SELECT id, received_at, producer, correction, payload, ${isStored(snapshot, page)} AS stored
-      FROM ${page} ORDER BY received_at, id`);
+      SELECT id, event_type, event_id, received_at, producer, correction, payload, is_stored
+      FROM ${withRecovery(snapshot, page)} ORDER BY received_at, id`);
     yield rows;
     last = rows.at(-1);
   }
+}
+
+async function summarise(db: Db, results: Sql): Promise<ReplayReport> {
+  const byEvent = sql`(
+    SELECT min(rank) AS best, countIf(rank = ${rankOf("replayed")}) AS passed, argMin((field, message), rank) AS reason
+    FROM ${results} GROUP BY event)`;
+  const counts = await db.one<Omit<ReplayReport, "id" | "reasons" | "message">>(sql`
+    SELECT ${list(RESULTS.map((result) => sql`countIf(best = ${rankOf(result)}) AS ${identifier(result)}`))},
+      sum(passed) - countIf(passed > 0) AS duplicates
+    FROM ${byEvent}`);
+  const reasons = await db.rows<ReplayReport["reasons"][number]>(sql`
+    SELECT reason.1 AS field, min(reason.2) AS message, count() AS events FROM ${byEvent}
+    WHERE best = ${rankOf("still_rejected")} GROUP BY field ORDER BY events DESC, field LIMIT ${MOST_REASONS}`);
+  return { id: null, ...counts, reasons, message: reasons[0]?.message ?? null };
 }
 
 /** Checks the events again as they were received. With `source`, writes those that now pass into it. */
@@ -63,32 +90,39 @@ async function readmit(
   filter: QuarantineFilter,
   source?: string,
 ): Promise<ReplayReport> {
-  const { not_replayable } = await db.one<ReplayReport>(sql`
-    SELECT countIf(NOT replayable) AS not_replayable FROM ${quarantined(snapshot, filter)}`);
-  const report: ReplayReport = {
-    id: null,
-    replayed: 0,
-    already_stored: 0,
-    still_rejected: 0,
-    message: null,
-    not_replayable,
-  };
+  // A rejection without an id of its event stands for itself.
+  const results = await db.stage(
+    "results",
+    sql`
+      SELECT concat(event_type, ' ', if(event_id = '', id, event_id)) AS event,
+        if(is_recovered, ${rankOf("already_stored")}, ${rankOf("not_replayable")}) AS rank, '' AS field, '' AS message
+      FROM ${withRecovery(snapshot, sql`(SELECT * FROM ${quarantined(snapshot, filter)} WHERE NOT replayable)`)}`,
+  );
   // Quarantine holds user ids hashed already.
   const door = { config: project.config, hashUser: String };
+  let written = 0;
   for await (const page of pagesOf(db, snapshot, filter)) {
     const lines: string[] = [];
-    for (const { received_at: now, producer, correction, payload } of page.filter(({ stored }) => !stored)) {
+    const judged = page.map(({ event_type, event_id, received_at: now, producer, correction, payload, is_stored }) => {
+      const event = `${event_type} ${event_id}`;
+      if (is_stored) return { event, rank: rankOf("already_stored") };
       const delivery: Delivery = { now, producer, correction, allowedTypes: EVENT_TYPES, bytes: 0, imported: false };
       const { row, rejection } = admit(JSON.parse(payload), delivery, door);
-      if (row) lines.push(JSON.stringify({ ...row, file: 1, replayed_at: project.clock() }));
-      else report.still_rejected++;
-      report.message ??= rejection ? sentence(rejection) : null;
-    }
-    if (source) await db.insert("inbox", inboxLines(lines, source, report.replayed));
-    report.replayed += lines.length;
-    report.already_stored += page.filter(({ stored }) => stored).length;
+      if (rejection)
+        return {
+          event,
+          rank: rankOf("still_rejected"),
+          field: fieldName(rejection.path),
+          message: sentence(rejection),
+        };
+      lines.push(JSON.stringify({ ...row, file: 1, replayed_at: project.clock() }));
+      return { event, rank: rankOf("replayed") };
+    });
+    await db.insert(results, toJsonLines(judged));
+    if (source) await db.insert("inbox", inboxLines(lines, source, written));
+    written += lines.length;
   }
-  return report;
+  return summarise(db, results);
 }
 
 /** Stores the quarantined events that pass the team schemas as they are now, all at once or not at all. */
@@ -105,7 +139,7 @@ export function replayQuarantine(
     const fill = async (db: Db, source: string): Promise<void> => {
       report = await readmit(project, db, snapshot, filter, source);
     };
-    const { batch } = await storeAsImport(project, ["(quarantine replay)"], fill, onProgress);
-    return { ...report, id: batch };
+    const { batch, events, duplicates } = await storeAsImport(project, ["(quarantine replay)"], fill, onProgress);
+    return { ...report, id: batch, replayed: events, duplicates };
   });
 }

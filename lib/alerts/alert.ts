@@ -4,6 +4,11 @@ import type { RuleName } from "./settings.ts";
 /** Which events, such as `{ app_version: "5.2.0" }`. Empty text stands for events without the field. */
 export type Slice = Record<string, string>;
 
+/** How people read and write the value of events that do not have a field. */
+export const NONE = "(none)";
+/** The value that stands for all but the busiest values of a field. */
+export const OTHER = "(other)";
+
 export interface Finding {
   rule: RuleName;
   slice: Slice;
@@ -12,6 +17,8 @@ export interface Finding {
   summary: string;
   /** The app version to blame has had the fault since it came out. */
   new_release: boolean;
+  /** For each field whose value in the slice is `OTHER`: the values that it does not stand for. */
+  besides?: Record<string, string[]>;
 }
 
 export interface Alert extends Finding {
@@ -19,12 +26,16 @@ export interface Alert extends Finding {
   fired_at: number;
   resolved_at: number | null;
   resolution: Resolution | null;
+  /** The events whose rejection raised it have been stored since, so it casts no doubt on examples. */
+  mended?: boolean;
 }
 
 export const RESOLUTIONS = {
   recovered: "It is back to normal.",
   gone: "Those events have stopped coming.",
   new_normal: "There is nothing left to compare it with, so it now counts as normal.",
+  replayed: "The rejected events have been recovered.",
+  undone: "The rejected events were replayed, but that has been undone.",
   dropped: "It is no longer watched.",
 };
 export type Resolution = keyof typeof RESOLUTIONS;
@@ -33,6 +44,9 @@ export interface Silence {
   id: string;
   rule: RuleName;
   slice: Slice;
+  /** When it was set. Format 7 did not keep this. */
+  from?: number;
+  /** 0 once it is lifted, so that no clock can bring it back. */
   until: number;
   reason: string;
 }
@@ -49,5 +63,5 @@ export function isWithin(narrow: Slice, wide: Slice): boolean {
 
 export const sliceName = (slice: Slice): string =>
   Object.entries(slice)
-    .map(([name, value]) => `${name} ${value || "(none)"}`)
+    .map(([name, value]) => `${name} ${value || NONE}`)
     .join(", ") || "all traffic";

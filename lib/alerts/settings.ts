@@ -21,6 +21,7 @@ export const RULES: Record<RuleName, Defaults> = {
   job_failed: { title: "A job is failing", severity: "page", after: "2m", min_sample: 3 },
   job_overdue: { title: "A job is overdue", severity: "page", after: "1h" },
   sink_lagging: { title: "The sinks are behind", severity: "page", after: "5m" },
+  clock_jumped: { title: "The clock jumped", severity: "page" },
   feature_stale: { title: "A feature is stale", severity: "page", min_sample: 10 },
   parity_broken: { title: "Served values differ from training", severity: "page", change: 0.01, min_sample: 10 },
   load_failed: { title: "A load failed", severity: "warning" },

@@ -82,6 +82,7 @@ export interface ConfigFile {
       job_failed?: RuleEntry;
       job_overdue?: RuleEntry;
       sink_lagging?: RuleEntry;
+      clock_jumped?: RuleEntry;
       feature_stale?: RuleEntry;
       parity_broken?: RuleEntry;
       load_failed?: RuleEntry;

@@ -1,8 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { type ListedAlert, listAlerts } from "../../jobs/alerts/describe.ts";
 import { testReceivers } from "../../jobs/alerts/notify.ts";
-import { describeSilence, type SilenceRequest, type SilenceView, silence } from "../../jobs/alerts/silence.ts";
-import { SILENCES } from "../../lib/alerts/alert.ts";
+import { listSilences, type SilenceRequest, type SilenceView, silence } from "../../jobs/alerts/silence.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { type ApiOptions, needs, object, TEXT } from "./shapes.ts";
 
@@ -15,7 +14,7 @@ export interface AlertList {
 export const readAlertList = (project: Project, site: string): Promise<AlertList> =>
   project.store.use("api", async (db) => ({
     alerts: await listAlerts(project, db, site),
-    silences: (await SILENCES.read(db, project.clock())).map(describeSilence),
+    silences: await listSilences(project, db),
     receivers: (project.config.alerts.receivers ?? []).map(({ name }) => name),
   }));
 
@@ -35,7 +34,8 @@ export function alertRoutes(app: FastifyInstance, { project, authorize, site }: 
       onRequest: needs(authorize),
       schema: {
         summary: "Silence an alert or a rule",
-        description: "Needs the admin key. `alert` is an id or a rule, and `for` a duration; 0s lifts a silence.",
+        description:
+          "Needs the admin key. `alert` is a rule, or the id of an alert or a silence. `for` is a duration, and 0s lifts a silence.",
         body: object({ alert: TEXT, for: TEXT, reason: { ...TEXT, maxLength: 1000 } }, ["alert", "for"]),
       },
     },

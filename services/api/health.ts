@@ -1,9 +1,10 @@
 import type { FastifyInstance } from "fastify";
 import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
-import { DIMENSIONS } from "../../jobs/health/counts.ts";
+import { DIMENSIONS, type Dimension } from "../../jobs/health/counts.ts";
 import { FIELD_SLICES, fieldReport } from "../../jobs/health/field-report.ts";
 import { healthReport } from "../../jobs/health/report.ts";
 import { checkHealth } from "../../jobs/health/run.ts";
+import { NONE } from "../../lib/alerts/alert.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { readAlertList } from "./alerts.ts";
@@ -14,20 +15,29 @@ const oneOf = (names: readonly string[]): { type: string; description: string } 
   description: `One of ${names.join(", ")}.`,
 });
 
+const FILTER = { type: "string", description: `Only events with this value, or with ${NONE} those that have none.` };
+
 export function healthRoutes(app: FastifyInstance, { project, authorize, site }: ApiOptions): void {
   const onRequest = needs(authorize, "reader");
 
-  app.get<{ Querystring: RangeQuery & { by?: string; hours?: string } }>(
+  app.get<{ Querystring: RangeQuery & Partial<Record<Dimension | "by" | "show" | "hours", string>> }>(
     "/v1/health",
     {
       onRequest,
       schema: {
         summary: "Counts and match rates, in total and by the UTC day or hour received",
-        querystring: object({ ...RANGE, by: oneOf(DIMENSIONS), hours: FLAG }),
+        querystring: object({
+          ...RANGE,
+          by: oneOf(DIMENSIONS),
+          show: { type: "string", description: "A value of `by` to list first, with its history." },
+          hours: FLAG,
+          ...Object.fromEntries(DIMENSIONS.map((name) => [name, FILTER])),
+        }),
       },
     },
     (request, reply) => {
-      const query = { ...parseTimeRange(request.query), by: request.query.by, hours: request.query.hours === "true" };
+      const { from, to, by, show, hours, ...where } = request.query;
+      const query = { ...parseTimeRange({ from, to }), by, show, where, hours: hours === "true" };
       return replyWhenDone(request, reply, (onProgress) => healthReport(project, query, onProgress));
     },
   );

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { updateHealth } from "../../../jobs/health/update.ts";
 import { settle } from "../../../jobs/settle/settle.ts";
 import { createRandom } from "../../../lib/simulation/random.ts";
-import { expectedHealth } from "../../oracle/health.ts";
+import { expectedHealth, modelOf } from "../../oracle/health.ts";
 import { LATER } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { deliver, randomDeliveries, SEEDS } from "../../support/random-traffic.ts";
@@ -28,6 +28,11 @@ test.each(SEEDS)("seed %i: health that is updated step by step equals the oracle
     for (const counts of slices) {
       expect(counts).toMatchObject(
         expectedHealth(delivered, (event) => (event.context?.app_version ?? null) === counts.value),
+      );
+    }
+    for (const counts of (await joinery.health({ by: "model_version" })).slices) {
+      expect(counts).toMatchObject(
+        expectedHealth(delivered, (event, events) => (modelOf(event, events) ?? null) === counts.value),
       );
     }
   }

@@ -31,15 +31,15 @@ const rated = (id, fields) => click(id, T + DAY, { properties: { user_rating: 50
 test("after a schema fix, a replay stores events as they were received, once, and features know them only from then", async () => {
   const strict = await startJoinery(settings(10));
   await strict.at(T - 2 * HOUR).post(price("old", T - 2 * HOUR, 5));
-  await strict.at(T - HOUR).post(price("new", T - HOUR, 50, { consent: true }));
+  await strict.at(T - HOUR).post(price("new", T - HOUR, 50));
   await strict
     .at(T)
     .post([impression("a", T), impression("anonymous", T), impression("bad", T, { position: -1, consent: true })]);
   await strict.post({ sent_at: T + DAY, events: [rated("a", by("ana")), rated("anonymous")] });
   expect(await strict.call("/v1/quarantine/replays")).toMatchObject({
     replayed: 0,
-    still_rejected: 2,
-    not_replayable: 2,
+    still_rejected: 3,
+    not_replayable: 1,
     id: null,
   });
   expect((await strict.json("/v1/quarantine?owner=apps&producer=server&reason=team_schema")).groups).toMatchObject([
@@ -48,22 +48,23 @@ test("after a schema fix, a replay stores events as they were received, once, an
   await strict.stop();
 
   const fixed = (await startJoinery(settings(100), { database: strict.database })).at(T + HOUR);
-  expect(await fixed.call("/v1/quarantine/replays", { dry_run: true })).toMatchObject({ replayed: 2, id: null });
-  expect(await fixed.call("/v1/quarantine/replays")).toMatchObject({ replayed: 2, already_stored: 0 });
-  expect(await fixed.call("/v1/quarantine/replays")).toMatchObject({ replayed: 0, already_stored: 2 });
+  expect(await fixed.call("/v1/quarantine/replays", { dry_run: true })).toMatchObject({ replayed: 3, id: null });
+  expect(await fixed.call("/v1/quarantine/replays")).toMatchObject({ replayed: 3, already_stored: 0 });
+  expect(await fixed.call("/v1/quarantine/replays")).toMatchObject({ replayed: 0, already_stored: 3 });
   expect((await fixed.json("/v1/quarantine?type=outcome")).events.map(({ state }) => state).sort()).toEqual([
-    "final",
+    "stored",
     "stored",
   ]);
   const sent = new Date(T).toISOString();
-  expect(await fixed.rows("SELECT user_id, event_time, received_at, properties FROM outcomes")).toEqual([
+  expect(await fixed.rows("SELECT user_id, event_time, received_at, properties FROM outcomes ORDER BY id")).toEqual([
     { user_id: fixed.project.hashUser("ana"), event_time: sent, received_at: sent, properties: '{"user_rating":50}' },
+    { user_id: null, event_time: sent, received_at: sent, properties: '{"user_rating":50}' },
   ]);
 
   await fixed.at(T + 2 * HOUR).post(impression("later", T + 2 * HOUR));
   await fixed.at(LATER).build();
   const examples = await fixed.examples();
-  expect(column(examples, "clicked")).toEqual({ a: 1, anonymous: 0, later: 0 });
+  expect(column(examples, "clicked")).toEqual({ a: 1, anonymous: 1, later: 0 });
   expect(column(examples, "item_price")).toEqual({ a: 5, anonymous: 5, later: 50 });
   expect((await fixed.health()).totals.duplicates).toBe(0);
 });

@@ -1,0 +1,32 @@
+import type { Project } from "../../lib/project/project.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
+
+// A silence or a wait before a retry is stored in wall time, so that it outlives the process. While the process runs it
+// is counted down on the monotonic clock, so that a step of the wall clock neither ends it nor makes it longer.
+
+export interface Timer {
+  /** Names what is timed. A timer with the same name and other times replaces the earlier one. */
+  name: string;
+  from: number;
+  until: number;
+}
+
+/** The clocks of two processes may differ by this much without either having jumped. */
+export const CLOCK_TOLERANCE = MINUTE;
+
+const running = new WeakMap<Project["store"], Map<string, Timer & { deadline: number }>>();
+
+/** Starts to count a timer down when this process first sees it. Its maker calls this too. */
+export function timeLeft({ store, clock, monotonic }: Project, timer: Timer): number {
+  const timers = running.get(store) ?? new Map();
+  running.set(store, timers);
+  const { name, from, until } = timer;
+  const known = timers.get(name);
+  if (known?.from === from && known.until === until) return Math.max(0, known.deadline - monotonic());
+  const [now, length] = [clock(), until - from];
+  // One that begins far in the future was set by a clock that was ahead, at a moment that nobody knows any more.
+  if (now >= until || now < from - length) return 0;
+  const left = Math.min(until - now, length);
+  timers.set(name, { ...timer, deadline: monotonic() + left });
+  return left;
+}

@@ -1,0 +1,16 @@
+import { count, plural } from "../../lib/figures.ts";
+import type { ReplayReport } from "./replay.ts";
+
+/** What a replay did, in the sentences that both the command line and the console show. */
+export function replayLines(report: ReplayReport, dryRun = false): string[] {
+  const { id, replayed, duplicates, already_stored, still_rejected, reasons, not_replayable } = report;
+  return [
+    `${dryRun ? "Would replay" : "Replayed"} ${plural(replayed, "event")}${id === null ? "" : `, as import ${id}`}.`,
+    duplicates && `Retries of them, which count as duplicates: ${count(duplicates)}.`,
+    already_stored && `${count(already_stored)} had been stored already.`,
+    still_rejected && `${count(still_rejected)} still rejected, by the schemas that the server read at its start:`,
+    ...reasons.map(({ message, events }) => `  ${plural(events, "event")}: ${message}`),
+    not_replayable &&
+      `${count(not_replayable)} cannot be replayed: they broke more than a team's schema, came from a file, or lost fields for want of consent.`,
+  ].filter((line) => typeof line === "string");
+}
