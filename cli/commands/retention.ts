@@ -10,7 +10,11 @@ function describePlan(plan: RetentionPlan, due: string): string {
   const headings = ["", "kept for", due, ...(plan.shorter ? ["configured", "would go"] : [])];
   const advice =
     "The configuration has a shorter period. It holds once you run `joinery retention apply --accept-shorter`.";
-  return [table([headings, ...retentionRows(plan)]), ...(plan.shorter ? [advice] : [])].join("\n\n");
+  return [
+    table([headings, ...retentionRows(plan)]),
+    ...(plan.shorter ? [advice] : []),
+    ...(plan.waits ? [plan.waits] : []),
+  ].join("\n\n");
 }
 
 /** Below this, what each table takes when it is nearly empty outweighs the events. */

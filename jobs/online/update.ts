@@ -6,6 +6,7 @@ import type { Cursor } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { epochOf, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { SECOND } from "../../lib/time/duration.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import { eventTypeOf } from "../features/contributions.ts";
 import { openReader } from "../features/reader.ts";
 import { settle } from "../settle/settle.ts";
@@ -49,7 +50,7 @@ const unlessOvertaken = (error: unknown): void => {
 };
 
 export function createUpdater(project: Project): Updater {
-  const { store, online, kafka, eventLog, clock } = project;
+  const { store, online, kafka, eventLog, clock, monotonic, steady } = project;
   const { shelves } = layOut(project.config);
   const hasFeeds = feedsOf(project.config).length > 0;
   const names = shelves.map(({ name }) => name);
@@ -62,15 +63,18 @@ export function createUpdater(project: Project): Updater {
   async function catchUp(): Promise<Required<State>> {
     const now = clock();
     if (!kafka) await eventLog.flush();
-    else if (Math.abs(now - inKafka.checkedAt) >= LAG_CHECK) {
+    else if (monotonic() - inKafka.checkedAt >= LAG_CHECK || inKafka.wholeUpTo > now) {
+      const checkedAt = monotonic();
       const lag = await kafka.lag().catch(() => ({ since: inKafka.wholeUpTo }));
-      inKafka = { checkedAt: now, wholeUpTo: Math.min(now, lag.since ?? now) };
+      // Kafka's own clock tells how far behind the sinks are, and it may have jumped too.
+      const since = lag.since !== undefined && steady.isInDoubt() ? inKafka.wholeUpTo : lag.since;
+      inKafka = { checkedAt, wholeUpTo: Math.min(now, since ?? now) };
     }
     return { snapshot: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };
   }
 
   function loadLater(shelf: Shelf, cursor?: Cursor): void {
-    if (Math.abs(clock() - (failures.get(shelf)?.at ?? -Infinity)) < LOAD_RETRY) return;
+    if (monotonic() - (failures.get(shelf)?.at ?? -Infinity) < LOAD_RETRY) return;
     const loading = oneLoad(async () => {
       const { snapshot, now, wholeUpTo } = await catchUp();
       await load(project, shelf, cursor, snapshot, wholeUpTo, now);
@@ -78,7 +82,7 @@ export function createUpdater(project: Project): Updater {
     });
     const ended = loading.catch(unlessOvertaken).then(
       () => void failures.delete(shelf),
-      (error) => void failures.set(shelf, { error, at: clock() }),
+      (error) => void failures.set(shelf, { error, at: monotonic() }),
     );
     loads.set(
       shelf,
@@ -156,7 +160,9 @@ export function createUpdater(project: Project): Updater {
     const state = await catchUp();
     const ready = idle.flatMap((shelf, index): Position | [] => {
       const { cursor } = found[index] ?? {};
-      if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading)
+      // A table that was filled while the clock was ahead has let go of values that still count.
+      const isAhead = Number(cursor?.served?.knownBefore) + shelf.delay > state.now + LEAST_JUMP;
+      if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading && !isAhead)
         return { shelf, cursor, served: cursor.served };
       loadLater(shelf, cursor);
       return [];

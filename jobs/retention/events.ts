@@ -100,7 +100,7 @@ async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Roun
   const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(reader, next.lastKnown) };
   // A crash may have left some.
   for (const table of ["events", "remains"]) await dropDays(store, table, sql`day = ${next.carriedOn}`);
-  await carryAggregates(round, await carryEvents(round));
+  await carryAggregates(round, await carryEvents(round, project.config.datasets));
   const purge = await describePurge(round);
   for (const id of await builtVersions(db)) {
     const latest = await readRevision(db, id);

@@ -3,7 +3,13 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import type { Periods } from "../../lib/config/retention.ts";
 import { listExampleTables, SAMPLE_SUFFIX, tablesOfVersion } from "../../lib/datasets/examples.ts";
-import { builtVersions, liveRevisions, publishedHours, type Revision } from "../../lib/datasets/revisions.ts";
+import {
+  builtVersions,
+  liveRevisions,
+  publishedHours,
+  type Revision,
+  supersededAt,
+} from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
@@ -19,15 +25,15 @@ const LONGEST_BUILD = "2d";
 export async function unwantedRevisions(db: Db, id: DatasetId, period: string, now: number): Promise<Revision[]> {
   const [revisions, pulls] = [await liveRevisions(db, id), await readPulls(db, id)];
   return revisions.filter(
-    ({ manifest, format }, index) =>
-      format &&
-      Date.parse(revisions[index + 1]?.manifest.built_at ?? "") + parseDuration(period) <= now &&
-      !pulls.some(({ revision }) => revision === manifest.revision),
+    (one, index) =>
+      one.format &&
+      (supersededAt(one, revisions.slice(index + 1)) ?? Infinity) + parseDuration(period) <= now &&
+      !pulls.some(({ revision }) => revision === one.manifest.revision),
   );
 }
 
 /** Deletes the hours of runs that no standing revision is made of. */
-async function dropUnusedRuns({ store, clock }: Project, db: Db, id: DatasetId, tables: string[]): Promise<void> {
+async function dropUnusedRuns({ store }: Project, db: Db, id: DatasetId, tables: string[], now: number): Promise<void> {
   const live = await liveRevisions(db, id);
   const latest = live.at(-1);
   if (!latest) return;
@@ -44,7 +50,7 @@ async function dropUnusedRuns({ store, clock }: Project, db: Db, id: DatasetId, 
     const unused = await db.rows<{ hour: number; run: string }>(sql`
       SELECT DISTINCT _hour AS hour, _run AS run FROM ${identifier(table)}
       WHERE (_hour, _run) NOT IN (SELECT hour, run FROM ${runs} WHERE is_used)
-        AND (_run IN (SELECT run FROM ${runs}) OR _stored_on < ${firstDayKept(LONGEST_BUILD, clock())})`);
+        AND (_run IN (SELECT run FROM ${runs}) OR _stored_on < ${firstDayKept(LONGEST_BUILD, now)})`);
     if (unused.length)
       await deleteRows(
         store,
@@ -57,13 +63,13 @@ async function dropUnusedRuns({ store, clock }: Project, db: Db, id: DatasetId, 
   }
 }
 
-export async function expireExamples(project: Project, db: Db, periods: Periods): Promise<void> {
-  const { store, clock } = project;
-  const [now, tables] = [clock(), await listExampleTables(db)];
+export async function expireExamples(project: Project, db: Db, periods: Periods, now: number): Promise<void> {
+  const { store } = project;
+  const tables = await listExampleTables(db);
   for (const id of await builtVersions(db)) {
     for (const { manifest } of await unwantedRevisions(db, id, periods.revisions, now))
       await amend(db, manifest, { expired_at: formatTime(now) });
-    await dropUnusedRuns(project, db, id, tables);
+    await dropUnusedRuns(project, db, id, tables, now);
   }
   for (const table of tables) {
     const keptFrom = firstDayKept(table.endsWith(SAMPLE_SUFFIX) ? periods.sample : periods.events, now);

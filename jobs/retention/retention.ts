@@ -30,7 +30,11 @@ export interface RetentionPlan {
   due: Due;
   /** The configuration has a shorter period, which waits until it is accepted. */
   shorter: { periods: Periods; would_go: Due } | null;
+  /** Why nothing is removed for now, after a jump of the clock. */
+  waits: string | null;
 }
+
+export class ClockInDoubt extends Refusal {}
 
 /** Parity looks at an hour of served values, and the worth of freshness at 14 days of reads. */
 const LOG_PERIODS = { feature_samples: "1d", feature_requests: "30d", feature_fallbacks: "30d" };
@@ -55,25 +59,26 @@ async function countDue(db: Db, periods: Periods, now: number): Promise<Due> {
   return due;
 }
 
-export async function planRetention({ config, clock }: Project, db: Db): Promise<RetentionPlan> {
+export async function planRetention({ config, clock, steady }: Project, db: Db): Promise<RetentionPlan> {
+  const { retention_waits: waits } = await steady.status();
   const periods = config.retention;
   const [accepted, would_go] = [await readAccepted(db), await countDue(db, periods, clock())];
   // A new store takes the configuration's, since they cost it nothing.
   const in_force = longerOf(accepted ?? (Object.values(would_go).some(Boolean) ? DEFAULT_PERIODS : periods), periods);
-  if (canonicalJson(in_force) === canonicalJson(periods)) return { in_force, due: would_go, shorter: null };
-  return { in_force, due: await countDue(db, in_force, clock()), shorter: { periods, would_go } };
+  if (canonicalJson(in_force) === canonicalJson(periods)) return { in_force, due: would_go, shorter: null, waits };
+  return { in_force, due: await countDue(db, in_force, clock()), shorter: { periods, would_go }, waits };
 }
 
-async function expireLogs({ store, clock }: Project, db: Db, periods: Periods): Promise<void> {
+async function expireLogs({ store }: Project, db: Db, periods: Periods, now: number): Promise<void> {
   const drop = (table: string, period: string): Promise<number> =>
-    dropDays(store, table, sql`day < ${firstDayKept(period, clock())}`);
+    dropDays(store, table, sql`day < ${firstDayKept(period, now)}`);
   for (const table of ["audit", ...Object.keys(LOG_PERIODS)]) await drop(table, periods.events);
   for (const [table, period] of Object.entries({ ...LOG_PERIODS, quarantine: periods.quarantine }))
     await drop(table, period);
   const ended = sql`
     SELECT kind, id FROM records GROUP BY kind, id
     HAVING if(kind = 'lease', max(version) < toUnixTimestamp64Micro(now64()) - ${1000 * DAY},
-      kind NOT IN ('erasure', 'aggregate') AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, clock()))})`;
+      kind NOT IN ('erasure', 'aggregate') AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, now))})`;
   await deleteRows(store, "records", sql`(kind, id) IN (${ended})`);
   // A job that began before an erasure may have written one after it.
   const { erasedAt } = await lastBatch(db);
@@ -98,14 +103,18 @@ export async function applyRetention(
       if ((await readPending(db)).length) throw new Refusal("conflict", "An erasure is pending, and goes first.");
       await settleUpToNow(project);
       if (acceptShorter) await accept(db, config.retention);
+      const before = project.clock();
       const plan = await planRetention(project, db);
+      // The whole run goes by one moment, which a jump to either side of the plan's check cannot put ahead.
+      const now = Math.min(before, project.clock());
+      if (plan.waits) throw new ClockInDoubt("conflict", plan.waits);
       await accept(db, plan.in_force);
       await noteAggregates(project, db);
       onProgress({ step: "Removing old events", done: 0, total: 2 });
-      await expireEvents(project, db, firstDayKept(plan.in_force.events, project.clock()));
+      await expireEvents(project, db, firstDayKept(plan.in_force.events, now));
       onProgress({ step: "Removing old examples", done: 1, total: 2 });
-      await store.inTurn("export", () => expireExamples(project, db, plan.in_force));
-      await expireLogs(project, db, plan.in_force);
+      await store.inTurn("export", () => expireExamples(project, db, plan.in_force, now));
+      await expireLogs(project, db, plan.in_force, now);
       return plan;
     }),
   );

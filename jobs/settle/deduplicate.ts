@@ -2,11 +2,11 @@ import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget, PRECEDENCE } from "../../lib/store/hashes.ts";
-import { committed } from "../../lib/store/snapshot.ts";
+import { committed, storageDay } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { formatDay } from "../../lib/time/instant.ts";
 import type { OpenBatch } from "./batch.ts";
 import { findErased } from "./erased.ts";
+import { arrivedBy, latestArrival } from "./stamps.ts";
 
 export interface Settled {
   /** Rows that became events. */
@@ -21,13 +21,13 @@ export interface Settled {
 
 const HOUR_OF_EVENT = sql`toInt32(intDiv(event_time, ${HOUR}))`;
 
-function arrivalsIn(rows: Sql): Sql {
+function arrivalsIn(inbox: Sql): Sql {
   return sql`
     SELECT source, offset, file, type, received_at, open_ended, arrival_assumed,
       ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low, ${CONTENT_HASH} AS content, ${HOUR_OF_EVENT} AS hour,
       type = 'prediction' OR impression_id != '' AS links,
       ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} AS target
-    FROM inbox WHERE ${rows}`;
+    FROM ${inbox}`;
 }
 
 /**
@@ -84,7 +84,7 @@ async function displace(db: Db, verdicts: Sql, { number, before }: OpenBatch, da
       AND (${ID_HIGH}, ${ID_LOW}) NOT IN (${winners} AND is_repeat)`);
 }
 
-function quarantineFrom(rows: Sql, batch: number, day: string): Sql {
+function quarantineFrom(inbox: Sql, condition: Sql, batch: number, day: string): Sql {
   const text = (name: string): Sql => sql`JSONExtractString(rejection, ${name})`;
   return sql`
     INSERT INTO quarantine (batch, stored_on, id, received_at, producer, event_type, event_id, app_version, platform,
@@ -93,7 +93,7 @@ function quarantineFrom(rows: Sql, batch: number, day: string): Sql {
       ${text("app_version")}, ${text("platform")}, ${text("code")}, ${text("field")}, ${text("message")},
       ${text("schema_owner")}, JSONExtractBool(rejection, 'stripped'), JSONExtractBool(rejection, 'replayable'),
       JSONExtractInt(rejection, 'correction'), ${text("payload")}
-    FROM inbox WHERE ${rows}`;
+    FROM ${inbox} WHERE ${condition}`;
 }
 
 interface Counts extends Omit<Settled, "erased"> {
@@ -150,26 +150,36 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
   };
 }
 
-/** Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. */
-export async function deduplicate(db: Db, offered: Sql, batch: OpenBatch, now: number): Promise<Settled> {
+/**
+ * Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. `latest` is
+ * their latest `received_at`, if the caller knows it.
+ */
+export async function deduplicate(
+  db: Db,
+  offered: Sql,
+  batch: OpenBatch,
+  now: number,
+  latest = Infinity,
+): Promise<Settled> {
   const { number, before } = batch;
   const { isErased, erased } = before.erasedAt
     ? await findErased(db, offered, now)
     : { isErased: sql`false`, erased: 0 };
-  const rows = sql`${offered} AND NOT ${isErased}`;
-  const day = formatDay(now);
-  const arrivals = await db.stage("arrivals", arrivalsIn(rows));
+  const rows = sql`(SELECT * FROM inbox WHERE ${offered} AND NOT ${isErased})`;
+  const inbox = latest > latestArrival(now) ? arrivedBy(rows, now) : rows;
+  const day = storageDay(before, now);
+  const arrivals = await db.stage("arrivals", arrivalsIn(inbox));
   const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);
 
   const store = (table: Sql, condition: Sql): Promise<void> =>
     db.run(sql`
       INSERT INTO ${table} (batch, stored_on, type, hour, ${EVENT_COLUMNS})
       SELECT ${number}, ${day}, toString(type), ${HOUR_OF_EVENT}, ${EVENT_COLUMNS}
-      FROM inbox WHERE ${rows} AND ${condition}`);
+      FROM ${inbox} WHERE ${condition}`);
   if (count.events) await store(sql`events`, sql`type != 'rejected' AND NOT ${lost}`);
   if (count.duplicates) await store(sql`copies`, copied);
   if (verdicts && count.displaced) await displace(db, verdicts, batch, day);
-  if (count.rejected) await db.run(quarantineFrom(sql`${rows} AND type = 'rejected' AND NOT ${lost}`, number, day));
+  if (count.rejected) await db.run(quarantineFrom(inbox, sql`type = 'rejected' AND NOT ${lost}`, number, day));
   if (count.links) {
     await db.run(sql`
       INSERT INTO links (type, target, hour, batch)

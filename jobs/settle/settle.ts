@@ -8,6 +8,7 @@ import { type BatchRecord, lastBatch, type Snapshot, type TimedSnapshot } from "
 import { DAY } from "../../lib/time/duration.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
+import { restampIfRewound } from "./restamp.ts";
 
 const IDLE_CURSOR_LIFETIME = 7 * DAY;
 
@@ -54,15 +55,17 @@ function nextStep(sources: LiveSource[], before: Cursors, now: number): { rows: 
 }
 
 /** Settles every live event that is in the inbox now, and returns the store as it then stands. */
-export function settle({ store, clock }: Project): Promise<Snapshot> {
+export function settle(project: Project): Promise<Snapshot> {
+  const { store, clock } = project;
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
       const sources = await readLiveSources(db);
-      let last = await lastBatch(db);
+      const latest = Math.max(0, ...sources.map((source) => source.latest));
+      let last = await restampIfRewound(project, db, await lastBatch(db));
       while (unsettled(sources, last.cursors).size > 0) {
         last = await inBatch(store, db, async (batch) => {
           const step = nextStep(sources, batch.before.cursors, clock());
-          const { displaced } = await deduplicate(db, step.rows, batch, clock());
+          const { displaced } = await deduplicate(db, step.rows, batch, clock(), latest);
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
       }

@@ -41,8 +41,9 @@ export async function dropSources(db: Db, sources: readonly string[]): Promise<v
 }
 
 /** Removes what killed imports left. Call it at start: on a shared server, others' imports get a week. */
-export function sweepDeadImports({ store }: Project): Promise<void> {
-  return store.use("sweep", async (db) => {
+export async function sweepDeadImports({ store, steady }: Project): Promise<void> {
+  if (!store.engine.exclusive && (await steady.status()).retention_waits) return;
+  await store.use("sweep", async (db) => {
     const dead = await db.column<string>(sql`
       SELECT partition FROM system.parts
       WHERE database = currentDatabase() AND table = 'inbox' AND active AND startsWith(partition, ${IMPORT_SOURCE_PREFIX})

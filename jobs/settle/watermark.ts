@@ -19,9 +19,16 @@ async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
  * passed, or an earlier moment while the sinks are behind.
  */
 export async function settleToWatermark(project: Project, wanted: number): Promise<TimedSnapshot> {
-  const { eventLog, clock, sleep } = project;
+  const { eventLog, clock, sleep, steady } = project;
   await refuseIfBlind(project);
-  if (eventLog.shared) await sleep(Math.max(0, wanted + IN_FLIGHT - clock()));
+  if (eventLog.shared) await sleep(Math.min(Math.max(0, wanted + IN_FLIGHT - clock()), IN_FLIGHT));
   const wholeUpTo = (await eventLog.flush()) ?? Infinity;
+  // Kafka's own clock tells how far behind they are, and it may have jumped too.
+  if (wholeUpTo < Infinity && steady.isInDoubt()) {
+    throw new Refusal(
+      "unavailable",
+      "The sinks are behind, and since the clock has jumped it is not known by how much. Try again when they have caught up.",
+    );
+  }
   return { ...(await settle(project)), asOf: Math.min(wanted, wholeUpTo - IN_FLIGHT) };
 }

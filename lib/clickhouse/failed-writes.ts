@@ -11,29 +11,35 @@ import { identifier, type Sql, sql } from "./sql.ts";
 interface Reading {
   failed: number;
   at: number;
+  /** The same moment on the monotonic clock, in milliseconds. */
+  uptime: number;
 }
 
 /** Well within the shortest `old_parts_lifetime`, after which the parts that a merge replaced are deleted. */
 const WATCH_MS = 1000;
 
-let latest: Reading = { failed: 0, at: Math.floor(Date.now() / 1000) };
+const moment = (): Omit<Reading, "failed"> => ({ at: Math.floor(Date.now() / 1000), uptime: performance.now() });
+
+let latest: Reading = { failed: 0, ...moment() };
 
 const rowsOf = async <Row>(client: ClickHouseClient, query: Sql): Promise<Row[]> =>
   (await client.query({ query: query.text, format: "JSONEachRow" })).json<Row>();
 
 async function read(client: ClickHouseClient): Promise<Reading> {
-  const at = Math.floor(Date.now() / 1000);
+  const asked = moment();
   const query = sql`SELECT value FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'`;
   const [{ value: failed = 0 } = {}] = await rowsOf<{ value: number }>(client, query);
-  if (failed >= latest.failed) latest = { failed, at };
-  return { failed, at };
+  if (failed >= latest.failed) latest = { failed, ...asked };
+  return { failed, ...asked };
 }
 
 /** As it starts, the engine sets a damaged part aside and takes back those that it replaced. Nothing else repairs one. */
-async function stopIfDamaged(client: ClickHouseClient, { at }: Reading): Promise<void> {
+async function stopIfDamaged(client: ClickHouseClient, { at, uptime }: Reading): Promise<void> {
+  // The wall clock may have stepped back since that reading.
+  const since = Math.min(at, Math.floor((Date.now() - (performance.now() - uptime)) / 1000)) - 1;
   const parts = await rowsOf<Record<"database" | "table" | "name", string>>(
     client,
-    sql`SELECT database, table, name FROM system.parts WHERE active AND modification_time >= ${at - 1}`,
+    sql`SELECT database, table, name FROM system.parts WHERE active AND modification_time >= ${since}`,
   );
   for (const { database, table, name } of parts) {
     const check = sql`

@@ -56,7 +56,7 @@ function measure(generation: Generation): void {
   generation.bytes = generation.entries.bytes + generation.memberBytes;
 }
 
-export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore {
+export function createMemoryStore(limitBytes: number, monotonic: Clock): OnlineStore {
   const tables = new Map<string, Table>();
   const all = (): Generation[] => [...tables.values()].flatMap(({ generations }) => [...generations.values()]);
   const bytes = (): number => sumOf(all(), (generation) => generation.bytes);
@@ -93,7 +93,7 @@ export function createMemoryStore(limitBytes: number, clock: Clock): OnlineStore
       if (table.cursor.version !== cursor.version - 1) return false;
       const generation = table.generations.get(number) ?? newGeneration();
       tables.set(name, { cursor, generations: table.generations.set(number, generation) });
-      const now = clock();
+      const now = monotonic();
       for (const write of writes) {
         generation.entries.set(packKey(write.key), write.entry, now + (write.lifetime ?? Infinity));
         if (write.isWhole) dropMembers(generation, write.key);

@@ -1,13 +1,19 @@
 import { once } from "node:events";
 import { Refusal } from "../refusal.ts";
-import type { Cursor, Found, OnlineStore } from "./store.ts";
+import { type Cursor, type Found, LINGER, type OnlineStore } from "./store.ts";
 
 // Under one prefix for each store: `<table>` holds the cursor, `<table>:<generation>:e:<key>` an entry, and
 // `<table>:<generation>:m:<key>` a sorted set of members by expiry. A script makes each commit atomic.
+//
+// Redis expires keys by its own wall clock, so a step ahead drops entries that still count. Each commit therefore renews
+// `<table>:intact`, which expires before any of those would. Without it a table reads as out of date, and takes no commit
+// but the one that starts to load it again.
 
 const COMMIT = `
 local stored = redis.call('GET', KEYS[1])
 if (stored and cjson.decode(stored).version or 0) ~= tonumber(ARGV[1]) then return 0 end
+if stored and ARGV[6] == '' and redis.call('EXISTS', KEYS[2]) == 0 then return 0 end
+redis.call('SET', KEYS[2], 1, 'PX', ARGV[7])
 for _, write in ipairs(cjson.decode(ARGV[5])) do
   local entry, members = ARGV[3] .. 'e:' .. write[1], ARGV[3] .. 'm:' .. write[1]
   if write[3] == '' then redis.call('SET', entry, write[2]) else redis.call('SET', entry, write[2], 'PX', write[3]) end
@@ -21,6 +27,8 @@ end
 redis.call('SET', KEYS[1], ARGV[2])
 return 1`;
 
+/** No store has it, so the table is loaded again. */
+const NO_EPOCH = -1;
 const TIMEOUT_MS = 10_000;
 const READ_TIMEOUT_MS = 250;
 
@@ -36,6 +44,7 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
   await Promise.allSettled([redis, reader].map((client) => once(client, "ready")));
   const prefix = `joinery:${storeId}:`;
   const generations = new Map<string, number>();
+  const intactKey = (table: string): string => `${prefix}${table}:intact`;
   const parse = (text?: string | null): Cursor | undefined => (text ? JSON.parse(text) : undefined);
 
   async function read(requests: { table: string; keys: string[] }[]): Promise<Found[]> {
@@ -43,13 +52,15 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
     const guesses = requests.map(({ table }) => generations.get(table) ?? 0);
     const names = requests.flatMap(({ table, keys }, index) => [
       prefix + table,
+      intactKey(table),
       ...keys.map((key) => `${prefix}${table}:${guesses[index]}:e:${key}`),
     ]);
     // One command, so that the cursors and the entries are of one moment.
     const values = await reader.mget(names);
     let next = 0;
     const found = requests.map(({ table, keys }) => {
-      const cursor = parse(values[next++]);
+      const [cursor, isIntact] = [parse(values[next++]), values[next++]];
+      if (cursor?.served && !isIntact) cursor.served = { ...cursor.served, epoch: NO_EPOCH, wholeUpTo: 0 };
       generations.set(table, cursor?.served?.generation ?? 0);
       return { cursor, isPartial: false, entries: keys.map(() => values[next++] ?? undefined) };
     });
@@ -80,8 +91,10 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
         `${prefix}${table}:${generation}:`,
         moment,
         JSON.stringify(encoded),
+        cursor.loading && writes.length === 0 ? "starts a load" : "",
+        LINGER,
       ];
-      return (await redis.eval(COMMIT, 1, prefix + table, ...values)) === 1;
+      return (await redis.eval(COMMIT, 2, prefix + table, intactKey(table), ...values)) === 1;
     },
     async retain(tables) {
       const found = await read(tables.map((table) => ({ table, keys: [] })));

@@ -1,3 +1,8 @@
+import { HOUR } from "../time/duration.ts";
+
+/** An entry outlives its window by this much, so that a step which runs late still finds it. */
+export const LINGER = HOUR;
+
 /** How far a table has read: it holds what was committed up to `position` and known before `knownBefore`. */
 export interface Reach {
   position: number;

@@ -1,5 +1,5 @@
 import { createHmac, createSecretKey, randomBytes } from "node:crypto";
-import { mkdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import type { Engine } from "../clickhouse/connection.ts";
@@ -18,7 +18,10 @@ import type { OnlineStore } from "../online/store.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { claim } from "../store/ledger.ts";
 import { migrate } from "../store/migrate.ts";
+import { openTimekeeper, type Timekeeper } from "../store/timekeeper.ts";
 import type { Clock } from "../time/instant.ts";
+import { createMonotonicClock, readBootId } from "../time/machine.ts";
+import { createScratchDir } from "./scratch.ts";
 import { ensureDataFolder, readOrCreate } from "./secret-files.ts";
 
 /** What every job and service works with. */
@@ -33,8 +36,10 @@ export interface Project {
   hashUser: HashUser;
   /** A signature that only processes of this store can make. */
   sign(text: string): string;
-  /** The wall clock, for timestamps. It can jump either way. */
+  /** For timestamps: the wall clock, without its passing errors. It goes back only to undo a step ahead that it followed. */
   clock: Clock;
+  /** What keeps `clock` steady. */
+  steady: Timekeeper;
   /** Milliseconds from an arbitrary start, for intervals. It never jumps, and means nothing to another process. */
   monotonic: Clock;
   /** Lets time pass on the clock. */
@@ -52,8 +57,11 @@ export interface ProjectOptions {
   config: Config;
   dataDir: string;
   env: NodeJS.ProcessEnv;
+  /** The wall clock. */
   clock: Clock;
   monotonic?: Clock;
+  /** Processes with the same id have the same monotonic clock. */
+  boot?: string;
   sleep?: Project["sleep"];
 }
 
@@ -103,34 +111,44 @@ async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"])
 }
 
 /** Each store has its own keys in Redis, so that another or a restored one never goes on from them. */
-async function openOnlineStore(store: Store, { config, env, clock }: ProjectOptions): Promise<OnlineStore> {
-  if (!env.REDIS_URL) return createMemoryStore(config.limits.online_bytes, clock);
+async function openOnlineStore(store: Store, { config, env }: ProjectOptions, monotonic: Clock): Promise<OnlineStore> {
+  if (!env.REDIS_URL) return createMemoryStore(config.limits.online_bytes, monotonic);
   const { value: id } = await store.use("open", (db) => claim(db, "online", 1, randomBytes(4).toString("hex")));
   return openRedisStore(env.REDIS_URL, id);
 }
 
 /** Takes a store that is already connected, and closes it with the project or on failure. */
 export async function openProjectOn(store: Store, options: ProjectOptions): Promise<Project> {
-  const { config, dataDir, env, clock, monotonic = () => performance.now(), sleep = setTimeout } = options;
+  const {
+    config,
+    dataDir,
+    env,
+    clock: wall,
+    monotonic = createMonotonicClock(),
+    boot = readBootId(),
+    sleep = setTimeout,
+  } = options;
   const secret = env.JOINERY_SECRET || readOrCreate(dataDir, SECRET_FILE, () => randomBytes(32).toString("hex"));
   const signingKey = createSecretKey(Buffer.from(`signing ${secret}`));
   const sign = (text: string): string => createHmac("sha256", signingKey).update(text).digest("base64url");
   let kafka: KafkaLog | undefined;
   let online: OnlineStore;
+  let steady: Timekeeper;
+  // A store that cannot be written to, as on a full disk, can still be read.
+  const noteTime = (): Promise<void> => steady.sync().catch(() => {});
   try {
     const kafkaSettings = readKafkaSettings(env);
     await migrate(store);
     await store.use("open", (db) => checkIdentity(db, secret, config.userIds));
+    steady = await openTimekeeper(store, { wall, monotonic, boot });
+    await noteTime();
     kafka = kafkaSettings && (await openKafkaLog(kafkaSettings, store, config.limits, sign));
-    online = await openOnlineStore(store, options);
+    online = await openOnlineStore(store, options, monotonic);
   } catch (error) {
     await store.close();
     throw error;
   }
-  const scratchRoot = resolve(dataDir, "scratch");
-  if (store.engine.exclusive) rmSync(scratchRoot, { recursive: true, force: true });
-  const scratchDir = join(scratchRoot, randomBytes(6).toString("hex"));
-  mkdirSync(scratchDir, { recursive: true, mode: 0o700 });
+  const scratchDir = createScratchDir(dataDir, store.engine.exclusive);
   const eventLog = kafka ?? createDirectLog(store);
   return {
     config,
@@ -141,7 +159,8 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
     secret,
     hashUser: createUserHash(secret, config.userIds),
     sign,
-    clock,
+    clock: steady.now,
+    steady,
     monotonic,
     sleep,
     env,
@@ -150,6 +169,7 @@ export async function openProjectOn(store: Store, options: ProjectOptions): Prom
     scratchDir,
     async close() {
       await eventLog.close();
+      await noteTime();
       await store.close();
       await online.close();
       rmSync(scratchDir, { recursive: true, force: true });

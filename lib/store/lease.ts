@@ -1,20 +1,22 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../clickhouse/sql.ts";
-import { type Db, type Store, toJsonLines } from "../clickhouse/store.ts";
+import type { Db, Store } from "../clickhouse/store.ts";
 import { SECOND } from "../time/duration.ts";
 import { claim, readEntry } from "./ledger.ts";
+import { writeRecords } from "./records.ts";
 
 // A lease only keeps processes from doing the same work. What they publish is decided by claims in the ledger, so an
-// owner that is wrongly taken for dead does no harm. Times are the store's own, since the processes' clocks may differ.
+// owner that is wrongly taken for dead does no harm.
 
 /** The kind of the entries that say which process runs the scheduled jobs. */
 export const RUNNER = "runner";
 
 const RENEWAL = 2 * SECOND;
 const LEASE = 10 * SECOND;
+const MAX_SIGHTINGS = 1000;
 
 const note = (store: Store, owner: string, value: "held" | "released"): Promise<void> =>
-  store.use("lease", (db) => db.insert("records", toJsonLines([{ kind: "lease", id: owner, value }])));
+  store.use("lease", (db) => writeRecords(db, "lease", [{ id: owner, value }]));
 
 /** Shows that the owner of a ledger entry is alive, until the function that it returns is called. */
 export function keepAlive(store: Store, owner: string): () => void {
@@ -31,15 +33,47 @@ export function keepAlive(store: Store, owner: string): () => void {
 
 export const release = (store: Store, owner: string): Promise<void> => note(store, owner, "released");
 
-/** Whether the owner of an entry has died or let go. */
-export async function hasLapsed(db: Db, kind: string, number: number, owner: string): Promise<boolean> {
-  const { lapsed } = await db.one<{ lapsed: number }>(sql`
-    SELECT countIf(value = 'released') > 0 OR max(at) < toUnixTimestamp64Milli(now64(3)) - ${LEASE} AS lapsed
+interface Renewal {
+  released: number;
+  /** By the store's clock, when the owner last renewed and how long ago that is. */
+  at: number;
+  age: number;
+}
+
+const lastRenewal = (db: Db, kind: string, number: number, owner: string): Promise<Renewal> =>
+  db.one(sql`
+    SELECT countIf(value = 'released') > 0 AS released, max(stamp) AS at, toUnixTimestamp64Milli(now64(3)) - intDiv(at, 1000) AS age
     FROM (
-      SELECT toUnixTimestamp64Milli(written_at) AS at, '' AS value FROM ledger WHERE kind = ${kind} AND number = ${number}
+      SELECT 1000 * toUnixTimestamp64Milli(written_at) AS stamp, '' AS value FROM ledger
+      WHERE kind = ${kind} AND number = ${number} AND (SELECT count() FROM records WHERE kind = 'lease' AND id = ${owner}) = 0
       UNION ALL
-      SELECT intDiv(version, 1000), value FROM records WHERE kind = 'lease' AND id = ${owner})`);
-  return lapsed === 1;
+      SELECT version, value FROM records WHERE kind = 'lease' AND id = ${owner})`);
+
+/** For each owner that this process has looked at, its last renewal and when that was first seen. */
+const sightings = new Map<string, { at: number; seenAt: number }>();
+
+/** How long this process has watched an owner go without renewing, by the monotonic clock. */
+function silenceOf(owner: string, { at }: Renewal): number {
+  const known = sightings.get(owner);
+  if (known?.at === at) return performance.now() - known.seenAt;
+  if (sightings.size >= MAX_SIGHTINGS) sightings.clear();
+  sightings.set(owner, { at, seenAt: performance.now() });
+  return 0;
+}
+
+/**
+ * Whether the owner of an entry has died or let go. The store's clock can step either way, so an owner has died only
+ * when this process has itself seen it stop renewing. If that clock says that it stopped long ago, a short watch will do.
+ */
+export async function hasLapsed(db: Db, kind: string, number: number, owner: string): Promise<boolean> {
+  let first: number | undefined;
+  for (; ; await sleep(RENEWAL / 4)) {
+    const renewal = await lastRenewal(db, kind, number, owner);
+    const [silence, seemsOld] = [silenceOf(owner, renewal), renewal.age > LEASE];
+    if (renewal.released || silence > (seemsOld ? 2 * RENEWAL : LEASE)) return true;
+    first ??= renewal.at;
+    if (!seemsOld || renewal.at !== first) return false;
+  }
 }
 
 /** Whether a live process holds the last entry of a kind. */

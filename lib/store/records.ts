@@ -11,6 +11,18 @@ export interface Records<Value> {
   write(db: Db, values: readonly Value[]): Promise<void>;
 }
 
+/** Each write has a higher version than all before it of its kind, even if the engine's clock has stepped back. */
+export async function writeRecords(
+  db: Db,
+  kind: string,
+  rows: readonly { id: string; value: string; ends_at?: number }[],
+): Promise<void> {
+  if (rows.length === 0) return;
+  const { next: version } = await db.one<{ next: number }>(sql`
+    SELECT greatest(max(version) + 1, toUnixTimestamp64Micro(now64(6))) AS next FROM records WHERE kind = ${kind}`);
+  await db.insert("records", toJsonLines(rows.map((row) => ({ kind, version, ...row }))));
+}
+
 /** One kind of thing in the `records` table. `endOf` gives null for one that has no end yet. */
 export function defineRecords<Value extends { id: string }>(
   kind: string,
@@ -27,16 +39,10 @@ export function defineRecords<Value extends { id: string }>(
     find: (db, ids) => select(db, isIn(sql`id`, ids), -1),
     last: (db, count) => select(db, sql`true`, -1, sql`id DESC LIMIT ${count}`),
     write: (db, values) =>
-      db.insert(
-        "records",
-        toJsonLines(
-          values.map((value) => ({
-            kind,
-            id: value.id,
-            ends_at: endOf(value) ?? FAR_FUTURE,
-            value: JSON.stringify(value),
-          })),
-        ),
+      writeRecords(
+        db,
+        kind,
+        values.map((value) => ({ id: value.id, ends_at: endOf(value) ?? FAR_FUTURE, value: JSON.stringify(value) })),
       ),
   };
 }

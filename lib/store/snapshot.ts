@@ -2,6 +2,7 @@ import type { EventType } from "../../schemas/index.ts";
 import { allOf, isIn, type Sql, sql, unionAll } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { Refusal } from "../refusal.ts";
+import { formatDay } from "../time/instant.ts";
 import { readEntry } from "./ledger.ts";
 
 /** What retention has taken. */
@@ -26,6 +27,10 @@ export interface Expiry {
 export const FIRST_DAY = "2000-01-01";
 export const IS_CARRIED = sql`stored_on < ${FIRST_DAY}`;
 
+/** The day to store events under. Whatever the clock says, it is never one that retention has hidden. */
+export const storageDay = ({ expiry }: Pick<Snapshot, "expiry">, now: number): string =>
+  formatDay(Math.max(now, Date.parse(expiry?.keptFrom ?? FIRST_DAY)));
+
 /** What a batch's entry in the ledger says of the store, up to and including that batch. */
 export interface BatchRecord {
   /** Batches that were never committed, or were withdrawn. Their rows stay invisible. */
@@ -38,6 +43,8 @@ export interface BatchRecord {
   erasedAt: number;
   purgedAt: number;
   expiry?: Expiry;
+  /** The id of the last return of the clock after which stamps were corrected. */
+  rewind?: string;
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
   /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */

@@ -1,7 +1,7 @@
 import { readEntry } from "../../jobs/online/entry.ts";
-import { LINGER, type Table } from "../../jobs/online/tables.ts";
+import type { Table } from "../../jobs/online/tables.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import type { Found } from "../../lib/online/store.ts";
+import { type Found, LINGER } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
@@ -25,7 +25,7 @@ const MOST_ROWS = 100_000;
 const SAMPLE_EVERY = 5 * SECOND;
 const SAMPLED_KEYS = 20;
 
-export function createReadLog({ store, clock }: Project): ReadLog {
+export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
   const log: Record<"feature_requests" | "feature_fallbacks" | "feature_samples" | "feature_counts", object[]> = {
     feature_requests: [],
     feature_fallbacks: [],
@@ -88,8 +88,8 @@ export function createReadLog({ store, clock }: Project): ReadLog {
 
     sample({ name, delay, span, aggregator }, { cursor, isPartial, entries }, keys, userOf) {
       const at = clock();
-      if (!cursor?.served || cursor.pending || Math.abs(at - (sampledAt.get(name) ?? 0)) < SAMPLE_EVERY) return;
-      sampledAt.set(name, at);
+      if (!cursor?.served || cursor.pending || monotonic() - (sampledAt.get(name) ?? -Infinity) < SAMPLE_EVERY) return;
+      sampledAt.set(name, monotonic());
       const { position, knownBefore } = cursor.served;
       // Entries expire by the clock, and may be gone although they counted then.
       if (at - delay - knownBefore >= LINGER) return;

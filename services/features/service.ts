@@ -14,11 +14,11 @@ export interface FeatureService {
 
 export function createFeatureService(project: Project, logger: FastifyBaseLogger): FeatureService {
   const [updater, log] = [createUpdater(project), createReadLog(project)];
-  let toldAt = 0;
+  let toldAt = -Infinity;
 
   function onError(error: unknown): void {
-    if (project.clock() - toldAt < 10 * SECOND) return;
-    toldAt = project.clock();
+    if (project.monotonic() - toldAt < 10 * SECOND) return;
+    toldAt = project.monotonic();
     logger.error({ err: error }, "The online store does not answer, so features are falling back");
   }
 

@@ -12,7 +12,9 @@ export function issueTicket({ sign, clock }: Project, subject: string, actor: st
 /** Gives the name of the key that asked for it. */
 export function checkTicket({ sign, clock }: Project, subject: string, ticket: string): string {
   const [expires, actor = "", signature = ""] = ticket.split(".");
+  // One that was issued while the clock was ahead must not last until that time comes.
+  const isInDate = Number(expires) >= clock() && Number(expires) <= clock() + 2 * MINUTE;
   // Signed again, so that the time taken to compare says nothing about the right one.
-  if (Number(expires) >= clock() && sign(signature) === sign(sign(`${expires} ${actor} ${subject}`))) return actor;
+  if (isInDate && sign(signature) === sign(sign(`${expires} ${actor} ${subject}`))) return actor;
   throw new Refusal("unauthorized", "This download link has expired. Ask for a new one.");
 }

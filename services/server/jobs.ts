@@ -6,7 +6,7 @@ import { checkFeatureHealth } from "../../jobs/features/monitor.ts";
 import { checkCounts, checkFields } from "../../jobs/health/run.ts";
 import { buildDataset } from "../../jobs/join/build.ts";
 import { applyErasures } from "../../jobs/privacy/erase.ts";
-import { applyRetention } from "../../jobs/retention/retention.ts";
+import { applyRetention, ClockInDoubt } from "../../jobs/retention/retention.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
@@ -22,15 +22,15 @@ const PROMPTLY = 2 * SECOND;
 
 /** The heartbeat says that this job works. That the others do is for its alerts to say. */
 function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger, ownJobs: JobStatus[]): Job {
-  let pingedAt = 0;
+  let pingedAt = -Infinity;
   return {
     name: "alerts",
     schedule: "10s",
     async run(statuses) {
       await evaluateJobs(project, [...statuses, ...ownJobs]);
       await notify(project, site());
-      if (project.clock() - pingedAt < MINUTE) return;
-      pingedAt = project.clock();
+      if (project.monotonic() - pingedAt < MINUTE) return;
+      pingedAt = project.monotonic();
       const failure = await pingHeartbeat(project);
       if (failure) log.warn(`The heartbeat failed. ${failure}`);
     },
@@ -106,11 +106,32 @@ export function privacyJobs(project: Project, { updater }: FeatureService): Job[
       schedule: () => (hasRun ? 6 * HOUR : 5 * MINUTE),
       lastRunAt: project.clock(),
       async run() {
-        await applyRetention(project, updater);
-        hasRun = true;
+        try {
+          await applyRetention(project, updater);
+          hasRun = true;
+        } catch (error) {
+          // That has an alert of its own.
+          if (!(error instanceof ClockInDoubt)) throw error;
+          hasRun = false;
+        }
       },
     },
   ];
+}
+
+/** Shares what this process sees of the clock. While the store is away, the process keeps time by itself. */
+export function clockJob({ steady }: Project, log: FastifyBaseLogger): Job {
+  let wasInDoubt = false;
+  return {
+    name: "clock",
+    schedule: () => SECOND,
+    async run() {
+      const isInDoubt = steady.isInDoubt();
+      if (isInDoubt && !wasInDoubt) log.warn("This machine's clock has jumped. `joinery clock` shows what that means");
+      wasInDoubt = isInDoubt;
+      await steady.syncIfDue().catch(() => {});
+    },
+  };
 }
 
 /** Another process or a restore may add and revoke keys. While the store is away, the last that were known hold. */

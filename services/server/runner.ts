@@ -27,7 +27,7 @@ export function startRunner(
   async function takeOver(): Promise<() => void> {
     // The jobs' metrics go with the lead: in a process that stands by they would look stalled.
     const own = new Registry();
-    const stop = startScheduler(await jobsOf(), project.clock, log, own);
+    const stop = startScheduler(await jobsOf(), project.clock, log, own, project.monotonic);
     const names = own.getMetricsAsArray().map(({ name }) => name);
     for (const name of names) registry.registerMetric(own.getSingleMetric(name) as Gauge);
     leading.set(1);

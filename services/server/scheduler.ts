@@ -2,8 +2,9 @@ import type { FastifyBaseLogger } from "fastify";
 import { Counter, Gauge, type Registry } from "prom-client";
 import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import { MINUTE, SECOND } from "../../lib/time/duration.ts";
+import { isDuration, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import { nextRun } from "../../lib/time/schedule.ts";
 
 export interface Job {
@@ -25,12 +26,24 @@ const TICK_MS = 50;
 const dueAfter = ({ schedule }: Job, moment: number): number =>
   typeof schedule === "string" ? nextRun(schedule, moment) : moment + schedule();
 
-/** Returns a function that starts the jobs that are due and resolves when those end. A job never overlaps itself. */
+const followsWall = ({ schedule }: Job): boolean => typeof schedule === "string" && !isDuration(schedule);
+
+/** A run that is recorded in the future was made while the clock was ahead, and does not count. */
+function firstDue(job: Job, now: number): number {
+  const { lastRunAt } = job;
+  return lastRunAt === undefined || lastRunAt > now + 2 * LEAST_JUMP ? now : Math.max(now, dueAfter(job, lastRunAt));
+}
+
+/**
+ * Returns a function that starts the jobs that are due and resolves when those end. A job never overlaps itself.
+ * Intervals are measured by `monotonic`, and cron lines follow `timeOfDay`.
+ */
 export function createScheduler(
   jobs: Job[],
-  clock: Clock,
+  timeOfDay: Clock,
   log: FastifyBaseLogger,
   registry: Registry,
+  monotonic: Clock = timeOfDay,
 ): () => Promise<void> {
   // Not `job`, which Prometheus puts on every series itself.
   const metric = { labelNames: ["job_name"], registers: [registry] };
@@ -43,17 +56,37 @@ export function createScheduler(
   const states = jobs.map((job): JobStatus & { job: Job; running: boolean } => ({
     job,
     name: job.name,
-    dueAt: Math.max(clock(), job.lastRunAt === undefined ? 0 : dueAfter(job, job.lastRunAt)),
+    dueAt: firstDue(job, timeOfDay()),
     running: false,
     succeeded: false,
   }));
+  let offset = timeOfDay() - monotonic();
+
+  /** The time of day. Whenever that has moved by itself, the jobs' times are moved with it. */
+  function clock(): number {
+    const now = timeOfDay();
+    const step = now - monotonic() - offset;
+    if (Math.abs(step) < SECOND) return now;
+    offset += step;
+    for (const state of states) {
+      const { job, dueAt, running, failure } = state;
+      if (failure) failure.since += step;
+      const moved = dueAt + step;
+      // What the jobs made while the clock was ahead is out of date.
+      if (step < -LEAST_JUMP) state.dueAt = Math.min(moved, now);
+      else state.dueAt = followsWall(job) && !running && !failure ? Math.max(dueAt, Math.min(moved, now)) : moved;
+    }
+    return now;
+  }
+
   const watched = states.filter(({ job }) => !job.watchesItself);
   const overdue = new Gauge({
     name: "joinery_job_overdue_seconds",
     help: "How long a job has been due without ending.",
     ...metric,
     collect(): void {
-      for (const { name, dueAt } of watched) overdue.set({ job_name: name }, Math.max(0, clock() - dueAt) / SECOND);
+      const now = clock();
+      for (const { name, dueAt } of watched) overdue.set({ job_name: name }, Math.max(0, now - dueAt) / SECOND);
     },
   });
   // So that the first failure shows as an increase.
@@ -69,18 +102,20 @@ export function createScheduler(
     } catch (error) {
       failed.inc({ job_name: job.name });
       log.error({ err: error, job: job.name }, "A job failed and will be tried again");
-      const { since = clock(), count = 0 } = state.failure ?? {};
+      const now = clock();
+      const { since = now, count = 0 } = state.failure ?? {};
       // The engine's messages can quote stored data, and this one goes out in alerts.
       const message = error instanceof Refusal ? error.message : "The server's log has the cause.";
       state.failure = { since, count: count + 1, message };
-      state.dueAt = clock() + Math.min(SECOND * 2 ** count, job.retryWithin ?? LONGEST_RETRY_WAIT);
+      state.dueAt = now + Math.min(SECOND * 2 ** count, job.retryWithin ?? LONGEST_RETRY_WAIT);
     } finally {
       state.running = false;
     }
   }
 
   return async () => {
-    await Promise.all(states.filter(({ dueAt, running }) => !running && dueAt <= clock()).map(run));
+    const now = clock();
+    await Promise.all(states.filter(({ dueAt, running }) => !running && dueAt <= now).map(run));
   };
 }
 

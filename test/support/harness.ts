@@ -49,14 +49,27 @@ export function writeTemp(name, content) {
 
 export const toMs = (time) => (typeof time === "string" ? Date.parse(time) : time);
 
-/** A Joinery with a database of its own and a clock that the test sets. */
+const START = Date.parse("2026-03-01T00:00:00Z");
+
+/**
+ * A Joinery with a database of its own and a clock that the test sets. To start one again, give its `database`. With
+ * `now` it starts at that true time, with `clockError` under a wrong clock, and with another `boot` after a reboot.
+ */
 export async function startJoinery(
   settings = {},
-  { database = undefined, secret = "test secret", env = {}, sink = true } = {},
+  {
+    database = undefined,
+    secret = "test secret",
+    env = {},
+    sink = true,
+    now = START,
+    clockError = 0,
+    boot = "test",
+  } = {},
 ) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
   const store = await newStore(database);
-  const time = { now: Date.parse("2026-03-01T00:00:00Z"), elapsed: 0 };
+  const time = { now: toMs(now) + clockError, error: clockError };
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
@@ -68,7 +81,8 @@ export async function startJoinery(
       ...env,
     },
     clock: () => time.now,
-    monotonic: () => time.elapsed,
+    monotonic: () => time.now - time.error - START,
+    boot,
     sleep: (ms) => joinery.whileWaiting(ms),
   };
   const project = await openProjectOn(store, options);
@@ -96,15 +110,18 @@ export async function startJoinery(
     database: store.database,
     /** What happens while a build waits for other collectors. */
     whileWaiting: async (_ms) => {},
-    /** Lets time pass until `moment`. */
+    /** Lets time pass until the wall clock shows `moment`. An earlier one takes every clock back, and is no step. */
     at(moment) {
-      time.elapsed += Math.max(0, toMs(moment) - time.now);
       time.now = toMs(moment);
       return joinery;
     },
+    pass: (ms) => joinery.at(time.now + ms),
     /** Moves the wall clock while no time passes, as a bad time server does. */
     stepClock(ms) {
       time.now += ms;
+      time.error += ms;
+      // A server looks at its clock many times a second.
+      project.clock();
       return joinery;
     },
     async post(body, { key = KEYS.server, headers = {} } = {}) {

@@ -1,0 +1,41 @@
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+
+/** How closely a device's correction must match the collector's error to have been caused by it. */
+const NETWORK_DELAY = 2 * MINUTE;
+
+const OWN_TIMES = { event_time: sql`event_time`, device_time: sql`device_time`, received_at: sql`received_at` };
+
+/**
+ * An event's time, once its `received_at` is known to be really `receivedAt`. A time that the sender stated is kept. One
+ * that came from the wrong clock, such as by the correction from `sent_at`, moves with the arrival.
+ */
+export function correctedEventTime(receivedAt: Sql, { event_time, device_time, received_at } = OWN_TIMES): Sql {
+  const error = sql`(${received_at} - ${receivedAt})`;
+  const isFromWrongClock = sql`${event_time} > ${receivedAt} + ${error} / 2
+    OR (${event_time} != ${device_time} AND abs(${event_time} - ${device_time} - ${error}) < ${NETWORK_DELAY})`;
+  return sql`toInt64(least(${event_time} - if(${isFromWrongClock}, ${error}, 0), ${receivedAt}))`;
+}
+
+/** The rows of a subquery with some columns replaced. Every expression sees the old values. */
+export function withColumns(rows: Sql, columns: Record<string, Sql>): Sql {
+  const entries = Object.entries(columns).map(([name, value]) => ({
+    name: identifier(name),
+    added: identifier(`new_${name}`),
+    value,
+  }));
+  return sql`(
+    SELECT * EXCEPT (${list(entries.map(({ added }) => added))})
+      REPLACE (${list(entries.map(({ name, added }) => sql`${added} AS ${name}`))})
+    FROM (SELECT *, ${list(entries.map(({ added, value }) => sql`${value} AS ${added}`))} FROM ${rows}))`;
+}
+
+/** No event arrives later than this. One that says so was stamped by a collector or a broker whose clock is ahead. */
+export const latestArrival = (now: number): number => now + LEAST_JUMP;
+
+/** Rows of the inbox, of which those that were stamped in the future count as received now. */
+export function arrivedBy(rows: Sql, now: number): Sql {
+  const receivedAt = sql`toInt64(if(received_at > ${latestArrival(now)}, ${now}, received_at))`;
+  return withColumns(rows, { received_at: receivedAt, event_time: correctedEventTime(receivedAt) });
+}
