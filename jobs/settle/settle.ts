@@ -9,6 +9,7 @@ import { DAY } from "../../lib/time/duration.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
 import { restampIfRewound } from "./restamp.ts";
+import { clearStoredPlaceholders } from "./stored-placeholders.ts";
 
 const IDLE_CURSOR_LIFETIME = 7 * DAY;
 
@@ -69,7 +70,7 @@ export function settle(project: Project): Promise<Snapshot> {
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
       }
-      return last;
+      return last.placeholdersCleared ? last : clearStoredPlaceholders(project, db);
     }),
   );
 }

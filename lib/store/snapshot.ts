@@ -47,6 +47,8 @@ export interface BatchRecord {
   rewind?: string;
   /** Some row has been displaced. Until then, reads can skip that check. */
   displacements: boolean;
+  /** False in a store from format 7 or before, until `clearStoredPlaceholders` has run. */
+  placeholdersCleared: boolean;
   /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */
   cursors: Record<string, { offset: number; at: number; latest: number }>;
 }
@@ -79,6 +81,7 @@ export async function lastBatch(db: Db, position?: number): Promise<BatchRecord 
     erasedAt: 0,
     purgedAt: 0,
     displacements: false,
+    placeholdersCleared: !entry,
     cursors: {},
     ...entry?.value,
     position: entry?.number ?? 0,
