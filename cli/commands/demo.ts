@@ -7,10 +7,12 @@ import { processHolding } from "../../lib/clickhouse/embedded.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { count } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
+import { invocation } from "../../lib/invocation.ts";
 import { type Keys, loadKeys } from "../../lib/project/keys.ts";
 import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
 import { ensureDataFolder } from "../../lib/project/secret-files.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { shellWord } from "../../lib/shell.ts";
 import type { Upload } from "../../lib/simulation/feed.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
 import { startServer } from "../../services/server/server.ts";
@@ -112,7 +114,10 @@ async function run(project: Project, folder: string, options: Options): Promise<
     await tellStory(url, keys, live, folder, options);
     if (options.exit) return;
     const [link, stopped] = [signedInLink(url, keys.admin), untilSignal()];
-    warn(`\nFor the clients and the scripts in examples/:\nexport JOINERY_URL=${url} JOINERY_KEY=${keys.reader}`);
+    warn(
+      `\nFor the clients and the scripts in examples/:\nexport JOINERY_URL=${url} JOINERY_KEY=${shellWord(keys.reader)}`,
+    );
+    warn(`\nFor other commands, in a second terminal:\n${invocation()} health --data ${shellWord(project.dataDir)}`);
     warn(`\nThe console is running; Ctrl-C stops it.\n${link}`);
     // The link is printed, so a machine without a browser loses nothing.
     if (process.stdout.isTTY) (await open(link).catch(() => undefined))?.on("error", () => {});

@@ -38,8 +38,6 @@ const MAX_ENTRIES_PER_STATUS = 100;
 /** A first or a belated call looks this many batches back. */
 const MAX_BATCHES = 50;
 const SHOWN_CANDIDATES = 3;
-/** A key's name has no space, so a key such as `importer` is not taken for an import. */
-const CAME_THROUGH_COLLECTOR = sql`producer != 'import' AND NOT startsWith(producer, 'import ')`;
 
 /** For each status, a subquery of the matching rows in the batches after `after`. */
 function matchingRows(
@@ -47,7 +45,7 @@ function matchingRows(
   after: number,
   { type, app_version, user_id }: TailQuery,
 ): Record<TailStatus, Sql> {
-  const isNew = sql`batch > ${after} AND ${CAME_THROUGH_COLLECTOR}`;
+  const isNew = sql`batch > ${after} AND NOT startsWith(producer, 'import')`;
   const isWanted = allOf([
     isNew,
     committed(snapshot),

@@ -1,49 +1,59 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
-import { createInterface } from "node:readline";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { RULES } from "../../lib/alerts/settings.ts";
 import { commandIn } from "../support/command.ts";
 import { DESKTOP, expectUsable, PHONE, visit } from "../support/console.ts";
+import { startDemo } from "../support/demo.ts";
 import { click, impression } from "../support/events.ts";
 import { KEYS, tempFolder } from "../support/harness.ts";
 
 const ENV = { JOINERY_ADMIN_KEY: KEYS.admin, JOINERY_READER_KEY: KEYS.reader, JOINERY_CLIENT_KEY: KEYS.client };
 
-const demo = { link: "", origin: "", example: "", process: undefined };
+const demo = { link: "", origin: "", example: "", stop: undefined };
 
 beforeAll(async () => {
-  demo.process = spawn(process.execPath, [resolve("bin/joinery.cjs"), "demo"], {
-    cwd: tempFolder(),
-    env: ENV,
-    stdio: ["ignore", "ignore", "pipe"],
-  });
-  for await (const line of createInterface({ input: demo.process.stderr })) {
-    if (!line.includes("#key=")) continue;
-    Object.assign(demo, { link: line, origin: new URL(line).origin });
-    break;
-  }
+  Object.assign(demo, await startDemo(tempFolder(), ENV));
   const pulled = await fetch(`${demo.origin}/v1/datasets/feed@1/revisions/1/examples?format=ndjson`, {
     headers: { authorization: `Bearer ${KEYS.reader}` },
   });
   demo.example = JSON.parse(
     (await pulled.text()).split("\n").findLast((line) => line.includes('"bought":1')),
   ).impression_id;
-}, 120_000);
+}, 180_000);
 
-afterAll(async () => {
-  if (demo.process?.kill()) await once(demo.process, "exit");
-});
+afterAll(() => demo.stop?.());
 
 const post = (origin, events) =>
   fetch(`${origin}/v1/events?key=${KEYS.client}`, { method: "POST", body: JSON.stringify(events) });
 
+/** Runs in the page. Lists dates on two lines, tables that scroll sideways and, for fingers, small targets. */
+function layoutFaults(isTouched) {
+  const { document, NodeFilter, Range } = globalThis;
+  const faults = [];
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    for (const { 0: date, index } of texts.currentNode.data.matchAll(/\d{4}-\d\d-\d\d/g)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, index);
+      range.setEnd(texts.currentNode, index + date.length);
+      if (new Set([...range.getClientRects()].map(({ top }) => top)).size > 1) faults.push(`${date} is broken`);
+    }
+  }
+  const visible = (selector) => [...document.querySelectorAll(selector)].filter((each) => each.checkVisibility());
+  for (const holder of visible(".scroll"))
+    if (holder.scrollWidth > holder.clientWidth) faults.push(`${holder.ariaLabel} scrolls sideways`);
+  for (const target of isTouched ? visible("a, button, input, select, summary") : []) {
+    const isInSentence = target.matches("p a") && target.closest("p").textContent.trim() !== target.textContent.trim();
+    const { width, height } = target.getBoundingClientRect();
+    if (!isInSentence && Math.min(width, height) < 44) faults.push(`${target.outerHTML} is ${width} by ${height}`);
+  }
+  return faults;
+}
+
 test.each([
   ["desktop", DESKTOP],
   ["phone", PHONE],
-])("on a %s, every page shows the demo, fits the screen and passes axe", async (device, options) => {
+])("on a %s, every page shows the demo, is laid out for it and passes axe", async (device, options) => {
   const page = await visit(demo.link, options);
   await page.see("Outcome match rate");
   expect(page.url()).not.toContain("key");
@@ -63,6 +73,7 @@ test.each([
     await page.go(route);
     await page.see(text);
     await expectUsable(page, `${device}-${route.split("?")[0].replace(/\W/g, "-")}`);
+    expect.soft(await page.evaluate(layoutFaults, Boolean(options.hasTouch)), route).toEqual([]);
   }
 });
 
@@ -116,9 +127,9 @@ test("a person can be erased, and the receipt shows when that is verified", asyn
   await post(url, [impression("i1", Date.now(), { user_id: "ana", consent: true })]);
   const page = await visit(`${url}/console/#key=${KEYS.admin}`);
   await page.go("privacy");
-  await page.getByLabel("User id").fill("ana");
+  await page.getByLabel("User id").fill(" ana ");
   page.removeAllListeners("dialog").once("dialog", (dialog) => dialog.accept());
-  await page.getByRole("button", { name: "Erase" }).click();
+  await page.keyboard.press("Enter");
   await page.see("By admin");
   await joinery.json("erasures apply");
   await page.see("1 row removed");
@@ -130,7 +141,7 @@ test("a new server has helpful empty pages, shows what is posted as text, and sa
   for (const [route, text] of [
     ["health?range=all", "No events yet"],
     ["alerts", "No alert is firing"],
-    ["datasets", "joinery init"],
+    ["datasets", "init --data"],
     ["features", "No feature is declared"],
     ["loads", "No snapshot or vector"],
     ["fields", "No fields yet"],

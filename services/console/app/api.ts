@@ -5,6 +5,8 @@ export type Query = Record<string, string | number | boolean | null | undefined>
 const STORED_KEY = "joinery.key";
 export const KEY_CHANGED = "joinery-key";
 
+export const NO_ANSWER = "Joinery does not answer. Check that the server is running and that you can reach it.";
+
 export const storedKey = (): string | null => localStorage.getItem(STORED_KEY);
 
 /** `detail` tells the sign-in page why it is shown. */
@@ -24,14 +26,20 @@ export const apiUrl = (path: string): string => new URL(`../v1/${path}`, locatio
 
 /** A GET, or a POST if there is a body. */
 export async function request<Result>(path: string, body?: object, key = storedKey()): Promise<Result> {
+  // `fetch` fails on such a header just as it does without a network.
+  if (/[^ -\xff]/.test(key ?? "")) throw new Error("That is not a key: it has a character that no key has.");
   const headers = { authorization: `Bearer ${key}`, ...(body && { "content-type": "application/json" }) };
   const response = await fetch(apiUrl(path), {
     headers,
     ...(body && { method: "POST", body: JSON.stringify(body) }),
   }).catch(() => {
-    throw new Error("Joinery does not answer. Check that the server is running and that you can reach it.");
+    throw new Error(NO_ANSWER);
   });
-  if (response.ok) return response.json();
+  if (response.ok) {
+    return response.json().catch(() => {
+      throw new Error("The answer was cut short, or is not from Joinery.");
+    });
+  }
   const { message = `The server answered with status ${response.status}.` } = await response.json().catch(() => ({}));
   if (response.status === 401 && key === storedKey()) setKey(null, message);
   throw new Error(message);

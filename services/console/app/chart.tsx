@@ -2,8 +2,9 @@ import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import { count, percent } from "../../../lib/figures.ts";
-import { DAY, SECOND } from "../../../lib/time/duration.ts";
+import { DAY, HOUR, SECOND } from "../../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../../lib/time/instant.ts";
+import { periodWords } from "./period.tsx";
 import { Table } from "./ui.tsx";
 
 export interface Line {
@@ -18,6 +19,8 @@ interface Props {
   step: number;
   /** A rate has gaps where there are no points, and a count is 0 there. */
   unit: "rate" | "count";
+  /** The period that was asked for, as the API takes it. Without it, the chart spans its points. */
+  period?: { from?: string; to?: string };
   /** Spans to shade, such as those of alerts. */
   spans?: [from: number, to: number][];
 }
@@ -41,13 +44,34 @@ const THEMES = {
 };
 const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
 
-function aligned({ lines, step, unit }: Props): { times: number[]; values: (number | null)[][] } {
-  const known = lines.flatMap(({ points }) => points.map(([time]) => time));
-  const first = Math.min(...known);
-  const times = Array.from(
-    { length: known.length && (Math.max(...known) - first) / step + 1 },
-    (_, index) => first + index * step,
-  );
+const DASHES = [[], [7, 4], [2, 3]];
+const TICK_GAPS = [
+  HOUR,
+  2 * HOUR,
+  3 * HOUR,
+  6 * HOUR,
+  12 * HOUR,
+  ...[1, 2, 4, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650].map((days) => days * DAY),
+];
+const WHOLE_GAPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
+/** A period far longer than its points, such as one since 1970, would squeeze them into a corner. */
+const MAX_EMPTY_STEPS = 400;
+
+/** Every step from the first to the last, and none in the future. */
+function timesOf({ lines, step, period }: Props): number[] {
+  const known = lines.flatMap(({ points }) => points.map(([time]) => time)).sort((a, b) => a - b);
+  const [firstKnown, lastKnown] = [known[0], known.at(-1)];
+  if (firstKnown === undefined || lastKnown === undefined) return [];
+  const stepsIn = (ms: number): number => (ms > 0 && ms <= MAX_EMPTY_STEPS * step ? ms / step : 0);
+  const end = period?.from || period?.to ? Math.min(Date.now(), Date.parse(period.to ?? "") - 1 || Date.now()) : 0;
+  const first = firstKnown - Math.ceil(stepsIn(firstKnown - Date.parse(period?.from ?? ""))) * step;
+  const last = lastKnown + Math.floor(stepsIn(end - lastKnown)) * step;
+  return Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
+}
+
+function aligned(props: Props): { times: number[]; values: (number | null)[][] } {
+  const { lines, unit } = props;
+  const times = timesOf(props);
   const values = lines.map(({ points }) => {
     const byTime = new Map(points);
     return times.map((time) => byTime.get(time) ?? (unit === "count" ? 0 : null));
@@ -60,6 +84,12 @@ const timeText = (time: number, step: number): string =>
 const valueText = (value: number | null, unit: Props["unit"]): string =>
   unit === "rate" ? percent(value) : count(value ?? 0);
 
+/** A value between two gaps has no line, and would be invisible without a point. */
+const lonePoints = (values: (number | null)[]): number[] =>
+  values.flatMap((value, index) =>
+    value !== null && (values[index - 1] ?? values[index + 1] ?? null) === null ? index : [],
+  );
+
 function draw(holder: HTMLElement, props: Props): uPlot {
   const { lines, step, unit, spans = [] } = props;
   const theme = THEMES[DARK.matches ? "dark" : "light"];
@@ -71,9 +101,13 @@ function draw(holder: HTMLElement, props: Props): uPlot {
     font: "12px Inter, system-ui, sans-serif",
   };
   const tick = (value: number): string =>
-    unit === "rate" ? `${Number((100 * value).toFixed(2))}%` : compact.format(value);
+    unit === "rate" ? `${Number((100 * value).toPrecision(3))}%` : compact.format(value);
+  // uPlot would stretch a single point's axis over years, so the range is given.
+  const margin = times.length > 1 ? 0 : step;
+  const [first, last] = [(times[0] ?? 0) - margin, (times.at(-1) ?? 0) + margin];
+  const dayPart: [number, number] = last - first > 300 * DAY ? [0, 7] : [5, 10];
   const timeTick = (seconds: number): string =>
-    formatTime(seconds * SECOND).slice(...(seconds % (DAY / SECOND) ? [11, 16] : [5, 10]));
+    formatTime(seconds * SECOND).slice(...(seconds % (DAY / SECOND) ? [11, 16] : dayPart));
   function shade(plot: uPlot): void {
     plot.ctx.fillStyle = theme.span;
     for (const span of spans) {
@@ -89,14 +123,19 @@ function draw(holder: HTMLElement, props: Props): uPlot {
     height: HEIGHT,
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * SECOND), "Etc/UTC"),
     scales: {
-      x: {
-        range: (_plot, first, last) => (first < last ? [first, last] : [first - step / SECOND, last + step / SECOND]),
-      },
+      x: { range: () => [first / SECOND, last / SECOND] },
       y: { range: (_plot, _least, most) => [0, unit === "rate" ? Math.min(1.02, 1.15 * most || 1) : 1.1 * most || 1] },
     },
     axes: [
-      { ...axis, size: 28, space: 64, grid: { show: false }, values: (_plot, ticks) => ticks.map(timeTick) },
-      { ...axis, size: 46, values: (_plot, ticks) => ticks.map(tick) },
+      {
+        ...axis,
+        size: 28,
+        space: 64,
+        grid: { show: false },
+        incrs: TICK_GAPS.filter((gap) => gap >= step).map((gap) => gap / SECOND),
+        values: (_plot, ticks) => ticks.map(timeTick),
+      },
+      { ...axis, size: 58, ...(unit === "count" && { incrs: WHOLE_GAPS }), values: (_plot, ticks) => ticks.map(tick) },
     ],
     series: [
       { label: "UTC", value: (_plot, seconds) => (seconds ? timeText(seconds * SECOND, step) : "") },
@@ -105,12 +144,19 @@ function draw(holder: HTMLElement, props: Props): uPlot {
           label: name,
           stroke: theme.lines[index % theme.lines.length],
           width: 2,
-          points: { show: times.length < 40 || undefined, size: 4, fill: theme.lines[index % theme.lines.length] },
+          dash: DASHES[Math.floor(index / theme.lines.length) % DASHES.length],
+          points: {
+            show: true,
+            filter: () => (times.length < 40 ? null : lonePoints(values[index] ?? [])),
+            size: 4,
+            fill: theme.lines[index % theme.lines.length],
+          },
           value: (_plot, value) => (value === null ? "" : valueText(value, unit)),
         }),
       ),
     ],
     legend: { markers: { width: 0, fill: (_plot, series) => theme.lines[(series - 1) % theme.lines.length] ?? "" } },
+    cursor: { drag: { x: false } },
     hooks: { drawClear: [shade] },
   };
   return new uPlot(options, [times.map((time) => time / SECOND), ...values], holder);
@@ -144,7 +190,10 @@ export function Chart(props: Props): JSX.Element {
     <div>
       <div ref={holder} role="img" aria-label={`${name}. The figures follow.`} />
       <details>
-        <summary>Figures</summary>
+        <summary>
+          Figures by {step < DAY ? "hour" : "day"}
+          {times[0] !== undefined && `, ${periodWords(times[0], times[0] + times.length * step)}`}
+        </summary>
         <Table name={name} headings={["UTC", ...lines.map((line) => line.name)]} rows={rows.reverse()} />
       </details>
     </div>

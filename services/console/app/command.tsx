@@ -1,8 +1,22 @@
 import type { JSX } from "preact";
 import { shellWord } from "../../../lib/shell.ts";
-import { Copyable } from "./ui.tsx";
+import type { CommandLine } from "../../api/command.ts";
+import { useApi } from "./api.ts";
+import { Copyable, Loaded } from "./ui.tsx";
 
-/** A `joinery` command to copy. Each of `words` is quoted for the shell. */
-export const Command = ({ words }: { words: string[] }): JSX.Element => (
-  <Copyable name="the command" text={`npx joinery ${words.map(shellWord).join(" ")}`} />
-);
+/**
+ * A command to copy, for the server's own store. `words` follow `joinery`, and are quoted for the shell. `within` puts
+ * that line into a longer one.
+ */
+export function Command({ words, within }: { words: string[]; within?(line: string): string }): JSX.Element {
+  return (
+    <Loaded from={useApi<CommandLine>("command")}>
+      {({ program, data }) => {
+        const line = `${program} ${[...words, "--data", data].map(shellWord).join(" ")}`;
+        return (
+          <Copyable name="the command" text={within?.(line) ?? line} hint="Run it where the server was started." />
+        );
+      }}
+    </Loaded>
+  );
+}

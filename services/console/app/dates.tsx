@@ -5,11 +5,13 @@ import { type ComponentChildren, Fragment, options } from "preact";
 // which is why this is done for all text as it is rendered.
 
 const DATE = /(\d{4}-\d\d-\d\d(?:[T\s]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\sUTC)?)?)/;
-const LEFT_AS_TEXT = new Set(["time", "option", "textarea", "pre"]);
+const LEFT_AS_TEXT = new Set(["time", "option", "textarea"]);
+/** Longer text is a payload, which could hold thousands of dates. */
+const MAX_LENGTH = 5000;
 
 function wrapDates(children: ComponentChildren): ComponentChildren {
   if (Array.isArray(children)) return children.map(wrapDates);
-  if (typeof children !== "string" || !DATE.test(children)) return children;
+  if (typeof children !== "string" || children.length > MAX_LENGTH || !DATE.test(children)) return children;
   return <span>{children.split(DATE).map((part, index) => (index % 2 ? <time key={index}>{part}</time> : part))}</span>;
 }
 

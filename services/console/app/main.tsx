@@ -1,10 +1,10 @@
 import "./style.css";
 import { type JSX, render } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
 import type { AlertList } from "../../api/alerts.ts";
-import { KEY_CHANGED, request, setKey, storedKey, useApi } from "./api.ts";
+import { KEY_CHANGED, setKey, storedKey, useApi } from "./api.ts";
 import { keepDatesWhole } from "./dates.tsx";
-import { valuesOf } from "./forms.tsx";
+import { trimmed } from "./forms.tsx";
 import { AlertsPage } from "./pages/alerts.tsx";
 import { DatasetsPage } from "./pages/datasets.tsx";
 import { FeaturesPage } from "./pages/features.tsx";
@@ -17,27 +17,30 @@ import type { PageProps } from "./pages/props.ts";
 import { QuarantinePage } from "./pages/quarantine.tsx";
 import { TracePage } from "./pages/trace.tsx";
 import { link, useRoute } from "./route.ts";
-import { Badge, Empty } from "./ui.tsx";
+import { Brand, SignIn } from "./sign-in.tsx";
+import { Badge, Empty, Notice } from "./ui.tsx";
 
-const PAGES = new Map<string, [name: string, Page: (props: PageProps) => JSX.Element]>([
-  ["health", ["Health", HealthPage]],
-  ["alerts", ["Alerts", AlertsPage]],
-  ["datasets", ["Datasets", DatasetsPage]],
-  ["features", ["Features", FeaturesPage]],
-  ["loads", ["Loads", LoadsPage]],
-  ["fields", ["Fields", FieldsPage]],
-  ["trace", ["Trace", TracePage]],
-  ["quarantine", ["Quarantine", QuarantinePage]],
-  ["privacy", ["Privacy", PrivacyPage]],
-  ["live", ["Live", LivePage]],
+interface PageEntry {
+  name: string;
+  Page(props: PageProps): JSX.Element;
+  /** What its address may hold. A page without this list passes its parameters to the API, which refuses unknown ones. */
+  parameters?: string[];
+}
+
+const PERIOD = ["range", "from", "to"];
+const PAGES = new Map<string, PageEntry>([
+  ["health", { name: "Health", Page: HealthPage }],
+  ["alerts", { name: "Alerts", Page: AlertsPage, parameters: [] }],
+  ["datasets", { name: "Datasets", Page: DatasetsPage, parameters: ["revision", "label", ...PERIOD] }],
+  ["features", { name: "Features", Page: FeaturesPage, parameters: [] }],
+  ["loads", { name: "Loads", Page: LoadsPage, parameters: [] }],
+  ["fields", { name: "Fields", Page: FieldsPage, parameters: ["find", "by", ...PERIOD] }],
+  ["trace", { name: "Trace", Page: TracePage, parameters: ["id"] }],
+  ["quarantine", { name: "Quarantine", Page: QuarantinePage }],
+  ["privacy", { name: "Privacy", Page: PrivacyPage, parameters: [] }],
+  ["live", { name: "Live", Page: LivePage, parameters: ["status", "type", "app_version"] }],
 ]);
 const ALERTS_REFRESH_MS = 15_000;
-
-const Brand = (): JSX.Element => (
-  <div class="brand">
-    <img src="icon.svg" alt="" width="26" height="26" /> Joinery
-  </div>
-);
 
 const NoSuchPage = (): JSX.Element => (
   <Empty title="There is no such page">
@@ -45,37 +48,17 @@ const NoSuchPage = (): JSX.Element => (
   </Empty>
 );
 
-function SignIn({ reason }: { reason?: string }): JSX.Element {
-  const [problem, setProblem] = useState(reason);
-  function submit(event: SubmitEvent): void {
-    event.preventDefault();
-    const { key = "" } = valuesOf(event.target as HTMLFormElement);
-    request("alerts", undefined, key).then(
-      () => setKey(key),
-      ({ message }: Error) => setProblem(message),
-    );
-  }
+function Content({ entry: { Page, parameters }, ...props }: PageProps & { entry: PageEntry }): JSX.Element {
+  const [failure, retry] = useErrorBoundary();
+  useEffect(() => void (failure && retry()), [props.route]);
+  if (failure)
+    return <Notice tone="bad">This page could not be drawn: {failure.message}. Reload it to try again.</Notice>;
+  const ignored = Object.keys(props.route.query).filter((name) => parameters && !parameters.includes(name));
   return (
-    <main class="door">
-      <form class="card" onSubmit={submit}>
-        <Brand />
-        <h1>Sign in</h1>
-        <p class="quiet">
-          <code>npx joinery keys</code> shows the keys. The reader key can look; the admin key can also silence, replay
-          and erase.
-        </p>
-        <label>
-          Key
-          <input name="key" type="password" autocomplete="current-password" required />
-        </label>
-        <button type="submit" class="primary">
-          Sign in
-        </button>
-        <p role="alert" class="problem">
-          {problem}
-        </p>
-      </form>
-    </main>
+    <>
+      {ignored.length > 0 && <Notice>This page has no parameter {ignored.join(" or ")}, and ignores it.</Notice>}
+      <Page {...props} />
+    </>
   );
 }
 
@@ -83,11 +66,16 @@ function Shell(): JSX.Element {
   const route = useRoute();
   const alerts = useApi<AlertList>("alerts", ALERTS_REFRESH_MS);
   const firing = alerts.data?.alerts.filter(({ status }) => status === "firing").length ?? 0;
-  const [title, Page] = PAGES.get(route.page) ?? ["Not found", NoSuchPage];
+  const entry = PAGES.get(route.page) ?? { name: "Not found", Page: NoSuchPage };
+  const alertsBadge = alerts.error ? (
+    <Badge tone="warn">Unknown</Badge>
+  ) : (
+    firing > 0 && <Badge tone="bad">{firing}</Badge>
+  );
   const main = useRef<HTMLElement>(null);
   useEffect(() => {
-    document.title = `${firing ? `(${firing}) ` : ""}${title} · Joinery`;
-  }, [title, firing]);
+    document.title = `${firing ? `(${firing}) ` : ""}${entry.name} · Joinery`;
+  }, [entry.name, firing]);
   useEffect(() => void scrollTo(0, 0), [route.page, route.item]);
   return (
     <div class="shell">
@@ -97,9 +85,9 @@ function Shell(): JSX.Element {
         </button>
         <Brand />
         <nav aria-label="Pages">
-          {[...PAGES].map(([page, [name]]) => (
+          {[...PAGES].map(([page, { name }]) => (
             <a key={page} href={link(page)} aria-current={page === route.page ? "page" : undefined}>
-              {name} {page === "alerts" && firing > 0 && <Badge tone="bad">{firing}</Badge>}
+              {name} {page === "alerts" && alertsBadge}
             </a>
           ))}
         </nav>
@@ -108,7 +96,7 @@ function Shell(): JSX.Element {
         </button>
       </header>
       <main ref={main} tabIndex={-1}>
-        <Page route={route} alerts={alerts} />
+        <Content entry={entry} route={route} alerts={alerts} />
       </main>
     </div>
   );
@@ -119,14 +107,18 @@ function App(): JSX.Element {
   useEffect(() => {
     const follow = (event: Event): void =>
       setSession({ key: storedKey(), reason: (event as CustomEvent).detail ?? undefined });
-    addEventListener(KEY_CHANGED, follow);
-    return () => removeEventListener(KEY_CHANGED, follow);
+    // Signing out in one tab signs out of the others.
+    const events = [KEY_CHANGED, "storage"];
+    for (const name of events) addEventListener(name, follow);
+    return () => {
+      for (const name of events) removeEventListener(name, follow);
+    };
   }, []);
   return key ? <Shell key={key} /> : <SignIn reason={reason} />;
 }
 
 function takeKeyFromLink(): void {
-  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  const key = trimmed(new URLSearchParams(location.hash.slice(1)).get("key") ?? "");
   if (!key) return;
   history.replaceState(null, "", link("health"));
   setKey(key);

@@ -8,9 +8,14 @@ import { Select } from "./ui.tsx";
 // A period is in the address: `range` counts back from now, or `from` and `to` fix it. As in the API, `to` is not included.
 
 const RANGES = { "1d": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", all: "All time" };
+/** A `usual` range for a report that finds its own latest day. */
+export const LATEST = "latest";
 const CHOSEN_DAYS = "days";
 const LONGEST_HOURLY = 8 * DAY;
 const LONGEST_RANGE = 36_500 * DAY;
+
+/** For a report that would take a missing `from` to mean only its latest events. */
+export const ALL_TIME_FROM = "1970-01-01";
 
 export interface Period {
   /** For the API. A value that cannot be read is passed on as it is, so that the API's refusal is shown. */
@@ -40,6 +45,13 @@ export function periodWords(from?: number, to?: number): string {
   return first === last ? first : `${first || "the start"} to ${last}`;
 }
 
+/** Of a first and a last time, both included: their days, or their minutes if they are close. */
+export function spanWords({ from, to }: { from: string; to: string }): string {
+  const [first, last] = [Date.parse(from), Date.parse(to)];
+  const [start, end] = [first, last].map(last - first < 2 * DAY ? minute : formatDay);
+  return start === end ? `at ${start}` : `from ${start} to ${end}`;
+}
+
 /** `usual` is the range that holds when the address names none. */
 export function periodOf({ query }: Route, usual: string): Period {
   const { range = usual } = query;
@@ -53,6 +65,8 @@ export function periodOf({ query }: Route, usual: string): Period {
       return { query: given, isHourly: false, words: "", problem: (error as Error).message };
     }
   }
+  if (range === LATEST && usual === LATEST)
+    return { query: {}, isHourly: true, words: "the latest 24 hours with events" };
   if (range === "all") return { query: {}, isHourly: false, words: periodWords() };
   const length = isDuration(range) ? parseDuration(range) : 0;
   if (length < HOUR || length > LONGEST_RANGE) {
@@ -104,7 +118,11 @@ export function PeriodPicker({ label, route, usual }: { label: string; route: Ro
       <Select
         label={label}
         value={showsDays ? CHOSEN_DAYS : range}
-        options={{ ...RANGES, [CHOSEN_DAYS]: "Chosen days" }}
+        options={{
+          ...(usual === LATEST && { [LATEST]: "Latest day of events" }),
+          ...RANGES,
+          [CHOSEN_DAYS]: "Chosen days",
+        }}
         onChange={choose}
       />
       {showsDays && (

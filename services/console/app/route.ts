@@ -10,12 +10,20 @@ export interface Route {
   query: Record<string, string>;
 }
 
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 function readRoute(): Route {
   const [path = "", search] = location.hash.slice(2).split(/\?(.*)/);
   const [page, item = ""] = path.split("/");
   return {
     page: page || "health",
-    item: item.replace("%40", "@"),
+    item: decoded(item),
     query: Object.fromEntries(new URLSearchParams(search)),
   };
 }
@@ -38,4 +46,10 @@ export function change({ page, item }: Route, changes: Query, { replace = false 
   const current = readRoute();
   if (current.page !== page || current.item !== item) return;
   location[replace ? "replace" : "assign"](link(item ? `${page}/${item}` : page, { ...current.query, ...changes }));
+}
+
+/** What to say if the address gives a parameter a value that is not among its options. */
+export function unknownChoice(name: string, value: string, options: Record<string, string>): string | undefined {
+  if (Object.hasOwn(options, value)) return undefined;
+  return `There is no ${name} "${value}". Choose ${Object.keys(options).filter(Boolean).join(", ")}.`;
 }

@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
+import { useMemo } from "preact/hooks";
 import type { Loading } from "./api.ts";
 import { useWork } from "./work.tsx";
 
@@ -63,7 +64,8 @@ export const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }): 
   </dl>
 );
 
-export const Json = ({ value }: { value: unknown }): Element => <pre>{JSON.stringify(value, null, 2)}</pre>;
+export const Json = ({ value }: { value: unknown }): Element =>
+  useMemo(() => <pre>{JSON.stringify(value, null, 2)}</pre>, [value]);
 
 /** A table with more columns than this does not fit a phone, and shows each row there as a block of labelled values. */
 const MAX_PHONE_COLUMNS = 3;
@@ -106,11 +108,21 @@ export function Table(props: {
   );
 }
 
-export function Bars({ bars }: { bars: { name: string; size: number; figure: string; marked?: boolean }[] }): Element {
+interface Bar {
+  name: string;
+  size: number;
+  figure: string;
+  /** After the figure, such as how many it is a share of. */
+  note?: string;
+  marked?: boolean;
+}
+
+export function Bars({ name, bars }: { name: string; bars: Bar[] }): Element {
   const largest = Math.max(...bars.map(({ size }) => size)) || 1;
   return (
-    <div class="bars">
-      {bars.flatMap(({ name, size, figure, marked }) => [
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so a keyboard must reach it
+    <section class="bars scroll" tabIndex={0} aria-label={name}>
+      {bars.flatMap(({ name, size, figure, note, marked }) => [
         <span key={name} class={marked ? "marked" : ""}>
           {name}
         </span>,
@@ -120,10 +132,10 @@ export function Bars({ bars }: { bars: { name: string; size: number; figure: str
           style={{ width: `${(100 * size) / largest}%` }}
         />,
         <span key={`${name} figure`} class="number">
-          {figure}
+          {figure} {note && <span class="quiet">{note}</span>}
         </span>,
       ])}
-    </div>
+    </section>
   );
 }
 
@@ -164,7 +176,7 @@ export function Action({ run, primary, children }: Parent & { run(): Promise<str
   );
 }
 
-export function Copyable({ text, name }: { text: string; name: string }): Element {
+export function Copyable({ text, name, hint }: { text: string; name: string; hint?: string }): Element {
   async function copy(): Promise<string> {
     if (!isSecureContext) throw new Error("Browsers copy only over HTTPS. Select the text instead.");
     await navigator.clipboard.writeText(text);
@@ -175,6 +187,7 @@ export function Copyable({ text, name }: { text: string; name: string }): Elemen
       <pre>{text}</pre>
       <div class="row">
         <Action run={copy}>Copy {name}</Action>
+        {hint && <span class="quiet">{hint}</span>}
       </div>
     </>
   );

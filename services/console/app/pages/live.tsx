@@ -1,17 +1,20 @@
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
-import type { Tail, TailEntry } from "../../../../jobs/trace/tail.ts";
+import { useState } from "preact/hooks";
+import type { TailEntry, TailStatus } from "../../../../jobs/trace/tail.ts";
 import type { EventView } from "../../../../lib/events/view.ts";
-import { apiUrl, request, withQuery } from "../api.ts";
-import { change, link } from "../route.ts";
-import { Badge, Copyable, Empty, Header, Json, Select, time } from "../ui.tsx";
+import { count } from "../../../../lib/figures.ts";
+import { sumOf } from "../../../../lib/groups.ts";
+import { shellWord } from "../../../../lib/shell.ts";
+import { apiUrl } from "../api.ts";
+import { Command } from "../command.tsx";
+import { TextFilter } from "../forms.tsx";
+import { change, link, type Route, unknownChoice } from "../route.ts";
+import { Badge, Empty, Header, Json, Notice, Select, time } from "../ui.tsx";
+import { KEPT_PER_STATUS, type Seen, useTail } from "./live-tail.ts";
 import type { PageProps } from "./props.ts";
 import { Rejection } from "./quarantine.tsx";
 
-type Numbered = TailEntry & { key: string };
-
-const POLL_MS = 1000;
-const KEPT = 200;
+const STATUSES = { "": "All", accepted: "Accepted", duplicate: "Duplicates", rejected: "Rejected" };
 const TYPES = {
   "": "All",
   impression: "Impressions",
@@ -21,7 +24,8 @@ const TYPES = {
 };
 
 function gistOf(event: EventView): string {
-  if (event.type === "impression") return `${event.item_id} at position ${event.position}`;
+  if (event.type === "impression")
+    return `${event.item_id}${event.position === undefined ? "" : ` at position ${event.position}`}`;
   if (event.type === "outcome") return `${event.action}${event.impression_id ? "" : ", with no impression_id"}`;
   return event.type === "prediction" ? `${event.model_version} scored ${event.scored}` : `${event.entity} ${event.key}`;
 }
@@ -49,85 +53,90 @@ function Entry({ entry }: { entry: TailEntry }): JSX.Element {
   );
 }
 
-/** While it is paused, it keeps what it has. */
-function useTail(path: string, isPaused: boolean): { entries?: Numbered[]; error?: string } {
-  const [state, setState] = useState<{ path?: string; position?: number; entries?: Numbered[]; error?: string }>({});
-  const current = state.path === path ? state : {};
-  useEffect(() => {
-    if (isPaused) return;
-    let wanted = true;
-    async function poll(): Promise<void> {
-      const news = await request<Tail>(`${path}&after=${current.position ?? 0}`).then(
-        ({ position, entries }) => ({
-          position,
-          entries: [
-            ...entries.map((entry, index) => ({ ...entry, key: `${position} ${index}` })),
-            ...(current.entries ?? []),
-          ].slice(0, KEPT),
-        }),
-        ({ message }: Error) => ({ ...current, error: message }),
-      );
-      if (wanted) setState({ ...news, path });
-    }
-    const timer = setTimeout(poll, state.path === path ? POLL_MS : 0);
-    return () => {
-      wanted = false;
-      clearTimeout(timer);
-    };
-  }, [path, isPaused, state]);
-  return current;
+function Entries({ seen, route }: { seen: Seen; route: Route }): JSX.Element {
+  const { counts, since, skipped } = seen;
+  const wanted = route.query.status as TailStatus | undefined;
+  const entries = seen.entries.filter(({ status }) => !wanted || status === wanted);
+  const hidden = (wanted ? counts[wanted] : sumOf(Object.values(counts), Number)) - entries.length;
+  return (
+    <div class="card">
+      <div class="row">
+        <p>
+          Since {since && time(since)}: {count(counts.accepted)} accepted, {count(counts.duplicate)} duplicate,{" "}
+          <strong class={counts.rejected ? "problem" : ""}>{count(counts.rejected)} rejected</strong>.
+        </p>
+        {counts.rejected > 0 && wanted !== "rejected" && (
+          <a href={link("live", { ...route.query, status: "rejected" })}>Show only the rejected</a>
+        )}
+      </div>
+      {hidden > 0 && (
+        <p class="quiet">
+          {count(hidden)} not shown: this lists the newest {KEPT_PER_STATUS} of each status.
+        </p>
+      )}
+      {skipped && (
+        <Notice>
+          Some that came while this page was not looking are neither shown nor counted.{" "}
+          <a href={link("quarantine")}>Quarantine</a> has the rejections.
+        </Notice>
+      )}
+      <div>
+        {entries.map((entry) => (
+          <Entry key={entry.key} entry={entry} />
+        ))}
+      </div>
+    </div>
+  );
 }
 
+const postingWith = (keyCommand: string): string => `now=$(date +%s)000; curl ${shellWord(apiUrl("events"))} \\
+  -H "Authorization: Bearer $(${keyCommand})" \\
+  -d '{"type": "impression", "id": "i'$now'", "time": '$now', "item_id": "book-7", "position": 0}'`;
+
+const Waiting = ({ isFiltered }: { isFiltered: boolean }): JSX.Element =>
+  isFiltered ? (
+    <Empty title="Waiting for events that match">
+      <p>None of the latest does. Filters match the whole value.</p>
+    </Empty>
+  ) : (
+    <Empty title="Waiting for events">
+      <p>They appear here about a second after they are posted, accepted or not. Try one:</p>
+      <Command words={["keys", "client"]} within={postingWith} />
+    </Empty>
+  );
+
 export function LivePage({ route }: PageProps): JSX.Element {
-  const { type = "", app_version } = route.query;
+  const { type = "", status = "", app_version = "" } = route.query;
   // A user's id stays out of the address, and so out of the browser's history.
   const [user_id, setUser] = useState("");
   const [isPaused, setPaused] = useState(false);
-  const path = withQuery("tail", { type, app_version, user_id });
-  const { entries, error } = useTail(path.includes("?") ? path : `${path}?`, isPaused);
-  const curl = `curl ${apiUrl("events")} -H "Authorization: Bearer $(joinery keys client)" \\
-  -d '{"type": "impression", "id": "i1", "time": '$(date +%s)000', "item_id": "book-7", "position": 0}'`;
+  // The status is filtered here, so that a rejection that has been counted is still there when it is asked for.
+  const { seen, error } = useTail({ type, app_version, user_id }, isPaused);
+  const problem = unknownChoice("type", type, TYPES) ?? unknownChoice("status", status, STATUSES);
+  const found = seen?.since ? (
+    <Entries seen={seen} route={route} />
+  ) : (
+    <Waiting isFiltered={Boolean(type || app_version || user_id)} />
+  );
   return (
     <>
       <Header title="Live">
+        <Select label="Status" value={status} options={STATUSES} onChange={(status) => change(route, { status })} />
         <Select label="Type" value={type} options={TYPES} onChange={(type) => change(route, { type })} />
-        <label>
-          App version
-          <input
-            size={9}
-            defaultValue={app_version}
-            onChange={({ currentTarget }) => change(route, { app_version: currentTarget.value })}
-          />
-        </label>
-        <label>
-          User id
-          <input size={12} autocomplete="off" onChange={({ currentTarget }) => setUser(currentTarget.value)} />
-        </label>
+        <TextFilter
+          label="App version"
+          size={9}
+          value={app_version}
+          onChange={(app_version) => change(route, { app_version }, { replace: true })}
+        />
+        <TextFilter label="User id" size={12} value={user_id} onChange={setUser} />
         <button type="button" onClick={() => setPaused(!isPaused)}>
           {isPaused ? "Resume" : "Pause"}
         </button>
       </Header>
-      {error && (
-        <p class="card bad" role="alert">
-          {error} Trying again.
-        </p>
-      )}
-      {entries?.length ? (
-        <div class="card">
-          <div>
-            {entries.map((entry) => (
-              <Entry key={entry.key} entry={entry} />
-            ))}
-          </div>
-        </div>
-      ) : (
-        entries && (
-          <Empty title="Waiting for events">
-            <p>They appear here about a second after they are posted, accepted or not. Try one:</p>
-            <Copyable text={curl} name="the command" />
-          </Empty>
-        )
-      )}
+      {isPaused && <Notice tone="">Paused: newer events are not shown.</Notice>}
+      {error && <Notice tone="bad">{error} Trying again.</Notice>}
+      {problem ? <Notice tone="bad">{problem}</Notice> : seen && found}
     </>
   );
 }

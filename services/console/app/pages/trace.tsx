@@ -1,11 +1,13 @@
 import type { ComponentChildren, JSX } from "preact";
+import { useState } from "preact/hooks";
 import type { DatasetTrace } from "../../../../jobs/trace/explain.ts";
 import type { Trace } from "../../../../jobs/trace/trace.ts";
 import type { EventView } from "../../../../lib/events/view.ts";
 import { roughDuration } from "../../../../lib/time/duration.ts";
 import { useApi, withQuery } from "../api.ts";
+import { VERBATIM, valuesOf } from "../forms.tsx";
 import { change, link } from "../route.ts";
-import { Badge, Card, Empty, Facts, Header, Json, Loaded, type Tone, time } from "../ui.tsx";
+import { Badge, Card, Empty, Facts, Header, Json, Loaded, Notice, type Tone, time } from "../ui.tsx";
 import type { PageProps } from "./props.ts";
 
 interface Moment {
@@ -91,6 +93,7 @@ function Timeline({ trace }: { trace: Trace }): JSX.Element {
     : "The impression itself is not in the store.";
   return (
     <Card title="Timeline" note={`Times are UTC. ${gap || ""}`}>
+      {trace.truncated && <Notice>It has more events than are listed here. The labels count them all.</Notice>}
       <ol class="timeline">
         {momentsOf(trace).map(({ at, title, tone, body }, index) => (
           <li key={index} class={tone}>
@@ -106,17 +109,20 @@ function Timeline({ trace }: { trace: Trace }): JSX.Element {
   );
 }
 
+/** A value may have no age, such as a count of 0, which no event gave. */
+function featureText({ value, age_ms, stale }: DatasetTrace["features"][string]): string {
+  const isMissing = value === null || value === undefined;
+  if (isMissing && age_ms === null) return "Not known";
+  const remarks = [age_ms !== null && `${roughDuration(age_ms)} old`, stale && "stale"].filter(Boolean).join(" and ");
+  return [isMissing ? "No value" : JSON.stringify(value), remarks].filter(Boolean).join(", ");
+}
+
 function Verdict({
   verdict: { dataset, is_example, reason, labels, features, moment, published },
 }: {
   verdict: DatasetTrace;
 }): JSX.Element {
-  const known = Object.entries(features).map(([name, { value, age_ms, stale }]) => [
-    name,
-    age_ms === null
-      ? "Not known"
-      : `${JSON.stringify(value)}, ${roughDuration(age_ms)} old${stale ? " and stale" : ""}`,
-  ]);
+  const known = Object.entries(features).map(([name, feature]) => [name, featureText(feature)]);
   const held = Object.entries(published?.labels ?? {})
     .map(([name, label]) => `${name} = ${label}`)
     .join(", ");
@@ -167,9 +173,15 @@ function Found({ id }: { id: string }): JSX.Element {
 
 export function TracePage({ route }: PageProps): JSX.Element {
   const { id } = route.query;
+  // Each round asks again, and shows nothing of the answer before.
+  const [round, setRound] = useState(0);
   function submit(event: SubmitEvent): void {
     event.preventDefault();
-    change(route, { id: String(new FormData(event.target as HTMLFormElement).get("id")) });
+    const form = event.target as HTMLFormElement;
+    // An id that came in a link is exact, even if it has spaces around it.
+    const wanted = new FormData(form).get("id") === id ? id : valuesOf(form).id;
+    if (wanted === id) setRound(round + 1);
+    else change(route, { id: wanted });
   }
   return (
     <>
@@ -177,14 +189,14 @@ export function TracePage({ route }: PageProps): JSX.Element {
       <form class="row controls" onSubmit={submit}>
         <label class="grow">
           Impression id
-          <input key={id} name="id" defaultValue={id} required autocomplete="off" autocapitalize="off" />
+          <input key={id} name="id" defaultValue={id} required {...VERBATIM} />
         </label>
         <button type="submit" class="primary">
           Trace
         </button>
       </form>
       {id ? (
-        <Found id={id} />
+        <Found key={round} id={id} />
       ) : (
         <Empty title="Follow one impression">
           <p>

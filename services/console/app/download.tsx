@@ -1,0 +1,52 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { apiUrl, NO_ANSWER, request, withQuery } from "./api.ts";
+import { Action, Notice } from "./ui.tsx";
+
+function refusalIn({ contentDocument }: HTMLIFrameElement): string {
+  // A page of the browser's own, about a failed connection, cannot be read.
+  if (!contentDocument) return NO_ANSWER;
+  try {
+    return JSON.parse(contentDocument.querySelector("pre")?.textContent ?? "").message ?? "";
+  } catch {
+    return "The server did not send the file.";
+  }
+}
+
+/**
+ * Has the browser stream the file to disk, since it may not fit in memory. A link would tell nothing of a failure. A
+ * frame does: an attachment is saved and loads nothing, so anything that loads is an error.
+ */
+function save(url: string, onFailure: (message: string) => void): void {
+  const frame = Object.assign(document.createElement("iframe"), { hidden: true, src: url });
+  frame.addEventListener("load", () => {
+    onFailure(refusalIn(frame));
+    frame.remove();
+  });
+  document.body.append(frame);
+}
+
+/** `revision` is its path in the API. */
+export function DownloadButton({ revision }: { revision: string }): JSX.Element {
+  const [{ isAsked, failure }, setState] = useState<{ isAsked?: boolean; failure?: string }>({});
+  async function download(): Promise<string> {
+    setState({});
+    const { ticket } = await request<{ ticket: string }>(`${revision}/tickets`, {});
+    setState({ isAsked: true });
+    save(apiUrl(withQuery(`${revision}/examples`, { ticket })), (failure) => setState({ failure }));
+    return "";
+  }
+  return (
+    <>
+      <div class="row">
+        <Action run={download} primary>
+          Download Parquet
+        </Action>
+        <span role="status" class="quiet">
+          {isAsked && "It appears among your browser's downloads once the file is written."}
+        </span>
+      </div>
+      {failure !== undefined && <Notice tone="bad">The download failed. {failure}</Notice>}
+    </>
+  );
+}

@@ -1,0 +1,51 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Tail, TailEntry } from "../../../../jobs/trace/tail.ts";
+import { type Query, request, withQuery } from "../api.ts";
+
+/** All that the polls have brought since the filters were set. */
+export interface Seen extends Tail {
+  entries: (TailEntry & { key: string })[];
+}
+
+const POLL_MS = 1000;
+export const KEPT_PER_STATUS = 100;
+
+function merge(earlier: Seen | undefined, news: Tail): Seen {
+  const counts = { ...news.counts };
+  for (const status of Object.keys(counts) as TailEntry["status"][]) counts[status] += earlier?.counts[status] ?? 0;
+  const kept = { accepted: 0, duplicate: 0, rejected: 0 };
+  const fresh = news.entries.map((entry, index) => ({ ...entry, key: `${news.position} ${index}` }));
+  return {
+    position: news.position,
+    counts,
+    since: earlier?.since ?? news.since,
+    skipped: Boolean(earlier?.skipped) || news.skipped,
+    entries: [...fresh, ...(earlier?.entries ?? [])].filter(({ status }) => ++kept[status] <= KEPT_PER_STATUS),
+  };
+}
+
+/** While it is paused, it keeps what it has. With other filters it starts again, paused or not. */
+export function useTail(filters: Query, isPaused: boolean): { seen?: Seen; error?: string } {
+  const [state, setState] = useState<{ of?: string; seen?: Seen; error?: string }>({});
+  const of = JSON.stringify(filters);
+  const current = state.of === of ? state : {};
+  useEffect(() => {
+    const { seen } = current;
+    if (isPaused && seen) return;
+    let wanted = true;
+    async function poll(): Promise<void> {
+      const next = await request<Tail>(withQuery("tail", { ...filters, after: seen?.position })).then(
+        // The position goes back only when the store has been replaced.
+        (news) => ({ seen: merge(seen && news.position >= seen.position ? seen : undefined, news) }),
+        ({ message }: Error) => ({ seen, error: message }),
+      );
+      if (wanted) setState({ ...next, of });
+    }
+    const timer = setTimeout(poll, state.of === of ? POLL_MS : 0);
+    return () => {
+      wanted = false;
+      clearTimeout(timer);
+    };
+  }, [of, isPaused, state]);
+  return current;
+}
