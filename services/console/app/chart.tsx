@@ -124,7 +124,12 @@ function draw(holder: HTMLElement, props: Props): uPlot {
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * SECOND), "Etc/UTC"),
     scales: {
       x: { range: () => [first / SECOND, last / SECOND] },
-      y: { range: (_plot, _least, most) => [0, unit === "rate" ? Math.min(1.02, 1.15 * most || 1) : 1.1 * most || 1] },
+      y: {
+        range: (_plot, _least, most) => [
+          0,
+          unit === "rate" && most <= 1 ? Math.min(1.02, 1.15 * most || 1) : 1.1 * most || 1,
+        ],
+      },
     },
     axes: [
       {
