@@ -6,9 +6,12 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import time
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,8 +26,11 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
+PARTIAL_PREFIX = "joinery-partial-"
+# Twice as long as a download waits for the server.
+ABANDONED_SECONDS = 7200
 UNIT_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -38,7 +44,7 @@ def parse_moment(moment: datetime | date | str) -> datetime:
         is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", moment)
         moment = date.fromisoformat(moment) if is_day else datetime.fromisoformat(moment.replace("Z", "+00:00"))
     if not isinstance(moment, datetime):
-        moment = datetime(moment.year, moment.month, moment.day, tzinfo=UTC)
+        moment = datetime(moment.year, moment.month, moment.day, tzinfo=timezone.utc)
     return EPOCH + timedelta(milliseconds=to_milliseconds(moment))
 
 
@@ -101,10 +107,19 @@ def find_fault(path: Path, manifest: dict[str, Any]) -> str | None:
     return None
 
 
+def remove_abandoned(cache: Path) -> None:
+    """A download that was killed leaves its folder, which may hold people who have since been erased."""
+    for folder in cache.glob(f"{PARTIAL_PREFIX}*/"):
+        # Another process may have finished it meanwhile.
+        with suppress(OSError):
+            if time.time() - max(path.stat().st_mtime for path in (folder, *folder.iterdir())) > ABANDONED_SECONDS:
+                shutil.rmtree(folder)
+
+
 def download(server: Server, route: str, path: Path, manifest: dict[str, Any], progress: bool | None) -> None:
     from tqdm.auto import tqdm
 
-    with TemporaryDirectory(dir=path.parent) as folder:
+    with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=path.parent) as folder:
         partial = Path(folder, path.name)
         # The server writes the whole file before it answers.
         with server.open(route, timeout=3600) as response, partial.open("wb") as file:
@@ -131,6 +146,7 @@ def pull(server: Server, name: str, version: int, revision: int | None, cache: P
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    remove_abandoned(cache)
     stem = f"{quote(name, safe='')}-v{version}-r{int(manifest['revision'])}-{digest(server.url)}"
     path = cache / f"{stem}-{digest(manifest['checksum'], manifest['columns'])}.parquet"
     # A revision whose checksum has changed had rows removed, and the old copy must not keep them.

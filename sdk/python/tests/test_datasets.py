@@ -1,11 +1,12 @@
 import copy
-from datetime import UTC, datetime, timedelta
+import os
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from joinery import JoineryError
 from joinery.dataset import find_fault
 
-CUT = datetime(2026, 3, 2, tzinfo=UTC)
+CUT = datetime(2026, 3, 2, tzinfo=timezone.utc)
 SESSION_MAX = timedelta(hours=12)
 MILLISECOND = timedelta(milliseconds=1)
 SHOWN = {
@@ -50,6 +51,17 @@ def test_a_download_is_cached_and_a_damaged_copy_is_replaced(joinery, client, ca
     joinery.call("datasets/feed@1/revisions", "POST")
     assert client.dataset("feed", 1).manifest["revision"] == 2
     assert client.dataset("feed", 1, 1).path == path
+
+
+def test_a_download_that_was_killed_long_ago_is_removed_and_one_in_progress_stays(client, tmp_path):
+    killed, running = (tmp_path / "cache" / f"joinery-partial-{name}" for name in ("killed", "running"))
+    for folder in (killed, running):
+        folder.mkdir(parents=True)
+        (folder / "feed.parquet").touch()
+        os.utime(folder, (0, 0))
+    os.utime(killed / "feed.parquet", (0, 0))
+    client.dataset("feed", 1)
+    assert (killed.exists(), running.exists()) == (False, True)
 
 
 def test_a_file_that_is_not_what_the_manifest_says_is_found_out(client):

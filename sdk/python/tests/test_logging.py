@@ -89,6 +89,25 @@ def test_not_even_a_flush_sends_before_retry_after():
     assert len(sent) == 1
 
 
+def test_a_step_of_the_wall_clock_does_not_end_a_pause():
+    now = [1_800_000_000]
+    client, sent, _ = recording(lambda _: Answer(429, retry_after="60"), clock=lambda: now[0])
+    client.outcome(action="click")
+    client.flush(0.1)
+    now[0] += 86_400
+    assert not client.close(0.1).ok and len(sent) == 1
+
+
+def test_an_event_past_a_limit_or_with_a_placeholder_id_costs_no_other(joinery):
+    client = joinery.client(on_problem=lambda _: None)
+    client.outcome(action="buy", value=1e308)
+    client.outcome(action="buy", properties={"x" * 1000: 1})
+    client.outcome(action="buy", id=str(None))
+    client.outcome(action="buy", user_id=str(None), session_id=float("nan"))
+    report = client.close()
+    assert (report.delivered, report.rejected, report.dropped, report.undelivered) == (1, 3, 0, [])
+
+
 def test_close_waits_for_a_slow_collector_or_says_what_it_did_not_deliver():
     answering = threading.Event()
     client, _, problems = recording(lambda body: answering.wait() and receipt(body))
