@@ -1,8 +1,11 @@
-import { v7 as uuid } from "uuid";
-import { createLogger, type Fields, type Impression, type Logger, type LoggerOptions, type Outcome } from "./core.ts";
 import { openDevice } from "./device.ts";
+import type { Fields, Impression, Outcome } from "./events.ts";
+import { idText } from "./ids.ts";
+import { createOutbox, type LoggerOptions, type Outbox } from "./outbox.ts";
+import { type CardFields, createShowings, type Showing } from "./showings.ts";
 import { post, routeAt } from "./transport.ts";
-import { type Threshold, watchVisibility } from "./visibility.ts";
+import { createWatcher, type Threshold } from "./visibility.ts";
+import { createVisitor, type Remembered } from "./visitor.ts";
 
 export type { Fields, Impression, Outcome, Problem, Report } from "./core.ts";
 
@@ -18,16 +21,16 @@ export interface TrackerOptions extends Pick<LoggerOptions, "context" | "onProbl
 }
 
 export interface Observed {
-  /** The impression's id. */
-  id: string;
+  /** The impression's id. A card that was logged gets another when the user changes or consent is given. */
+  readonly id: string;
   /** Logs an outcome of this impression, and the impression itself if it is not logged yet. */
   outcome(action: string, fields?: Partial<Fields<Outcome>>): string;
   stop(): void;
 }
 
-export interface Tracker extends Pick<Logger, "flush"> {
+export interface Tracker extends Pick<Outbox, "flush"> {
   /** Logs an impression once the element has been seen or is clicked, and each click as `clickAction`, unless null. */
-  observe(element: Element, fields: Omit<Fields<Impression>, "id" | "time">, clickAction?: string | null): Observed;
+  observe(element: Element, fields: CardFields, clickAction?: string | null): Observed;
   /** With an `item_id`, it names the impression of that item that was last acted on, or else last seen. */
   outcome(action: string, fields?: Partial<Fields<Outcome>>): string;
   /** Null after signing out. */
@@ -36,27 +39,28 @@ export interface Tracker extends Pick<Logger, "flush"> {
   setConsent(consent: boolean): void;
 }
 
-interface Showing {
-  id: string;
-  isLogged?: boolean;
-  session_id?: string;
-}
-
-type Remembered = [item: string, impression: string, at: number, user: string];
-
-const SESSION_GAP_MS = 1_800_000;
-const REMEMBERED_MS = 30 * 86_400_000;
-const MOST_REMEMBERED = 200;
-const MOST_SHOWINGS = 5000;
+/** A click this soon after another, with no press between, was made by the browser or the app from that one. */
+const ECHO_MS = 500;
 /** Requests that outlive the page share 64 KB, and two are sent when it hides. */
 const BATCH_BYTES = 30_000;
+
+/** The app's fields over the tracker's, but for placeholders. Null stays, since it says that there is none. */
+function merged<Own extends object>(known: Record<string, unknown>, own?: Own): Own {
+  const fields = { ...known, ...own } as Record<string, unknown>;
+  for (const name in known)
+    if (fields[name] !== null && !idText(fields[name])) fields[name] = known[name] ?? fields[name];
+  return fields as Own;
+}
 
 export function createTracker({ url, key, consent, user_id, visible, context, ...options }: TrackerOptions): Tracker {
   const threshold = { fraction: 0.5, ms: 1000, ...visible };
   const device = openDevice(url, () => consent);
-  const showings = new Map<string, Showing>();
-  const observed = new WeakMap<Element, Observed>();
-  const logger = createLogger({
+  const visitor = createVisitor(device);
+  const showings = createShowings(visitor);
+  const watcher = createWatcher(threshold);
+  const observed = new WeakMap<Element, [Showing, Observed]>();
+  const clickedAt = new Map<Showing, number>();
+  const outbox = createOutbox({
     ...options,
     storage: device.queue,
     context: { platform: "web", locale: navigator.language, ...context },
@@ -67,113 +71,124 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
         body,
         signal,
         credentials: "omit",
-        keepalive: new Blob([body]).size < BATCH_BYTES + 100,
+        keepalive: new TextEncoder().encode(body).length < BATCH_BYTES + 100,
       }),
   });
-  const user = (): string => String(user_id ?? "");
-  const listOf = (name: string): Remembered[] =>
-    [device.get<Remembered[]>(name) || []].flat().filter(Array.isArray) as Remembered[];
+  const person = () => ({ consent: consent === true, user_id, session_id: visitor.session() });
 
-  function person(): { consent: boolean; user_id: Impression["user_id"]; session_id: string } {
-    const { id = "", at = 0, by = "" } = device.get<{ id: string; at: number; by: string }>("session") || {};
-    // Signing in continues a session. Signing out, or another user, ends it.
-    const session_id = Math.abs(Date.now() - at) <= SESSION_GAP_MS && (!by || by === user()) ? id : uuid();
-    device.set("session", { id: session_id, at: Date.now(), by: user() });
-    return { consent: consent === true, user_id, session_id };
-  }
-
-  function remember(name: string, item: string, id: string): void {
-    const others = listOf(name).filter(([known]) => known !== item);
-    device.set(name, [[item, id, Date.now(), user()], ...others].slice(0, MOST_REMEMBERED));
-  }
-
-  const recall = (item: string): string | undefined =>
-    [...listOf("acted"), ...listOf("seen")].find(
-      ([known, , at, by]) => known === item && Date.now() - at < REMEMBERED_MS && (!by || by === user()),
-    )?.[1];
-
-  /** An item that a list draws again for the same request and position is the same impression. */
-  function showingOf({ request_id, item_id, position }: Omit<Fields<Impression>, "id" | "time">): Showing {
-    const name = `${request_id} ${position} ${item_id}`;
-    const showing = showings.get(name) ?? { id: uuid() };
-    if (request_id) showings.set(name, showing);
-    if (showings.size > MOST_SHOWINGS) showings.delete(showings.keys().next().value ?? "");
-    return showing;
+  /** The cards that stay on the page are new impressions from here on. */
+  function renew(): void {
+    showings.renew();
+    watcher.restart();
   }
 
   function leave(): void {
-    if (document.hidden) logger.sendNow(2);
+    if (document.hidden) outbox.sendNow(2);
   }
 
+  function logOutcome(action: string, known: Record<string, unknown>, own?: Partial<Fields<Outcome>>): string {
+    const id = outbox.log("outcome", { ...merged({ ...person(), ...known }, own), action });
+    leave();
+    return id;
+  }
+
+  visitor.setUser(user_id);
   document.addEventListener("visibilitychange", leave);
   addEventListener("pagehide", () => {
-    logger.sendNow(2);
+    outbox.sendNow(2);
     device.mark(false);
   });
-  addEventListener("pageshow", logger.resume);
-  addEventListener("online", () => logger.sendNow());
-  setInterval(logger.resume, 30_000);
+  addEventListener("pageshow", outbox.resume);
+  addEventListener("online", () => outbox.sendNow());
+  for (const press of ["pointerdown", "keydown"])
+    addEventListener(press, (event) => (event as KeyboardEvent).repeat || clickedAt.clear(), true);
+  setInterval(outbox.resume, 30_000);
 
   return {
-    flush: logger.flush,
+    flush: outbox.flush,
     identify(id) {
+      if (visitor.user() && visitor.user() !== idText(id)) renew();
       user_id = id;
+      visitor.setUser(id);
     },
     setConsent(given) {
       if (consent && !given) device.clear();
+      // What was logged without consent never becomes an example.
+      if (given && !consent) renew();
       consent = given;
-      void logger.resume();
+      visitor.setUser(user_id);
+      void outbox.resume();
     },
-    outcome(action, fields = {}) {
-      const id = logger.outcome({ impression_id: recall(String(fields.item_id)), ...person(), ...fields, action });
-      leave();
-      return id;
+    outcome(action, fields) {
+      // An item may really be called "None", but cards that lost their ids are not one item.
+      const item = String(fields?.item_id);
+      const last = [...visitor.recall("acted"), ...visitor.recall("seen")].find(
+        ([known]) => known === item && item !== "undefined",
+      );
+      return logOutcome(action, { impression_id: last?.[1] }, fields);
     },
     observe(element, fields, clickAction = "click") {
-      const showing = showingOf(fields);
-      const [{ id }, item, earlier] = [showing, String(fields.item_id), observed.get(element)];
-      if (earlier?.id === id) return earlier;
-      earlier?.stop();
+      const showing = showings.of(element, fields);
+      const earlier = observed.get(element);
+      if (earlier?.[0] === showing) return earlier[1];
+      earlier?.[1].stop();
       const listening = new AbortController();
-      const watch = watchVisibility(element, threshold, (fraction) =>
-        show({ visible_fraction: fraction, visible_ms: threshold.ms }),
-      );
+      const watch = watcher.watch(element, show, showing.watch?.deref()?.since);
+      showing.watch = new WeakRef(watch);
 
-      function show(measured?: Partial<Impression>): void {
-        const time = watch.since();
-        watch.stop();
-        if (showing.isLogged) return;
-        const who = person();
-        Object.assign(showing, { isLogged: true, session_id: who.session_id });
-        logger.impression({ ...who, ...fields, ...measured, id, time });
-        remember("seen", item, id);
+      /** A card that was not on show for its time is logged without measures, for which a dataset would drop it. */
+      function show(fraction?: number): void {
+        if (showing.restore()) return;
+        const { id, card } = showing;
+        const time = watch.since && Math.round(Date.now() - performance.now() + watch.since);
+        const event = merged(person(), fields);
+        outbox.log("impression", {
+          ...event,
+          ...(fraction && { visible_fraction: fraction, visible_ms: threshold.ms }),
+          id,
+          time,
+        });
+        showing.logged = [String(fields.item_id), id, 0, "", card, event.session_id as string];
+        visitor.remember("seen", showing.logged);
       }
 
       const handle: Observed = {
-        id,
+        get id() {
+          showing.restore();
+          return showing.id;
+        },
         outcome(action, own) {
+          // If only the chosen card were logged early, quick choices would give positives and no negatives.
+          if (!showing.restore()) watcher.seePeersOf(watch);
           show();
-          remember("acted", item, id);
+          const logged = showing.logged as Remembered;
+          visitor.remember("acted", logged);
           // A long watch belongs to the session in which it began.
-          const { session_id } = showing;
-          const shared = { item_id: fields.item_id, context: fields.context, impression_id: id };
-          const outcomeId = logger.outcome({ ...person(), session_id, ...shared, ...own, action });
-          leave();
-          return outcomeId;
+          return logOutcome(
+            action,
+            { session_id: logged[5], impression_id: showing.id, item_id: fields.item_id },
+            { context: fields.context, ...own },
+          );
         },
         stop() {
           watch.stop();
           listening.abort();
-          if (observed.get(element) === handle) observed.delete(element);
+          if (observed.get(element)?.[1] === handle) observed.delete(element);
         },
       };
-      // In the capture phase, so that the app's own handlers cannot hide it. The middle button opens a new tab.
-      for (const type of clickAction ? ["click", "auxclick"] : []) {
-        const onClick = (event: Event): unknown =>
-          (event as MouseEvent).button === 2 || handle.outcome(String(clickAction));
-        element.addEventListener(type, onClick, { capture: true, signal: listening.signal });
+
+      function onClick({ button }: MouseEvent): void {
+        // The middle button opens a new tab. The others open a menu, or go back or forward.
+        if (button > 1) return;
+        const isEcho = performance.now() - (clickedAt.get(showing) ?? -ECHO_MS) < ECHO_MS;
+        clickedAt.set(showing, performance.now());
+        if (!isEcho) handle.outcome(clickAction as string);
       }
-      observed.set(element, handle);
+
+      // In the capture phase, so that the app's own handlers cannot hide it.
+      for (const type of clickAction ? ["click", "auxclick"] : [])
+        element.addEventListener(type, onClick as EventListener, { capture: true, signal: listening.signal });
+      observed.set(element, [showing, handle]);
       return handle;
     },
   };

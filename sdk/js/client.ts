@@ -1,11 +1,11 @@
 import { createWriteStream } from "node:fs";
-import { rename, rm } from "node:fs/promises";
-import { extname } from "node:path";
+import { readdir, rename, rm, stat } from "node:fs/promises";
+import { basename, dirname, extname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { v7 as uuid } from "uuid";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import { createLogger, type Logger, type LoggerOptions } from "./core.ts";
 import { encode } from "./events.ts";
+import { uuid } from "./ids.ts";
 import { fetchTransport, routeAt } from "./transport.ts";
 
 export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction, Problem, Report } from "./core.ts";
@@ -70,6 +70,19 @@ export class JoineryError extends Error {
   }
 }
 
+const ABANDONED_MS = 3_600_000;
+
+/** A pull that was killed leaves its partial file, which may hold people who have since been erased. */
+async function removeAbandoned(output: string): Promise<void> {
+  for (const name of await readdir(dirname(output))) {
+    if (name.replace(/\.[\da-f-]{36}\.partial$/, "") !== basename(output) || name === basename(output)) continue;
+    const path = join(dirname(output), name);
+    // Another pull may have finished it meanwhile.
+    const changedAt = (await stat(path).catch(() => undefined))?.mtimeMs;
+    if (changedAt && Date.now() - changedAt > ABANDONED_MS) await rm(path, { force: true });
+  }
+}
+
 export function createClient({
   url = process.env.JOINERY_URL,
   key = process.env.JOINERY_KEY,
@@ -118,6 +131,7 @@ export function createClient({
       for (const [name, time] of Object.entries({ from, to })) {
         if (time) query.set(name, time instanceof Date ? time.toISOString() : time);
       }
+      await removeAbandoned(output);
       const { body, headers } = await call(`${revisions}/${manifest.revision}/examples?${query}`);
       const partial = `${output}.${uuid()}.partial`;
       try {

@@ -1,301 +1,64 @@
-import { v7 as uuid } from "uuid";
 import {
   type Attribute,
-  encode,
   type Fields,
   type Impression,
-  type JoineryEvent,
   type Outcome,
   type Prediction,
+  withoutPerson,
 } from "./events.ts";
-import { createQueue, type Entry, type Limits } from "./queue.ts";
-import type { Answer, Transport } from "./transport.ts";
+import { createOutbox, type LoggerOptions, type Outbox, type Report } from "./outbox.ts";
 
 export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction } from "./events.ts";
+export type { LoggerOptions, Problem, QueueStorage, Report } from "./outbox.ts";
 export { type Answer, fetchTransport, type Transport } from "./transport.ts";
 
-/** Keeps unsent events across restarts. Each method may be asynchronous, and may throw. */
-export interface QueueStorage {
-  /** What an earlier run left, as keys and values. */
-  load(): Iterable<readonly [string, string]> | Promise<Iterable<readonly [string, string]>>;
-  save(key: string, json: string): unknown;
-  remove(key: string): unknown;
-}
-
-export interface Problem {
-  /** With the first three the events are lost. With the others they are kept, and the problem is told once. */
-  kind: "rejected" | "dropped" | "undelivered" | "retrying" | "storage";
-  message: string;
-  events: JoineryEvent[];
-}
-
-export interface Report {
-  /** No event has been rejected or dropped, and none is waiting. */
-  ok: boolean;
-  /** Counted since the logger was made. */
-  delivered: number;
-  rejected: number;
-  dropped: number;
-  /** Of those logged before the call. */
-  undelivered: JoineryEvent[];
-}
-
-export interface LoggerOptions {
-  transport: Transport;
-  storage?: QueueStorage;
-  /** For events that do not say. */
-  consent?: boolean;
-  /** Under each event's own. */
-  context?: Impression["context"];
-  /** By default, a warning on the console. */
-  onProblem?(problem: Problem): void;
-  /** How long an event waits for others to be sent with. */
-  lingerMs?: number;
-  batch?: Limits;
-  queue?: Limits;
-  clock?(): number;
-}
-
 /** The methods that log return the event's id at once, and never throw. */
-export interface Logger {
+export interface Logger extends Pick<Outbox, "flush" | "sendNow" | "resume"> {
   impression(fields: Fields<Impression>): string;
   prediction(fields: Fields<Prediction>): string;
   outcome(fields: Fields<Outcome>): string;
   attribute(fields: Fields<Attribute>): string;
-  /** Resolves when what was logged so far has been answered, or the time is up. */
-  flush(timeoutMs?: number): Promise<Report>;
   /** Flushes and stops. */
   close(timeoutMs?: number): Promise<Report>;
-  /** Starts up to `requests` now, unless the collector asked for a pause. For when the app hides or is online again. */
-  sendNow(requests?: number): void;
-  /** Takes up what the storage holds. It is done once at the start. */
-  resume(): Promise<void>;
 }
 
-interface Receipt {
-  accepted: number;
-  rejected: { index: number; message: string }[];
-  message?: string;
+function redactPrediction(event: object): object {
+  const candidates = (event as Prediction).candidates?.map(({ inputs, ...candidate }) => candidate);
+  return { ...withoutPerson(event), candidates };
 }
 
-const REQUEST_TIMEOUT_MS = 30_000;
-const FLUSH_TIMEOUT_MS = 10_000;
-const LONGEST_BACKOFF_MS = 60_000;
-const LONGEST_PAUSE_MS = 3_600_000;
-
-function parse(text: string): Partial<Receipt> {
-  try {
-    return JSON.parse(text) ?? {};
-  } catch {
-    return {};
-  }
+function redactAttribute(event: object): object {
+  const { entity, values } = event as Attribute;
+  return {
+    ...withoutPerson(event),
+    values: values && {},
+    ...((entity === "user" || entity === "session") && { key: "-" }),
+  };
 }
 
-const eventsOf = (entries: Entry[]): JoineryEvent[] => entries.map(({ json }) => JSON.parse(json));
-
-export function createLogger({
-  transport,
-  storage,
-  consent,
-  context,
-  onProblem = ({ kind, message }) => console.warn(`Joinery (${kind}): ${message}`),
-  lingerMs = 1000,
-  batch: batchLimits = { events: 500, bytes: 1e6 },
-  queue: queueLimits = { events: 1000, bytes: 1e6 },
-  clock = Date.now,
-}: LoggerOptions): Logger {
-  const queue = createQueue();
-  const counts = { delivered: 0, rejected: 0, dropped: 0 };
-  const requests = new Set<AbortController>();
-  const flushes = new Set<() => void>();
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  let mostEvents = batchLimits.events;
-  let failures = 0;
-  let pausedUntil = 0;
-  let storageFailed = false;
-  let closed = false;
-
-  async function tell(kind: Problem["kind"], message: string, entries: Entry[] = []): Promise<void> {
-    try {
-      await onProblem({ kind, message, events: eventsOf(entries) });
-    } catch {
-      // The app's own fault must not stop delivery.
-    }
-  }
-
-  async function withStorage(work: (storage: QueueStorage) => unknown): Promise<void> {
-    try {
-      if (storage) await work(storage);
-    } catch (error) {
-      if (!storageFailed) void tell("storage", `Unsent events will not outlive a restart: ${error}`);
-      storageFailed = true;
-    }
-  }
-
-  function settle(entry: Entry, result: keyof typeof counts, message = ""): void {
-    queue.remove(entry);
-    counts[result]++;
-    void withStorage((storage) => storage.remove(entry.key));
-    if (result !== "delivered") void tell(result, message, [entry]);
-  }
-
-  function sendIn(ms: number): void {
-    clearTimeout(timer);
-    timer = setTimeout(sendNow, ms);
-    timer.unref?.();
-  }
-
-  function backOff({ status, retryAfter }: Answer, message?: string): void {
-    // Being offline for a moment, or a busy collector, is nothing to tell.
-    const isRefusal = status > 0 && status < 500 && status !== 429;
-    if (++failures === (isRefusal ? 1 : 3))
-      void tell("retrying", message ?? (status ? `Status ${status}` : "No answer"));
-    const pause = Math.min(Number(retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
-    pausedUntil = clock() + pause;
-    sendIn(pause + Math.min(500 * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2));
-  }
-
-  async function send(batch: Entry[]): Promise<void> {
-    const request = new AbortController();
-    const deadline = setTimeout(() => request.abort(), REQUEST_TIMEOUT_MS);
-    deadline.unref?.();
-    requests.add(request);
-    for (const entry of batch) entry.isSending = true;
-    let answer: Answer = { status: 0, body: "" };
-    try {
-      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map(({ json }) => json)}]}`, request.signal);
-    } catch {
-      // No answer.
-    }
-    clearTimeout(deadline);
-    requests.delete(request);
-    for (const entry of batch) entry.isSending = false;
-    if (closed) return;
-
-    const { accepted, rejected, message } = parse(answer.body);
-    // Only a receipt counts: a hotel's login page answers 200 too.
-    if (typeof accepted === "number" && Array.isArray(rejected)) {
-      const reasons = new Map(rejected.map(({ index, message }) => [index, message]));
-      for (const [index, entry] of batch.entries())
-        settle(entry, reasons.has(index) ? "rejected" : "delivered", reasons.get(index));
-      mostEvents = Math.min(batchLimits.events, mostEvents + 1);
-    } else if (answer.status !== 400 && answer.status !== 413) {
-      return backOff(answer, message);
-    } else if (batch.length > 1) {
-      mostEvents = Math.ceil(batch.length / 2);
-    } else {
-      for (const entry of batch) settle(entry, "dropped", message ?? `Status ${answer.status}`);
-    }
-    failures = 0;
-    for (const check of flushes) check();
-    // A trickle of new events waits, so that it is not sent one by one.
-    if (
-      batch.length >= mostEvents ||
-      flushes.size > 0 ||
-      queue.isOver({ events: batch.length, bytes: batchLimits.bytes })
-    )
-      sendNow();
-    else if (queue.spare()) sendIn(lingerMs);
-  }
-
-  function sendNow(atOnce = 1): void {
-    clearTimeout(timer);
-    timer = undefined;
-    const pause = pausedUntil - clock();
-    // A longer one means that the clock was set back.
-    const isPaused = pause > 0 && pause <= LONGEST_PAUSE_MS;
-    if (isPaused) sendIn(pause);
-    while (!isPaused && !closed && requests.size < atOnce) {
-      const batch = queue.batch({ ...batchLimits, events: mostEvents });
-      if (batch.length === 0) return;
-      void send(batch);
-    }
-  }
-
-  function enqueue(key: string, json: string): void {
-    const entry = {
-      key,
-      json,
-      bytes: new TextEncoder().encode(json).length,
-      isOutcome: json.startsWith('{"type":"outcome"'),
-    };
-    if (closed || entry.bytes > queueLimits.bytes) {
-      settle(entry, "dropped", closed ? "The logger is closed" : "The event is too large");
-      return;
-    }
-    queue.add(entry);
-    while (queue.isOver(queueLimits)) settle(queue.spare() ?? entry, "dropped", "The queue is full");
-    if (failures === 0 && requests.size === 0 && queue.isOver(batchLimits)) sendIn(0);
-    else if (!timer) sendIn(lingerMs);
-  }
-
-  const logs =
-    (type: JoineryEvent["type"]) =>
-    (fields: Fields<JoineryEvent>): string => {
-      const key = uuid();
-      try {
-        const { id = key, time = clock(), consent: own, context: ownContext } = fields;
-        const shared = { consent: own ?? consent, context: (context ?? ownContext) && { ...context, ...ownContext } };
-        const event = { type, ...fields, id, time: time instanceof Date ? time.getTime() : time, ...shared };
-        const json = encode(Object.assign(event, { type }));
-        void withStorage((storage) => storage.save(key, json));
-        enqueue(key, json);
-        return String(id);
-      } catch (error) {
-        counts.dropped++;
-        void tell("dropped", `The ${type} cannot be written as JSON: ${error}`);
-        return key;
-      }
-    };
-
-  const resume = (): Promise<void> =>
-    withStorage(async (storage) => {
-      for (const [key, json] of await storage.load()) {
-        if (!("type" in Object(parse(json)))) await storage.remove(key);
-        else if (!closed && !queue.has(key)) enqueue(key, json);
-      }
-    });
-  const resumed = resume();
-
-  async function flush(timeoutMs = FLUSH_TIMEOUT_MS): Promise<Report> {
-    await resumed;
-    let left = queue.all();
-    await new Promise<void>((resolve) => {
-      const end = (): void => {
-        flushes.delete(check);
-        clearTimeout(deadline);
-        resolve();
-      };
-      const check = (): unknown => left.some(({ key }) => queue.has(key)) || end();
-      const deadline = setTimeout(end, closed ? 0 : timeoutMs);
-      flushes.add(check);
-      check();
-      sendNow();
-    });
-    left = left.filter(({ key }) => queue.has(key));
-    return { ok: left.length + counts.rejected + counts.dropped === 0, ...counts, undelivered: eventsOf(left) };
-  }
+export function createLogger(options: LoggerOptions): Logger {
+  let isClosed = false;
+  const { log, flush, sendNow, resume, tell, requests } = createOutbox(options, () => isClosed);
 
   return {
-    impression: logs("impression"),
-    prediction: logs("prediction"),
-    outcome: logs("outcome"),
-    attribute: logs("attribute"),
+    impression: (fields) => log("impression", fields),
+    prediction: (fields) => log("prediction", fields, redactPrediction),
+    outcome: (fields) => log("outcome", fields),
+    attribute: (fields) => log("attribute", fields, redactAttribute),
     flush,
     sendNow,
     resume,
     async close(timeoutMs) {
-      const wasOpen = !closed;
-      await flush(timeoutMs);
-      // Those that were logged during the flush.
-      if (failures === 0 && requests.size === 0) await flush(timeoutMs);
-      closed = true;
-      clearTimeout(timer);
+      const wasOpen = !isClosed;
+      // Again, for those that were logged during the flush.
+      if ((await flush(timeoutMs)).undelivered.length === 0) await flush(timeoutMs);
+      isClosed = true;
       for (const request of requests) request.abort();
-      const left = queue.all();
+      const report = await flush();
+      const left = report.undelivered;
       if (wasOpen && left.length > 0)
         void tell("undelivered", `${left.length} events were not confirmed before closing`, left);
-      return flush();
+      return report;
     },
   };
 }

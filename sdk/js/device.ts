@@ -1,5 +1,5 @@
-import { v7 as uuid } from "uuid";
-import type { QueueStorage } from "./core.ts";
+import { uuid } from "./ids.ts";
+import type { QueueStorage } from "./outbox.ts";
 
 /** What the browser client keeps in localStorage. Without consent it neither reads nor writes there. */
 export interface Device {
@@ -51,9 +51,7 @@ export function openDevice(url: string, isAllowed: () => boolean): Device {
       },
     },
     get: (name) =>
-      memory.get(name) ??
-      quietly(() => isAllowed() && JSON.parse(localStorage.getItem(prefix + name) ?? "")) ??
-      undefined,
+      memory.get(name) ?? quietly(() => isAllowed() && JSON.parse(localStorage.getItem(prefix + name) ?? "")),
     set(name, value) {
       if (!isAllowed()) return;
       memory.set(name, value);

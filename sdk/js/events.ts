@@ -18,16 +18,9 @@ function jsonValue(_name: string, value: unknown): unknown {
 }
 
 /** The collector would not store what is personal without consent, so it is not sent. */
-function withoutPerson(event: object): object {
+export function withoutPerson(event: object): object {
   const { user_id, session_id, properties, inputs, inputs_ref, ...rest } = event as Prediction;
-  const { entity, values } = event as Attribute;
-  return {
-    ...rest,
-    candidates: rest.candidates?.map(({ inputs, ...candidate }) => candidate),
-    values: values && {},
-    ...((entity === "user" || entity === "session") && { key: "-" }),
-  };
+  return rest;
 }
 
-export const encode = (event: object): string =>
-  JSON.stringify((event as Prediction).consent === false ? withoutPerson(event) : event, jsonValue);
+export const encode = (value: object): string => JSON.stringify(value, jsonValue);

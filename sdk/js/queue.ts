@@ -38,8 +38,8 @@ export function createQueue(): Queue {
       (entry.isOutcome ? outcomes : others).set(entry.key, entry);
       bytes += entry.bytes;
     },
-    remove({ key, bytes: own }) {
-      if (outcomes.delete(key) || others.delete(key)) bytes -= own;
+    remove(entry) {
+      if (outcomes.delete(entry.key) || others.delete(entry.key)) bytes -= entry.bytes;
     },
     has: (key) => outcomes.has(key) || others.has(key),
     all: () => [...outcomes.values(), ...others.values()],
@@ -48,7 +48,7 @@ export function createQueue(): Queue {
       let size = 0;
       for (const entry of waiting(outcomes, others)) {
         size += entry.bytes + 1;
-        if (batch.length > 0 && (size > limits.bytes || batch.length >= limits.events)) break;
+        if (batch[0] && (size > limits.bytes || batch.length >= limits.events)) break;
         batch.push(entry);
       }
       return batch;

@@ -1,58 +1,124 @@
+import { boxesOf, exposureOf } from "./exposure.ts";
+
 export interface Threshold {
   fraction: number;
   ms: number;
 }
 
 export interface Watch {
-  /** Since when it has been in view, if it is. */
-  since(): number | undefined;
+  element: Element;
+  /** How much of it was on show when it was last measured. */
+  exposure: number;
+  /** Since when enough of it has been, by `performance.now()`. */
+  since?: number;
+  /** It has been seen, and is no longer measured. */
+  isSeen?: boolean;
+  /** It could come on show without the observer telling: it is in the window, or has no box of its own. */
+  needsPolling?: boolean;
+  measure(): void;
+  /** The fraction is left out when it is taken as seen before its time. */
+  onSeen(fraction?: number): void;
   stop(): void;
 }
 
-const STEPS = Array.from({ length: 21 }, (_, step) => step / 20);
+export interface Watcher {
+  /** Calls `onSeen` once the element has been on show without a break, in a tab that is showing. */
+  watch(element: Element, onSeen: Watch["onSeen"], since?: number): Watch;
+  /** Takes as seen all that is now on show enough, or as much as this one. */
+  seePeersOf(watch: Watch): void;
+  /** Watches anew what has been seen. */
+  restart(): void;
+}
 
-const areaOf = ({ width, height }: { width: number; height: number }): number => width * height;
+export function createWatcher(needed: Threshold): Watcher {
+  // Weak, so that a card which the page drops without `stop()` can be collected.
+  const watches = new Set<WeakRef<Watch>>();
 
-/** Calls `onSeen` once the element has been in view without a break, in a tab that is showing. */
-export function watchVisibility(element: Element, needed: Threshold, onSeen: (fraction: number) => void): Watch {
-  let fraction = 0;
-  let since: number | undefined;
-  let timer: ReturnType<typeof setTimeout> | undefined;
-
-  function restart(): void {
-    clearTimeout(timer);
-    since = undefined;
-    document.removeEventListener("visibilitychange", restart);
-    if (fraction < needed.fraction) return;
-    document.addEventListener("visibilitychange", restart);
-    if (document.hidden) return;
-    // The observer does not see what is transparent or has `visibility: hidden`.
-    const isDrawn = (): boolean =>
-      element.checkVisibility?.({ opacityProperty: true, visibilityProperty: true }) ?? true;
-    if (isDrawn()) since = Date.now();
-    timer = setTimeout(() => (since && isDrawn() ? onSeen(fraction) : restart()), since ? needed.ms : 100);
+  function forEach(work: (watch: Watch) => unknown): void {
+    for (const reference of watches) {
+      const watch = reference.deref();
+      if (watch) work(watch);
+      else watches.delete(reference);
+    }
   }
 
-  const observer = new IntersectionObserver(
-    (changes) => {
-      for (const { boundingClientRect, intersectionRect } of changes) {
-        const wasInView = fraction >= needed.fraction;
-        // What is larger than the window is measured against the window.
-        const whole = Math.min(areaOf(boundingClientRect), innerWidth * innerHeight);
-        fraction = Math.min(1, areaOf(intersectionRect) / whole || 0);
-        if (wasInView !== fraction >= needed.fraction) restart();
-      }
-    },
-    { threshold: [...STEPS, needed.fraction] },
-  );
-  observer.observe(element);
+  function reset(watch: Watch): void {
+    watch.exposure = 0;
+    watch.since = undefined;
+    watch.needsPolling = true;
+  }
+
+  function see(watch: Watch, fraction?: number): void {
+    watch.onSeen(fraction);
+    watch.isSeen = true;
+    reset(watch);
+  }
+
+  /** No event tells that a cover has come or gone. The more cards there are to measure, the longer the pause. */
+  function poll(): void {
+    let pauseMs = 150;
+    forEach((watch) => {
+      if (!watch.needsPolling) return;
+      watch.measure();
+      pauseMs += 15;
+    });
+    setTimeout(poll, Math.min(1000, pauseMs));
+  }
+
+  poll();
+  document.addEventListener("visibilitychange", () => forEach(reset));
 
   return {
-    since: () => since,
-    stop() {
-      observer.disconnect();
-      fraction = -1;
-      restart();
+    seePeersOf({ exposure }) {
+      if (exposure) forEach((peer) => peer.exposure >= Math.min(exposure, needed.fraction) && see(peer));
+    },
+    restart: () =>
+      forEach((watch) => {
+        watch.isSeen = false;
+        reset(watch);
+      }),
+    watch(element, onSeen, since) {
+      let boxes: Element[] = [];
+      const observer = new IntersectionObserver(
+        (entries) => {
+          if (watch.isSeen || entries.length !== boxes.length) return watch.measure();
+          const fraction = document.hidden ? 0 : exposureOf(element, entries);
+          watch.exposure = fraction;
+          watch.needsPolling = !element.clientHeight || entries.some((entry) => entry.isIntersecting);
+          if (!fraction || fraction < needed.fraction) watch.since = undefined;
+          else if (!watch.since) {
+            watch.since = performance.now();
+            setTimeout(watch.measure, needed.ms);
+          } else if (performance.now() - watch.since >= needed.ms) see(watch, fraction);
+        },
+        { threshold: [0, needed.fraction] },
+      );
+      const watch: Watch = {
+        element,
+        onSeen,
+        since,
+        exposure: 0,
+        measure() {
+          // An observer reports on each element that is new to it, whether or not that has crossed a threshold.
+          observer.disconnect();
+          watch.needsPolling = false;
+          if (watch.isSeen || !watches.has(reference)) return;
+          boxes = boxesOf(element);
+          for (const box of boxes) observer.observe(box);
+          if (!boxes[0]) reset(watch);
+        },
+        stop() {
+          watches.delete(reference);
+          watch.measure();
+          // Not at once, so that an element which is drawn in its place can take over its time on show.
+          setTimeout(reset, 0, watch);
+        },
+      };
+      const reference = new WeakRef(watch);
+      watches.add(reference);
+      // After the app has drawn its whole list, so that the page is laid out once.
+      setTimeout(watch.measure);
+      return watch;
     },
   };
 }

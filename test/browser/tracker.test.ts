@@ -109,6 +109,30 @@ test("of 200 scored and 30 drawn items only those scrolled into view become exam
   );
 });
 
+test("a tall card and boxless wrappers become examples, a covered card does not, and a label's click counts once", async () => {
+  const { joinery, blank, stored, has } = await openSite();
+  const page = await blank({ lingerMs: 0 });
+  await page.setViewportSize({ width: 1920, height: 1000 });
+  await page.evaluate(() => {
+    const wrapper = (item) =>
+      `<div id="${item}" style="display: contents"><label>${item} <input type="checkbox"></label></div>`;
+    document.body.innerHTML = `<div id="tall" style="float: left; width: 600px; height: 2400px"></div>
+      ${["a", "b", "c"].map(wrapper).join("")}
+      <div id="covered" style="position: fixed; inset: 800px 0 0 900px"></div>
+      <p style="position: fixed; inset: 700px 0 0 800px; background: white"></p>`;
+    for (const [position, element] of document.querySelectorAll("div").entries())
+      tracker.observe(element, { item_id: element.id, position, request_id: "r" });
+  });
+  await has("impressions", 4);
+  await page.locator("#b label").click({ position: { x: 2, y: 5 } });
+  await flush(page);
+
+  expect(await stored("outcomes")).toHaveLength(1);
+  await joinery.at(Date.now() + 2 * DAY).build();
+  const labels = (await joinery.examples()).map(({ item_id, clicked }) => [item_id, clicked]);
+  expect(Object.fromEntries(labels)).toEqual({ tall: 0, a: 0, b: 1, c: 0 });
+});
+
 test("a click made offline arrives after a reload, with its original time, once", async () => {
   const { joinery, collector, context, blank, stored, has } = await openSite();
   const page = await blank();

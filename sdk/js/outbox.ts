@@ -1,0 +1,277 @@
+import { encode, type Fields, type Impression, type JoineryEvent, withoutPerson } from "./events.ts";
+import { uuid } from "./ids.ts";
+import { createQueue, type Entry, type Limits } from "./queue.ts";
+import type { Answer, Transport } from "./transport.ts";
+
+/** Keeps unsent events across restarts. Each method may be asynchronous, and may throw. */
+export interface QueueStorage {
+  /** What an earlier run left, as keys and values. */
+  load(): Iterable<readonly [string, string]> | Promise<Iterable<readonly [string, string]>>;
+  save(key: string, json: string): unknown;
+  remove(key: string): unknown;
+}
+
+export interface Problem {
+  /** With the first three the events are lost. With the others they are kept, and the problem is told once. */
+  kind: "rejected" | "dropped" | "undelivered" | "retrying" | "storage";
+  message: string;
+  events: JoineryEvent[];
+}
+
+export interface Report {
+  /** No event has been rejected or dropped, and none is waiting. */
+  ok: boolean;
+  /** Counted since the logger was made. */
+  delivered: number;
+  rejected: number;
+  dropped: number;
+  /** Of those logged before the call. */
+  undelivered: JoineryEvent[];
+}
+
+export interface LoggerOptions {
+  transport: Transport;
+  storage?: QueueStorage;
+  /** For events that do not say. */
+  consent?: boolean;
+  /** Under each event's own. */
+  context?: Impression["context"];
+  /** By default, a warning on the console. */
+  onProblem?(problem: Problem): void;
+  /** How long an event waits for others to be sent with. */
+  lingerMs?: number;
+  batch?: Limits;
+  queue?: Limits;
+  /** The wall clock, for `time` and `sent_at`. Waits do not use it. */
+  clock?(): number;
+}
+
+/** Holds events until the collector has answered for them. */
+export interface Outbox {
+  /** Returns the event's id at once, and never throws. `redact` gives what may be sent of it without consent. */
+  log<Type extends JoineryEvent["type"]>(
+    type: Type,
+    fields: Fields<Extract<JoineryEvent, { type: Type }>>,
+    redact?: (event: object) => object,
+  ): string;
+  /** Calls `onProblem`, and never rejects. */
+  tell(kind: Problem["kind"], message: string, events?: JoineryEvent[]): Promise<void>;
+  /** Those in flight. */
+  requests: Set<AbortController>;
+  /** Resolves when what was logged so far has been answered, or the time is up. */
+  flush(timeoutMs?: number): Promise<Report>;
+  /** Starts up to `requests` now, unless the collector asked for a pause. For when the app hides or is online again. */
+  sendNow(requests?: number): void;
+  /** Takes up what the storage holds. It is done once at the start. */
+  resume(): Promise<void>;
+}
+
+interface Receipt {
+  accepted: number;
+  rejected: { index: number; message: string }[];
+  message?: string;
+}
+
+const REQUEST_TIMEOUT_MS = 30_000;
+const FLUSH_TIMEOUT_MS = 10_000;
+const LONGEST_BACKOFF_MS = 60_000;
+const LONGEST_PAUSE_MS = 3_600_000;
+
+function parse(text: string): Partial<Receipt> {
+  try {
+    return JSON.parse(text) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+const eventsOf = (entries: Entry[]): JoineryEvent[] => entries.map(({ json }) => JSON.parse(json));
+
+/** Once `isClosed`, it sends nothing more and drops what is logged. */
+export function createOutbox(
+  {
+    transport,
+    storage,
+    consent,
+    context,
+    onProblem = ({ kind, message }) => console.warn(`Joinery (${kind}): ${message}`),
+    lingerMs = 1000,
+    batch: batchLimits = { events: 500, bytes: 1e6 },
+    queue: queueLimits = { events: 1000, bytes: 1e6 },
+    clock = Date.now,
+  }: LoggerOptions,
+  isClosed = (): boolean => false,
+): Outbox {
+  const queue = createQueue();
+  const counts = { delivered: 0, rejected: 0, dropped: 0 };
+  const requests = new Set<AbortController>();
+  const flushes = new Set<() => void>();
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let mostEvents = batchLimits.events;
+  let failures = 0;
+  let pausedUntil = 0;
+  let storageFailed = false;
+
+  async function tell(kind: Problem["kind"], message: string, events: JoineryEvent[] = []): Promise<void> {
+    try {
+      await onProblem({ kind, message, events });
+    } catch {
+      // The app's own fault must not stop delivery.
+    }
+  }
+
+  async function withStorage(work: (storage: QueueStorage) => unknown): Promise<void> {
+    try {
+      if (storage) await work(storage);
+    } catch (error) {
+      if (!storageFailed) void tell("storage", `Unsent events will not outlive a restart: ${error}`);
+      storageFailed = true;
+    }
+  }
+
+  function settle(entry: Entry, result: keyof typeof counts, message = ""): void {
+    queue.remove(entry);
+    counts[result]++;
+    void withStorage((storage) => storage.remove(entry.key));
+    if (result !== "delivered") void tell(result, message, eventsOf([entry]));
+  }
+
+  function sendIn(ms: number): void {
+    clearTimeout(timer);
+    timer = setTimeout(sendNow, ms);
+    timer.unref?.();
+  }
+
+  function backOff({ status, retryAfter }: Answer, message?: string): void {
+    // Being offline for a moment, or a busy collector, is nothing to tell.
+    const isRefusal = status > 0 && status < 500 && status !== 429;
+    if (++failures === (isRefusal ? 1 : 3))
+      void tell("retrying", message ?? (status ? `Status ${status}` : "No answer"));
+    const pause = Math.min(Number(retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
+    pausedUntil = performance.now() + pause;
+    sendIn(pause + Math.min(500 * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2));
+  }
+
+  async function send(batch: Entry[]): Promise<void> {
+    const request = new AbortController();
+    const deadline = setTimeout(() => request.abort(), REQUEST_TIMEOUT_MS);
+    deadline.unref?.();
+    requests.add(request);
+    for (const entry of batch) entry.isSending = true;
+    let answer: Answer = { status: 0, body: "" };
+    try {
+      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map(({ json }) => json)}]}`, request.signal);
+    } catch {
+      // No answer.
+    }
+    clearTimeout(deadline);
+    requests.delete(request);
+    for (const entry of batch) entry.isSending = false;
+    if (isClosed()) return;
+
+    const { accepted, rejected, message } = parse(answer.body);
+    // Only a receipt counts: a hotel's login page answers 200 too.
+    if (typeof accepted === "number" && Array.isArray(rejected)) {
+      batch.forEach((entry, index) => {
+        const rejection = rejected.find((each) => each.index === index);
+        settle(entry, rejection ? "rejected" : "delivered", rejection?.message);
+      });
+      mostEvents = Math.min(batchLimits.events, mostEvents + 1);
+    } else if (answer.status !== 400 && answer.status !== 413) {
+      return backOff(answer, message);
+    } else if (batch.length > 1) {
+      mostEvents = Math.ceil(batch.length / 2);
+    } else {
+      for (const entry of batch) settle(entry, "dropped", message ?? `Status ${answer.status}`);
+    }
+    failures = 0;
+    for (const check of flushes) check();
+    // A trickle of new events waits, so that it is not sent one by one.
+    if (batch.length >= mostEvents || flushes.size || queue.isOver({ events: batch.length, bytes: batchLimits.bytes }))
+      sendNow();
+    else if (queue.spare()) sendIn(lingerMs);
+  }
+
+  function sendNow(atOnce = 1): void {
+    clearTimeout(timer);
+    timer = undefined;
+    const pause = pausedUntil - performance.now();
+    if (pause > 0) sendIn(pause);
+    else
+      while (!isClosed() && requests.size < atOnce) {
+        const batch = queue.batch({ ...batchLimits, events: mostEvents });
+        if (!batch[0]) return;
+        void send(batch);
+      }
+  }
+
+  function enqueue(key: string, json: string): void {
+    const entry = {
+      key,
+      json,
+      bytes: new TextEncoder().encode(json).length,
+      isOutcome: json.startsWith('{"type":"outcome"'),
+    };
+    if (isClosed() || entry.bytes > queueLimits.bytes) {
+      settle(entry, "dropped", isClosed() ? "The logger is closed" : "The event is too large");
+      return;
+    }
+    queue.add(entry);
+    while (queue.isOver(queueLimits)) settle(queue.spare() ?? entry, "dropped", "The queue is full");
+    if (!failures && !requests.size && queue.isOver(batchLimits)) sendIn(0);
+    else if (!timer) sendIn(lingerMs);
+  }
+
+  function log(type: JoineryEvent["type"], fields: Fields<JoineryEvent>, redact = withoutPerson): string {
+    const key = uuid();
+    try {
+      const time = fields.time ?? clock();
+      // The type comes first, where `enqueue` looks for it, and no field replaces it.
+      const event = Object.assign({ type }, fields, {
+        type,
+        id: fields.id ?? key,
+        time: time instanceof Date ? +time : time,
+        consent: fields.consent ?? consent,
+        context: (context ?? fields.context) && { ...context, ...fields.context },
+      });
+      const json = encode(event.consent === false ? redact(event) : event);
+      void withStorage((storage) => storage.save(key, json));
+      enqueue(key, json);
+      return String(event.id);
+    } catch (error) {
+      counts.dropped++;
+      void tell("dropped", `The ${type} cannot be written as JSON: ${error}`);
+      return key;
+    }
+  }
+
+  const resume = (): Promise<void> =>
+    withStorage(async (storage) => {
+      for (const [key, json] of await storage.load()) {
+        if (!("type" in Object(parse(json)))) await storage.remove(key);
+        else if (!isClosed() && !queue.has(key)) enqueue(key, json);
+      }
+    });
+  const resumed = resume();
+
+  async function flush(timeoutMs = FLUSH_TIMEOUT_MS): Promise<Report> {
+    await resumed;
+    let left = queue.all();
+    await new Promise<void>((resolve) => {
+      const end = (): void => {
+        flushes.delete(check);
+        clearTimeout(deadline);
+        resolve();
+      };
+      const check = (): unknown => left.some(({ key }) => queue.has(key)) || end();
+      const deadline = setTimeout(end, isClosed() ? 0 : timeoutMs);
+      flushes.add(check);
+      check();
+      sendNow();
+    });
+    left = left.filter(({ key }) => queue.has(key));
+    return { ok: left.length + counts.rejected + counts.dropped === 0, ...counts, undelivered: eventsOf(left) };
+  }
+
+  return { log, flush, sendNow, resume, tell, requests };
+}

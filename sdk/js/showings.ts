@@ -1,0 +1,70 @@
+import type { Fields, Impression } from "./events.ts";
+import { idText, uuid } from "./ids.ts";
+import type { Watch } from "./visibility.ts";
+import { isRecent, type Remembered, type Visitor } from "./visitor.ts";
+
+export type CardFields = Omit<Fields<Impression>, "id" | "time">;
+
+/** One impression, whichever elements and page loads draw it. */
+export interface Showing {
+  card: string;
+  id: string;
+  logged?: Remembered;
+  /** Of the element that drew it last. */
+  watch?: WeakRef<Watch>;
+  /** Takes the id under which an earlier page logged it, if one did, and gives `logged`. */
+  restore(): Remembered | undefined;
+}
+
+export interface Showings {
+  of(element: Element, fields: CardFields): Showing;
+  /** Makes new impressions of those that were logged. */
+  renew(): void;
+}
+
+const MAX_SHOWINGS = 5000;
+
+/** An item that is drawn again for the same request and position is the same impression. */
+export function createShowings(visitor: Visitor): Showings {
+  const showings = new Map<string, Showing>();
+  const arrival = (performance.getEntriesByType("navigation")[0] as PerformanceNavigationTiming | undefined)?.type;
+
+  return {
+    of(element, { request_id, position, item_id, context }) {
+      const request = idText(request_id);
+      // Without a request, a list is known by its surface and its entry in the tab's history.
+      const list = request || [self.navigation?.currentEntry?.key ?? location.href, context?.surface];
+      let card = `${list} ${position} ${item_id}`;
+      // Two such lists may be on the page together, and then their cards are not each other's.
+      const isTaken = (other = showings.get(card)?.watch?.deref()?.element): unknown =>
+        other !== element && other?.isConnected && element.isConnected;
+      while (!request && isTaken()) card += "+";
+
+      const known = showings.get(card);
+      if (known && (request || !known.logged || isRecent(known.logged[2]))) return known;
+      const showing: Showing = {
+        card,
+        id: uuid(),
+        restore() {
+          showing.logged ??= visitor
+            .recall("seen")
+            .find(
+              ([, , at, , name]) =>
+                name === card && (arrival === "back_forward" || (isRecent(at) && (request || arrival === "reload"))),
+            );
+          showing.id = showing.logged?.[1] ?? showing.id;
+          return showing.logged;
+        },
+      };
+      showings.set(card, showing);
+      if (showings.size > MAX_SHOWINGS) showings.delete(showings.keys().next().value as string);
+      return showing;
+    },
+    renew() {
+      for (const [, showing] of showings) {
+        if (showing.logged) showing.id = uuid();
+        showing.logged = undefined;
+      }
+    },
+  };
+}
