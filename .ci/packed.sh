@@ -22,7 +22,7 @@ export JOINERY_URL
 
 mkdir "$work/packed"
 install clients "$work/packed/$(cd "$checkout/sdk/js" && npm pack --silent --ignore-scripts --pack-destination "$work/packed" | tail -1)"
-test "$(ls node_modules | xargs)" = "joinery uuid"
+test "$(ls node_modules | xargs)" = joinery
 cat >pull.ts <<'TS'
 import { createClient } from "joinery/client";
 const client = createClient();

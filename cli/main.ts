@@ -5,6 +5,7 @@ import { addAlerts } from "./commands/alerts.ts";
 import { addBackup } from "./commands/backup.ts";
 import { addBuild } from "./commands/build.ts";
 import { addCheck } from "./commands/check.ts";
+import { addClock } from "./commands/clock.ts";
 import { addDatasets } from "./commands/datasets.ts";
 import { addDemo } from "./commands/demo.ts";
 import { addFeatures } from "./commands/features.ts";
@@ -49,6 +50,7 @@ for (const add of [
   addQuarantine,
   addPrivacy,
   addRetention,
+  addClock,
   addBackup,
 ])
   add(program);

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { Registry } from "prom-client";
 import { restore } from "../../jobs/backup/restore.ts";
 import { importFiles } from "../../jobs/import/import.ts";
+import { invocation } from "../../lib/invocation.ts";
 import { createKeyring, LOCAL } from "../../lib/project/keyring.ts";
 import { loadKeys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -9,11 +10,13 @@ import { audit } from "../../lib/store/audit.ts";
 import { createFeatureService } from "../../services/features/service.ts";
 import { createApp } from "../../services/server/app.ts";
 import { DEFAULT_PORT } from "../options.ts";
-import { createLog } from "../output.ts";
+import { createLog, warn } from "../output.ts";
 import { type Backend, remoteBackend } from "./remote.ts";
 
 /** Serves the API on loopback, to a key that only this process knows. It closes the project. */
 export async function localBackend(project: Project): Promise<Backend> {
+  if (project.steady.isInDoubt())
+    warn(`This machine's clock has jumped. \`${invocation()} clock\` shows what that means.`);
   const key = randomBytes(20).toString("hex");
   const log = createLog("error");
   const features = createFeatureService(project, log);

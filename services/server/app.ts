@@ -9,6 +9,7 @@ import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
 import { attributeRoutes } from "../api/attributes.ts";
 import { backupRoutes } from "../api/backups.ts";
+import { clockRoutes } from "../api/clock.ts";
 import { commandRoutes } from "../api/command.ts";
 import { datasetRoutes } from "../api/datasets.ts";
 import { healthRoutes } from "../api/health.ts";
@@ -57,6 +58,7 @@ const API_ROUTES = [
   featureRoutes,
   privacyRoutes,
   keyRoutes,
+  clockRoutes,
   commandRoutes,
 ];
 

@@ -16,7 +16,7 @@ import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { createFeatureService } from "../features/service.ts";
 import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
-import { keysJob, onlineJob, privacyJobs, readLogJob, scheduledJobs } from "./jobs.ts";
+import { clockJob, keysJob, onlineJob, privacyJobs, readLogJob, scheduledJobs } from "./jobs.ts";
 import { measureStore } from "./metrics.ts";
 import { SERVER_ROLES, type ServerRole } from "./roles.ts";
 import { startRunner } from "./runner.ts";
@@ -96,8 +96,8 @@ export async function startServer({
   ];
   const stopRunner = has("jobs") ? startRunner(project, jobsOf, log, registry) : undefined;
   const ownJobs = has("api") ? [...ownOnline, readLogJob(features, ownStatuses)] : [];
-  ownJobs.push(keysJob(project, keyring));
-  const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry());
+  ownJobs.push(keysJob(project, keyring), clockJob(project, log));
+  const stopOwnJobs = startScheduler(ownJobs, project.clock, log, new Registry(), project.monotonic);
 
   return {
     url,

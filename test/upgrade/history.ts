@@ -6,7 +6,7 @@ import { by, click, DAY, HOUR, impression, MINUTE, prediction, SECOND } from "..
 // What a team does with a release before it upgrades. It uses only the command and HTTP, so that any release can run it.
 
 export const KEYS = { JOINERY_SERVER_KEY: "server-key", JOINERY_READER_KEY: "reader-key" };
-export const ERASED = "eve";
+const ERASED = "eve";
 const USERS = ["ana", "bob", "cy", ERASED];
 const ITEMS = ["book", "lamp", "vase"];
 const START = Math.floor(Date.now() / DAY) * DAY - 5 * DAY;

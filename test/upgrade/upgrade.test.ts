@@ -6,7 +6,7 @@ import { Sql } from "../../lib/clickhouse/sql.ts";
 import { openStore } from "../../lib/clickhouse/store.ts";
 import { commandIn } from "../support/command.ts";
 import { tempFolder } from "../support/harness.ts";
-import { ERASED, KEYS, makeHistory, readFeatures, writeInputs } from "./history.ts";
+import { KEYS, makeHistory, readFeatures, writeInputs } from "./history.ts";
 import { installRelease, RELEASES } from "./releases.ts";
 
 const REVISIONS = [
@@ -77,8 +77,8 @@ async function expectWhole(joinery, { tables, seen, served }) {
   expect(await joinery.json("check")).toMatchObject({ valid: true });
 
   expect(await joinery.json("import whole.ndjson --complete")).toMatchObject({ stored: 0 });
-  await joinery.json(`access --user ${ERASED} -o held.ndjson`);
-  expect(readFileSync(join(joinery.cwd, "held.ndjson"), "utf8")).toBe("");
+  // That file has an impression of the erased person's, which stays out, beside one of somebody else's.
+  expect([(await joinery.run("trace i3")).code, (await joinery.run("trace i4")).code]).toEqual([1, 0]);
 
   // No rule that has changed bears on this history, so computing it all again gives the same rows.
   const [last] = seen["datasets feed@1"];
