@@ -5,8 +5,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, PRECEDENCE } from "../../lib/store/hashes.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
-import { formatDay } from "../../lib/time/instant.ts";
+import { committed, type Snapshot, storageDay } from "../../lib/store/snapshot.ts";
 import { inBatch, type OpenBatch } from "./batch.ts";
 
 // Withdrawing an import hides its batch. That is all for the ids that only it brought. An id that others brought
@@ -94,7 +93,7 @@ export async function withdrawImport(
       inBatch(store, db, async (batch) => {
         const { abandoned, withdrawn, displacements } = batch.before;
         if (abandoned.includes(imported)) return {};
-        const contested = await withdraw(db, imported, batch, formatDay(clock()), onProgress);
+        const contested = await withdraw(db, imported, batch, storageDay(batch.before, clock()), onProgress);
         return {
           abandoned: [...abandoned, imported],
           withdrawn: [...withdrawn, { batch: imported, by: batch.number }],
