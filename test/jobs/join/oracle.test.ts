@@ -55,7 +55,7 @@ test.each(SEEDS)(
         .build({ settings, asOf, sliceRows: size > 5 ? random.pick([8, 25]) : 1000 });
 
       const expected = expectedDataset(delivered, settings, asOf, imports);
-      const examples = await joinery.examples();
+      const examples = await joinery.examples({ revision: manifest.revision });
       expect(examples.toSorted(byId)).toMatchObject(expected.examples.toSorted(byId));
       expect(manifest.left_out).toEqual(expected.leftOut);
       expect(manifest.positives.clicked).toBe(expected.examples.filter((example) => example.clicked).length);
