@@ -3,7 +3,7 @@ import { DIMENSIONS } from "../../jobs/health/counts.ts";
 import type { DelayReport } from "../../jobs/health/delays.ts";
 import { type Distribution, FIELD_SLICES, type FieldReport } from "../../jobs/health/field-report.ts";
 import type { HealthCounts, HealthReport } from "../../jobs/health/report.ts";
-import { NONE, OTHER } from "../../lib/alerts/alert.ts";
+import { NONE, OTHER } from "../../lib/alerts/slice.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
 import type { AlertList } from "../../services/api/alerts.ts";

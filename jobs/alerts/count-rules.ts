@@ -1,5 +1,5 @@
-import type { Slice } from "../../lib/alerts/alert.ts";
 import type { RuleName } from "../../lib/alerts/settings.ts";
+import type { Slice } from "../../lib/alerts/slice.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";

@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
-import { ALERTS, type Alert, isFiring, RESOLUTIONS, type Slice } from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert, isFiring, RESOLUTIONS } from "../../lib/alerts/alert.ts";
 import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
+import type { Slice } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { feedsOf } from "../../lib/features/feeds.ts";

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
-import { ALERTS, type Alert, type Finding, isFiring, type Slice } from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert, type Finding, isFiring } from "../../lib/alerts/alert.ts";
 import { type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
+import type { Slice } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { formatDay } from "../../lib/time/instant.ts";
 import type { FeatureHealth } from "../features/monitor.ts";
 import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
+import { watchClock } from "./clock-rule.ts";
 import { COUNT_RULES, watchCounts } from "./count-rules.ts";
 import { FEATURE_RULES, watchFeatures } from "./feature-rules.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
@@ -92,6 +94,8 @@ export const evaluateCounts = (project: Project, now: number): Promise<void> =>
       ...watchersOf(COUNT_RULES, (rule, watch) => watchCounts(rule, cells, watch)),
       rejections_rose: (watch) => watchRejections(cells, watch),
       outcomes_fell: (watch) => watchPeers(cells, project.config.datasets, watch),
+      // Also here, so that `joinery health --check` tells of it where no server runs.
+      clock_jumped: (watch) => watchClock(project.steady, watch),
       source_silent: (watch) => watchSilence(db, watch),
     };
   });
@@ -108,6 +112,7 @@ export const evaluateFields = (project: Project, now: number): Promise<void> =>
 export const evaluateJobs = (project: Project, jobs: JobStatus[]): Promise<void> =>
   evaluate(project, project.clock(), async () => ({
     ...watchersOf(JOB_RULES, (rule, watch) => watchJobs(rule, jobs, watch)),
+    clock_jumped: (watch) => watchClock(project.steady, watch),
     sink_lagging: (watch) => watchLag(project.kafka, watch),
     load_failed: (watch) => watchLoads(project.config, undefined, watch),
   }));

@@ -1,4 +1,4 @@
-import type { Slice } from "../../lib/alerts/alert.ts";
+import type { Slice } from "../../lib/alerts/slice.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { groupBy } from "../../lib/groups.ts";
 import { DAY } from "../../lib/time/duration.ts";

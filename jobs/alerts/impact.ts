@@ -1,5 +1,6 @@
-import { ALERTS, type Alert, OTHER } from "../../lib/alerts/alert.ts";
+import { ALERTS, type Alert } from "../../lib/alerts/alert.ts";
 import { RULES } from "../../lib/alerts/settings.ts";
+import { OTHER } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import type { ManifestAlert } from "../../lib/datasets/manifest.ts";

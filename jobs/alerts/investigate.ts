@@ -1,14 +1,6 @@
-import {
-  type Alert,
-  type Finding,
-  isFiring,
-  isWithin,
-  OTHER,
-  type Resolution,
-  type Slice,
-  sliceName,
-} from "../../lib/alerts/alert.ts";
+import { type Alert, type Finding, isFiring, type Resolution } from "../../lib/alerts/alert.ts";
 import type { RuleName, Tuning } from "../../lib/alerts/settings.ts";
+import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import { DAY, MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";

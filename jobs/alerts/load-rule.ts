@@ -1,4 +1,5 @@
-import { isFiring, isWithin } from "../../lib/alerts/alert.ts";
+import { isFiring } from "../../lib/alerts/alert.ts";
+import { isWithin } from "../../lib/alerts/slice.ts";
 import type { Config } from "../../lib/config/config.ts";
 import { feedsOf } from "../../lib/features/feeds.ts";
 import type { Load } from "../../lib/store/loads.ts";

@@ -1,4 +1,4 @@
-import { OTHER } from "../../lib/alerts/alert.ts";
+import { OTHER } from "../../lib/alerts/slice.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";

@@ -1,4 +1,5 @@
-import { type Alert, isFiring, isWithin } from "../../lib/alerts/alert.ts";
+import { type Alert, isFiring } from "../../lib/alerts/alert.ts";
+import { isWithin } from "../../lib/alerts/slice.ts";
 import { sumOf } from "../../lib/groups.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { type CountCell, LOOKBACK } from "./cells.ts";

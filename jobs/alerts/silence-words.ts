@@ -1,4 +1,4 @@
-import { sliceName } from "../../lib/alerts/alert.ts";
+import { sliceName } from "../../lib/alerts/slice.ts";
 import type { SilenceResult, SilenceView } from "./silence.ts";
 
 // The sentences that both the command line and the console show.

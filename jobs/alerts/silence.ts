@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { ALERTS, isWithin, SILENCES, type Silence } from "../../lib/alerts/alert.ts";
+import { ALERTS, SILENCES, type Silence } from "../../lib/alerts/alert.ts";
 import { RULES, type RuleName } from "../../lib/alerts/settings.ts";
+import { isWithin } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";

@@ -1,4 +1,5 @@
-import { type Alert, type Finding, isFiring, isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/alert.ts";
+import { type Alert, type Finding, isFiring } from "../../lib/alerts/alert.ts";
+import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";

@@ -22,6 +22,8 @@ export interface FeatureHealth extends Freshness, Reads {
   /** Identifies the definition that was checked. */
   definition_id: string;
   checked_at: string;
+  /** How far back the impressions of its sample go. */
+  window: string;
   /** How far the online store is behind. Null if this process cannot see one. */
   behind_ms: number | null;
   parity: Parity;
@@ -83,6 +85,7 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
             id: feature.name,
             definition_id: definitionId(feature),
             checked_at: formatTime(now),
+            window,
             behind_ms: behind[config.features.indexOf(feature)] ?? null,
             ...(await measureFreshness(reader, feature, active, now)),
             ...(await countReads(reader, feature, now)),

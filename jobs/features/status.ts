@@ -1,7 +1,6 @@
 import type { ServedFeature } from "../../lib/features/definition.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import { coverageWindow } from "./freshness.ts";
 import type { FeatureHealth } from "./monitor.ts";
 
 export interface FeatureStatus {
@@ -37,8 +36,7 @@ export function staleBecause(
   return `${percent(stale_share)} of ${plural(reads, "read")} of ${name} in the last 15 minutes were stale.`;
 }
 
-function noDataBecause(feature: ServedFeature, { entities, sampled_from }: FeatureHealth): string {
-  const window = coverageWindow(feature);
+function noDataBecause({ entities, sampled_from, window }: FeatureHealth): string {
   if (sampled_from === "feed") return "No entity has a value.";
   return entities === 0
     ? `No impression of the last ${window} has its key, so there is nothing to measure.`
@@ -50,7 +48,7 @@ export function statusOf(feature: ServedFeature, health: FeatureHealth | null, n
   if (!health) return is("not_checked", "It has not been checked as it is now defined.");
   if (Math.abs(now - Date.parse(health.checked_at)) > CHECK_LIFETIME)
     return is("not_checked", `It was last checked at ${health.checked_at}, which does not tell how it is now.`);
-  if (health.entities === health.never_known) return is("no_data", noDataBecause(feature, health));
+  if (health.entities === health.never_known) return is("no_data", noDataBecause(health));
   const staleness = staleBecause(feature, health, { entities: 1, reads: 1 });
   if (staleness) return is("stale", staleness);
   if (health.coverage !== null) return is("fresh", coverageWords(feature, health));

@@ -1,4 +1,4 @@
-import { NONE } from "../../lib/alerts/alert.ts";
+import { NONE } from "../../lib/alerts/slice.ts";
 import { allOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";

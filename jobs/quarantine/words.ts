@@ -9,7 +9,7 @@ export function replayLines(report: ReplayReport, dryRun = false): string[] {
     duplicates && `Retries of them, which count as duplicates: ${count(duplicates)}.`,
     already_stored && `${count(already_stored)} had been stored already.`,
     still_rejected && `${count(still_rejected)} still rejected, by the schemas that the server read at its start:`,
-    ...reasons.map(({ message, events }) => `  ${plural(events, "event")}: ${message}`),
+    ...reasons.map(({ message, events }) => `  ${plural(events, "event")}: ${message}.`),
     not_replayable &&
       `${count(not_replayable)} cannot be replayed: they broke more than a team's schema, came from a file, or lost fields for want of consent.`,
   ].filter((line) => typeof line === "string");

@@ -4,7 +4,7 @@ import { DIMENSIONS, type Dimension } from "../../jobs/health/counts.ts";
 import { FIELD_SLICES, fieldReport } from "../../jobs/health/field-report.ts";
 import { healthReport } from "../../jobs/health/report.ts";
 import { checkHealth } from "../../jobs/health/run.ts";
-import { NONE } from "../../lib/alerts/alert.ts";
+import { NONE } from "../../lib/alerts/slice.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { readAlertList } from "./alerts.ts";

@@ -46,7 +46,7 @@ test("the entry for the pool of rare versions keeps the busy ones", async () => 
     const from = (app_version) => ({ context: { app_version, platform: "ios" } });
     if (event.type !== "impression" || event.context.app_version !== "2") return event;
     const stray = withoutId(click(`lost ${event.id}`, event.time, from(`x${event.id}`)));
-    return [{ ...event, ...from(`2.${minute % 48}`) }, ...(minute >= 30 ? [stray] : [])];
+    return [{ ...event, ...from(`2.${minute % 47}`) }, ...(minute >= 30 ? [stray] : [])];
   });
   const alert = alerts.find(({ rule }) => rule === "match_rate_fell");
   expect(alert.slice).toEqual({ app_version: "(other)" });

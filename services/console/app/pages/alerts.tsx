@@ -1,16 +1,35 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { ListedAlert } from "../../../../jobs/alerts/describe.ts";
-import { DAY } from "../../../../lib/time/duration.ts";
+import type { SilenceResult, SilenceView } from "../../../../jobs/alerts/silence.ts";
+import { liftWords, silenceWords } from "../../../../jobs/alerts/silence-words.ts";
+import { NONE, OTHER } from "../../../../lib/alerts/slice.ts";
 import { FAR_FUTURE } from "../../../../lib/time/instant.ts";
 import type { AlertList } from "../../../api/alerts.ts";
 import { request } from "../api.ts";
+import { Form } from "../forms.tsx";
+import { daysQuery } from "../period.tsx";
 import { link } from "../route.ts";
-import { Action, Badge, Card, Copyable, Empty, Facts, Header, Loaded, Select, type Tone, time } from "../ui.tsx";
+import {
+  Action,
+  Badge,
+  Card,
+  Copyable,
+  Empty,
+  Facts,
+  Header,
+  Loaded,
+  Notice,
+  Select,
+  type Tone,
+  time,
+} from "../ui.tsx";
 import type { PageProps } from "./props.ts";
 
 const SILENCES = { "1h": "1 hour", "4h": "4 hours", "1d": "1 day", "7d": "7 days" };
-const SLICED = ["app_version", "platform", "model_version", "surface", "action", "schema_version"];
+const SLICED = ["app_version", "platform", "model_version", "surface", "action", "schema_version", "producer"];
+
+type Reload = () => Promise<void>;
 
 const toneOf = ({ status, severity }: ListedAlert): Tone =>
   status === "resolved" ? "good" : severity === "page" ? "bad" : "warn";
@@ -20,15 +39,21 @@ export const spanOf = ({ from, resolved_at }: ListedAlert): [number, number] => 
   resolved_at ? Date.parse(resolved_at) : FAR_FUTURE,
 ];
 
-function evidenceFor({ rule, slice, from }: ListedAlert): string | undefined {
+/** The page that shows the alert's slice on its days. The link holds both, so it means the same to whoever gets it. */
+function evidenceFor({ rule, slice, days }: ListedAlert): string | undefined {
   if (slice.job) return undefined;
-  if (slice.field) return link("fields", { by: "app_version", find: slice.field });
-  if (rule === "rejections_rose") return link("quarantine", { type: slice.type, app_version: slice.app_version });
-  const age = Date.now() - Date.parse(from);
-  return link("health", {
-    by: SLICED.find((name) => name in slice),
-    range: age < DAY ? "1d" : age < 7 * DAY ? "7d" : "30d",
-  });
+  if (slice.feature) return link("features");
+  if (slice.source) return link("loads");
+  const period = daysQuery(days.from, days.to);
+  const by = SLICED.find((name) => name in slice);
+  if (slice.field) return link("fields", { by: by ?? "app_version", find: slice.field, ...period });
+  // The pool of rare values has no name by which a page could find it.
+  const values = Object.fromEntries(
+    Object.entries(slice).flatMap(([name, value]) => (value === OTHER ? [] : [[name, value || NONE]])),
+  );
+  if (rule === "rejections_rose") return link("quarantine", { ...values, ...period });
+  const filters = Object.fromEntries(SLICED.flatMap((name) => (name === by ? [] : [[name, values[name]]])));
+  return link("health", { by, show: by && values[by], ...filters, ...period });
 }
 
 const Heading = ({ alert }: { alert: ListedAlert }): JSX.Element => (
@@ -51,24 +76,63 @@ export const AlertBanner = ({ alert }: { alert: ListedAlert }): JSX.Element => (
   </article>
 );
 
-function Silencer({ alert, reload }: { alert: ListedAlert; reload(): void }): JSX.Element {
-  const [length, setLength] = useState("4h");
-  const isSilenced = alert.silenced_until !== null;
-  async function silence(): Promise<string> {
-    await request("alerts/silences", { alert: alert.id, for: isSilenced ? "0s" : length });
-    reload();
+/** Stays in its place once it is lifted, so that a second tap cannot land on the next one. */
+function SilenceRow(props: { silence: SilenceView; onLifted(): void; reload: Reload }): JSX.Element {
+  const { silence } = props;
+  const [lifted, setLifted] = useState<string>();
+  async function lift(): Promise<string> {
+    setLifted(liftWords(await request<SilenceResult>("alerts/silences", { alert: silence.id, for: "0s" })));
+    props.onLifted();
+    await props.reload();
     return "";
   }
   return (
-    <div class="row controls">
-      {!isSilenced && <Select label="Silence for" value={length} options={SILENCES} onChange={setLength} />}
-      <Action run={silence}>{isSilenced ? "Lift the silence" : "Silence"}</Action>
+    <div class="row">
+      <span role="status">{lifted ?? silenceWords(silence, time)}</span>
+      {!lifted && <Action run={lift}>Lift the silence</Action>}
     </div>
   );
 }
 
-function AlertDetail({ alert, reload }: { alert: ListedAlert; reload(): void }): JSX.Element {
-  const { days, datasets, exclude } = alert;
+function Silences({ silences, reload }: { silences: SilenceView[]; reload: Reload }): JSX.Element {
+  const [lifted, setLifted] = useState<SilenceView[]>([]);
+  const narrowness = ({ slice }: SilenceView): number => Object.keys(slice).length;
+  const shown = [...lifted.filter(({ id }) => !silences.some((standing) => standing.id === id)), ...silences];
+  shown.sort((a, b) => narrowness(b) - narrowness(a) || a.id.localeCompare(b.id));
+  return (
+    <>
+      {shown.map((silence) => (
+        <SilenceRow
+          key={`${silence.id} ${silence.until}`}
+          silence={silence}
+          reload={reload}
+          onLifted={() => setLifted((before) => [...before.filter(({ id }) => id !== silence.id), silence])}
+        />
+      ))}
+    </>
+  );
+}
+
+/** Its button only ever silences, and those that lift come below it, so that no double tap undoes itself. */
+function Silencer({ alert, reload }: { alert: ListedAlert; reload: Reload }): JSX.Element {
+  const [length, setLength] = useState("4h");
+  async function silence(): Promise<string> {
+    await request("alerts/silences", { alert: alert.id, for: length });
+    await reload();
+    return "";
+  }
+  return (
+    <>
+      <Form button="Silence" run={silence}>
+        <Select label="Silence for" value={length} options={SILENCES} onChange={setLength} />
+      </Form>
+      <Silences silences={alert.silenced_by} reload={reload} />
+    </>
+  );
+}
+
+function AlertDetail({ alert, reload }: { alert: ListedAlert; reload: Reload }): JSX.Element {
+  const { days, datasets, exclude, exclude_warning } = alert;
   const evidence = evidenceFor(alert);
   return (
     <article class={`card ${toneOf(alert)}`}>
@@ -104,6 +168,7 @@ function AlertDetail({ alert, reload }: { alert: ListedAlert; reload(): void }):
           <p class="quiet">
             To keep it out of later revisions, add this under the dataset's <code>exclude</code>:
           </p>
+          {exclude_warning && <Notice>{exclude_warning}</Notice>}
           <Copyable text={exclude} name="the entry" />
         </>
       )}
@@ -112,7 +177,7 @@ function AlertDetail({ alert, reload }: { alert: ListedAlert; reload(): void }):
   );
 }
 
-function Overview({ list: { alerts, silences, receivers }, reload }: { list: AlertList; reload(): void }): JSX.Element {
+function Overview({ list: { alerts, silences, receivers }, reload }: { list: AlertList; reload: Reload }): JSX.Element {
   const [firing = [], resolved = []] = ["firing", "resolved"].map((wanted) =>
     alerts.filter(({ status }) => status === wanted),
   );
@@ -139,11 +204,7 @@ function Overview({ list: { alerts, silences, receivers }, reload }: { list: Ale
             </>
           )}
         </p>
-        {silences.map(({ rule, slice, until, reason }) => (
-          <p key={JSON.stringify([rule, slice])} class="quiet">
-            {rule} {Object.values(slice).join(" ")} is silenced until {time(until)}. {reason}
-          </p>
-        ))}
+        <Silences silences={silences} reload={reload} />
       </Card>
     </>
   );

@@ -3,7 +3,7 @@ import type { FeatureListing, FeatureReport } from "../../../../jobs/features/mo
 import { count, percent } from "../../../../lib/figures.ts";
 import { durationOrDash } from "../../../../lib/time/duration.ts";
 import { request, useApi } from "../api.ts";
-import { Action, Badge, Card, Empty, Header, Loaded, Table, time } from "../ui.tsx";
+import { Action, Badge, Card, Empty, Header, Loaded, Table, type Tone, time } from "../ui.tsx";
 import type { PageProps } from "./props.ts";
 
 const REFRESH_MS = 30_000;
@@ -26,20 +26,43 @@ const nameOf = (feature: FeatureListing): JSX.Element => (
   </>
 );
 
+const STATUSES: Record<FeatureListing["status"], [name: string, tone: Tone]> = {
+  fresh: ["Fresh", "good"],
+  stale: ["Stale", "bad"],
+  no_data: ["No data", "warn"],
+  not_checked: ["Not checked", ""],
+};
+
+function stateOf({ status, status_reason, budget, health }: FeatureListing): JSX.Element {
+  const [name, tone] = STATUSES[status];
+  return (
+    <div>
+      <div class="row">
+        <Badge tone={tone}>{name}</Badge>
+        {Number(health?.parity.differing) > 0 && <Badge tone="bad">Differs</Badge>}
+        {!budget.met && <Badge tone="warn">Over budget</Badge>}
+      </div>
+      <div class="quiet">{status_reason}</div>
+    </div>
+  );
+}
+
+function sampleOf({ health }: FeatureListing): string {
+  if (!health) return "-";
+  return `${count(health.entities)} ${health.sampled_from === "feed" ? "in the feed" : `shown in ${health.window}`}`;
+}
+
+function checkedAt(features: FeatureListing[]): string {
+  const at = features.find(({ health }) => health)?.health?.checked_at;
+  return at ? `the check at ${time(at)}` : "the next check";
+}
+
 export function FeaturesPage({ alerts }: PageProps): JSX.Element {
   const report = useApi<FeatureReport>("features", REFRESH_MS);
-  const firing = alerts.data?.alerts.filter(({ status }) => status === "firing") ?? [];
-
-  function stateOf({ name, budget, health }: FeatureListing): JSX.Element {
-    const alert = firing.find(({ slice }) => slice.feature === name);
-    if (alert) return <Badge tone="bad">{alert.rule === "feature_stale" ? "Stale" : "Differs"}</Badge>;
-    if (!budget.met) return <Badge tone="warn">Over budget</Badge>;
-    return health ? <Badge tone="good">Fresh</Badge> : <Badge>Not checked</Badge>;
-  }
 
   async function check(): Promise<string> {
     await request("features/runs", {});
-    for (const loading of [report, alerts]) loading.reload();
+    await Promise.all([report.reload(), alerts.reload()]);
     return "Checked";
   }
 
@@ -54,7 +77,7 @@ export function FeaturesPage({ alerts }: PageProps): JSX.Element {
             <>
               <Card
                 title="Freshness"
-                note={`Across the entities that were shown lately${features[0].health ? `, as of ${time(features[0].health.checked_at)}` : ""}. Coverage is the share within the target.`}
+                note={`As of ${checkedAt(features)}, in a sample of each feature's entities. Coverage is the share within the target.`}
               >
                 <Table
                   name="Freshness"
@@ -75,14 +98,14 @@ export function FeaturesPage({ alerts }: PageProps): JSX.Element {
                     return [
                       ...[nameOf(feature), stateOf(feature), owner, definition.freshness.target],
                       ...[health?.age_ms.p50, health?.age_ms.p95, health?.lag_ms.p95].map(durationOrDash),
-                      ...[percent(health?.coverage ?? null), count(health?.entities ?? 0)],
+                      ...[percent(health?.coverage ?? null), sampleOf(feature)],
                     ];
                   })}
                 />
               </Card>
               <Card
                 title="Serving"
-                note="Reads of the last 15 minutes, and a sample of the last hour's values that was computed again as a dataset would."
+                note={`Reads in the 15 minutes before ${checkedAt(features)}, and a sample of the values of the hour before it, computed again as a dataset would.`}
               >
                 <Table
                   name="Serving"

@@ -1,19 +1,23 @@
 import type { JSX } from "preact";
-import type { HealthCounts, HealthReport, History } from "../../../../jobs/health/report.ts";
-import { count, percent } from "../../../../lib/figures.ts";
+import type { ListedAlert } from "../../../../jobs/alerts/describe.ts";
+import type { HealthCounts, HealthReport, HealthSlice, History } from "../../../../jobs/health/report.ts";
+import { NONE, OTHER, sliceName } from "../../../../lib/alerts/slice.ts";
+import { count, percent, plural } from "../../../../lib/figures.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";
-import { formatTime } from "../../../../lib/time/instant.ts";
 import { useApi, withQuery } from "../api.ts";
 import { Chart, type Line } from "../chart.tsx";
-import { change, link } from "../route.ts";
-import { Card, Empty, Header, Loaded, Select, Stats, Table } from "../ui.tsx";
+import { type Period, PeriodPicker, periodOf } from "../period.tsx";
+import { change, link, type Route } from "../route.ts";
+import { Card, Empty, Header, Loaded, Notice, Select, Stats, Table } from "../ui.tsx";
 import { AlertBanner, spanOf } from "./alerts.tsx";
+import { Filters, filtersOf } from "./filters.tsx";
 import type { PageProps } from "./props.ts";
 
 type Measure = (counts: HealthCounts) => number | null;
 
-const RANGES = { "1d": "24 hours", "7d": "7 days", "30d": "30 days", all: "All time" };
-const SLICES = {
+const USUAL_RANGE = "7d";
+const MOST_BANNERS = 3;
+const SLICES: Record<string, string> = {
   app_version: "App version",
   platform: "Platform",
   surface: "Surface",
@@ -39,135 +43,202 @@ function lineOf(name: string, { days = [], hours }: Partial<History>, measure: M
   return { name, points };
 }
 
-function Report({
-  report,
-  sliceName,
-  spans,
-}: {
-  report: HealthReport;
-  sliceName: string;
-  spans: [number, number][];
-}): JSX.Element {
-  const { totals, slices = [] } = report;
-  const step = report.hours ? HOUR : DAY;
-  const bySlice = (measure: Measure): Line[] => {
-    const drawn = slices.filter((slice) => slice.days && measure(slice) !== null);
-    const lines = drawn.map((slice) => lineOf(slice.value ?? "(none)", slice, measure));
-    return lines.length > 1 ? [lineOf("all", report, measure), ...lines] : lines;
-  };
-  const chart = (title: string, note: string, unit: "rate" | "count", lines: Line[]): JSX.Element => (
-    <Card title={title} note={note}>
-      {lines.length ? (
-        <Chart name={title} lines={lines} step={step} unit={unit} spans={spans} />
-      ) : (
-        <p class="quiet">Nothing to count in this range.</p>
-      )}
-    </Card>
-  );
-  const types = ["impressions", "predictions", "outcomes", "attributes"] as const;
-  const faults = ["duplicates", "conflicts", "rejected"] as const;
+/** What the address asks for. */
+interface View {
+  route: Route;
+  period: Period;
+  by: string;
+  /** The one value of `by` to look at. */
+  show?: string;
+  filters: Record<string, string>;
+}
+
+const nameOf = ({ value }: HealthSlice): string => value ?? NONE;
+
+function Figures({ counts, scope }: { counts: HealthCounts; scope: string }): JSX.Element {
+  const recovered = counts.recovered ? `, ${count(counts.recovered)} recovered` : "";
   return (
     <>
+      <p class="quiet">{scope}</p>
       <Stats
         stats={[
-          ["Outcomes matched", percent(totals.outcome_match_rate), `${count(totals.outcomes_unmatched)} unmatched`],
-          ["With a prediction", percent(totals.prediction_match_rate), `of ${count(totals.impressions)} impressions`],
-          ["Duplicates", percent(shareOf("duplicates")(totals)), `${count(totals.conflicts)} conflicts`],
-          ["Rejected", count(totals.rejected), `of ${count(delivered(totals))} events`],
+          ["Outcomes matched", percent(counts.outcome_match_rate), `${count(counts.outcomes_unmatched)} unmatched`],
+          [
+            "With a prediction",
+            percent(counts.prediction_match_rate),
+            `of ${plural(counts.impressions, "impression")}`,
+          ],
+          ["Duplicates", percent(shareOf("duplicates")(counts)), plural(counts.conflicts, "conflict")],
+          ["Rejected", count(counts.rejected), `of ${plural(delivered(counts), "event")}${recovered}`],
         ]}
       />
-      <div class="grid">
-        {chart(
-          "Outcome match rate",
-          "Outcomes that found their impression. Alerts are shaded.",
-          "rate",
-          bySlice((counts) => counts.outcome_match_rate),
-        )}
-        {chart(
-          "Prediction match rate",
-          "Impressions that found their prediction.",
-          "rate",
-          bySlice((counts) => counts.prediction_match_rate),
-        )}
-        {chart(
-          "Volume",
-          `Distinct events each ${step === DAY ? "day" : "hour"}.`,
-          "count",
-          types.map((type) => lineOf(type, report, (counts) => counts[type])),
-        )}
-        {chart(
-          "Copies and rejections",
-          "As a share of all that was sent.",
-          "rate",
-          faults.map((fault) => lineOf(fault, report, shareOf(fault))),
-        )}
-      </div>
-      <Card title={`By ${sliceName.toLowerCase()}`}>
-        <Table
-          name="Slices"
-          headings={[
-            sliceName,
-            "Impressions",
-            "Predicted",
-            "Outcomes",
-            "Matched",
-            "No id",
-            "Duplicates",
-            "Conflicts",
-            "Rejected",
-          ]}
-          rows={slices.map((slice) => [
-            slice.value ?? "(none)",
-            count(slice.impressions),
-            percent(slice.prediction_match_rate),
-            count(slice.outcomes),
-            percent(slice.outcome_match_rate),
-            ...[slice.outcomes_without_id, slice.duplicates, slice.conflicts, slice.rejected].map(count),
-          ])}
-        />
-      </Card>
+      {counts.placeholder_ids > 0 && (
+        <Notice>
+          {plural(counts.placeholder_ids, "event")} had a placeholder such as "undefined" for an id, which counts as
+          having none.
+        </Notice>
+      )}
     </>
   );
 }
 
+function SliceTable({ report, view, scope }: { report: HealthReport; view: View; scope: string }): JSX.Element {
+  const { slices = [], pooled_values } = report;
+  const heading = SLICES[view.by] ?? view.by;
+  const pooled = pooled_values ? ` ${OTHER} stands for ${plural(pooled_values, "less busy value")}.` : "";
+  const linked = (name: string): JSX.Element | string =>
+    name === OTHER ? name : <a href={link("health", { ...view.route.query, show: name })}>{name}</a>;
+  return (
+    <Card title={`By ${heading.toLowerCase()}`} note={`${scope} Choose a value to chart it.${pooled}`}>
+      <Table
+        name="Slices"
+        headings={[
+          ...[heading, "Impressions", "Predicted", "Outcomes", "Matched", "No id"],
+          ...["Duplicates", "Conflicts", "Rejected", "Recovered"],
+        ]}
+        rows={slices.map((slice) => [
+          linked(nameOf(slice)),
+          count(slice.impressions),
+          percent(slice.prediction_match_rate),
+          count(slice.outcomes),
+          percent(slice.outcome_match_rate),
+          ...[slice.outcomes_without_id, slice.duplicates, slice.conflicts, slice.rejected, slice.recovered].map(count),
+        ])}
+      />
+    </Card>
+  );
+}
+
+function Report({ report, view, alerts }: { report: HealthReport; view: View; alerts: ListedAlert[] }): JSX.Element {
+  const { totals, slices = [], pooled_values = 0 } = report;
+  const { by, show, filters, period } = view;
+  const shown = slices.find((slice) => nameOf(slice) === show);
+  const chosen = { ...filters, ...(shown && { [by]: nameOf(shown) }) };
+  const scopeOf = (slice: Record<string, string>): string => `Received ${period.words}, in ${sliceName(slice)}.`;
+  const step = report.hours ? HOUR : DAY;
+  const mayConcernChosen = ({ slice }: ListedAlert): boolean =>
+    Object.entries(chosen).every(([name, value]) => !(name in slice) || (slice[name] || NONE) === value);
+  const spans = alerts
+    .filter(({ slice }) => !(slice.field || slice.job || slice.feature || slice.source))
+    .filter(mayConcernChosen)
+    .map(spanOf);
+
+  const chart = (title: string, note: string, unit: "rate" | "count", lines: Line[]): JSX.Element => (
+    <Card title={title} note={note}>
+      {lines.some(({ points }) => points.some(([, value]) => value !== null)) ? (
+        <Chart name={title} lines={lines} step={step} unit={unit} spans={spans} period={period.query} />
+      ) : (
+        <p class="quiet">Nothing to count in this period.</p>
+      )}
+    </Card>
+  );
+  const drawn = shown ? [shown] : slices.filter((slice) => slice.days);
+  const all = slices.length + Math.max(0, pooled_values - 1);
+  const which = shown
+    ? `${by} ${show}`
+    : drawn.length < all
+      ? `the ${drawn.length} busiest of ${count(all)} values of ${by}`
+      : `each ${by}`;
+  const bySlice = (title: string, what: string, measure: Measure): JSX.Element => {
+    const lines = drawn.flatMap((slice) => (measure(slice) === null ? [] : lineOf(nameOf(slice), slice, measure)));
+    const note = `${what} ${scopeOf(filters)} Lines: all, and ${which}.`;
+    return chart(title, note, "rate", [lineOf("all", report, measure), ...lines]);
+  };
+  const types = ["impressions", "predictions", "outcomes", "attributes"] as const;
+  const faults = ["duplicates", "conflicts", "rejected"] as const;
+  return (
+    <>
+      {show && !shown && (
+        <Notice>{`No event has ${by} ${show} in this period, so what follows is not about it.`}</Notice>
+      )}
+      <Figures
+        counts={shown ?? totals}
+        scope={`${scopeOf(chosen)}${spans.length ? " Alerts are shaded in the charts." : ""}`}
+      />
+      <div class="grid">
+        {bySlice("Outcome match rate", "Outcomes that found their impression.", (counts) => counts.outcome_match_rate)}
+        {bySlice(
+          "Prediction match rate",
+          "Impressions that found their prediction.",
+          (counts) => counts.prediction_match_rate,
+        )}
+        {chart(
+          "Volume",
+          `Distinct events each ${step === DAY ? "day" : "hour"}. ${scopeOf(chosen)}`,
+          "count",
+          types.map((type) => lineOf(type, shown ?? report, (counts) => counts[type])),
+        )}
+        {chart(
+          "Copies and rejections",
+          `As a share of all that was sent. ${scopeOf(chosen)}`,
+          "rate",
+          faults.map((fault) => lineOf(fault, shown ?? report, shareOf(fault))),
+        )}
+        {/* Only these fields are on both an impression and its outcomes. */}
+        {["app_version", "platform"].includes(by) &&
+          bySlice("Outcomes per impression", "A version that loses outcomes lies below the others.", (counts) =>
+            counts.impressions ? counts.outcomes / counts.impressions : null,
+          )}
+      </div>
+      <SliceTable report={report} view={view} scope={scopeOf(filters)} />
+    </>
+  );
+}
+
+function NoEvents({ view: { period, filters } }: { view: View }): JSX.Element {
+  const isNarrowed = Boolean(period.query.from || period.query.to || Object.keys(filters).length);
+  return (
+    <Empty title={isNarrowed ? "No events in this range" : "No events yet"}>
+      <p>
+        {isNarrowed && (
+          <>
+            None was received {period.words}, in {sliceName(filters)}. Imported logs count from their own dates:{" "}
+            <a href={link("health", { range: "all" })}>see all time</a>.{" "}
+          </>
+        )}
+        To wire up an app, <a href={link("live")}>watch its events arrive</a>.
+      </p>
+    </Empty>
+  );
+}
+
+function Counts({ view, alerts }: { view: View; alerts: ListedAlert[] }): JSX.Element {
+  const { by, show, filters, period } = view;
+  const query = { ...period.query, ...filters, by, show, hours: period.isHourly };
+  return (
+    <Loaded from={useApi<HealthReport>(withQuery("health", query), REFRESH_MS)}>
+      {(report) =>
+        report.days.length ? <Report report={report} view={view} alerts={alerts} /> : <NoEvents view={view} />
+      }
+    </Loaded>
+  );
+}
+
 export function HealthPage({ route, alerts }: PageProps): JSX.Element {
-  const { range = "7d", by = "app_version" } = route.query;
-  const days = Number.parseInt(range, 10);
-  const step = days <= 7 ? HOUR : DAY;
-  const from = days ? formatTime(Math.ceil((Date.now() - days * DAY) / step) * step) : undefined;
-  const health = useApi<HealthReport>(withQuery("health", { from, by, hours: step === HOUR }), REFRESH_MS);
+  const { by = "app_version", show } = route.query;
+  const [period, filters] = [periodOf(route, USUAL_RANGE), filtersOf(route, Object.keys(SLICES))];
   const known = alerts.data?.alerts ?? [];
-  const spans = known.filter(({ slice }) => !slice.field && !slice.job).map(spanOf);
+  const firing = known.filter(({ status }) => status === "firing");
   return (
     <>
       <Header title="Health">
-        <Select label="Received in" value={range} options={RANGES} onChange={(range) => change(route, { range })} />
-        <Select label="Slice by" value={by} options={SLICES} onChange={(by) => change(route, { by })} />
+        <PeriodPicker label="Received in" route={route} usual={USUAL_RANGE} />
+        <Select label="Slice by" value={by} options={SLICES} onChange={(by) => change(route, { by, show: null })} />
+        <Filters route={route} filters={{ ...filtersOf(route, ["show"]), ...filters }} />
       </Header>
-      {known
-        .filter(({ status }) => status === "firing")
-        .map((alert) => (
-          <AlertBanner key={alert.id} alert={alert} />
-        ))}
-      <Loaded from={health}>
-        {(report) =>
-          report.days.length ? (
-            <Report report={report} sliceName={SLICES[by as keyof typeof SLICES] ?? by} spans={spans} />
-          ) : (
-            <Empty title={from ? "No events in this range" : "No events yet"}>
-              <p>
-                {from && (
-                  <>
-                    Imported logs count from their own dates:{" "}
-                    <a href={link("health", { range: "all" })}>see all time</a>.{" "}
-                  </>
-                )}
-                To wire up an app, <a href={link("live")}>watch its events arrive</a>.
-              </p>
-            </Empty>
-          )
-        }
-      </Loaded>
+      {firing.slice(0, MOST_BANNERS).map((alert) => (
+        <AlertBanner key={alert.id} alert={alert} />
+      ))}
+      {firing.length > MOST_BANNERS && (
+        <p>
+          <a href={link("alerts")}>See all {firing.length} alerts that fire</a>
+        </p>
+      )}
+      {period.problem ? (
+        <Notice tone="bad">{period.problem}</Notice>
+      ) : (
+        <Counts view={{ route, period, by, show, filters }} alerts={known} />
+      )}
     </>
   );
 }

@@ -1,13 +1,20 @@
 import type { JSX } from "preact";
 import type { QuarantineReport, RejectedEvent } from "../../../../jobs/quarantine/browse.ts";
 import type { ReplayReport } from "../../../../jobs/quarantine/replay.ts";
+import { replayLines } from "../../../../jobs/quarantine/words.ts";
+import { sliceName } from "../../../../lib/alerts/slice.ts";
 import { count, plural } from "../../../../lib/figures.ts";
 import { request, useApi, withQuery } from "../api.ts";
-import { change, link } from "../route.ts";
-import { Action, Badge, Card, Empty, Header, Json, Loaded, Table, time } from "../ui.tsx";
+import { type Period, PeriodPicker, periodOf } from "../period.tsx";
+import { link, type Route } from "../route.ts";
+import { Action, Badge, Card, Empty, Header, Json, Loaded, Notice, Table, time } from "../ui.tsx";
+import { Filters, filtersOf } from "./filters.tsx";
 import type { PageProps } from "./props.ts";
 
-const STATES = { replayable: "Can be replayed", stored: "Stored since", final: "Rejected" };
+const STATES = { replayable: "Can be replayed", stored: "Recovered", final: "Rejected" };
+const FILTERS = ["reason", "type", "field", "producer", "owner", "app_version", "platform"];
+const USUAL_RANGE = "all";
+const NEWEST = 50;
 
 export const Rejection = ({ event }: { event: RejectedEvent }): JSX.Element => (
   <details class="entry">
@@ -23,71 +30,95 @@ export const Rejection = ({ event }: { event: RejectedEvent }): JSX.Element => (
   </details>
 );
 
-export function QuarantinePage({ route }: PageProps): JSX.Element {
-  const quarantine = useApi<QuarantineReport>(withQuery("quarantine", { ...route.query, limit: 50 }));
-  const filters = Object.entries(route.query);
+interface View {
+  route: Route;
+  period: Period;
+  filters: Record<string, string>;
+}
+
+function Reasons({ report: { totals, groups }, view }: { report: QuarantineReport; view: View }): JSX.Element {
   const narrow = (name: string, value: string): JSX.Element | string =>
-    value ? <a href={link("quarantine", { ...route.query, [name]: value })}>{value}</a> : "-";
+    value ? <a href={link("quarantine", { ...view.route.query, [name]: value })}>{value}</a> : "-";
+  return (
+    <>
+      <p>
+        {count(totals.events - totals.recovered)} rejected, {count(totals.recovered)} recovered.
+        {totals.groups > groups.length && ` The ${groups.length} largest of ${count(totals.groups)} groups are listed.`}
+      </p>
+      <Table
+        name="Reasons"
+        textColumns={6}
+        headings={["Reason", "Type", "Field", "Producer", "Schema owner", "Latest", "Rejected", "Recovered"]}
+        rows={groups.map((group) => [
+          ...(["reason", "type", "field", "producer", "owner"] as const).map((name) => narrow(name, group[name])),
+          time(group.last_received_at),
+          count(group.events - group.recovered),
+          count(group.recovered),
+        ])}
+      />
+    </>
+  );
+}
+
+function Rejections({ view, reloadAlerts }: { view: View; reloadAlerts(): Promise<void> }): JSX.Element {
+  const { period, filters } = view;
+  const query = { ...period.query, ...filters };
+  const quarantine = useApi<QuarantineReport>(withQuery("quarantine", { ...query, limit: NEWEST }));
+  const scope = `Received ${period.words}, in ${sliceName(filters)}.`;
   async function replay(): Promise<string> {
-    const { replayed, already_stored, still_rejected, not_replayable } = await request<ReplayReport>(
-      "quarantine/replays",
-      route.query,
-    );
-    quarantine.reload();
-    return `Replayed ${plural(replayed, "event")}. ${count(already_stored)} stored before, ${count(still_rejected)} still rejected, ${count(not_replayable)} cannot be replayed.`;
+    const lines = replayLines(await request<ReplayReport>("quarantine/replays", query));
+    // The health job resolves the alert. If it fails, the replay still stands and is still reported.
+    await request("health/runs", {}).catch(() => {});
+    await Promise.all([quarantine.reload(), reloadAlerts()]);
+    return lines.join(" ");
   }
+  return (
+    <Loaded from={quarantine}>
+      {(report) =>
+        report.groups.length ? (
+          <>
+            <Card title="By reason" note={`${scope} Choose a value to see only those.`}>
+              <Reasons report={report} view={view} />
+              {report.groups.some(({ reason }) => reason === "team_schema") && (
+                <div class="row">
+                  <Action run={replay}>Replay those that now pass</Action>
+                </div>
+              )}
+            </Card>
+            <Card
+              title="Newest"
+              note={`${count(report.events.length)} of ${plural(report.totals.events, "rejection")}. ${scope}`}
+            >
+              <div>
+                {report.events.map((event, index) => (
+                  <Rejection key={`${event.received_at} ${index}`} event={event} />
+                ))}
+              </div>
+            </Card>
+          </>
+        ) : (
+          <Empty title={Object.values(query).some(Boolean) ? "No rejected event matches" : "Nothing has been rejected"}>
+            <p>An event that breaks a schema is kept here, with the reason.</p>
+          </Empty>
+        )
+      }
+    </Loaded>
+  );
+}
+
+export function QuarantinePage({ route, alerts }: PageProps): JSX.Element {
+  const [period, filters] = [periodOf(route, USUAL_RANGE), filtersOf(route, FILTERS)];
   return (
     <>
       <Header title="Quarantine">
-        {filters.map(([name, value]) => (
-          <button
-            key={name}
-            type="button"
-            aria-label={`Remove the filter ${name}: ${value}`}
-            onClick={() => change(route, { [name]: null })}
-          >
-            {name}: {value} ×
-          </button>
-        ))}
+        <PeriodPicker label="Received in" route={route} usual={USUAL_RANGE} />
+        <Filters route={route} filters={filters} />
       </Header>
-      <Loaded from={quarantine}>
-        {({ groups, events }) =>
-          groups.length ? (
-            <>
-              <Card title="By reason" note="Choose a value to see only those.">
-                <Table
-                  name="Reasons"
-                  textColumns={6}
-                  headings={["Reason", "Type", "Field", "Producer", "Schema owner", "Latest", "Events"]}
-                  rows={groups.map((group) => [
-                    ...(["reason", "type", "field", "producer", "owner"] as const).map((name) =>
-                      narrow(name, group[name]),
-                    ),
-                    time(group.last_received_at),
-                    count(group.events),
-                  ])}
-                />
-                {groups.some(({ reason }) => reason === "team_schema") && (
-                  <div class="row">
-                    <Action run={replay}>Replay those that now pass</Action>
-                  </div>
-                )}
-              </Card>
-              <Card title="Newest">
-                <div>
-                  {events.map((event, index) => (
-                    <Rejection key={`${event.received_at} ${index}`} event={event} />
-                  ))}
-                </div>
-              </Card>
-            </>
-          ) : (
-            <Empty title={filters.length ? "No rejected event matches" : "Nothing has been rejected"}>
-              <p>An event that breaks a schema is kept here, with the reason.</p>
-            </Empty>
-          )
-        }
-      </Loaded>
+      {period.problem ? (
+        <Notice tone="bad">{period.problem}</Notice>
+      ) : (
+        <Rejections key={JSON.stringify(route.query)} view={{ route, period, filters }} reloadAlerts={alerts.reload} />
+      )}
     </>
   );
 }
