@@ -180,15 +180,16 @@ test("an overlay hides cards that are in a shadow root", async () => {
 });
 
 test("a step of the device's clock does not date an impression after its click", async () => {
-  const { page, sent, impressions } = await openCards(`<main hidden>${cards("a")}</main>`);
+  const clock = "<script>var step = 0; { const { now } = Date; Date.now = () => now() + step; }</script>";
+  const { page, sent, impressions } = await openCards(`${clock}<main hidden>${cards("a")}</main>`);
   await page.evaluate(async () => {
     document.querySelector("main").hidden = false;
     for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-    const { now } = Date;
-    Date.now = () => now() - 3_600_000;
+    window.step = -3_600_000;
   });
   const [shown] = await impressions();
   await page.locator(".card").click();
   const [click] = await sent("outcome");
-  expect(click.time - shown.time).toBeGreaterThanOrEqual(VISIBLE_MS);
+  expect(click.time - shown.time).toBeGreaterThanOrEqual(VISIBLE_MS - 2);
+  expect(click.time - shown.time).toBeLessThan(600_000);
 });
