@@ -14,15 +14,15 @@ function describeDownload({ dataset, revision, sample, pulled_by, last_pulled_at
   return `  ${dataset} revision ${revision}${sample ? " with its sample" : ""}, ${pulled}${held_them ? "" : " (it may hold them)"}`;
 }
 
-function describeReceipt({ id, verified_at, removed, downloads, backups, warnings }: Receipt): string {
-  if (!verified_at)
-    return `Recorded as ${id}. A server applies it within minutes, and so does \`joinery erasures apply\`.`;
+function describeReceipt({ id, matched, verified_at, removed, downloads, backups, warnings }: Receipt): string {
+  if (!verified_at) {
+    return `Recorded as ${id}. They are no longer served. A server applies it within minutes, and so does \`joinery erasures apply\`.`;
+  }
   const rows = Object.entries(removed).map(([name, number]) => [`  ${name}`, count(number)]);
   return [
-    `Erasure ${id} was verified at ${verified_at}.`,
-    rows.length
-      ? `Rows removed:\n${table(rows)}`
-      : "Nothing of theirs was found. Check the id if you expected otherwise.",
+    ...(matched === 0
+      ? [`Erasure ${id} removed nothing.`]
+      : [`Erasure ${id} was verified at ${verified_at}.`, `Rows removed:\n${table(rows)}`]),
     ...(downloads.length + backups.length ? ["Tell the holders of these copies:"] : []),
     ...downloads.map(describeDownload),
     ...backups.map(({ at, actor }) => `  the backup that ${actor} took at ${at}`),
@@ -32,11 +32,11 @@ function describeReceipt({ id, verified_at, removed, downloads, backups, warning
 
 function describeReceipts(receipts: Receipt[]): string {
   if (receipts.length === 0) return "No erasure has been requested.";
-  const rows = receipts.map(({ id, requested_at, requested_by, verified_at, people, removed }) => [
-    ...[id, requested_at, requested_by, verified_at ?? "pending"],
-    ...[people, sumOf(Object.values(removed), Number)].map(count),
+  const rows = receipts.map(({ id, requested_at, requested_by, verified_at, people, matched, removed }) => [
+    ...[id, requested_at, requested_by, verified_at ? (matched === 0 ? "nobody matched" : verified_at) : "pending"],
+    ...[count(people), matched === null ? "" : count(matched), count(sumOf(Object.values(removed), Number))],
   ]);
-  return table([["id", "requested", "by", "verified", "people", "rows"], ...rows], 4);
+  return table([["id", "requested", "by", "verified", "people", "matched", "rows"], ...rows], 4);
 }
 
 function addErasures(program: Command): void {

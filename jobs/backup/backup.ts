@@ -28,7 +28,17 @@ import { listTables, type Table } from "./tables.ts";
 
 const POSITIONED = ["health_counts", "health_fields", "baselines"];
 /** They describe one installation's processes, not its data. */
-const OWN_ENTRIES = ["identity", "batch_opened", "runner", "restore", "online", UPKEEP, KAFKA_ENTRY];
+const OWN_ENTRIES = [
+  "identity",
+  "batch_opened",
+  "runner",
+  "restore",
+  "restored",
+  "online",
+  "clock",
+  UPKEEP,
+  KAFKA_ENTRY,
+];
 const PIECE_ROWS = 50_000_000;
 
 async function piecesOf({ store }: Project, { name, columns }: Table): Promise<Sql[]> {
@@ -103,7 +113,7 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
     const isOrphan = table.name.startsWith(EXAMPLES_PREFIX) && !exampleTables.has(table.name);
     if (POSITIONED.includes(table.name) || isOrphan) continue;
     const upToPosition = table.columns.includes("batch") ? sql`batch <= ${position}` : sql`true`;
-    await exportTable(table, table.name === "records" ? sql`kind != 'lease'` : upToPosition);
+    await exportTable(table, table.name === "records" ? sql`kind NOT IN ('lease', 'clock')` : upToPosition);
   }
   // There is an entry for each second of traffic, and only those that a job's cursor may still stand on are needed.
   await exportPiece(

@@ -16,11 +16,12 @@ import { audit } from "../../lib/store/audit.ts";
 import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
 import { claim, readEntry } from "../../lib/store/ledger.ts";
 import { countRows } from "../../lib/store/remove.ts";
-import { RESTORING } from "../../lib/store/snapshot.ts";
+import { lastBatch, RESTORING } from "../../lib/store/snapshot.ts";
 import { defineTable } from "../../lib/store/topology.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
 import { LEDGER_FILE, requestFromLedger, stageLedger } from "../privacy/ledger-file.ts";
+import { announcePending } from "../privacy/withheld.ts";
 import { accept, FIRST_FORMAT_WITH_RETENTION, KEEP_EVERYTHING } from "../retention/periods.ts";
 import {
   damaged,
@@ -49,17 +50,25 @@ export interface RestoreReport {
   revisions: number;
 }
 
+/** Whether the store holds this backup, from a restore that was killed or failed before it had applied the erasures. */
+async function isUnfinished(db: Db, backup: string): Promise<boolean> {
+  const [attempt, isDone] = [await readEntry(db, "restore"), await readEntry(db, "restored")];
+  return attempt?.value === backup && !isDone && (await readEntry(db, "batch")) !== undefined;
+}
+
 /** Takes the first batch, so that nothing is settled until the restore is done. Live events wait in the inbox. */
-async function takeStore({ store }: Project, db: Db): Promise<string> {
+async function takeStore({ store }: Project, db: Db, backup: string): Promise<string> {
   if ((await readEntry(db, "batch")) || (await claim(db, "batch_opened", 1, RESTORING)).value !== RESTORING) {
     throw new Refusal(
       "conflict",
-      "This store already holds events. Restore into a new one. Its collectors may run meanwhile, but not its jobs.",
+      (await readEntry(db, "restored"))?.value === backup
+        ? "This store already holds events: this backup has been restored into it, and nothing is left to do."
+        : "This store already holds events. Restore into a new one. Its collectors may run meanwhile, but not its jobs.",
     );
   }
   const last = await readEntry(db, "restore");
   const isFree = !last || store.engine.exclusive || (await hasLapsed(db, "restore", last.number, last.owner));
-  const attempt = isFree ? await claim(db, "restore", (last?.number ?? 0) + 1, null) : undefined;
+  const attempt = isFree ? await claim(db, "restore", (last?.number ?? 0) + 1, backup) : undefined;
   if (!attempt?.won) throw new Refusal("conflict", "Another restore into this store is running.");
   return attempt.owner;
 }
@@ -74,7 +83,7 @@ async function clear({ store }: Project, db: Db): Promise<void> {
   }
 }
 
-async function load(project: Project, db: Db, file: string, ledger: Sql, onProgress: OnProgress): Promise<void> {
+async function load(project: Project, db: Db, file: string, ledger: Sql, onProgress: OnProgress): Promise<End> {
   const piece = join(project.scratchDir, `${uuid()}.native.zst`);
   const progress = { step: "Restoring", done: 0, total: (await stat(file)).size };
   let pieces = 0;
@@ -84,7 +93,8 @@ async function load(project: Project, db: Db, file: string, ledger: Sql, onProgr
     const { table, sha256 } = parsePieceName(name) ?? {};
     if (!table) {
       const written = await text(content);
-      if (name === END_FILE && (JSON.parse(written) as End).pieces === pieces) return;
+      const end: End | undefined = name === END_FILE ? JSON.parse(written) : undefined;
+      if (end?.pieces === pieces) return end;
       continue;
     }
     try {
@@ -111,7 +121,10 @@ function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: 
   );
 }
 
-/** Loads a backup into a store that has settled nothing. It appears at once, when the ledger is written. */
+/**
+ * Loads a backup into a store that has settled nothing. It appears at once, when the ledger is written, with the erasures
+ * since already pending. Run again after a crash, it goes on from wherever it was.
+ */
 export async function restore(
   project: Project,
   request: RestoreRequest,
@@ -121,32 +134,44 @@ export async function restore(
   const front = await readFront(request.file);
   refuseOtherIdentity(front, project.secret, project.config.userIds);
   const erasures = ledgerFor(project, request);
-  let erasures_as_of: string | null = null;
-  const revisions = await store.inTurn("settle", () =>
+  const backup = `${front.header.created_at}, ${(await stat(request.file)).size} bytes`;
+
+  async function loadOnce(db: Db, requestErasures: (position: number) => Promise<void>): Promise<void> {
+    if (await isUnfinished(db, backup)) return requestErasures((await lastBatch(db)).position);
+    const owner = await takeStore(project, db, backup);
+    const stopRenewing = keepAlive(store, owner);
+    try {
+      await clear(project, db);
+      for (const { columns, sampled, ...id } of front.header.examples)
+        for (const suffix of sampled ? ["", SAMPLE_SUFFIX] : [""])
+          await createExamplesTable(store, id, columns, suffix);
+      const ledger = await db.stage("ledger", sql`SELECT * FROM ledger LIMIT 0`);
+      await requestErasures((await load(project, db, request.file, ledger, onProgress)).position);
+      if (front.header.format < FIRST_FORMAT_WITH_RETENTION) await accept(db, KEEP_EVERYTHING);
+      await audit(db, clock(), actor, `restore ${erasures ? "with" : "without"} an erasure ledger`);
+      await db.run(sql`INSERT INTO ledger SELECT * FROM ${ledger} SETTINGS ${AS_ONE_BLOCK}`);
+    } finally {
+      stopRenewing();
+      await release(store, owner).catch(() => {});
+    }
+  }
+
+  const erasures_as_of = await store.inTurn("settle", () =>
     store.use("restore", async (db) => {
       const header = erasures ? await stageLedger(project, db, erasures) : undefined;
-      erasures_as_of = header?.saved_at ?? null;
-      const owner = await takeStore(project, db);
-      const stopRenewing = keepAlive(store, owner);
-      try {
-        await clear(project, db);
-        for (const { columns, sampled, ...id } of front.header.examples)
-          for (const suffix of sampled ? ["", SAMPLE_SUFFIX] : [""])
-            await createExamplesTable(store, id, columns, suffix);
-        const ledger = await db.stage("ledger", sql`SELECT * FROM ledger LIMIT 0`);
-        await load(project, db, request.file, ledger, onProgress);
-        if (header) await requestFromLedger(db, header, actor);
-        if (front.header.format < FIRST_FORMAT_WITH_RETENTION) await accept(db, KEEP_EVERYTHING);
-        await audit(db, clock(), actor, `restore ${erasures ? "with" : "without"} an erasure ledger`);
-        await db.run(sql`INSERT INTO ledger SELECT * FROM ${ledger} SETTINGS ${AS_ONE_BLOCK}`);
-        return await countRows(db, "stage_ledger", IS_REVISION);
-      } finally {
-        stopRenewing();
-        await release(store, owner).catch(() => {});
-      }
+      await loadOnce(db, async (position) => {
+        if (header) await requestFromLedger(db, header, { actor, now: clock(), position });
+        // Also without a ledger, since the backup itself may hold a request that was pending.
+        await announcePending(project);
+      });
+      return header?.saved_at ?? null;
     }),
   );
   await applyErasures(project, updater, onProgress);
-  const events = await store.use("restore", (db) => countRows(db, "current_events", sql`true`));
-  return { backed_up_at: front.header.created_at, erasures_as_of, events, revisions };
+  return store.use("restore", async (db) => {
+    const events = await countRows(db, "current_events", sql`true`);
+    const revisions = await countRows(db, "ledger", IS_REVISION);
+    await claim(db, "restored", 1, backup);
+    return { backed_up_at: front.header.created_at, erasures_as_of, events, revisions };
+  });
 }

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { list, sql } from "../../lib/clickhouse/sql.ts";
+import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { sumOf } from "../../lib/groups.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
-import { epochOf } from "../../lib/store/snapshot.ts";
+import { epochOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { tableName } from "../online/tables.ts";
 import { stageLookup } from "./lookup.ts";
@@ -29,8 +29,14 @@ interface Sample {
 }
 
 const MOST_SAMPLES = 1000;
+/** An erasure removes the baselines, so samples from before it are slow to check. They serve until there are these. */
+const ENOUGH_SAMPLES = 500;
 /** Online sums are floats, and offline ones exact. */
 const TOLERANCE = 1e-9;
+
+/** Over `feature_samples`: the past from which its value was computed has not changed since. */
+export const isCurrentSample = (snapshot: Snapshot): Sql =>
+  sql`greatest(position, unchanged_by) >= ${epochOf(snapshot)}`;
 
 const areNumbers = (pair: unknown[]): pair is [number, number] => pair.every((value) => typeof value === "number");
 
@@ -74,9 +80,10 @@ export async function checkParity(reader: Reader, { source, delay }: ServedFeatu
   const latest = await db.rows<Sample>(sql`
     SELECT key, position, known_before AS moment, json AS served FROM feature_samples
     WHERE online_table = ${tableName(source, delay)} AND at > ${now - HOUR}
-      AND position BETWEEN greatest(${epochOf(snapshot)}, ${switched}) AND ${snapshot.position}
+      AND ${isCurrentSample(snapshot)} AND position BETWEEN ${switched} AND ${snapshot.position}
     ORDER BY moment DESC, position DESC LIMIT ${MOST_SAMPLES}`);
-  const samples = inOneOrder(latest.reverse());
+  const sinceErasure = latest.filter(({ position }) => position >= snapshot.erasedAt);
+  const samples = inOneOrder((sinceErasure.length >= ENOUGH_SAMPLES ? sinceErasure : latest).reverse());
   let rows: (Sample & { offline_json: string })[] = [];
   if (samples[0]) {
     const wanted = await db.stage("samples", sql`SELECT '' AS key, toInt64(0) AS moment, '' AS served LIMIT 0`);

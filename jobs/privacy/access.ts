@@ -18,7 +18,10 @@ export async function exportPerson(project: Project, userId: string | number): P
   const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
   return store.inTurn("export", () =>
     store.use("access", async (db) => {
-      const { persons } = await discover(db, await marksOfUsers(db, hashUser, [userId]), FAR_FUTURE);
+      const tombstones = sql`(
+        SELECT mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position, '' AS erasure
+        FROM (${await marksOfUsers(db, hashUser, [userId])}))`;
+      const { persons } = await discover(db, { tombstones, now: FAR_FUTURE });
       let rows = 0;
       try {
         await appendFile(file, "");

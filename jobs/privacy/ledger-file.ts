@@ -8,7 +8,7 @@ import { STORED_KEYS, type StoredKey } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { countRows } from "../../lib/store/remove.ts";
-import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
+import { formatTime } from "../../lib/time/instant.ts";
 import type { Exported } from "../pull/export.ts";
 import { ERASURES, newRequest } from "./receipts.ts";
 
@@ -96,17 +96,23 @@ export async function stageLedger(project: Project, db: Db, file: string): Promi
   return header as Header;
 }
 
-/** Requests the erasure of what the staged ledger has and the store has not, and revokes its keys. */
-export async function requestFromLedger(db: Db, { revoked }: Header, actor: string): Promise<void> {
+/**
+ * Requests the erasure of what the staged ledger has and the store has not, and revokes its keys. Those erasures came
+ * after the backup, so they cover all of it, which ends with the batch `position`.
+ */
+export async function requestFromLedger(
+  db: Db,
+  { revoked }: Header,
+  { actor, now, position }: { actor: string; now: number; position: number },
+): Promise<void> {
   await STORED_KEYS.write(db, revoked);
   // A backup may have the marks of a request that came while it was written, and not the request.
   const missing = sql`
     FROM stage_ledger_marks WHERE (mark, until) NOT IN (
       SELECT mark, toInt64(abs(until)) FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;
-  const { marks, until } = await db.one<{ marks: number; until: number }>(sql`
-    SELECT count() AS marks, maxIf(until, until < ${FAR_FUTURE}) AS until ${missing}`);
-  if (marks === 0) return;
-  const request = newRequest(0, actor, until);
-  await db.run(sql`INSERT INTO tombstones SELECT mark, until, ${request.id} ${missing}`);
+  if ((await db.rows(sql`SELECT 1 ${missing} LIMIT 1`)).length === 0) return;
+  const request = newRequest(0, actor, now);
+  await db.run(sql`
+    INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, ${position}, ${request.id} ${missing}`);
   await ERASURES.write(db, [request]);
 }

@@ -1,7 +1,38 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { listExampleTables } from "../../lib/datasets/examples.ts";
-import { EVENT_TRAITS, INBOX_TRAITS, markOf, marksOf, rejectedTraits, type Traits } from "../../lib/store/marks.ts";
+import { STORED_KEYS } from "../../lib/project/keyring.ts";
+import {
+  EVENT_MARKS,
+  EVENT_TRAITS,
+  INBOX_TRAITS,
+  markOf,
+  marksOf,
+  rejectedTraits,
+  type Traits,
+} from "../../lib/store/marks.ts";
+
+/** Gives a condition over `producer`: the row came with a key that anyone can read off a page. */
+export async function sentByPublicKey(db: Db): Promise<Sql> {
+  const added = (await STORED_KEYS.read(db, 0)).filter(({ role }) => role === "client");
+  return isIn(sql`producer`, ["client", ...added.map(({ name }) => name)]);
+}
+
+/** How a person's row leads to further rows. Each list is an array of marks. */
+export interface Leads {
+  /** Ids that are the person's unless some row that is not yet known to be theirs bears them. */
+  claimed: Sql;
+  /** Ids that are the person's although one guest bears them, since the team's own backend says who that guest is. */
+  vouched: Sql;
+  /** Whether its session and its claims are followed at all. */
+  isHeeded: Sql;
+}
+
+interface Origin {
+  isPublic: Sql;
+  /** The row arrived before the erasure was requested. */
+  isEarlier: Sql;
+}
 
 /** A table with rows that can be a person's. Erasure and access go through the same ones. */
 export interface Place {
@@ -10,7 +41,7 @@ export interface Place {
   /** Where those are guesses: the ones that are safe to act on beyond the row itself. */
   sure?: Traits;
   /** Its rows lead to others through their ids. */
-  leads?: boolean;
+  leads?(origin: Origin): Leads;
   /** The columns that mean nothing to the person. */
   internal: string[];
 }
@@ -29,14 +60,45 @@ const ofUser = (user: Sql, time: Sql): Traits => ({
   time,
 });
 
-const READ = ofUser(sql`user_id`, sql`at`);
+/** A logged read has no batch, and its time may be wrong, so none is too late. */
+const READ = ofUser(sql`user_id`, sql`toInt64(0)`);
 const REQUEST = marksOf(markOf("request", sql`request_id`));
 const SESSION_KEY = marksOf(markOf("session", sql`key`));
+export const SAMPLE_TRAITS: Traits = { ...READ, sessions: SESSION_KEY };
+
+const { request, named, own } = EVENT_MARKS;
+const when = (condition: Sql, marks: Sql): Sql => sql`if(${condition}, ${marks}, ${marksOf()})`;
+
+function eventLeads({ isPublic, isEarlier }: Origin): Leads {
+  const isVouching = sql`NOT ${isPublic} AND type != 'impression'`;
+  return {
+    claimed: marksOf(request),
+    // The stored event with an id is the one that the id belongs to.
+    vouched: sql`arrayConcat(${marksOf(own)}, ${when(isVouching, marksOf(request, named))})`,
+    isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+  };
+}
+
+/** A copy may have taken the id of somebody else's event. */
+const copyLeads = ({ isPublic }: Origin): Leads => ({
+  claimed: EVENT_TRAITS.links,
+  vouched: marksOf(),
+  isHeeded: sql`NOT ${isPublic}`,
+});
+
+const REJECTED = rejectedTraits(sql`payload`, false);
+
+/** From a public key, only its session is followed. */
+const rejectedLeads = ({ isPublic, isEarlier }: Origin): Leads => ({
+  claimed: when(sql`NOT ${isPublic}`, REJECTED.links),
+  vouched: when(sql`NOT ${isPublic} AND event_type = 'prediction'`, REJECTED.links),
+  isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+});
 
 export const EVENT_PLACES: Place[] = [
   { table: "inbox", traits: INBOX_TRAITS, internal: ["source", "offset", "file"] },
-  { table: "events", traits: EVENT_TRAITS, leads: true, internal: ["batch", "stored_on", "hour"] },
-  { table: "copies", traits: EVENT_TRAITS, leads: true, internal: ["batch", "stored_on", "hour", "sign"] },
+  { table: "events", traits: EVENT_TRAITS, leads: eventLeads, internal: ["batch", "stored_on", "hour"] },
+  { table: "copies", traits: EVENT_TRAITS, leads: copyLeads, internal: ["batch", "stored_on", "hour", "sign"] },
   {
     table: "displaced",
     traits: { ...NOBODY, links: marksOf(markOf(sql`type`, sql`id`)) },
@@ -45,14 +107,19 @@ export const EVENT_PLACES: Place[] = [
   {
     table: "quarantine",
     traits: rejectedTraits(sql`payload`, true),
-    sure: rejectedTraits(sql`payload`, false),
-    leads: true,
+    sure: REJECTED,
+    leads: rejectedLeads,
     internal: ["batch", "stored_on"],
   },
   { table: "remains", traits: { ...NOBODY, links: sql`marks` }, internal: ["stored_on", "marks"] },
-  { table: "feature_requests", traits: { ...READ, links: REQUEST }, leads: true, internal: ["stored_on"] },
+  {
+    table: "feature_requests",
+    traits: { ...READ, links: REQUEST },
+    leads: () => ({ claimed: marksOf(), vouched: REQUEST, isHeeded: sql`true` }),
+    internal: ["stored_on"],
+  },
   { table: "feature_fallbacks", traits: { ...READ, links: REQUEST, sessions: SESSION_KEY }, internal: ["stored_on"] },
-  { table: "feature_samples", traits: { ...READ, sessions: SESSION_KEY }, internal: ["stored_on", "position"] },
+  { table: "feature_samples", traits: SAMPLE_TRAITS, internal: ["stored_on", "position", "unchanged_by"] },
 ];
 
 const EXAMPLE_TRAITS: Traits = {
@@ -65,7 +132,7 @@ export const examplePlaces = async (db: Db): Promise<Place[]> =>
   (await listExampleTables(db)).map((table) => ({
     table,
     traits: EXAMPLE_TRAITS,
-    leads: true,
+    leads: () => ({ claimed: EXAMPLE_TRAITS.links, vouched: marksOf(), isHeeded: sql`true` }),
     internal: ["_stored_on", "_hour", "_run", "_mistyped"],
   }));
 

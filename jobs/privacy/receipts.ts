@@ -2,8 +2,7 @@ import { v7 as uuid } from "uuid";
 import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import { builtVersions, liveRevisions } from "../../lib/datasets/revisions.ts";
-import type { Persons } from "../../lib/store/marks.ts";
+import { builtVersions, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
 import { type Pulled, readPulls } from "../pull/pulls.ts";
@@ -14,70 +13,91 @@ export interface Download extends Pulled {
   held_them: boolean;
 }
 
-/** It holds nothing of the people. Requests that were applied in one pass have the same findings. */
+/** It holds nothing of the people. Its findings are its own, also where one pass applied several requests. */
 export interface Receipt {
   id: string;
   /** 0 for one that follows from others: after a restore, or an impression that came late. */
   people: number;
+  /** How many of them had any row. Null until that is known, and where `people` is 0. */
+  matched: number | null;
   requested_at: string;
   requested_by: string;
   /** Null until it has been applied, and none of their rows or old files was found. */
   verified_at: string | null;
   /** Rows, by table. */
   removed: Record<string, number>;
+  /** The revisions that lost rows, such as `feed@1/3`. */
+  revisions: string[];
   /** Copies that are out of reach, whose holders should be told. */
   downloads: Download[];
   backups: { at: string; actor: string }[];
   warnings: string[];
 }
 
-export const ERASURES: Records<Receipt> = defineRecords("erasure", ({ verified_at }) =>
+const STORED = defineRecords<Receipt>("erasure", ({ verified_at }) =>
   verified_at === null ? null : Date.parse(verified_at),
 );
+
+/** A receipt of format 7 lacks two fields. If its pass removed nothing, then nobody matched. */
+function completed(receipt: Receipt): Receipt {
+  const isEmpty = receipt.verified_at !== null && receipt.people > 0 && Object.keys(receipt.removed).length === 0;
+  return { ...receipt, matched: receipt.matched ?? (isEmpty ? 0 : null), revisions: receipt.revisions ?? [] };
+}
+
+export const ERASURES: Records<Receipt> = {
+  ...STORED,
+  read: async (db, since) => (await STORED.read(db, since)).map(completed),
+  find: async (db, ids) => (await STORED.find(db, ids)).map(completed),
+  last: async (db, count) => (await STORED.last(db, count)).map(completed),
+};
+
+/** `requested_by` of the erasure of outcomes that were stored before their impression, which was then dropped. */
+export const BY_SETTLING = "settle";
 
 /** Oldest first. */
 export const readPending = (db: Db): Promise<Receipt[]> => ERASURES.read(db, FAR_FUTURE - 1);
 
-export const tombstonesOf = (requests: Receipt[]): Sql =>
-  sql`tombstones WHERE ${isIn(
-    sql`erasure`,
-    requests.map(({ id }) => id),
-  )}`;
+export const idsOf = (requests: Receipt[]): string[] => requests.map(({ id }) => id);
 
-export const personsOf = (requests: Receipt[]): Persons => ({
-  marks: sql`SELECT mark FROM ${tombstonesOf(requests)}`,
-  until: Math.max(...requests.map(({ requested_at }) => Date.parse(requested_at))),
-});
+/** Those of some requests, as a subquery, whether or not they are in force yet. */
+export const tombstonesOf = (ids: readonly string[]): Sql => sql`(
+  SELECT DISTINCT mark, toInt64(abs(until)) AS until, position, toString(erasure) AS erasure
+  FROM tombstones WHERE ${isIn(sql`erasure`, ids)})`;
+
+/** A subquery of `mark` and `erasure`: the users whom some requests name. Only their tombstones were ever negated. */
+export const requestedUsers = (ids: readonly string[]): Sql =>
+  sql`(SELECT DISTINCT mark, toString(erasure) AS erasure FROM tombstones WHERE ${isIn(sql`erasure`, ids)} AND until < 0)`;
 
 export const newRequest = (people: number, actor: string, at: number): Receipt => ({
   id: uuid(),
   people,
+  matched: null,
   requested_at: formatTime(at),
   requested_by: actor,
   verified_at: null,
   removed: {},
+  revisions: [],
   downloads: [],
   backups: [],
   warnings: [],
 });
 
-/** The revisions that were pulled and had, or may have had, rows of the people whom the erasure `id` removed. */
-export async function readDownloads(db: Db, id: string): Promise<Download[]> {
-  const downloads: Download[] = [];
+/** Adds to each receipt the revisions that were pulled and had, or may have had, rows of its people. */
+export async function addDownloads(db: Db, receipts: Receipt[]): Promise<void> {
   for (const version of await builtVersions(db)) {
     const [dataset, pulls] = [datasetKey(version), await readPulls(db, version)];
-    const revisions = await liveRevisions(db, version);
-    for (const { manifest, format } of revisions) {
+    for (const { manifest, format } of await liveRevisions(db, version)) {
       const { revision, altered } = manifest;
-      const lostThem = altered.some(({ erasure }) => erasure === id);
       const own = pulls.filter((pull) => pull.revision === revision);
-      if (lostThem && !format && own.length === 0)
-        downloads.push({ dataset, revision, sample: false, pulled_by: [], last_pulled_at: null, held_them: false });
-      for (const pull of own) {
-        if (lostThem || pull.sample || altered.some(({ by }) => by === "retention"))
-          downloads.push({ dataset, ...pull, held_them: lostThem && !pull.sample });
+      for (const { id, revisions, downloads } of receipts) {
+        const lostThem = revisions.includes(revisionKey(manifest)) || altered.some(({ erasure }) => erasure === id);
+        if (lostThem && !format && own.length === 0)
+          downloads.push({ dataset, revision, sample: false, pulled_by: [], last_pulled_at: null, held_them: false });
+        for (const pull of own) {
+          if (lostThem || pull.sample || altered.some(({ by }) => by === "retention"))
+            downloads.push({ dataset, ...pull, held_them: lostThem && !pull.sample });
+        }
       }
     }
   }
-  return downloads;
 }

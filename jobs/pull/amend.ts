@@ -8,6 +8,8 @@ import { addTally, EMPTY_TALLY, readHours, type Tally, tallyColumns } from "../j
 
 // Rows leave a revision in three steps, each of which can be run again: recount, delete, amend.
 
+type Cause = Omit<Alteration, "rows_removed">;
+
 const NOTHING = { rows: 0, positives: {}, mistyped: {}, checksum: "0" };
 
 /** Notes what will be left of each hour in a table of examples once the rows for which `goes` holds are gone. */
@@ -39,8 +41,8 @@ export function amend(db: Db, manifest: Manifest, changes: Partial<Manifest>): P
   return AMENDMENTS.write(db, [{ id: revisionKey(manifest), changes: { ...earlier, ...changes } }]);
 }
 
-/** Brings every manifest in line with the recounts. */
-export async function amendManifests(db: Db, cause: Omit<Alteration, "rows_removed">): Promise<void> {
+/** Brings every manifest in line with the recounts. The cause may differ from revision to revision. */
+export async function amendManifests(db: Db, causes: Cause | ((manifest: Manifest) => Cause)): Promise<void> {
   for (const id of await builtVersions(db)) {
     for (const revision of await liveRevisions(db, id)) {
       const { manifest } = revision;
@@ -49,6 +51,7 @@ export async function amendManifests(db: Db, cause: Omit<Alteration, "rows_remov
         EMPTY_TALLY,
       );
       if (total.rows === manifest.rows) continue;
+      const cause = typeof causes === "function" ? causes(manifest) : causes;
       const before = manifest.altered.find(({ by }) => by === cause.by)?.rows_removed ?? 0;
       await amend(db, manifest, {
         ...describeRows(manifest.definition, total),

@@ -21,14 +21,16 @@ export const exportPath = ({ scratchDir }: Project, extension: string): string =
   join(scratchDir, `export-${uuid()}.${extension}`);
 
 /** Removes this process's exports and uploads, and whatever killed processes left in the data folder. */
-export async function clearScratch({ scratchDir }: Project): Promise<void> {
+export async function clearScratch({ scratchDir, steady }: Project): Promise<void> {
   removeLeftovers(dirname(scratchDir));
   for (const name of await readdir(dirname(scratchDir))) {
     const folder = join(dirname(scratchDir), name);
     for (const entry of await readdir(folder).catch(() => [])) {
       const path = join(folder, entry);
       const isStale = async (): Promise<boolean> =>
-        entry !== "engine" && Number((await stat(path).catch(() => undefined))?.mtimeMs) < Date.now() - DAY;
+        entry !== "engine" &&
+        !steady.isInDoubt() &&
+        Number((await stat(path).catch(() => undefined))?.mtimeMs) < Date.now() - DAY;
       const goes =
         entry.startsWith("export-") || (folder === scratchDir ? entry.startsWith("upload-") : await isStale());
       if (goes) await rm(path, { recursive: true, force: true });

@@ -1,5 +1,7 @@
 import { list, type Sql, sql } from "../clickhouse/sql.ts";
+import { IN_FLIGHT } from "../event-log/event-log.ts";
 import { CONTEXT_FIELDS, EVENT_FIELDS } from "../events/fields.ts";
+import { FAR_FUTURE } from "../time/instant.ts";
 import { IS_LOADED } from "./loads.ts";
 
 // How a row is known to be a person's, without keeping who that is. Marks are stored: changing one changes the format.
@@ -19,6 +21,8 @@ export interface Traits {
   /** The same for sessions, which may go on after an erasure. */
   sessions: Sql;
   time: Sql;
+  /** The batch that stored it, if the table says. */
+  batch?: Sql;
 }
 
 export const marksOf = (...marks: Sql[]): Sql => sql`CAST([${list(marks)}], 'Array(UInt128)')`;
@@ -40,6 +44,7 @@ export const EVENT_TRAITS: Traits = {
   sessions: marksOf(EVENT_MARKS.session),
   // What a load writes comes from the past, whatever its date.
   time: sql`if(${IS_LOADED}, 0, event_time)`,
+  batch: sql`batch`,
 };
 
 const USER_FIELD = String.raw`(?i)"(?:[^"]*user[ _.-]?(?:ids?)?|uid)":("(?:[^"\\]|\\.)*")`;
@@ -71,11 +76,12 @@ export function rejectedTraits(payload: Sql, loosely: boolean): Traits {
   };
 }
 
+/** The result has the traits that `first` has. */
 const eitherOf = (condition: Sql, first: Traits, second: Traits): Traits =>
   Object.fromEntries(
     (Object.keys(first) as (keyof Traits)[]).map((name) => [
       name,
-      sql`if(${condition}, ${first[name]}, ${second[name]})`,
+      sql`if(${condition}, ${first[name] ?? null}, ${second[name] ?? null})`,
     ]),
   ) as never;
 
@@ -85,22 +91,48 @@ export const INBOX_TRAITS = eitherOf(
   EVENT_TRAITS,
 );
 
-/** Some people: `marks` is a query that gives theirs. What they do after `until` is a new beginning. */
+/** The same rows, each taken to be from before any erasure. */
+export const whenever = ({ batch, ...traits }: Traits): Traits => ({ ...traits, time: sql`toInt64(0)` });
+
+/** Some people. What they do after their erasure is a new beginning. */
 export interface Persons {
-  marks: Sql;
-  until: number;
+  /** A subquery with the columns of `tombstones`. Only the marks of users and sessions have an `until` that ever comes. */
+  tombstones: Sql;
+  now: number;
 }
 
-const bearsAny = (own: Sql, { marks }: Persons): Sql => sql`arrayExists(one_mark -> one_mark IN (${marks}), ${own})`;
+/**
+ * Over `tombstones`: its request was made under a clock that was ahead, or the clock has gone back since. Such an `until`
+ * says nothing of what is past.
+ */
+export const isAhead = (now: number): Sql => sql`(until > ${now + IN_FLIGHT} AND until < ${FAR_FUTURE})`;
 
-export const namesThem = ({ people, time }: Traits, persons: Persons): Sql =>
-  sql`(${time} <= ${persons.until} AND ${bearsAny(people, persons)})`;
+export const isMarkOf = (mark: Sql, { tombstones }: Persons): Sql => sql`(${mark} IN (SELECT mark FROM ${tombstones}))`;
 
-export const hasOtherOwner = ({ owner }: Traits, { marks }: Persons): Sql =>
-  sql`(${owner} != '' AND ${markOf("user", owner)} NOT IN (${marks}))`;
+export const bearsAny = (marks: Sql, persons: Persons): Sql =>
+  sql`arrayExists(one_mark -> ${isMarkOf(sql`one_mark`, persons)}, ${marks})`;
+
+/**
+ * The row bears one of `marks`, and either happened or was stored before that mark's own request. A deletion cannot join,
+ * so each mark's cutoffs are looked up in constant arrays.
+ */
+export function bearsFromBefore(marks: Sql, { time, batch }: Traits, persons: Persons): Sql {
+  const cutoffs = sql`(
+    SELECT mark, maxIf(until, NOT ${isAhead(persons.now)}) AS last_time, max(position) AS last_batch
+    FROM ${persons.tombstones} WHERE until < ${FAR_FUTURE} GROUP BY mark ORDER BY mark)`;
+  const all = (column: Sql): Sql => sql`assumeNotNull((SELECT groupArray(${column}) FROM ${cutoffs}))`;
+  const cutoff = (column: Sql): Sql =>
+    sql`transform(one_mark, ${all(sql`mark`)}, ${all(sql`toInt64(${column})`)}, toInt64(-1))`;
+  const isStoredBefore = batch ? sql`${batch} <= ${cutoff(sql`last_batch`)}` : false;
+  return sql`arrayExists(one_mark -> ${time} <= ${cutoff(sql`last_time`)} OR ${isStoredBefore}, ${marks})`;
+}
+
+export const namesThem = (traits: Traits, persons: Persons): Sql => bearsFromBefore(traits.people, traits, persons);
+
+export const hasOtherOwner = ({ owner }: Traits, persons: Persons): Sql =>
+  sql`(${owner} != '' AND NOT ${isMarkOf(markOf("user", owner), persons)})`;
 
 export function isTheirs(traits: Traits, persons: Persons): Sql {
-  const { links, sessions, time } = traits;
-  const isLinked = sql`(${bearsAny(links, persons)} OR ${time} <= ${persons.until} AND ${bearsAny(sessions, persons)})`;
+  const isLinked = sql`(${bearsAny(traits.links, persons)} OR ${bearsFromBefore(traits.sessions, traits, persons)})`;
   return sql`(${namesThem(traits, persons)} OR ${isLinked} AND NOT ${hasOtherOwner(traits, persons)})`;
 }

@@ -7,8 +7,9 @@ import { claim } from "./ledger.ts";
 export interface Purge {
   /** Hours whose impressions are gone, or have lost an outcome or a prediction. */
   hours: number[];
-  /** The erasure that it is part of. */
+  /** The first request of the erasure pass that it is part of, and all of that pass's requests. */
   erasure?: string;
+  requests?: string[];
   /** When the first of the erased events was known, and the first that is an attribute of no person. */
   eventsFrom?: number;
   attributesFrom?: number;

@@ -1,8 +1,9 @@
 import type { FastifyInstance } from "fastify";
 import { exportPerson } from "../../jobs/privacy/access.ts";
-import { applyErasures, requestErasure } from "../../jobs/privacy/erase.ts";
+import { applyErasures } from "../../jobs/privacy/erase.ts";
 import { exportLedger, LEDGER_FILE } from "../../jobs/privacy/ledger-file.ts";
 import { ERASURES } from "../../jobs/privacy/receipts.ts";
+import { requestErasure } from "../../jobs/privacy/request.ts";
 import { FILE_FORMATS } from "../../jobs/pull/export.ts";
 import { applyRetention, planRetention } from "../../jobs/retention/retention.ts";
 import { storageReport } from "../../jobs/retention/storage.ts";
@@ -10,6 +11,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { eventSchemas, type JsonSchema } from "../../schemas/index.ts";
 import { sendExport } from "../http/download.ts";
 import { replyWhenDone } from "../http/long-work.ts";
+import { finishErasuresFirst } from "./erasure-gate.ts";
 import { type ApiOptions, LIMIT, needs, object } from "./shapes.ts";
 
 const MOST_USERS = 5000;
@@ -23,6 +25,7 @@ const { mediaType } = FILE_FORMATS.ndjson;
 export function privacyRoutes(app: FastifyInstance, { project, authorize, features }: ApiOptions): void {
   const { store } = project;
   const onRequest = needs(authorize, "reader");
+  finishErasuresFirst(app, project, features);
 
   app.post<{ Body: { user_ids: (string | number)[]; wait?: boolean } }>(
     "/v1/erasures",
@@ -30,7 +33,7 @@ export function privacyRoutes(app: FastifyInstance, { project, authorize, featur
       onRequest: needs(authorize),
       schema: {
         summary: "Erase people",
-        description: `${ADMIN} It answers with the receipt when that is verified, or with \`wait: false\` once it is recorded.`,
+        description: `${ADMIN} It answers with the receipt when that is verified, or with \`wait: false\` once it is recorded. \`matched\` is how many of the ids had any row.`,
         body: object(
           { user_ids: { type: "array", minItems: 1, maxItems: MOST_USERS, items: userId }, wait: { type: "boolean" } },
           ["user_ids"],

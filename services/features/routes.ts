@@ -1,6 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { checkFeatureHealth, featureReport } from "../../jobs/features/monitor.ts";
 import { fallbackWorth } from "../../jobs/features/worth.ts";
+import { watchWithheld } from "../../jobs/privacy/withheld.ts";
 import { findRevision, parseDatasetName } from "../../jobs/pull/catalog.ts";
 import { markRewritten } from "../../jobs/settle/batch.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -8,10 +9,13 @@ import { readSchema } from "../../schemas/index.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import { type ApiOptions, needs, object, TEXT } from "../api/shapes.ts";
 import { replyWhenDone } from "../http/long-work.ts";
+import { withoutErased } from "./without-erased.ts";
 
 export function featureRoutes(app: FastifyInstance, { project, authorize, features }: ApiOptions): void {
   const { store, config } = project;
   const onRequest = needs(authorize, "reader");
+  const readWithoutErased = withoutErased(project, features.read);
+  if (config.features.length > 0) app.addHook("onClose", watchWithheld(project));
 
   app.post<{ Body: FeatureRead }>(
     "/v1/features/read",
@@ -25,7 +29,7 @@ export function featureRoutes(app: FastifyInstance, { project, authorize, featur
     },
     ({ body }) => {
       const most = config.limits.read_entities;
-      if (body.entities.length <= most) return features.read(body);
+      if (body.entities.length <= most) return readWithoutErased(body);
       throw new Refusal(
         "too_large",
         `The read has ${body.entities.length} entities, and the limit is ${most}. Split it.`,

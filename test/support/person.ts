@@ -86,3 +86,24 @@ export function filesHolding(folders, texts) {
   }
   return folders.flatMap((folder) => search(folder, true));
 }
+
+export const erase = (joinery, ...user_ids) => joinery.call("/v1/erasures", { user_ids });
+export const requestErasure = (joinery, ...user_ids) => joinery.call("/v1/erasures", { user_ids, wait: false });
+export const storedIds = async (joinery) =>
+  (await joinery.query("SELECT id FROM current_events ORDER BY id")).map(({ id }) => id);
+
+/** Makes each statement that holds `words` fail, as a crash at that step would. Gives the function that mends the store. */
+export function failAt({ project: { store } }, words) {
+  const { use } = store;
+  const failing = (db) =>
+    new Proxy(db, {
+      get:
+        (_, name) =>
+        (statement, ...rest) =>
+          String(statement.text).includes(words) ? Promise.reject(new Error("killed")) : db[name](statement, ...rest),
+    });
+  store.use = (origin, work, node) => use(origin, (db) => work(failing(db)), node);
+  return () => {
+    store.use = use;
+  };
+}

@@ -17,7 +17,7 @@ async function contents(joinery) {
   for (const { name } of await joinery.project.store.use("test", listTables)) {
     // Merges add up the rows of these, and the reports are compared instead.
     if (name.startsWith("health_")) continue;
-    const own = { records: "FINAL WHERE kind != 'lease'", audit: "WHERE action NOT LIKE 'restore%'" };
+    const own = { records: "FINAL WHERE kind NOT IN ('lease', 'clock')", audit: "WHERE action NOT LIKE 'restore%'" };
     const rows = `SELECT * FROM ${name} ${own[name] ?? ""}`;
     [sums[name]] = await joinery.rows(
       `SELECT count() AS n, toString(sum(sipHash64(toString(tuple(*))))) AS sum FROM (${rows})`,

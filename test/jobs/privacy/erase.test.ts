@@ -6,12 +6,9 @@ import { streamBackup } from "../../../jobs/backup/backup.ts";
 import { by, click, column, DAY, feed, HOUR, impression, prediction } from "../../support/events.ts";
 import { valuesOf } from "../../support/features.ts";
 import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
-import { eventsOf, personalSettings, rejectedOf, T, tablesHolding } from "../../support/person.ts";
+import { erase, eventsOf, personalSettings, rejectedOf, storedIds, T, tablesHolding } from "../../support/person.ts";
 
-const erase = (joinery, ...user_ids) => joinery.call("/v1/erasures", { user_ids });
 const manifestOf = (joinery, revision) => joinery.json(`/v1/datasets/feed@1/revisions/${revision}`);
-const idsIn = async (joinery, view = "current_events") =>
-  (await joinery.query(`SELECT id FROM ${view} ORDER BY id`)).map(({ id }) => id);
 const later = impression("later", T + 3 * HOUR, by("bob"));
 
 async function populate(joinery, users) {
@@ -118,7 +115,7 @@ test("what others share stays, an offline phone's past does not come, and what t
   const receipt = await erase(joinery, "ana", "nobody");
   expect(await joinery.json(`/v1/erasures/${pending.id}`)).toMatchObject({
     verified_at: receipt.verified_at,
-    removed: { events: 3 },
+    removed: { events: 2 },
   });
 
   await joinery
@@ -126,17 +123,17 @@ test("what others share stays, an offline phone's past does not come, and what t
     .post([impression("offline", T - 1, by("ana")), click("offline", T), impression("back", T + 1, by("ana"))]);
   await joinery.post(impression("ana", T + DAY, by("ana")));
   const kept = ["back", "bob", "cached", "click-ana", "guest", "home-undefined"];
-  expect(await idsIn(joinery)).toEqual(kept);
+  expect(await storedIds(joinery)).toEqual(kept);
 
   // A click that came before its impression, and a later erasure of events that are not settled yet.
   await joinery.post(click("slow", T));
-  await idsIn(joinery);
+  await storedIds(joinery);
   await joinery.post([impression("slow", T, by("ana")), ...eventsOf("zelda")]);
   await joinery.call("/v1/erasures", { user_ids: ["zelda"], wait: false });
   await joinery.at(T + 2 * DAY).post(impression("session-goes-on", T + 2 * DAY, by(undefined, "zelda-session")));
   await joinery.call("/v1/erasures/runs");
   await joinery.call("/v1/erasures/runs");
-  expect(await idsIn(joinery)).toEqual([...kept, "session-goes-on"]);
+  expect(await storedIds(joinery)).toEqual([...kept, "session-goes-on"]);
 });
 
 test("a restore applies the erasures made since its backup, or must be told not to", async () => {
@@ -158,7 +155,7 @@ test("a restore applies the erasures made since its backup, or must be told not 
     );
   expect(await second.restore(backup, { erasures })).toMatchObject({ events: 8 });
   await second.post(eventsOf("zelda"));
-  expect(await idsIn(second)).toEqual(await idsIn(first));
+  expect(await storedIds(second)).toEqual(await storedIds(first));
   expect(await second.examples()).toEqual(await first.examples());
   await second.get("/v1/keys", KEYS.admin);
   expect(await second.post([], { key: KEYS.client })).toMatchObject({ status: 401 });

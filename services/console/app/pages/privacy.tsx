@@ -1,54 +1,65 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 import type { Receipt } from "../../../../jobs/privacy/receipts.ts";
 import type { RetentionPlan } from "../../../../jobs/retention/retention.ts";
 import { count, plural, retentionRows } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { request, useApi } from "../api.ts";
-import { Action, Badge, Card, Header, Json, Loaded, Table, time } from "../ui.tsx";
+import { Command } from "../command.tsx";
+import { Form, IdField } from "../forms.tsx";
+import { Badge, Card, Header, Json, Loaded, Notice, Table, type Tone, time } from "../ui.tsx";
 
 const REFRESH_MS = 3000;
 
 /** The id stays out of the page's address, which browsers keep. */
-function Erase({ onRecorded }: { onRecorded(): void }): JSX.Element {
-  const [user, setUser] = useState("");
-  async function erase(): Promise<string> {
-    if (!user.trim()) throw new Error("Give the user's id, as your app sends it.");
-    if (!confirm(`Erase everything of ${user.trim()}? It cannot be undone.`)) return "";
-    await request("erasures", { user_ids: [user.trim()], wait: false });
-    setUser("");
-    onRecorded();
+function Erase({ onRecorded }: { onRecorded(): Promise<void> }): JSX.Element {
+  async function erase({ user }: Record<string, string>, form: HTMLFormElement): Promise<string> {
+    if (!user) throw new Error("Give the user's id, as your app sends it.");
+    if (!confirm(`Erase everything of ${user}? It cannot be undone.`)) return "";
+    await request("erasures", { user_ids: [user], wait: false });
+    form.reset();
+    await onRecorded();
     return "Recorded. Its receipt is below.";
   }
   return (
-    <Card title="Erase a person" note="It needs the admin key.">
-      <div class="row controls">
-        <label>
-          User id
-          <input value={user} autocomplete="off" onInput={({ currentTarget }) => setUser(currentTarget.value)} />
-        </label>
-        <Action run={erase} primary>
-          Erase
-        </Action>
-      </div>
+    <Card title="Erase a person" note="Give the id that your app sends. It needs the admin key.">
+      <Form button="Erase" primary run={erase}>
+        <IdField label="User id" name="user" />
+      </Form>
     </Card>
   );
 }
 
-const Erasure = ({ receipt }: { receipt: Receipt }): JSX.Element => (
-  <details class="entry">
-    <summary>
-      <Badge tone={receipt.verified_at ? "good" : "warn"}>{receipt.verified_at ? "Verified" : "Pending"}</Badge>
-      <span class="quiet">{time(receipt.requested_at)}</span>
-      <span>
-        By {receipt.requested_by}
-        {receipt.verified_at &&
-          `: ${plural(sumOf(Object.values(receipt.removed), Number), "row")} removed, ${count(receipt.downloads.length + receipt.backups.length)} downloaded earlier`}
-      </span>
-    </summary>
-    <Json value={receipt} />
-  </details>
-);
+function statusOf({ verified_at, matched, people }: Receipt): [Tone, string] {
+  if (!verified_at) return ["warn", "Pending"];
+  if (matched === 0) return ["warn", "Nobody matched"];
+  return matched !== null && matched < people
+    ? ["warn", `${count(matched)} of ${count(people)} matched`]
+    : ["good", "Verified"];
+}
+
+function Erasure({ receipt }: { receipt: Receipt }): JSX.Element {
+  const { requested_at, requested_by, verified_at, removed, downloads, backups, warnings } = receipt;
+  const [tone, status] = statusOf(receipt);
+  return (
+    <>
+      <details class="entry">
+        <summary>
+          <Badge tone={tone}>{status}</Badge>
+          <span class="quiet">{time(requested_at)}</span>
+          <span>
+            By {requested_by}
+            {verified_at &&
+              `: ${plural(sumOf(Object.values(removed), Number), "row")} removed, ${count(downloads.length + backups.length)} downloaded earlier`}
+          </span>
+        </summary>
+        <Json value={receipt} />
+      </details>
+      {warnings.map((warning) => (
+        <Notice key={warning}>{warning}</Notice>
+      ))}
+    </>
+  );
+}
 
 export function PrivacyPage(): JSX.Element {
   const erasures = useApi<{ erasures: Receipt[] }>("erasures", REFRESH_MS);
@@ -72,16 +83,17 @@ export function PrivacyPage(): JSX.Element {
         <Loaded from={useApi<RetentionPlan>("retention")}>
           {(plan) => (
             <>
+              {plan.waits && <Notice>{plan.waits}</Notice>}
               <Table
                 name="Periods"
                 headings={["What", "Kept for", "Due", ...(plan.shorter ? ["Configured", "Would go"] : [])]}
                 rows={retentionRows(plan)}
               />
               {plan.shorter && (
-                <p>
-                  The configuration has a shorter period. It holds once you run{" "}
-                  <code>joinery retention apply --accept-shorter</code>.
-                </p>
+                <>
+                  <p>The configuration has a shorter period. It holds once you run this:</p>
+                  <Command words={["retention", "apply", "--accept-shorter"]} />
+                </>
               )}
             </>
           )}

@@ -1,0 +1,153 @@
+import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { builtVersions, hoursOfRevision, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
+import { describesPerson } from "../../lib/events/row.ts";
+import { count, plural } from "../../lib/figures.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { BACKUP_ACTION, readAudit } from "../../lib/store/audit.ts";
+import { readEntry } from "../../lib/store/ledger.ts";
+import { isTheirs, type Persons, type Traits, whenever } from "../../lib/store/marks.ts";
+import { lastBatch } from "../../lib/store/snapshot.ts";
+import { nodesOf } from "../../lib/store/topology.ts";
+import { formatTime } from "../../lib/time/instant.ts";
+import { listFeeds } from "../loads/runs.ts";
+import { ownerMarks } from "./discover.ts";
+import { EVENT_PLACES, examplePlaces } from "./places.ts";
+import { addDownloads, ERASURES, idsOf, type Receipt, requestedUsers } from "./receipts.ts";
+
+/** What a pass finds for each of its requests. It changes their receipts in place, and stores them. */
+export interface Findings {
+  /** Counts the rows that are about to go. It comes before the removal, so that a crash loses no finding. */
+  count(): Promise<void>;
+  /** Completes the receipts, which ends the erasure. */
+  verify(): Promise<void>;
+}
+
+const MOST_BACKUPS = 1000;
+
+async function storeWarnings(project: Project, db: Db): Promise<string[]> {
+  const { store, online } = project;
+  const running = (await listFeeds(project)).filter(
+    ({ entity, runs }) =>
+      describesPerson({ type: "attribute", entity }) && runs.some(({ state }) => state === "running"),
+  );
+  let detached = 0;
+  for (const node of nodesOf(store)) {
+    const query = sql`SELECT name FROM system.detached_parts WHERE database = currentDatabase()`;
+    detached += (await store.use("erase", (own) => own.column(query), node)).length;
+  }
+  const missesRedis = !online.shared && (await readEntry(db, "online"));
+  return [
+    ...running.map(
+      ({ name }) => `A load of ${name} is running. It will store nothing of theirs, and its files go when it ends.`,
+    ),
+    ...(detached
+      ? [`ClickHouse has set aside ${plural(detached, "part")} that no query reads. See system.detached_parts.`]
+      : []),
+    ...(missesRedis ? ["This store has used Redis, which was not checked, since this process has no REDIS_URL."] : []),
+  ];
+}
+
+/** Says why some of a request's ids may have matched nobody. `repeated` of them were in an earlier request. */
+function unmatchedWarning({ config }: Project, { people, matched }: Receipt, repeated: number): string[] {
+  if (matched === null || matched === people) return [];
+  const reasons = [
+    "be mistyped, or differ in case or spaces from what your app sends",
+    ...(config.userIds === "hashed"
+      ? ["be the hash that pulled files and the console show, where your app's own id is needed"]
+      : []),
+    "be of someone whose events came without consent, have expired or were already erased",
+  ];
+  const headline = matched
+    ? `${count(people - matched)} of the ${count(people)} ids matched nobody.`
+    : "Nobody matched.";
+  const earlier = `${people === 1 ? "This id was" : `${count(repeated)} of the ids ${repeated === 1 ? "was" : "were"}`} in an earlier request.`;
+  return [[headline, ...(repeated ? [earlier] : []), `An id may ${reasons.join("; or ")}.`].join(" ")];
+}
+
+export function createFindings(project: Project, db: Db, requests: Receipt[], persons: Persons): Findings {
+  const ids = idsOf(requests);
+  const byId = new Map(requests.map((request) => [request.id, request]));
+  const receiptOf = (id: string): Receipt => byId.get(id) as Receipt;
+  /** By request and table, what this run has counted. A run before a crash may have counted more. */
+  const counted = new Map<string, number>();
+
+  /** Stages the persons' rows of a table with each `erasure` and `mark` that they fall under, and counts them. */
+  async function countTable(table: string, traits: Traits, place: Sql): Promise<Sql | undefined> {
+    const rows = await db.stage(
+      "their_rows",
+      sql`
+        SELECT generateUUIDv4() AS row_id, ${ownerMarks(traits, persons)} AS owners, ${place} AS place
+        FROM ${identifier(table)} WHERE ${isTheirs(traits, persons)}`,
+    );
+    if ((await db.rows(sql`SELECT 1 FROM ${rows} LIMIT 1`)).length === 0) return undefined;
+    const held = await db.stage(
+      "held_rows",
+      sql`
+        SELECT row_id, place, mark, erasure FROM (SELECT *, arrayJoin(owners) AS mark FROM ${rows})
+        JOIN (SELECT DISTINCT mark, erasure FROM ${persons.tombstones}) USING mark`,
+    );
+    const totals = sql`SELECT erasure, uniqExact(row_id) AS rows FROM ${held} GROUP BY erasure`;
+    for (const { erasure, rows } of await db.rows<{ erasure: string; rows: number }>(totals)) {
+      const { removed } = receiptOf(erasure);
+      const total = (counted.get(`${erasure} ${table}`) ?? 0) + rows;
+      counted.set(`${erasure} ${table}`, total);
+      removed[table] = Math.max(removed[table] ?? 0, total);
+    }
+    await db.run(sql`INSERT INTO stage_matched_marks SELECT DISTINCT mark, erasure FROM ${held}`);
+    return held;
+  }
+
+  async function noteRevisions(table: string, held: Sql): Promise<void> {
+    for (const version of await builtVersions(db)) {
+      for (const revision of (await liveRevisions(db, version)).filter((one) => one.table === table)) {
+        const query = sql`SELECT DISTINCT erasure FROM ${held} WHERE place IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
+        for (const receipt of (await db.column<string>(query)).map(receiptOf))
+          receipt.revisions = [...new Set([...receipt.revisions, revisionKey(revision.manifest)])];
+      }
+    }
+  }
+
+  /** For each request, how many of its users meet a condition on `mark` and `erasure`. */
+  async function countUsers(condition: Sql): Promise<Map<string, number>> {
+    const rows = await db.rows<{ erasure: string; users: number }>(sql`
+      SELECT erasure, countIf(${condition}) AS users FROM ${requestedUsers(ids)} GROUP BY erasure`);
+    return new Map(rows.map(({ erasure, users }) => [erasure, users]));
+  }
+
+  return {
+    async count() {
+      const matched = await db.stage("matched_marks", sql`SELECT toUInt128(0) AS mark, '' AS erasure LIMIT 0`);
+      // The inbox only holds what is in other tables too, or is about to be dropped.
+      for (const { table, traits } of EVENT_PLACES) if (table !== "inbox") await countTable(table, traits, sql`0`);
+      for (const { table, traits } of await examplePlaces(db)) {
+        const held = await countTable(table, whenever(traits), sql`(_hour, toString(_run))`);
+        if (held) await noteRevisions(table, held);
+      }
+      for (const [id, users] of await countUsers(sql`(mark, erasure) IN (SELECT * FROM ${matched})`)) {
+        const receipt = receiptOf(id);
+        const hasRows = Object.keys(receipt.removed).length > 0;
+        if (receipt.people > 0) receipt.matched = Math.max(receipt.matched ?? 0, users, Number(hasRows));
+      }
+      await ERASURES.write(db, requests);
+    },
+
+    async verify() {
+      const repeated = await countUsers(sql`mark IN (
+        SELECT mark FROM tombstones
+        WHERE mark IN (SELECT mark FROM ${requestedUsers(ids)}) AND until >= 0 AND NOT ${isIn(sql`erasure`, ids)})`);
+      // Copies can hold an id that matched nobody only if rows have expired since.
+      const { expiry } = await lastBatch(db);
+      const mayBeCopied = requests.filter(({ matched }) => matched !== 0 || expiry);
+      await addDownloads(db, mayBeCopied);
+      const backups = (await readAudit(db, MOST_BACKUPS, BACKUP_ACTION)).map(({ at, actor }) => ({ at, actor }));
+      for (const receipt of mayBeCopied) receipt.backups = backups;
+      const warnings = await storeWarnings(project, db);
+      for (const receipt of requests) {
+        receipt.warnings = [...unmatchedWarning(project, receipt, repeated.get(receipt.id) ?? 0), ...warnings];
+        receipt.verified_at = formatTime(project.clock());
+      }
+      await ERASURES.write(db, requests);
+    },
+  };
+}

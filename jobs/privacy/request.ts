@@ -1,0 +1,35 @@
+import { sql } from "../../lib/clickhouse/sql.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { settleUpToNow } from "../settle/settle.ts";
+import { marksOfUsers } from "./discover.ts";
+import { mirrorLedger } from "./ledger-file.ts";
+import { ERASURES, newRequest, type Receipt } from "./receipts.ts";
+import { announcePending } from "./withheld.ts";
+
+/**
+ * What happens after this time is new. When the wall clock has stepped back a little, senders may stamp by it, so it
+ * decides. Nothing stored escapes by that, since the request also covers batches.
+ */
+function cutoffTime({ clock, steady }: Project): number {
+  const [now, wall] = [clock(), steady.wall()];
+  return now - wall < DAY ? Math.min(now, wall) : now;
+}
+
+/** Once this resolves, no process serves the people, and the erasure will be applied whatever happens. */
+export async function requestErasure(project: Project, userIds: (string | number)[], actor: string): Promise<Receipt> {
+  const { store, hashUser, clock } = project;
+  const request = newRequest(new Set(userIds.map(String)).size, actor, clock());
+  const until = cutoffTime(project);
+  // A store that cannot settle just now, as during a restore, must still take the request. It then goes by time alone.
+  const { position } = await settleUpToNow(project).catch(() => ({ position: 0 }));
+  await store.use("erase", async (db) => {
+    const marks = await marksOfUsers(db, hashUser, userIds);
+    await db.run(sql`
+      INSERT INTO tombstones (mark, until, position, erasure)
+      SELECT mark, ${-until}, ${position}, ${request.id} FROM (${marks})`);
+    await ERASURES.write(db, [request]);
+  });
+  await Promise.all([announcePending(project), mirrorLedger(project)]);
+  return request;
+}

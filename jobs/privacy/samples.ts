@@ -1,0 +1,74 @@
+import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db, Store } from "../../lib/clickhouse/store.ts";
+import { idOf, isAttribute } from "../../lib/features/definition.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { bearsAny, EVENT_TRAITS, isTheirs, type Persons } from "../../lib/store/marks.ts";
+import { deleteRows } from "../../lib/store/remove.ts";
+import { epochOf, lastBatch } from "../../lib/store/snapshot.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { contributionOf, eventTypeOf, groupingsOf } from "../features/contributions.ts";
+import { enrich } from "../features/enrich.ts";
+import { isCurrentSample } from "../features/parity.ts";
+import { openReader } from "../features/reader.ts";
+import { layOut } from "../online/tables.ts";
+import { SAMPLE_TRAITS } from "./places.ts";
+
+// A sample of a served value goes if the erased gave to that value: it may hold something of theirs, and parity could no
+// longer reproduce it. All other samples stay.
+
+/** Call it while the persons' events are still stored. Gives a table of the samples that their removal will not change. */
+export async function stageUnchangedSamples(
+  { config, clock }: Project,
+  db: Db,
+  persons: Persons,
+): Promise<Sql | undefined> {
+  const snapshot = await lastBatch(db);
+  const tables = layOut(config).shelves.flatMap((shelf) => shelf.tables);
+  const samples = await db.stage(
+    "current_samples",
+    sql`
+      SELECT * FROM feature_samples
+      WHERE ${isCurrentSample(snapshot)} AND position <= ${snapshot.position} AND NOT ${isTheirs(SAMPLE_TRAITS, persons)}`,
+  );
+  const sampled = await db.column<string>(sql`SELECT DISTINCT online_table FROM ${samples}`);
+  if (sampled.length === 0) return undefined;
+
+  const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_TRAITS, persons)}`);
+  // Somebody else's outcome may have taken its item or context from an impression of theirs.
+  await db.run(sql`
+    INSERT INTO ${theirs} SELECT * FROM events
+    WHERE type = 'outcome' AND impression_id IN (SELECT id FROM ${theirs} WHERE type = 'impression')`);
+  const described = await db.column<string>(sql`
+    SELECT DISTINCT entity FROM ${theirs} WHERE type = 'attribute' AND entity NOT IN ('user', 'session')`);
+  const changed = await db.stage("changed_keys", sql`SELECT '' AS online_table, '' AS key LIMIT 0`);
+  const reader = openReader(db, snapshot, clock());
+  const checked: string[] = [];
+  for (const { name, source } of tables) {
+    // An attribute that they wrote of an item may have moved anyone's events to another group.
+    if (!sampled.includes(name) || groupingsOf(source).some(({ entity }) => described.includes(entity))) continue;
+    const events = sql`(SELECT * FROM ${theirs} WHERE type = ${eventTypeOf(source)})`;
+    const enriched = isAttribute(source) ? events : await enrich(reader, events, [source], FAR_FUTURE);
+    await db.run(sql`
+      INSERT INTO ${changed}
+      SELECT DISTINCT ${name}, ${contributionOf(source).key} FROM ${enriched}
+      UNION ALL
+      SELECT DISTINCT ${name}, key FROM remains WHERE source = ${idOf(source)} AND ${bearsAny(sql`marks`, persons)}`);
+    checked.push(name);
+  }
+  return db.stage(
+    "unchanged_samples",
+    sql`
+      SELECT *, ${epochOf(snapshot)} AS epoch FROM ${samples}
+      WHERE ${isIn(sql`online_table`, checked)} AND (online_table, key) NOT IN (SELECT * FROM ${changed})`,
+  );
+}
+
+/** Removes the samples from before the batch `erasedAt`, except those of `unchanged`. */
+export async function replaceSamples(store: Store, db: Db, erasedAt: number, unchanged?: Sql): Promise<void> {
+  await deleteRows(store, "feature_samples", sql`position < ${erasedAt}`);
+  if (!unchanged) return;
+  // None is kept if the past has also changed in another way meanwhile, as when an import was undone.
+  const epoch = epochOf(await lastBatch(db, erasedAt - 1));
+  await db.run(sql`
+    INSERT INTO feature_samples SELECT * EXCEPT epoch REPLACE (${erasedAt} AS unchanged_by) FROM ${unchanged} WHERE epoch = ${epoch}`);
+}

@@ -1,0 +1,101 @@
+import { expect, test } from "vitest";
+import { by, click, column, DAY, feed, impression, MINUTE, outcome, prediction } from "../../support/events.ts";
+import { KEYS, startJoinery } from "../../support/harness.ts";
+import { erase, requestErasure, storedIds, T } from "../../support/person.ts";
+
+const PUBLIC = { key: KEYS.client };
+const others = [
+  impression("bobs", T, { ...by("bob", "bob-session"), request_id: "bob-request" }),
+  impression("bobs-before-login", T, by(undefined, "bob-session")),
+  prediction("bobs-scores", T - 1, [{ item_id: "book" }], { request_id: "bob-request" }),
+  click("bobs", T + MINUTE),
+  impression("guests", T, { ...by(undefined, "guest-session"), request_id: "guest-request" }),
+  prediction("guests-scores", T - 1, [{ item_id: "book" }], { request_id: "guest-request" }),
+  click("guests", T + MINUTE),
+  impression("bare", T, { request_id: "bare-request" }),
+];
+const idsOf = (events) => events.map(({ id }) => id).sort();
+
+/** Events of eve's, or of her session's, that bear the others' ids in every place that takes one. */
+const borrowing = (round) =>
+  [by("eve"), by(undefined, "eve-session")].flatMap((sender, index) => {
+    const id = (name) => `eve-${round}-${index}-${name}`;
+    return [
+      ...["bobs", "guests", "bare"].flatMap((taken) => [
+        impression(taken, T - 1, sender),
+        outcome(id(taken), T - 1, { ...sender, action: "hide", impression_id: taken }),
+        outcome(`click-${taken}`, T - 1, { ...sender, action: "hide", item_id: "book" }),
+      ]),
+      ...["bob", "guest", "bare"].flatMap((name) => [
+        impression(id(`${name}-request`), T - 1, { ...sender, request_id: `${name}-request` }),
+        impression(id(`${name}-rejected`), T - 1, { ...sender, request_id: `${name}-request`, position: -1 }),
+      ]),
+      impression(id("session"), T - 1, by("eve", "bob-session")),
+      impression("guests", T - 1, by("eve", "guest-session")),
+    ].filter((event) => event.id !== "click-bare");
+  });
+
+async function expectUnharmed(joinery) {
+  await joinery.call("/v1/erasures/runs");
+  const later = [click("bare", T + 2 * MINUTE), impression("cached", T, { request_id: "guest-request" })];
+  await joinery.post(later, PUBLIC);
+  expect(await storedIds(joinery)).toEqual(idsOf([...others, ...later]));
+  expect(column(await joinery.examples(), "clicked")).toEqual({ bobs: 1, "bobs-before-login": 0, guests: 1, bare: 0 });
+}
+
+test.each([
+  ["public", KEYS.client],
+  ["server", KEYS.server],
+])("ids that come with an erased person's, under the %s key, cost their owners nothing", async (_, key) => {
+  const joinery = (await startJoinery(feed())).at(T + 5 * MINUTE);
+  await joinery.post([...others, impression("eves", T, by("eve", "eve-session"))]);
+  await joinery.at(T + 2 * DAY).build();
+  await erase(joinery, "eve");
+  await joinery.at(T + 3 * DAY).post(borrowing("after"), { key });
+  await storedIds(joinery);
+  await expectUnharmed(joinery);
+  expect((await joinery.json("/v1/erasures")).erasures).toHaveLength(1);
+});
+
+test("ids that a person borrowed before their erasure, or while it waited, cost their owners nothing", async () => {
+  const joinery = (await startJoinery(feed())).at(T + 5 * MINUTE);
+  await joinery.post([...others, impression("eves", T, by("eve", "eve-session"))]);
+  await joinery.at(T + 2 * DAY).build();
+  await joinery.post(borrowing("before"), PUBLIC);
+  await requestErasure(joinery, "eve");
+  await joinery.at(T + 3 * DAY).post(impression("meanwhile", T, by("eve", "guest-session")), PUBLIC);
+  await expectUnharmed(joinery);
+});
+
+test("an id that came with an erased person's is still free for whoever it belongs to", async () => {
+  const joinery = (await startJoinery()).at(T);
+  await joinery.post([impression("eves", T, { ...by("eve"), request_id: "cached" }), click("a", T), click("b", T)]);
+  await erase(joinery, "eve");
+  await joinery.at(T + MINUTE).post(impression("a", T, by("eve")), PUBLIC);
+  await joinery.post(["b", "c"].map((id) => impression(id, T, by("eve"))));
+  await storedIds(joinery);
+
+  const owners = [impression("a", T, by("bob")), impression("b", T, by("bob")), impression("c", T), click("c", T)];
+  await joinery.post([...owners, impression("shown-again", T + MINUTE, { request_id: "cached" })], PUBLIC);
+  await joinery.call("/v1/erasures/runs");
+  expect(await storedIds(joinery)).toEqual([...idsOf([...owners, click("a", T), click("b", T)]), "shown-again"]);
+});
+
+test("what only the backend or a session ties to the person still goes", async () => {
+  const joinery = (await startJoinery()).at(T);
+  await joinery.post([
+    prediction("scores", T, [{ item_id: "book" }], by("eve")),
+    outcome("bought", T, { ...by("eve"), impression_id: "led-to-purchase" }),
+  ]);
+  const sent = [
+    impression("scored", T, { ...by(undefined, "unnamed"), request_id: "r1" }),
+    impression("led-to-purchase", T),
+    impression("before-login", T, by(undefined, "phone")),
+    impression("after-login", T, by("eve", "phone")),
+  ].flatMap((shown) => [shown, click(shown.id, T)]);
+  await joinery.post(sent, PUBLIC);
+  await erase(joinery, "eve");
+  await joinery.at(T + DAY).post([...sent, impression("offline", T, by("eve")), click("offline", T)], PUBLIC);
+  expect(await storedIds(joinery)).toEqual([]);
+  expect(await joinery.rows("SELECT id FROM copies")).toEqual([]);
+});
