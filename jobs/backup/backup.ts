@@ -17,6 +17,7 @@ import { UPKEEP } from "../../lib/store/purges.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { countedUpTo } from "../health/advance.ts";
+import { exportRows } from "../pull/export.ts";
 import { markRewritten } from "../settle/batch.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
@@ -68,7 +69,7 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
     const file = join(project.scratchDir, `${uuid()}.native.zst`);
     try {
       const rows = sql`SELECT * FROM ${identifier(table)} WHERE ${condition}`;
-      await store.use("backup", (db) => db.exportTo(file, rows, "Native"));
+      await store.use("backup", (db) => exportRows(db, file, rows, "Native"));
       await then();
       const header = {
         name: pieceName(table, ++pieces, await sha256Of(file)),

@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import type { ExportFormat } from "../../lib/clickhouse/connection.ts";
+import { type ExportFormat, isOutOfMemory } from "../../lib/clickhouse/connection.ts";
 import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
@@ -47,6 +47,15 @@ function shownIn({ from, to }: TimeRange): Sql {
   ]);
 }
 
+/** A row can be as wide as an event. Small blocks bound the memory but are slow, so they are the second try. */
+export async function exportRows(db: Db, file: string, query: Sql, format: ExportFormat): Promise<void> {
+  await db.exportTo(file, query, format).catch(async (error) => {
+    if (!isOutOfMemory(error)) throw error;
+    await rm(file, { force: true });
+    await db.exportTo(file, sql`${query} SETTINGS max_block_size = 128`, format);
+  });
+}
+
 async function refuseIfIncomplete(db: Db, revision: Revision): Promise<void> {
   const { revision: number, rows } = revision.manifest;
   const { stored } = await db.one<{ stored: number }>(sql`SELECT count() AS stored ${fromExamples(revision)}`);
@@ -81,7 +90,7 @@ export function exportRevision(
         SELECT ${list(revision.manifest.columns.map((column) => written(column, format)))}
         ${examples} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;
       try {
-        await db.exportTo(file, query, FILE_FORMATS[format].engine);
+        await exportRows(db, file, query, FILE_FORMATS[format].engine);
         // Afterwards, since rows only ever go.
         await refuseIfIncomplete(db, revision);
       } catch (error) {
