@@ -229,3 +229,36 @@ test("a monthly command on a machine that stayed on applies retention, and one u
   await expire(joinery);
   expect(await ids(joinery)).toEqual([]);
 });
+
+test("a jump raises an alert even if it is over, which resolves an hour later unless retention still waits", async () => {
+  const joinery = await startJoinery({}, { now: T });
+  const statuses = async () => (await joinery.alerts()).map(({ rule, status }) => `${rule} ${status}`).sort();
+  expect(await statuses()).toEqual([]);
+  joinery
+    .stepClock(JUMP)
+    .pass(15 * SECOND)
+    .stepClock(-JUMP);
+  expect(await statuses()).toEqual(["clock_jumped firing"]);
+  joinery.pass(61 * MINUTE);
+  expect(await statuses()).toEqual(["clock_jumped resolved"]);
+
+  joinery.stepClock(2 * DAY).pass(6 * HOUR);
+  expect(await statuses()).toEqual(["clock_jumped firing", "clock_jumped resolved"]);
+  await joinery.call("/v1/clock/acceptances");
+  expect(await statuses()).toEqual(["clock_jumped resolved", "clock_jumped resolved"]);
+});
+
+test("when two processes follow a jump and return, stamps are corrected once and retention goes on", async () => {
+  const first = await startJoinery({}, { now: T });
+  const second = await startJoinery({}, { now: T, database: first.database });
+  for (const joinery of [first, second]) joinery.stepClock(HOUR).pass(3 * HOUR);
+  await first.post({ sent_at: T + 3 * HOUR, events: [impression("a", T + 3 * HOUR)] });
+  for (const joinery of [first, second]) await joinery.json("/v1/clock").then(() => ids(joinery));
+  for (const joinery of [first, second]) joinery.stepClock(-HOUR);
+  for (const joinery of [first, second]) {
+    const times = await joinery.query("SELECT toUnixTimestamp64Milli(received_at) AS time FROM impressions");
+    expect(times).toEqual([{ time: T + 3 * HOUR }]);
+    expect(await joinery.json("/v1/clock")).toMatchObject({ retention_waits: null });
+  }
+  await second.stop();
+});

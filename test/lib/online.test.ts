@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
+import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { createMemoryStore } from "../../lib/online/memory.ts";
 import { openRedisStore } from "../../lib/online/redis.ts";
+import { HOUR } from "../support/events.ts";
 
 // What both online stores must do. It runs on Redis when TEST_REDIS_URL names one.
 
@@ -107,4 +109,24 @@ test.each([20, 5000])("with memory for about %i keys, those that were written la
   const kept = others.filter(Boolean).length;
   expect([rewritten, ...others.slice(-kept)]).toEqual(Array(kept + 1).fill("x"));
   expect(kept / room).toBeCloseTo(1, 0);
+});
+
+test.runIf(url)("a table whose keys Redis has expired early is out of date until it is loaded again", async () => {
+  const id = randomUUID();
+  const [store, redis] = [await openRedisStore(url, id), new Redis(url)];
+  onTestFinished(() => store.close().then(() => redis.disconnect()));
+  const served = { generation: 1, epoch: 0, wholeUpTo: 10 };
+  const commit = (version, writes, loading = undefined) =>
+    store.commit({ ...change(version, 1, writes), cursor: { version, served, loading } });
+  const servedNow = async () => (await store.read([{ table: "t", keys: [] }]))[0].cursor.served;
+  await commit(1, [{ key: "a", entry: "x", lifetime: 2 * HOUR }]);
+  expect(await servedNow()).toEqual(served);
+
+  // What a step of its clock by three hours does.
+  for (const key of await redis.keys(`joinery:${id}:*`)) {
+    const left = await redis.pttl(key);
+    if (left > 0) await redis.pexpire(key, left - 3 * HOUR);
+  }
+  expect(await servedNow()).toMatchObject({ epoch: -1, wholeUpTo: 0 });
+  expect([await commit(2, []), await commit(2, [], 2)]).toEqual([false, true]);
 });

@@ -3,7 +3,7 @@ import { Registry } from "prom-client";
 import { expect, test } from "vitest";
 import { scheduledJobs } from "../../services/server/jobs.ts";
 import { createScheduler } from "../../services/server/scheduler.ts";
-import { DAY, feed, HOUR, impression, on, SECOND } from "../support/events.ts";
+import { DAY, feed, HOUR, impression, MINUTE, on, SECOND } from "../support/events.ts";
 import { SITE, startJoinery } from "../support/harness.ts";
 
 const T = on("10:00");
@@ -36,4 +36,43 @@ test("a scheduled dataset gets a revision only when something bears on it", asyn
   expect(await rowsAt(T)).toEqual([0]);
   expect(await rowsAt(T + 2 * HOUR)).toEqual([0]);
   expect(await rowsAt(T + 2 * DAY)).toEqual([1, 0]);
+});
+
+/** Gives the minutes, of time that has really passed, at which an hourly and a daily job ran. */
+async function runsAround(step) {
+  let [elapsed, error] = [0, 0];
+  const runs = { "1h": [], "0 12 * * *": [] };
+  const jobs = Object.entries(runs).map(([schedule, minutes]) => ({
+    name: schedule,
+    schedule,
+    lastRunAt: T,
+    run: async () => minutes.push(elapsed / MINUTE),
+  }));
+  const tick = createScheduler(
+    jobs,
+    () => T + elapsed + error,
+    log,
+    new Registry(),
+    () => elapsed,
+  );
+  for (; elapsed <= 70 * MINUTE; elapsed += MINUTE) {
+    if (elapsed === 10 * MINUTE) error = step;
+    await tick();
+  }
+  return runs;
+}
+
+test("when the time moves ahead, an interval keeps its length and a cron line that was passed runs at once", async () => {
+  expect(await runsAround(5 * HOUR)).toEqual({ "1h": [60], "0 12 * * *": [10] });
+});
+
+test("when the time goes back, every job runs at once and then keeps its schedule", async () => {
+  expect(await runsAround(-400 * DAY)).toEqual({ "1h": [10, 60], "0 12 * * *": [10] });
+});
+
+test("a job whose last run is recorded in the future is due at once", async () => {
+  let runs = 0;
+  const job = { name: "job", schedule: "1h", lastRunAt: T + 400 * DAY, run: async () => runs++ };
+  await createScheduler([job], () => T, log, new Registry())();
+  expect(runs).toBe(1);
 });

@@ -2,10 +2,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { commandIn } from "../support/command.ts";
-import { impression, on } from "../support/events.ts";
+import { DAY, impression, MINUTE, on } from "../support/events.ts";
 import { tempFolder } from "../support/harness.ts";
+import { steppableClock } from "../support/wall-clock.ts";
 import { CLUSTER, eventually, startClickHouse, startKafka } from "./servers/index.ts";
 import { configure, faultRun, KEY, killDuringBuild, restartable } from "./support/fault-run.ts";
 import { startProxy } from "./support/proxy.ts";
@@ -42,11 +44,35 @@ const cutting = (proxies) => async (outage, random) => {
 
 const killingBuild = (server) => () => killDuringBuild(server).then(server.start);
 
+/** The wall clock is wrong by `error` while `meanwhile` strikes, and is then put right. */
+const steppingClock =
+  (clock, api, error, meanwhile = (outage, ..._rest) => outage()) =>
+  async (...strike) => {
+    clock.setError(error);
+    // Every process has then noted the step, and one that starts goes on from that note.
+    await sleep(3000);
+    await meanwhile(...strike);
+    await expectRetentionToWait(api.url);
+    clock.setError(0);
+  };
+
+const expectRetentionToWait = (url) =>
+  eventually(async () => {
+    const response = await fetch(`${url}/v1/retention/runs`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${KEY}`, "content-type": "application/json" },
+      body: "{}",
+    });
+    expect((await response.json()).message).toContain("Retention waits");
+  });
+
 test("on Kafka and two shards, nothing is lost, counted twice or labelled wrongly, whatever is killed", async () => {
   const nodes = stoppedAtEnd(...(await startClickHouse(tempFolder(), 2)));
   const [kafka] = stoppedAtEnd(await startKafka(tempFolder()));
   const toStore = await Promise.all(nodes.map(({ port }) => startProxy(port)));
+  const clock = steppableClock();
   const joinery = commandIn(undefined, {
+    ...clock.env,
     CLICKHOUSE_URL: toStore.map(({ url }) => url).join(","),
     CLICKHOUSE_CLUSTER: CLUSTER,
     KAFKA_BROKERS: kafka.brokers,
@@ -83,6 +109,13 @@ test("on Kafka and two shards, nothing is lost, counted twice or labelled wrongl
       "the first shard": killing(() => nodes[0], stillAccepts),
       "the second shard": killing(() => nodes[1]),
       "a build": killingBuild(api),
+      "the clock ahead": steppingClock(
+        clock,
+        api,
+        400 * DAY,
+        killing((random) => random.pick(collectors)),
+      ),
+      "the clock behind": steppingClock(clock, api, -10 * MINUTE, killing(leader)),
       "connections to the collectors": cutting(doors),
       "connections to the store": cutting(toStore.slice(0, 1)),
     },
@@ -126,7 +159,8 @@ async function smallDisk(folder) {
 test("the embedded size passes the same run, and a full disk", async () => {
   const [cwd, data] = [tempFolder(), tempFolder()];
   const disk = await smallDisk(data);
-  const joinery = commandIn(cwd, { JOINERY_ADMIN_KEY: KEY }, [...disk.enter, `--wd=${cwd}`]);
+  const clock = steppableClock();
+  const joinery = commandIn(cwd, { JOINERY_ADMIN_KEY: KEY, ...clock.env }, [...disk.enter, `--wd=${cwd}`]);
   configure(joinery);
   const server = await restartable(joinery, `--data ${data}`);
   const door = await startProxy(server.port);
@@ -140,6 +174,22 @@ test("the embedded size passes the same run, and a full disk", async () => {
       "the server again": killing(() => server),
       "a build": killingBuild(server),
       connections: cutting([door]),
+      "the clock ahead": steppingClock(clock, server, 400 * DAY),
+      "the clock behind": steppingClock(
+        clock,
+        server,
+        -10 * MINUTE,
+        killing(() => server),
+      ),
+      async "a start under a clock that is ahead"(outage, _random, answers) {
+        await server.kill();
+        clock.setError(300 * DAY);
+        await server.start();
+        const before = answers[200] ?? 0;
+        await eventually(() => expect(answers[200]).toBeGreaterThan(before + 10));
+        await Promise.all([outage(), expectRetentionToWait(server.url)]);
+        clock.setError(0);
+      },
       async "a full disk"(outage, _random, answers) {
         const failures = () => (answers[503] ?? 0) + (answers.none ?? 0);
         const [before, free] = [failures(), await disk.fill()];

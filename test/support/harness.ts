@@ -69,7 +69,7 @@ export async function startJoinery(
 ) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
   const store = await newStore(database);
-  const time = { now: toMs(now) + clockError, error: clockError };
+  const time = { now: toMs(now) + clockError, error: clockError, elapsed: 0 };
   const options = {
     config: configOf(settings),
     dataDir: tempFolder(),
@@ -86,6 +86,8 @@ export async function startJoinery(
     sleep: (ms) => joinery.whileWaiting(ms),
   };
   const project = await openProjectOn(store, options);
+  // The timekeeper's monotonic clock goes back with `at`, so that it sees no step. The one for intervals never does.
+  project.monotonic = () => time.elapsed;
   const logged = [];
   const log = pino({}, { write: (line) => logged.push(line) });
   const features = createFeatureService(project, log);
@@ -110,8 +112,9 @@ export async function startJoinery(
     database: store.database,
     /** What happens while a build waits for other collectors. */
     whileWaiting: async (_ms) => {},
-    /** Lets time pass until the wall clock shows `moment`. An earlier one takes every clock back, and is no step. */
+    /** Lets time pass until the wall clock shows `moment`. An earlier one is travel in time, and no step of the clock. */
     at(moment) {
+      time.elapsed += Math.max(0, toMs(moment) - time.now);
       time.now = toMs(moment);
       return joinery;
     },
