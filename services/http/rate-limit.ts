@@ -18,7 +18,7 @@ function createRateLimit(perSecond: number, unit: "events" | "bytes", monotonic:
   function accountOf(key: string): { owed: number } {
     const now = monotonic();
     const account = accounts.get(key) ?? { owed: 0, at: now };
-    account.owed = Math.max(0, account.owed - ((now - account.at) * perSecond) / SECOND);
+    account.owed = Math.max(0, account.owed - (Math.max(0, now - account.at) * perSecond) / SECOND);
     account.at = now;
     accounts.set(key, account);
     return account;
