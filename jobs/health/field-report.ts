@@ -1,3 +1,4 @@
+import { OTHER } from "../../lib/alerts/alert.ts";
 import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy } from "../../lib/groups.ts";
@@ -7,16 +8,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import {
-  ARRIVAL_DELAY,
-  CLOCK_SKEW,
-  fieldsBetween,
-  MOST_FIELDS,
-  NOT_FIELDS,
-  OTHER,
-  SAMPLE,
-  updateFields,
-} from "./fields.ts";
+import { ARRIVAL_DELAY, CLOCK_SKEW, fieldsBetween, MOST_FIELDS, NOT_FIELDS, SAMPLE, updateFields } from "./fields.ts";
 import {
   countsBetween,
   distance,

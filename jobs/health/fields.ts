@@ -1,3 +1,4 @@
+import { OTHER } from "../../lib/alerts/alert.ts";
 import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -17,9 +18,6 @@ export const SAMPLE = "";
 export const ARRIVAL_DELAY = "(arrival delay)";
 export const CLOCK_SKEW = "(clock skew)";
 export const NOT_FIELDS = [SAMPLE, ARRIVAL_DELAY, CLOCK_SKEW];
-
-/** Stands for the kinds, platforms or app versions that are not among the busiest. */
-export const OTHER = "(other)";
 
 /** Of the new events of a type that were received in one hour, an update looks at about this many at most. */
 const SAMPLE_ROWS = 20_000;
