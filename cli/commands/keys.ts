@@ -1,4 +1,5 @@
 import { Argument, type Command, Option } from "commander";
+import { invocation } from "../../lib/invocation.ts";
 import { digestOf, type KeyListing } from "../../lib/project/keyring.ts";
 import { type Keys, loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
 import { findServer } from "../../lib/project/running-server.ts";
@@ -18,7 +19,7 @@ const MAY: Record<Role, string> = {
 const keyPath = (name: string): string => `/v1/keys/${encodeURIComponent(name)}`;
 
 const describeRevoked = (role: Role, at?: string): string =>
-  `The ${role} key was revoked at ${at}. Make another with: joinery keys add NAME --role ${role}`;
+  `The ${role} key was revoked at ${at}. Make another with: ${invocation()} keys add NAME --role ${role}`;
 
 /** When each of the folder's keys was revoked. They are still shown while the store is away, since a repair needs them. */
 async function findRevoked(options: SharedOptions, keys: Keys): Promise<Map<Role, string>> {

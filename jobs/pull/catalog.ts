@@ -2,6 +2,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, type DatasetId, datasetKey } from "../../lib/config/dataset.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { builtVersions, type Revision, readManifests, readRevision } from "../../lib/datasets/revisions.ts";
+import { invocation } from "../../lib/invocation.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 
@@ -77,7 +78,7 @@ export async function findRevision(
     "not_found",
     latest
       ? `${key} has no revision ${number}; the latest is ${latest}.`
-      : `${key} has not been built. Run: joinery build ${key}`,
+      : `${key} has not been built. Run: ${invocation()} build ${key}`,
   );
 }
 

@@ -58,7 +58,7 @@ test("a mistake gets a message that says what to do, a failing status and no fil
   const joinery = project();
   joinery.write("bad.ndjson", lines([impression("a", T), impression("b", T, { position: -1 })]));
   for (const [line, message] of [
-    ["pull feed@1 -o feed.csv", "Run: joinery build feed@1"],
+    ["pull feed@1 -o feed.csv", " build feed@1"],
     ["pull feed@1 -o feed.xls", "must end in .parquet"],
     ["pull feed@1 -o /dev/stdout --format csv", "not a regular file"],
     ["build fed@1", "There is: feed@1"],

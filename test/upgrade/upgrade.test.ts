@@ -80,7 +80,7 @@ async function expectWhole(joinery, { tables, seen, served }) {
   // That file has an impression of the erased person's, which stays out, beside one of somebody else's.
   expect([(await joinery.run("trace i3")).code, (await joinery.run("trace i4")).code]).toEqual([1, 0]);
 
-  // No rule that has changed bears on this history, so computing it all again gives the same rows.
+  // One changed rule bears on this history: the last two impressions of the open log wait, where they were negatives.
   const [last] = seen["datasets feed@1"];
   expect(await joinery.json("build feed@1")).toMatchObject({
     revision: 4,
@@ -88,12 +88,14 @@ async function expectWhole(joinery, { tables, seen, served }) {
     hours: { shared: 0 },
     columns: last.columns,
     definition_hash: last.definition_hash,
-    rows: last.rows,
-    checksum: last.checksum,
+    left_out: { log_cut_short: 2 },
   });
+  await joinery.json("pull feed@1 -o rebuilt.ndjson");
+  const withoutLastTwo = seen.files[2].replaceAll(/^\{"impression_id":"i8[89]".*\n/gm, "");
+  expect(readFileSync(join(joinery.cwd, "rebuilt.ndjson"), "utf8")).toBe(withoutLastTwo);
   expect(await joinery.json("build feed@1")).toMatchObject({ rebuilt_because: null, hours: { computed: 0 } });
-  const { as_of, position, checksum } = seen["datasets feed@1"].at(-1);
-  expect(await joinery.json(`build feed@1 --as-of ${as_of} --position ${position}`)).toMatchObject({ checksum });
+  const { as_of, position, rows, positives } = seen["datasets feed@1"].at(-1);
+  expect(await joinery.json(`build feed@1 --as-of ${as_of} --position ${position}`)).toMatchObject({ rows, positives });
 }
 
 test.for(RELEASES)("a store and a backup of format $format open whole, and go on", async ({ commit }) => {
