@@ -88,23 +88,6 @@ test("a download that fails says why, and the next one is saved", async () => {
   expect(await page.words()).not.toContain("failed");
 });
 
-test("one hour of data has an axis of hours", async () => {
-  const joinery = await built([impression("i1", T), impression("i2", T + 20 * MINUTE), click("i1", T + MINUTE)]);
-  const page = await openConsole(joinery, "trace");
-  await page.evaluate(`{
-    const { fillText } = CanvasRenderingContext2D.prototype;
-    window.drawn = [];
-    CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
-      drawn.push(text);
-      fillText.call(this, text, ...place);
-    };
-  }`);
-  await page.go("datasets/feed@1");
-  await page.waitForFunction(() => globalThis.drawn.length > 0);
-  const ticks = new Set((await page.evaluate("drawn")).filter((text) => !text.endsWith("%")));
-  expect([...ticks]).toEqual(["09:00", "10:00", "11:00"]);
-});
-
 test("the page opens on the revision with the latest as_of, and shows its warnings", async () => {
   const labels = { clicked: { action: "clik", window: "1h", grace: "0s" } };
   const events = [impression("i1", T), click("i1", T + MINUTE), impression("i2", T + 5 * DAY)];

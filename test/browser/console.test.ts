@@ -66,6 +66,7 @@ test.each([
     ["loads", "Version"],
     ["fields?by=app_version", "Clock skew"],
     [`trace?id=${demo.example}`, "bought = 1"],
+    [`quarantine?field=${"long_".repeat(20)}&from=2020-01-01`, "No rejected event matches"],
     ["quarantine", "position must be 0 or more"],
     ["privacy", "365d"],
     ["live", "Accepted"],

@@ -19,7 +19,7 @@ interface Props {
   step: number;
   /** A rate has gaps where there are no points, and a count is 0 there. */
   unit: "rate" | "count";
-  /** The period that was asked for, as the API takes it. Without it, the chart spans its points. */
+  /** The period that was asked for, as the API takes it. Without it, the chart ends at its last point. */
   period?: { from?: string; to?: string };
   /** Spans to shade, such as those of alerts. */
   spans?: [from: number, to: number][];
@@ -54,19 +54,18 @@ const TICK_GAPS = [
   ...[1, 2, 4, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650].map((days) => days * DAY),
 ];
 const WHOLE_GAPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
-/** A period far longer than its points, such as one since 1970, would squeeze them into a corner. */
+/** A period that ends long after its last point would squeeze the points into a corner. */
 const MAX_EMPTY_STEPS = 400;
 
-/** Every step from the first to the last, and none in the future. */
+/** Every step from the first point to the end of the period, so that traffic which has stopped is seen to stop. */
 function timesOf({ lines, step, period }: Props): number[] {
   const known = lines.flatMap(({ points }) => points.map(([time]) => time)).sort((a, b) => a - b);
-  const [firstKnown, lastKnown] = [known[0], known.at(-1)];
-  if (firstKnown === undefined || lastKnown === undefined) return [];
-  const stepsIn = (ms: number): number => (ms > 0 && ms <= MAX_EMPTY_STEPS * step ? ms / step : 0);
-  const end = period?.from || period?.to ? Math.min(Date.now(), Date.parse(period.to ?? "") - 1 || Date.now()) : 0;
-  const first = firstKnown - Math.ceil(stepsIn(firstKnown - Date.parse(period?.from ?? ""))) * step;
-  const last = lastKnown + Math.floor(stepsIn(end - lastKnown)) * step;
-  return Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
+  const [first, last] = [known[0], known.at(-1)];
+  if (first === undefined || last === undefined) return [];
+  const end = period?.to ? Math.min(Date.parse(period.to) - 1, Date.now()) : period?.from ? Date.now() : last;
+  const emptySteps = Math.max(0, Math.floor((end - last) / step));
+  const length = (last - first) / step + 1 + (emptySteps <= MAX_EMPTY_STEPS ? emptySteps : 0);
+  return Array.from({ length }, (_, index) => first + index * step);
 }
 
 function aligned(props: Props): { times: number[]; values: (number | null)[][] } {

@@ -7,7 +7,7 @@ import { type ComponentChildren, Fragment, options } from "preact";
 const DATE = /(\d{4}-\d\d-\d\d(?:[T\s]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\sUTC)?)?)/;
 const LEFT_AS_TEXT = new Set(["time", "option", "textarea"]);
 /** Longer text is a payload, which could hold thousands of dates. */
-const MAX_LENGTH = 5000;
+const MAX_LENGTH = 20_000;
 
 function wrapDates(children: ComponentChildren): ComponentChildren {
   if (Array.isArray(children)) return children.map(wrapDates);

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { useWork } from "./work.tsx";
+import { isSecondTap, useWork } from "./work.tsx";
 
 /** Ids and keys are exact, so a phone must not correct them. */
 export const VERBATIM = { autocomplete: "off", autocapitalize: "off", autocorrect: "off", spellcheck: false } as const;
@@ -29,7 +29,12 @@ export function Form(props: {
   return (
     <form class="row controls" onSubmit={submit}>
       {props.children}
-      <button type="submit" class={props.primary ? "primary" : ""} aria-disabled={isBusy}>
+      <button
+        type="submit"
+        class={props.primary ? "primary" : ""}
+        aria-disabled={isBusy}
+        onClick={(event) => isSecondTap(event) && event.preventDefault()}
+      >
         {props.button}
       </button>
       {status}

@@ -23,20 +23,22 @@ import { Badge, Empty, Notice } from "./ui.tsx";
 interface PageEntry {
   name: string;
   Page(props: PageProps): JSX.Element;
-  /** What its address may hold. A page without this list passes its parameters to the API, which refuses unknown ones. */
-  parameters?: string[];
+  /** What its address may hold. Any other is named, since a misspelt filter would give figures that look right. */
+  parameters: string[];
 }
 
 const PERIOD = ["range", "from", "to"];
+const HEALTH_FILTERS = ["app_version", "platform", "surface", "model_version", "action", "schema_version", "producer"];
+const QUARANTINE_FILTERS = ["reason", "type", "field", "producer", "owner", "app_version", "platform"];
 const PAGES = new Map<string, PageEntry>([
-  ["health", { name: "Health", Page: HealthPage }],
+  ["health", { name: "Health", Page: HealthPage, parameters: ["by", "show", ...HEALTH_FILTERS, ...PERIOD] }],
   ["alerts", { name: "Alerts", Page: AlertsPage, parameters: [] }],
   ["datasets", { name: "Datasets", Page: DatasetsPage, parameters: ["revision", "label", ...PERIOD] }],
   ["features", { name: "Features", Page: FeaturesPage, parameters: [] }],
   ["loads", { name: "Loads", Page: LoadsPage, parameters: [] }],
   ["fields", { name: "Fields", Page: FieldsPage, parameters: ["find", "by", ...PERIOD] }],
   ["trace", { name: "Trace", Page: TracePage, parameters: ["id"] }],
-  ["quarantine", { name: "Quarantine", Page: QuarantinePage }],
+  ["quarantine", { name: "Quarantine", Page: QuarantinePage, parameters: [...QUARANTINE_FILTERS, ...PERIOD] }],
   ["privacy", { name: "Privacy", Page: PrivacyPage, parameters: [] }],
   ["live", { name: "Live", Page: LivePage, parameters: ["status", "type", "app_version"] }],
 ]);
@@ -53,7 +55,7 @@ function Content({ entry: { Page, parameters }, ...props }: PageProps & { entry:
   useEffect(() => void (failure && retry()), [props.route]);
   if (failure)
     return <Notice tone="bad">This page could not be drawn: {failure.message}. Reload it to try again.</Notice>;
-  const ignored = Object.keys(props.route.query).filter((name) => parameters && !parameters.includes(name));
+  const ignored = Object.keys(props.route.query).filter((name) => !parameters.includes(name));
   return (
     <>
       {ignored.length > 0 && <Notice>This page has no parameter {ignored.join(" or ")}, and ignores it.</Notice>}
@@ -66,7 +68,7 @@ function Shell(): JSX.Element {
   const route = useRoute();
   const alerts = useApi<AlertList>("alerts", ALERTS_REFRESH_MS);
   const firing = alerts.data?.alerts.filter(({ status }) => status === "firing").length ?? 0;
-  const entry = PAGES.get(route.page) ?? { name: "Not found", Page: NoSuchPage };
+  const entry = PAGES.get(route.page) ?? { name: "Not found", Page: NoSuchPage, parameters: [] };
   const alertsBadge = alerts.error ? (
     <Badge tone="warn">Unknown</Badge>
   ) : (

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import type { Loading } from "./api.ts";
-import { useWork } from "./work.tsx";
+import { isSecondTap, useWork } from "./work.tsx";
 
 type Element = JSX.Element;
 type Parent = { children?: ComponentChildren };
@@ -164,8 +164,7 @@ export function Select(props: {
 /** A button that shows what came of its work: the text that it gives, or why it failed. A double tap counts once. */
 export function Action({ run, primary, children }: Parent & { run(): Promise<string>; primary?: boolean }): Element {
   const { isBusy, start, status } = useWork();
-  // The count of clicks also catches a second tap on a button that has just taken the place of the first.
-  const press = ({ detail }: MouseEvent): unknown => detail > 1 || start(run);
+  const press = (event: MouseEvent): unknown => isSecondTap(event) || start(run);
   return (
     <>
       <button type="button" class={primary ? "primary" : ""} aria-disabled={isBusy} onClick={press}>

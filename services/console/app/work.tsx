@@ -4,6 +4,9 @@ import { useRef, useState } from "preact/hooks";
 /** A second press sooner than this is the other half of a double tap. */
 const DOUBLE_TAP_MS = 500;
 
+/** This also catches a double tap whose second half lands on a button that has just replaced the first. */
+export const isSecondTap = ({ detail }: MouseEvent): boolean => detail > 1;
+
 interface Work {
   isBusy: boolean;
   /** Does nothing while earlier work is under way. `run` gives the text to show, or throws. */

@@ -13,10 +13,15 @@ import { openAlerts, Revision } from "./revision.tsx";
 const MAX_LISTED = 100;
 
 const revisionsPath = ({ item }: Route): string => `datasets/${encodeURIComponent(item)}/revisions`;
-const perLabel = (counts: Record<string, number>): string =>
-  Object.entries(counts)
-    .map(([label, number]) => `${label} ${count(number)}`)
-    .join(", ");
+const perLabel = (counts: Record<string, number>): JSX.Element => (
+  <>
+    {Object.entries(counts).map(([label, number]) => (
+      <div key={label}>
+        {label} {count(number)}
+      </div>
+    ))}
+  </>
+);
 
 const Flags = ({ manifest }: { manifest: Manifest }): JSX.Element => (
   <>
