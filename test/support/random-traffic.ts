@@ -185,5 +185,7 @@ export async function deliver(joinery, random, deliveries, imports = []) {
     const { status } = await joinery.at(received_at).post({ sent_at, events: [event] });
     if (status !== 200) throw new Error(`The collector answered ${status}`);
   }
+  // No event can be settled before it was received.
+  joinery.at(Math.max(joinery.project.clock(), ...deliveries.map(({ received_at }) => received_at)));
   return deliveries;
 }
