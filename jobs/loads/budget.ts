@@ -18,15 +18,15 @@ const budgets = new WeakMap<Project, Budget>();
 export function budgetOf(project: Project): Budget {
   const {
     config: { limits },
-    clock,
+    monotonic,
     sleep,
   } = project;
   let spentUntil = 0;
   const budget = budgets.get(project) ?? {
     inSlot: pLimit(limits.load_jobs),
     async take(rows: number) {
-      spentUntil = Math.max(spentUntil, clock() - CATCH_UP_MS) + (rows * SECOND) / limits.load_rows_per_second;
-      await (spentUntil > clock() ? sleep(spentUntil - clock()) : breathe());
+      spentUntil = Math.max(spentUntil, monotonic() - CATCH_UP_MS) + (rows * SECOND) / limits.load_rows_per_second;
+      await (spentUntil > monotonic() ? sleep(spentUntil - monotonic()) : breathe());
     },
   };
   budgets.set(project, budget);

@@ -125,7 +125,7 @@ export function listFeeds({ store, config, clock }: Project): Promise<FeedListin
     const runs = (await RUNS.read(db, clock() - 8 * DAY))
       .map(
         (run): Run =>
-          run.state === "running" && Date.parse(run.seen_at) < clock() - MINUTE
+          run.state === "running" && Math.abs(clock() - Date.parse(run.seen_at)) > MINUTE
             ? { ...run, state: "interrupted" }
             : run,
       )

@@ -7,9 +7,9 @@ import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { allLoadsOf, type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
 import { markOf } from "../../lib/store/marks.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
+import { type Snapshot, storageDay } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { FAR_FUTURE, formatDay } from "../../lib/time/instant.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { inBatch } from "../settle/batch.ts";
 import { budgetOf } from "./budget.ts";
 
@@ -104,7 +104,7 @@ export async function switchIn(
       await db.run(sql`
         INSERT INTO events (batch, stored_on, type, hour, id, event_time, device_time, received_at, producer, schema_version,
           consent, entity, key, values, inputs_ref)
-        SELECT ${batch}, ${formatDay(clock())}, 'attribute', intDiv(event_time, ${HOUR}),
+        SELECT ${batch}, ${storageDay(before, clock())}, 'attribute', intDiv(event_time, ${HOUR}),
           concat(mark, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
           if(received_at = 0, ${known_at}, received_at), 'import', 1, true, ${entity}, key, values, inputs_ref
         FROM ${writes} WHERE ${before.erasedAt > erasedUpTo ? isUnerased(feed) : true}`);
