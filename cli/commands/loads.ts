@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { basename } from "node:path";
 import type { Command } from "commander";
 import { type FeedListing, findFeed, type LoadReport } from "../../jobs/loads/runs.ts";
@@ -68,8 +69,10 @@ export function addSnapshot(program: Command): void {
         const { from, asOf: as_of, knownAt: known_at, force } = options;
         if (from !== undefined) requireFile(from);
         return run(options, pathOf(name, "loads"), async (backend, onProgress): Promise<LoadBody> => {
-          const file =
-            from === undefined ? undefined : { name: basename(from), upload: await backend.upload(from, onProgress) };
+          if (from === undefined) return { as_of, known_at, force };
+          // An upload is a new file, so the server cannot see when this one was changed.
+          const modified = statSync(from).mtime.toISOString();
+          const file = { name: basename(from), modified, upload: await backend.upload(from, onProgress) };
           return { file, as_of, known_at, force };
         });
       },

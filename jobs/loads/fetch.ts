@@ -4,7 +4,7 @@ import { basename, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { expand } from "../../lib/alerts/settings.ts";
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { type SnapshotSource, timeColumnOf } from "../../lib/features/feeds.ts";
 import { shorten } from "../../lib/json/schema-errors.ts";
 import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -19,11 +19,11 @@ export interface Fetched {
 }
 
 /** Every column that is read. */
-export const neededBy = ({ key, attributes, consent, as_of }: SnapshotSource): string[] => [
+export const neededBy = (source: SnapshotSource): string[] => [
   ...new Set([
-    key,
-    ...attributes,
-    ...[consent, as_of].filter((column): column is string => typeof column === "string" && column !== MODIFIED),
+    source.key,
+    ...source.attributes,
+    ...[source.consent, timeColumnOf(source)].filter((column) => typeof column === "string"),
   ]),
 ];
 

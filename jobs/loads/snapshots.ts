@@ -1,12 +1,13 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { LOADED, MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
 import { count, plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
 import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
+import { FIRST_DAY } from "../../lib/store/snapshot.ts";
 import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { gapOf } from "../../lib/time/schedule.ts";
@@ -57,6 +58,7 @@ async function refuseIfSuspect(
   db: Db,
   source: SnapshotSource,
   { snapshot, draft, previous }: Comparison,
+  isDatedByFile: boolean,
 ): Promise<void> {
   if (draft.keys === 0) refuse(`It has no rows. ${FORCE}`);
   const empty = source.attributes.find((_, index) => !draft.filled?.[index]);
@@ -69,11 +71,24 @@ async function refuseIfSuspect(
     if (hasShrunk(now, before))
       refuse(`It has ${plural(now, "value")} for ${column}, and the version before has ${count(before)}. ${FORCE}`);
   }
-  if (draft.as_of < previous.as_of)
+  // The same rows from an older file take nothing back. They show that the version before was dated too late.
+  const isRedated = isDatedByFile && draft.checksum === previous.checksum;
+  if (draft.as_of < previous.as_of && !isRedated)
     refuse(`It is of ${formatTime(draft.as_of)}, and the version before is of ${formatTime(previous.as_of)}. ${FORCE}`);
   const takenBack = sql`checksum = ${draft.checksum ?? ""} AND batch IN (SELECT undoes FROM ${loadsOf(snapshot, source)})`;
   const undone = draft.checksum !== previous.checksum && (await latestLoad(db, snapshot, source, takenBack));
   if (undone) refuse(`It is the same as version ${undone.batch}, which was rolled back. ${FORCE}`);
+}
+
+/** The time of a snapshot that has none in a column or in the request. `known` is the moment of the load. */
+function timeOfFile({ as_of }: SnapshotSource, { name, modified }: Fetched, known: number, isHistory: boolean): number {
+  if (as_of === LOADED) return known;
+  // Archives and image builders give every file a fixed time in the last century, which says nothing.
+  const changed = modified !== undefined && modified >= Date.parse(FIRST_DAY) ? modified : undefined;
+  if (as_of === MODIFIED && !isHistory)
+    return changed ?? refuse(`${name} does not say when it was changed. Give --as-of.`);
+  // A later time is that of a wrong clock, or of a copy that was made after the history was known.
+  return Math.min(changed ?? known, known);
 }
 
 /** A lease is renewed by the last load before its end. */
@@ -125,9 +140,8 @@ export function loadSnapshot(
       const reading: Reading = { filled: [] };
       const read = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
       const rows = sql`(SELECT * FROM ${read} WHERE ${isUnerased(source)})`;
-      const modified = (): number =>
-        fetched.modified ?? refuse(`${fetched.name} does not say when it was changed. Give --as-of.`);
-      const stated = request.asOf ?? reading.asOf ?? (source.as_of === MODIFIED && !knownAt ? modified() : latest);
+      const given = request.asOf ?? reading.asOf;
+      const stated = given ?? timeOfFile(source, fetched, latest, knownAt !== undefined);
       if (stated > (knownAt ?? clock() + CLOCK_TOLERANCE))
         refuse(`Its time, ${formatTime(stated)}, is after it was known.`);
       const measured = await measureRows(db, source, rows);
@@ -142,7 +156,7 @@ export function loadSnapshot(
       if (next && dates.dated > next.dated) refuse(`It is newer than version ${next.batch}, which was known after it.`);
       const draft: Draft = { kind, ...dates, ...measured, filled: reading.filled, known_at: knownAt };
       const comparison = { snapshot, feed: source, rows, draft, previous, next };
-      if (!request.force) await refuseIfSuspect(db, source, comparison);
+      if (!request.force) await refuseIfSuspect(db, source, comparison, given === undefined);
       return apply(project, db, comparison, onProgress);
     });
   }

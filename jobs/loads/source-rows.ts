@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
 import { describesPerson } from "../../lib/events/row.ts";
-import { MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { type SnapshotSource, timeColumnOf } from "../../lib/features/feeds.ts";
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -48,7 +48,8 @@ function compile(
 ): (cells: unknown) => string | BadCell | undefined {
   const mapping = mappingOf(source);
   const [columns, readers] = [openColumns(name, table, mapping), createFieldReaders(mapping, table, sample)];
-  const { entity, key, attributes, consent, as_of } = source;
+  const { entity, key, attributes, consent } = source;
+  const as_of = timeColumnOf(source);
   const cellOf = (column: string, read: ReadField, isRequired = false): ((cells: unknown) => unknown) => {
     const cellAt = columns.reader(column);
     return (cells) => {
@@ -74,7 +75,7 @@ function compile(
     typeof consent === "string"
       ? cellOf(consent, readers.forType("boolean", consent))
       : () => consent ?? (isPersonal(source) ? project.config.defaultConsent : true),
-    as_of && as_of !== MODIFIED ? cellOf(as_of, readers.forField("time", as_of), true) : () => undefined,
+    as_of ? cellOf(as_of, readers.forField("time", as_of), true) : () => undefined,
     ...valueReaders,
   ];
   const now = project.clock();

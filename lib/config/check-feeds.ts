@@ -1,6 +1,6 @@
 import type { ConfigFile, FeatureEntry, SourceEntry } from "../../schemas/types/config.ts";
 import { describesPerson } from "../events/row.ts";
-import { MODIFIED, partsOf } from "../features/feeds.ts";
+import { LOADED, MODIFIED, partsOf, timeColumnOf } from "../features/feeds.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import { formatDuration, isDuration, parseDuration, SECOND } from "../time/duration.ts";
 import { gapOf } from "../time/schedule.ts";
@@ -19,7 +19,7 @@ function sourceFaults(source: SourceEntry, { sources = [], features = [], defaul
     vectors.some((vector) => vector.name === name) && ["name", "is that of a vector"],
     taken && ["columns", `has ${taken}, which another source or a vector already gives`],
     /^(postgres|postgresql|mysql):/.test(from) && !table && ["table", "is required for a database"],
-    table && as_of === MODIFIED && ["as_of", "must be a column for a database"],
+    table && as_of === MODIFIED && ["as_of", `must be a column or ${LOADED} for a database`],
     describesPerson({ type: "attribute", entity }) &&
       (consent ?? default_consent) === undefined && [
         "consent",
@@ -34,10 +34,7 @@ function baselineFaults({ baseline, entity, aggregate, window }: FeatureEntry, {
   if (!source) return [["baseline.source", "must be declared under sources"]];
   return [
     source.columns[baseline.column] !== "number" && ["baseline.column", `must be a number column of ${source.name}`],
-    (source.as_of ?? MODIFIED) === MODIFIED && [
-      "baseline.source",
-      "must have a column as its as_of, to say which events it has counted",
-    ],
+    !timeColumnOf(source) && ["baseline.source", "must have a column as its as_of, to say which events it has counted"],
     entity !== source.entity && ["entity", `must be ${source.entity}, as for its baseline`],
     (window !== "all" || !["sum", "count", "max", "min"].includes(String(aggregate))) && [
       "baseline",

@@ -26,8 +26,12 @@ interface Feeds {
   vectors: Vector[];
 }
 
-/** As `as_of`, it stands for the time at which a file was last changed. */
-export const MODIFIED = "$modified";
+/** As `as_of`, they stand for the time at which a file was last changed, and for the moment of the load. */
+export const [MODIFIED, LOADED] = ["$modified", "$loaded"];
+
+/** The column that holds a snapshot's time, if one does. */
+export const timeColumnOf = ({ as_of }: SourceEntry): string | undefined =>
+  as_of === MODIFIED || as_of === LOADED ? undefined : as_of;
 
 /** A vector is three attributes, which are always asked for together. */
 export const partsOf = (name: string): [vector: string, model: string, contentOnly: string] => [

@@ -9,7 +9,7 @@ import { type ApiOptions, needs, object, TEXT } from "./shapes.ts";
 import { findUpload, UPLOAD } from "./uploads.ts";
 
 export interface LoadBody {
-  file?: { name: string; upload: string };
+  file?: { name: string; upload: string; modified?: string };
   as_of?: string;
   known_at?: string;
   force?: boolean;
@@ -36,7 +36,10 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
   app.post<Named<LoadBody>>(
     "/v1/snapshots/:name/loads",
     forAdmin("Load a snapshot now", {
-      file: object({ name: TEXT, upload: UPLOAD }, ["name", "upload"]),
+      file: object(
+        { name: TEXT, upload: UPLOAD, modified: { ...TEXT, description: "when the file was last changed" } },
+        ["name", "upload"],
+      ),
       as_of: TEXT,
       known_at: TEXT,
       force: { type: "boolean" },
@@ -44,10 +47,11 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
     (request, reply) => {
       const source = findFeed(sources, "source", request.params.name);
       const { file: sent, as_of, known_at, force } = request.body;
-      const [asOf, knownAt] = Object.entries({ as_of, known_at }).map(([name, text]) =>
+      const times = { as_of, known_at, modified: sent?.modified };
+      const [asOf, knownAt, modified] = Object.entries(times).map(([name, text]) =>
         text === undefined ? undefined : parseTimeOption(name, text),
       );
-      const file = sent && { name: sent.name, path: findUpload(project, sent.upload, sent.name) };
+      const file = sent && { name: sent.name, path: findUpload(project, sent.upload, sent.name), modified };
       return replyWhenDone(request, reply, (onProgress) =>
         loadSnapshot(project, source, { file, asOf, knownAt, force }, onProgress).finally(
           () => file && rm(file.path, { force: true }),

@@ -1,4 +1,6 @@
-import { writeTemp } from "./harness.ts";
+import { writeFileSync } from "node:fs";
+import { feed } from "./events.ts";
+import { startJoinery, writeTemp } from "./harness.ts";
 
 export const catalog = (csv, settings = {}) => ({
   name: "catalog",
@@ -33,3 +35,21 @@ export async function served(joinery, names, items) {
 
 export const firing = async (joinery) =>
   (await joinery.json("/v1/alerts")).alerts.filter(({ status }) => status === "firing");
+
+export const OF_PRICES = { entity: "item.shelf", from: { type: "attribute", entity: "item" }, of: "values.price" };
+export const iso = (time) => new Date(time).toISOString();
+
+/** A Joinery with the source `catalog`, and a dataset of all the features. `loadRows` takes values by key. */
+export async function startWithCatalog(features, settings = {}, database = undefined) {
+  const source = catalog("", { as_of: "$loaded", ...settings });
+  const config = feed({ features: features.map(({ name }) => name) }, { sources: [source], features });
+  const joinery = await startJoinery(config, { database });
+  const loadRows = async (rows, body = {}) => {
+    const lines = Object.entries(rows).map(([key, values]) => [key, values.price, values.shelf ?? "s"].join());
+    writeFileSync(source.from, ["sku,price,shelf", ...lines].join("\n"));
+    const report = await joinery.call("/v1/snapshots/catalog/loads", { force: true, ...body });
+    if (!report.version) throw new Error(report.message);
+    return report;
+  };
+  return Object.assign(joinery, { loadRows });
+}
