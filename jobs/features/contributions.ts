@@ -1,4 +1,6 @@
 import { allOf, anyOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { findField } from "../../lib/events/fields.ts";
+import { passes, testsOf } from "../../lib/events/where.ts";
 import { fieldText, jsonMember, numberOf, typedValue, whereSql } from "../../lib/events/where-sql.ts";
 import {
   type AggregateSource,
@@ -9,11 +11,15 @@ import {
   type KeyPart,
   type Source,
 } from "../../lib/features/definition.ts";
+import { findAggregateField, originOf } from "../../lib/features/inheritance.ts";
+import { shortKeySql, shortValueSql } from "../../lib/features/long-text.ts";
 import { REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { IS_SNAPSHOT_WRITE } from "../../lib/store/loads.ts";
 import { IS_CARRIED } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
+import { inherits, mayInherit, needsImpression, type ReadTerm, type Term, termReader } from "./inherited.ts";
 
 // What one event gives to a feature: a key, a value as JSON text, and the moment from which that is known. Datasets and
 // the online store both start from these expressions, over the columns of an event that has been through `enrich`.
@@ -22,36 +28,57 @@ import type { EventType } from "../../schemas/index.ts";
 export const ONE = 2 ** 64;
 /** Beyond it those integers could overflow. */
 const LARGEST = 1e20;
-const LENT_FIELDS = ["user_id", "item_id"] as const;
 
 export const eventTypeOf = (source: Source): EventType => (isAttribute(source) ? "attribute" : source.from);
 export const groupingsOf = (source: Source): AttributeSource[] =>
   isAttribute(source) ? [] : source.by.filter(isAttribute);
 export const groupingName = (attribute: AttributeSource): string => `group_${idOf(attribute)}`;
 
-/** The fields that it needs, and that an outcome may take from its impression. */
-function borrowedBy(source: Source): string[] {
-  if (isAttribute(source) || source.from !== "outcome") return [];
-  const needed = [...source.by.map(fieldOf), source.of, ...Object.keys(source.where)];
-  return LENT_FIELDS.filter((field) => needed.includes(field));
+/** A field as a part of a key. Only a member of `properties` or the like can be too long for one. */
+export function keyText(type: EventType, field: string): Sql {
+  // An attribute event has no such field, but `enrich` gives an item's the column.
+  if (field === "item_id") return sql`item_id`;
+  return findField(type, field)?.kind === "json" ? shortKeySql(fieldText(type, field)) : fieldText(type, field);
 }
 
-export const borrows = (source: Source): boolean => borrowedBy(source).length > 0;
+export const keyTerm = (part: KeyPart): Term => ({ field: fieldOf(part), read: keyText, absent: "" });
 
-/** Over an event as stored: it has to wait for its impression. */
-export const lacks = (source: Source): Sql =>
-  sql`(impression_id != '' AND ${anyOf(borrowedBy(source).map((field) => sql`${identifier(field)} = ''`))})`;
+const conditionTerms = ({ where }: AggregateSource): Term[] =>
+  Object.entries(where).map(([field, condition]) => ({
+    field,
+    read: (type, name) => whereSql(type, { [name]: condition }),
+    absent: testsOf(condition).every((test) => passes(undefined, test)),
+  }));
 
-const waits = (source: Source): Sql => anyOf(borrowedBy(source).map((field) => identifier(`borrows_${field}`)));
+const valueTerms = (source: AggregateSource): Term[] =>
+  source.of === null ? [] : [{ field: source.of, read: (type, name) => jsonOf(source, type, name), absent: "" }];
+
+/** Its keys or values can be free-form text, and a slice of them too large for memory. */
+export const holdsFreeText = (source: AggregateSource): boolean =>
+  [...source.by.map(fieldOf), ...(source.as === "text" ? [source.of ?? ""] : [])].some(
+    (field) => findAggregateField(source.from, field)?.kind === "json",
+  );
+
+/** All that a source reads of an event's fields. */
+export const termsOf = (source: Source): Term[] =>
+  isAttribute(source) ? [] : [...source.by.map(keyTerm), ...valueTerms(source), ...conditionTerms(source)];
+
+/** Over an event as stored: what it must meet besides the source's conditions. */
+const isEligible = ({ from, since }: AggregateSource): Sql =>
+  allOf([
+    sql`consent`,
+    ...(since ? [sql`event_time >= ${since}`] : []),
+    // What an attribute event gave before it expired is in the remains, and a snapshot counts by its `snapshotRows`.
+    ...(from === "attribute" ? [sql`NOT ${IS_CARRIED} AND NOT ${IS_SNAPSHOT_WRITE}`] : []),
+  ]);
 
 /** Over an event as stored: what it must meet, as far as that can be told before it is enriched. */
 export function mayContribute(source: Source): Sql {
   if (isAttribute(source)) return sql`entity = ${source.entity}`;
-  const own = Object.entries(source.where).filter(([field]) => !borrowedBy(source).includes(field));
-  const isRecent = source.since ? sql` AND event_time >= ${source.since}` : sql``;
-  // What an attribute event gave before it expired is in the remains.
-  const isCounted = source.from === "attribute" ? sql` AND NOT ${IS_CARRIED}` : sql``;
-  return sql`(consent AND ${whereSql(source.from, Object.fromEntries(own))}${isRecent}${isCounted})`;
+  const own = termReader(source.from, false);
+  const mayHold = (term: Term): Sql =>
+    originOf(source.from, term.field) === "own" ? own(term) : anyOf([own(term), inherits(source.from, term.field)]);
+  return allOf([isEligible(source), ...conditionTerms(source).map(mayHold)]);
 }
 
 /** Empty if any part is. Several parts are told apart by their lengths. */
@@ -61,15 +88,18 @@ export function joinKey(parts: Sql[]): Sql {
   return sql`if(${allOf(parts.map((part) => sql`${part} != ''`))}, concat(${list(sized)}), '')`;
 }
 
-export const textOf = (json: Sql): Sql => sql`ifNull(${typedValue(json, "text")}, '')`;
+/** An attribute's value as a part of a key. */
+export const groupOf = (json: Sql): Sql => shortKeySql(sql`ifNull(${typedValue(json, "text")}, '')`);
 
-function partOf({ from }: AggregateSource, part: KeyPart): Sql {
-  if (!isAttribute(part)) return part === "item_id" ? sql`item_id` : fieldText(from, part);
+/** Over an attribute event: it states this attribute itself, and belongs to the group that it states. */
+export const statesGroup = ({ entity, attribute }: AttributeSource): Sql =>
+  sql`(entity = ${entity} AND ${jsonMember(sql`values`, [attribute])} != '')`;
+
+function partOf({ from }: AggregateSource, part: KeyPart, read: ReadTerm): Sql {
+  if (!isAttribute(part)) return read(keyTerm(part));
   const known = identifier(`${groupingName(part)}_json`);
-  if (from !== "attribute") return textOf(known);
-  // An event that states the attribute itself belongs to the group that it states.
-  const own = jsonMember(sql`values`, [part.attribute]);
-  return textOf(sql`if(entity = ${part.entity} AND ${own} != '', ${own}, ${known})`);
+  if (from !== "attribute") return groupOf(known);
+  return groupOf(sql`if(${statesGroup(part)}, ${jsonMember(sql`values`, [part.attribute])}, ${known})`);
 }
 
 /** HyperLogLog's register and rank, as `register:rank`. */
@@ -82,17 +112,13 @@ function sketchOf(text: Sql): Sql {
 export const numberJson = (number: Sql): Sql =>
   sql`ifNull(if(abs(${number}) <= ${LARGEST}, toString(${number}), ''), '')`;
 
-function jsonOf({ from, aggregate, of, as }: AggregateSource): Sql {
-  if (of === null) return sql`'1'`;
-  if (as === "number") return numberJson(numberOf(from, of));
-  const text = fieldText(from, of);
-  const json =
-    aggregate === "count"
-      ? sql`'1'`
-      : aggregate === "approximate_distinct"
-        ? sketchOf(text)
-        : sql`toJSONString(${text})`;
-  return sql`if(${text} = '', '', ${json})`;
+function jsonOf({ aggregate, as }: AggregateSource, type: EventType, field: string): Sql {
+  if (as === "number") return numberJson(numberOf(type, field));
+  const text = fieldText(type, field);
+  const given = (json: Sql): Sql => sql`if(${text} = '', '', ${json})`;
+  if (aggregate === "count") return given(sql`'1'`);
+  if (aggregate === "approximate_distinct") return given(sketchOf(text));
+  return given(sql`toJSONString(${aggregate === "distinct" ? keyText(type, field) : shortValueSql(text)})`);
 }
 
 export interface Contribution {
@@ -117,17 +143,18 @@ export function contributionOf(source: Source, isWhole = false): Contribution {
       isWaiting: sql`false`,
     };
   }
-  const json = jsonOf(source);
-  const mayWait = borrows(source) && !isWhole;
-  const isWaiting = mayWait ? sql`(${waits(source)} AND lent_at = 0)` : sql`false`;
-  const counts = sql`consent AND ${whereSql(source.from, source.where)} AND NOT ${isWaiting} AND ${json} != ''`;
-  const later = (own: Sql, lent: Sql): Sql =>
-    mayWait ? sql`if(${waits(source)}, greatest(${own}, ${lent}), ${own})` : own;
+  const mayWait = mayInherit(source) && !isWhole;
+  const read = termReader(source.from, mayWait);
+  const [json = sql`'1'`] = valueTerms(source).map(read);
+  const isWaiting = mayWait ? sql`(${needsImpression(source)} AND impression_known_at = 0)` : sql`false`;
+  const counts = sql`${isEligible(source)} AND ${allOf(conditionTerms(source).map(read))} AND NOT ${isWaiting} AND ${json} != ''`;
+  const later = (own: Sql, impressions: Sql): Sql =>
+    mayWait ? sql`if(${needsImpression(source)}, greatest(${own}, ${impressions}), ${own})` : own;
   return {
-    key: sql`if(${counts}, ${joinKey(source.by.map((part) => partOf(source, part)))}, '')`,
+    key: sql`if(${counts}, ${joinKey(source.by.map((part) => partOf(source, part, read)))}, '')`,
     json,
-    knownAt: later(KNOWN_AT, sql`lent_at`),
-    batch: later(sql`batch`, sql`lent_batch`),
+    knownAt: later(KNOWN_AT, sql`impression_known_at`),
+    batch: later(sql`batch`, sql`impression_batch`),
     isWaiting,
   };
 }
@@ -154,3 +181,12 @@ export function growth({ era, halfLife }: Span, time: Sql = sql`event_time`): Sq
 /** Over `json` and `event_time`. */
 export const amountOf = (source: Source): Sql =>
   isSummed(source) ? sql`toInt256(toFloat64OrZero(json) * ${growth(spanOf(source))} * ${ONE})` : sql`toInt256(0)`;
+
+/** What events that have been through `enrich` give: a subquery of `ROW_COLUMNS`, `known_at`, `batch` and `is_waiting`. */
+export function contributionRows(source: Source, enriched: Sql, more: Sql[] = []): Sql {
+  const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
+  const columns = [sql`${knownAt} AS known_at`, sql`${batch} AS batch`, sql`${isWaiting} AS is_waiting`, ...more];
+  return sql`(
+    SELECT *, toInt64(1) AS n, ${amountOf(source)} AS amount
+    FROM (SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${list(columns)} FROM ${enriched}))`;
+}

@@ -1,13 +1,19 @@
-import { anyOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { fieldOf, idOf, type Source } from "../../lib/features/definition.ts";
+import { anyOf, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { idOf, type Source } from "../../lib/features/definition.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
 import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
-import { borrows, eventTypeOf, groupingName, groupingsOf, lacks } from "./contributions.ts";
+import { eventTypeOf, groupingName, groupingsOf, keyTerm, statesGroup, termsOf } from "./contributions.ts";
+import { inheritedColumns, mayInherit, needsImpression, termReader } from "./inherited.ts";
 import { stageLookup } from "./lookup.ts";
 import type { Reader } from "./reader.ts";
 
-/** An outcome without a user or an item takes them from its impression, if that has consent and is known by `until`. */
+const USER = keyTerm("user_id");
+
+/** Over the result of `enrich`: whose event it is, which an outcome may say only through its impression. */
+export const userOf = (source: Source): Sql => termReader(eventTypeOf(source), mayInherit(source))(USER);
+
+/** Joins outcomes to the impressions that they need, if those have consent and are known by `until`. */
 async function withImpressions(
   { db, snapshot }: Reader,
   outcomes: Sql,
@@ -16,22 +22,18 @@ async function withImpressions(
 ): Promise<Sql> {
   const named = await db.stage(
     "named",
-    sql`SELECT DISTINCT impression_id AS id FROM ${outcomes} WHERE ${anyOf(sources.map(lacks))}`,
+    sql`SELECT DISTINCT impression_id AS id FROM ${outcomes} WHERE ${anyOf(sources.map(needsImpression))}`,
   );
   const hours = await hoursOfIds(db, "impression", sql`SELECT id FROM ${named}`);
-  const lenders = await db.stage(
-    "lenders",
+  const impressions = await db.stage(
+    "parent_impressions",
     sql`
-      SELECT id AS lender, user_id AS lent_user, item_id AS lent_item, ${KNOWN_AT} AS lent_at, batch AS lent_batch
+      SELECT id AS parent_id, ${KNOWN_AT} AS impression_known_at, batch AS impression_batch,
+        ${list(inheritedColumns([USER, ...sources.flatMap(termsOf)]))}
       FROM ${eventsOf(snapshot, "impression", inHours(hours))}
-      WHERE id IN (SELECT id FROM ${named}) AND consent AND lent_at < ${until}`,
+      WHERE id IN (SELECT id FROM ${named}) AND consent AND impression_known_at < ${until}`,
   );
-  return sql`(
-    SELECT * REPLACE (if(user_id = '', lent_user, user_id) AS user_id, if(item_id = '', lent_item, item_id) AS item_id)
-    FROM (
-      SELECT *, impression_id != '' AND user_id = '' AS borrows_user_id, impression_id != '' AND item_id = '' AS borrows_item_id
-      FROM ${outcomes})
-    LEFT JOIN ${lenders} ON impression_id = lender)`;
+  return sql`(SELECT * FROM ${outcomes} LEFT JOIN ${impressions} ON impression_id = parent_id)`;
 }
 
 const withEntityIds = (attributes: Sql): Sql => sql`(
@@ -48,14 +50,19 @@ export async function enrich(
   until: number,
   areWhole = false,
 ): Promise<Sql> {
-  let enriched = sources.some((source) => eventTypeOf(source) === "attribute") ? withEntityIds(events) : events;
-  if (!areWhole && sources.some(borrows)) enriched = await withImpressions(reader, events, sources, until);
+  const [type = "outcome"] = sources.map(eventTypeOf);
+  const isJoined = !areWhole && sources.some(mayInherit);
+  let enriched = type === "attribute" ? withEntityIds(events) : events;
+  if (isJoined) enriched = await withImpressions(reader, events, sources, until);
   const ungrouped = enriched;
   for (const attribute of new Map(sources.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
-    const [name, key] = [groupingName(attribute), identifier(fieldOf(attribute))];
+    const [name, key] = [groupingName(attribute), termReader(type, isJoined)(keyTerm(attribute))];
     const wanted = await reader.db.stage(
       "grouped",
-      sql`SELECT ${key} AS key, event_time AS moment FROM ${ungrouped} WHERE ${key} != ''`,
+      sql`
+        SELECT member AS key, moment FROM (
+          SELECT ${key} AS member, event_time AS moment FROM ${ungrouped}
+          WHERE member != '' AND NOT ${type === "attribute" && statesGroup(attribute)})`,
     );
     const lookup = await stageLookup(reader, attribute, wanted, `event_${name}`);
     enriched = lookup(enriched, key, sql`event_time`, name);

@@ -7,6 +7,7 @@ import {
   type AttributeSource,
   idOf,
   isAttribute,
+  RULES_VERSION,
   type Source,
 } from "../../lib/features/definition.ts";
 import { earliestAt, spanOf } from "../../lib/features/span.ts";
@@ -14,20 +15,22 @@ import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { columnsOf, contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
 import { betweenHours, type Cursor, changedSince, type Expiry, eventsOf } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { hourOf } from "../../lib/time/instant.ts";
+import { FAR_FUTURE, hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { compact, ROW_COLUMNS } from "./compact.ts";
 import {
   amountOf,
-  borrows,
   contributionOf,
+  contributionRows,
   eventTypeOf,
   groupingsOf,
   mayContribute,
   numberJson,
 } from "./contributions.ts";
 import { enrich } from "./enrich.ts";
+import { mayInherit } from "./inherited.ts";
 import type { Reader } from "./reader.ts";
+import { readsSnapshots, snapshotLoadsFor, stageSnapshotContributions } from "./snapshot-rows.ts";
 
 /**
  * The compacted contributions that were known before `cut` and committed up to `position`. Under the empty key it lists
@@ -45,8 +48,11 @@ const BEGINNING: Baseline = { baseline: "", cut: 0, position: 0, rows: 0 };
 /** Over `baseline_values`: the position of the baseline, also of one that was never finished. */
 export const BASELINE_POSITION = sql`toUInt64OrZero(substringIndex(toString(baseline), ':', 1))`;
 
+/** Unlike a baseline, the remains cannot be made again, so they keep their name when the rules change. */
 export const remainsOf = ({ carriedOn }: Expiry, source: Source): Sql =>
   sql`remains WHERE stored_on = ${carriedOn} AND source = ${idOf(source)}`;
+
+const baselineName = (source: Source): string => idOf({ source, rules: RULES_VERSION });
 
 export interface History {
   /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. Gives the rows of the last. */
@@ -59,14 +65,20 @@ export interface History {
   cuts(): number[];
 }
 
-/** The events that bear on a source, among those that changed since a position. */
+/** The `known_at` of the events and loads that bear on a source, among those that changed since a position. */
 export function changesFor({ snapshot }: Reader, source: Source, cursor: Cursor): Sql {
   const changed = (type: EventType, condition: Sql): Sql =>
     sql`SELECT ${KNOWN_AT} AS known_at FROM ${changedSince(cursor, snapshot, type)} WHERE ${condition}`;
+  const loaded = (loads: Sql): Sql =>
+    sql`SELECT known_at FROM ${loads} WHERE batch > ${cursor.position} OR known_at > ${cursor.asOf ?? FAR_FUTURE}`;
   return sql`(${unionAll([
     changed(eventTypeOf(source), mayContribute(source)),
-    ...(borrows(source) ? [changed("impression", sql`true`)] : []),
-    ...groupingsOf(source).map((attribute) => changed("attribute", mayContribute(attribute))),
+    ...(mayInherit(source) ? [changed("impression", sql`true`)] : []),
+    ...(readsSnapshots(source) ? [loaded(snapshotLoadsFor(snapshot, source))] : []),
+    ...groupingsOf(source).flatMap((attribute) => [
+      changed("attribute", mayContribute(attribute)),
+      loaded(loadsOf(snapshot, columnsOf(attribute))),
+    ]),
   ])})`;
 }
 
@@ -88,7 +100,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     : true;
   let baselines = await db.rows<Baseline>(sql`
     SELECT baseline, cut, position, rows FROM baselines
-    WHERE source = ${idOf(source)} AND position BETWEEN ${erasedAt} AND ${baselinesUpTo} AND ${outlives} ORDER BY cut, position`);
+    WHERE source = ${baselineName(source)} AND position BETWEEN ${erasedAt} AND ${baselinesUpTo} AND ${outlives} ORDER BY cut, position`);
   const verified = new Set([BEGINNING]);
 
   /** An import can land behind a cut, and the baseline then no longer holds. */
@@ -109,6 +121,9 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     WHERE ${mayContribute(source)} AND received_at < ${until} AND replayed_at < ${until}
       AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
 
+  const loadArrivals = (from: number, first: number, until: number): Sql =>
+    sql`known_at >= ${from} AND known_at < ${until} AND as_of >= ${earliestAt(span, first)}`;
+
   async function rowsFrom(start: Baseline, first: number, until: number, keys: Sql): Promise<Sql> {
     const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
     const compacted = (rows: Sql, knownAt: number): Sql =>
@@ -116,8 +131,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     const [baseline, arrived] = [compacted(stored, Math.max(start.cut - 1, 1)), arrivals(start.cut, first, until)];
     if (isAttribute(source)) return sql`(${baseline} UNION ALL ${attributeRows(source, arrived, keys)})`;
     const [past, events] = [[baseline], [arrived]];
-    const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
-    if (borrows(source) && start.rows > 0) {
+    if (mayInherit(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
       events.push(
         sql`SELECT * FROM ${eventsOf(snapshot, type, hours)} WHERE id IN (SELECT id FROM ${stored} AND key = '')`,
@@ -125,21 +139,19 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     }
     if (expiry && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
       past.push(compacted(remainsOf(expiry, source), expiry.lastKnown));
+    const loaded = await stageSnapshotContributions(reader, source, loadArrivals(start.cut, first, until), keys);
+    if (loaded) past.push(sql`SELECT * FROM ${loaded}`);
+    const rows = contributionRows(source, await enrich(reader, sql`(${unionAll(events)})`, [source], until));
     return sql`(
       ${unionAll(past)}
       UNION ALL
-      SELECT key, event_time, received_at, id, json, toInt64(1), ${amountOf(source)}, known_at, batch
-      FROM (
-        SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${knownAt} AS known_at, ${batch} AS batch,
-          ${isWaiting} AS is_waiting
-        FROM ${await enrich(reader, sql`(${unionAll(events)})`, [source], until)})
-      WHERE (key != '' OR is_waiting) AND ${keys})`;
+      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' OR is_waiting) AND ${keys})`;
   }
 
   async function keep(last: Baseline, cut: number): Promise<Baseline> {
     const [baseline, rows] = [`${snapshot.position}:${uuid()}`, await rowsFrom(last, cut, cut, sql`true`)];
     const waiting = sql`SELECT ${ROW_COLUMNS} FROM ${rows} WHERE key = '' AND event_time >= ${earliestAt(span, cut)}`;
-    for (const query of [compact(source, rows, cut), ...(borrows(source) ? [waiting] : [])]) {
+    for (const query of [compact(source, rows, cut), ...(mayInherit(source) ? [waiting] : [])]) {
       await db.run(sql`
         INSERT INTO baseline_values (baseline, stored_on, ${ROW_COLUMNS}) SELECT ${baseline}, ${today}, * FROM (${query})`);
     }
@@ -147,7 +159,8 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${baseline}`,
     );
     const made = { baseline, cut, position: snapshot.position, ...size };
-    if (!(await reader.isPurged())) await db.insert("baselines", toJsonLines([{ source: idOf(source), ...made }]));
+    if (!(await reader.isPurged()))
+      await db.insert("baselines", toJsonLines([{ source: baselineName(source), ...made }]));
     baselines = [...baselines, made].sort((a, b) => a.cut - b.cut);
     verified.add(made);
     return made;
@@ -159,8 +172,12 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     async checkpoint(cut) {
       let last = await baselineAt(cut);
       const hours = await db.rows<{ end: number; events: number }>(sql`
-        SELECT least((intDiv(${KNOWN_AT}, ${HOUR}) + 1) * ${HOUR}, ${cut}) AS end, count() AS events
-        FROM (${arrivals(last.cut, cut, cut)}) GROUP BY end ORDER BY end`);
+        SELECT least((intDiv(known_at, ${HOUR}) + 1) * ${HOUR}, ${cut}) AS end, sum(keys) AS events
+        FROM (
+          SELECT ${KNOWN_AT} AS known_at, toUInt64(1) AS keys FROM (${arrivals(last.cut, cut, cut)})
+          UNION ALL
+          SELECT known_at, keys FROM ${snapshotLoadsFor(snapshot, source)} WHERE ${loadArrivals(last.cut, cut, cut)})
+        GROUP BY end ORDER BY end`);
       let since = 0;
       for (const [index, { end, events }] of hours.entries()) {
         since += events;

@@ -1,12 +1,12 @@
 import { allOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
-import { type AttributeSource, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { isAttribute, type Source } from "../../lib/features/definition.ts";
 import { spanOf } from "../../lib/features/span.ts";
 import { lookingUpAtMost } from "../../lib/store/hashes.ts";
-import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
-import { expiry } from "./contributions.ts";
+import { stageConfirmations, withConfirmedValue } from "./confirmations.ts";
+import { expiry, holdsFreeText } from "./contributions.ts";
 import { type History, historyOf } from "./history.ts";
 import type { Reader } from "./reader.ts";
-import { timelineOf } from "./timeline.ts";
+import { LOADED_LANE, POSTED_LANE, postedAndLoaded, timelineOf } from "./timeline.ts";
 
 /**
  * Adds to `rows` the value that was known just before their `moment`: `<name>_json`, empty without one, and the time and
@@ -16,31 +16,14 @@ export type Lookup = (rows: Sql, key: Sql, moment: Sql, name: string) => Sql;
 
 /** More keys are spread over most of a baseline, and its index would only cost time. */
 const MOST_KEY_LOOKUPS = 5000;
+/** A further setting, for wide rows. */
+const IN_SMALL_STEPS = sql`, max_block_size = 4096`;
 const TIMELINE_COLUMNS = ["stretch", "key", "lane", "at", "dated", "arrived", "state"];
 
 const roundedDown = (moment: Sql, times: number[]): Sql =>
   sql`roundDown(toInt64(${moment}), CAST(${[0, ...times]}, 'Array(Int64)'))`;
 
 const own = (column: string): Sql => identifier(`timeline_${column}`);
-
-async function stageConfirmations(
-  { db, snapshot }: Reader,
-  source: AttributeSource,
-  stage: string,
-): Promise<Sql | undefined> {
-  const loads = sql`
-    SELECT toInt64(0) AS load_lane, known_at + 1 AS load_at, as_of AS load_as_of FROM ${loadsOf(snapshot, columnsOf(source))}`;
-  return (await db.rows(sql`${loads} LIMIT 1`)).length ? db.stage(`${stage}_loads`, loads) : undefined;
-}
-
-/** A value that a load wrote is as old as the latest load, which would have written it again if it had changed. */
-function confirmed(joined: Sql, loads: Sql, moment: Sql): Sql {
-  const holds = sql`${own("is_confirmed")} AND load_at > 0`;
-  return sql`(
-    SELECT * EXCEPT (load_lane, load_at, load_as_of) REPLACE (
-      if(${holds}, load_as_of, ${own("dated")}) AS ${own("dated")}, if(${holds}, load_at - 1, ${own("arrived")}) AS ${own("arrived")})
-    FROM (SELECT * FROM ${joined}) ASOF LEFT JOIN ${loads} ON ${own("lane")} = load_lane AND ${moment} >= load_at)`;
-}
 
 interface Overrides {
   /** Over the columns of a contribution. It may put off when that counts as known. */
@@ -57,7 +40,9 @@ export async function stageLookup(
   { knownAt = sql`known_at`, history: given }: Overrides = {},
 ): Promise<Lookup> {
   const { db } = reader;
-  const [history, timeline] = [given ?? (await historyOf(reader, source)), timelineOf(source)];
+  const history = given ?? (await historyOf(reader, source));
+  const confirmations = isAttribute(source) ? await stageConfirmations(reader, source, stage, knownAt) : undefined;
+  const timeline = confirmations ? postedAndLoaded : timelineOf(source);
   // Each stretch between two cuts is read apart, so that one wrong clock does not bring in all history.
   const stretches = await db.rows<{ first: number; last: number }>(sql`
     SELECT min(moment) AS first, max(moment) AS last FROM ${wanted}
@@ -68,43 +53,58 @@ export async function stageLookup(
       stretches.map(({ first }) => first),
     );
 
+  const isWide = !isAttribute(source) && holdsFreeText(source);
+  const onDisk = isWide ? sql`MergeTree ORDER BY tuple()` : undefined;
   const parts: Sql[] = [];
   for (const { first, last } of stretches.length ? stretches : [{ first: 0, last: 0 }]) {
     const keys = sql`key IN (SELECT key FROM ${wanted} WHERE moment BETWEEN ${first} AND ${last})`;
     const part = sql`
       SELECT toInt64(${first}) AS stretch, * REPLACE (${knownAt} AS known_at) FROM ${await history.between(first, last, keys)}`;
     if (isAttribute(source)) parts.push(part);
-    else if (parts.length === 0) parts.push(sql`SELECT * FROM ${await db.stage("contributions", part)}`);
-    else await db.run(sql`INSERT INTO stage_contributions ${part}`);
+    else if (parts.length > 0) await db.run(sql`INSERT INTO stage_contributions ${part}`);
+    else parts.push(sql`SELECT * FROM ${await db.stage("contributions", part, onDisk)}`);
   }
   const query = timeline.query(
     sql`(${unionAll(parts)})`,
     sql`(SELECT *, ${stretchOf(sql`moment`)} AS stretch FROM ${wanted})`,
   );
-  const confirmations = isAttribute(source) ? await stageConfirmations(reader, source, stage) : undefined;
   const columns = [...TIMELINE_COLUMNS, ...(confirmations ? ["is_confirmed"] : [])];
   const renamed = columns.map((column) => sql`${identifier(column)} AS ${own(column)}`);
   const staged = await db.stage(
     stage,
-    sql`SELECT ${list(renamed)} FROM (${query}) ${lookingUpAtMost(MOST_KEY_LOOKUPS)}`,
+    sql`SELECT ${list(renamed)} FROM (${query}) ${lookingUpAtMost(MOST_KEY_LOOKUPS)}${isWide ? IN_SMALL_STEPS : sql``}`,
   );
 
-  return (rows, key, moment, name) => {
+  const hasPosted =
+    confirmations &&
+    (await db.rows(sql`SELECT 1 FROM ${staged} WHERE ${own("lane")} = ${POSTED_LANE} LIMIT 1`)).length > 0;
+
+  function lookUp(rows: Sql, key: Sql, moment: Sql, name: string, lane = timeline.lane?.(moment)): Sql {
     const counts = sql`${own("dated")} > 0 AND ${expiry(spanOf(source), own("dated"))} > ${moment}`;
     // A join on the key alone is half as costly.
     const same = [
       sql`${key} = ${own("key")}`,
       ...(stretches.length > 1 ? [sql`${stretchOf(moment)} = ${own("stretch")}`] : []),
-      ...(timeline.lane ? [sql`${timeline.lane(moment)} = ${own("lane")}`] : []),
+      ...(lane ? [sql`${lane} = ${own("lane")}`] : []),
     ];
-    const joined = sql`
-      ${rows} ASOF LEFT JOIN ${staged}
-      ON ${allOf(same)} AND ${moment} >= ${own("at")}`;
+    const added = {
+      json: sql`multiIf(${counts}, ${timeline.json(own("state"), moment)}, ${key} = '', '', ${timeline.empty})`,
+      dated: sql`if(${counts}, ${own("dated")}, 0)`,
+      arrived: sql`if(${counts}, ${own("arrived")}, 0)`,
+      ...(confirmations && { is_confirmed: own("is_confirmed") }),
+    };
     return sql`(
       SELECT * EXCEPT (${list(columns.map(own))}),
-        multiIf(${counts}, ${timeline.json(own("state"), moment)}, ${key} = '', '', ${timeline.empty}) AS ${identifier(`${name}_json`)},
-        if(${counts}, ${own("dated")}, 0) AS ${identifier(`${name}_dated`)},
-        if(${counts}, ${own("arrived")}, 0) AS ${identifier(`${name}_arrived`)}
-      FROM ${confirmations ? confirmed(joined, confirmations, moment) : joined})`;
+        ${list(Object.entries(added).map(([part, value]) => sql`${value} AS ${identifier(`${name}_${part}`)}`))}
+      FROM ${rows} ASOF LEFT JOIN ${staged} ON ${allOf(same)} AND ${moment} >= ${own("at")})`;
+  }
+
+  if (!confirmations) return lookUp;
+  return (rows, key, moment, name) => {
+    // A join needs a column on each side, and not a constant.
+    const inLane = (lane: number): Sql | undefined => (hasPosted ? sql`toInt64(${moment} * 0 + ${lane})` : undefined);
+    const loaded = lookUp(rows, key, moment, "loaded", inLane(LOADED_LANE));
+    const both = hasPosted ? lookUp(loaded, key, moment, "posted", inLane(POSTED_LANE)) : undefined;
+    return withConfirmedValue(both ?? loaded, both !== undefined, confirmations, moment, name);
   };
 }

@@ -1,7 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type AggregateSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { ERA_HALF_LIVES, REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
-import { MARKS } from "../../lib/store/loads.ts";
+import { IS_LOADED, MARKS } from "../../lib/store/loads.ts";
 import { expiry, floorTo, growth, ONE } from "./contributions.ts";
 
 // A timeline says what a key's value became at each time `at`, so that one ASOF join gives it for any number of
@@ -23,37 +23,52 @@ const SO_FAR = sql`so_far AS (PARTITION BY stretch, key, lane ORDER BY at)`;
 const LATEST = sql`max(latest) OVER so_far AS dated, argMax(latest_arrival, latest) OVER so_far AS arrived`;
 const LATEST_OF_GROUP = sql`max(event_time) AS latest, argMax(received_at, event_time) AS latest_arrival`;
 
-/** The versions that were the latest when they became known. The latest is also the last to expire. */
-const latestValue: Timeline = {
+/** The versions that were the latest of their lane when they became known. The latest is also the last to expire. */
+const latestValue = (lane: Sql): Timeline => ({
   query(rows) {
     // As bytes, which compare far faster than a tuple.
     const order = sql`concat(reinterpretAsFixedString(byteSwap(toUInt128(event_time) * ${2 ** 50} + toUInt64(received_at))), id)`;
     return sql`
-      SELECT stretch, key, toInt64(0) AS lane, known_at + 1 AS at, event_time AS dated, received_at AS arrived, json AS state,
-        startsWith(id, ${MARKS.confirmed}) AS is_confirmed
+      SELECT stretch, key, toInt64(${lane}) AS lane, known_at + 1 AS at, event_time AS dated, received_at AS arrived,
+        json AS state, startsWith(id, ${MARKS.confirmed}) AS is_confirmed
       FROM ${rows}
       WINDOW so_far AS (
-        PARTITION BY stretch, key ORDER BY known_at, event_time DESC, received_at DESC, id DESC ROWS UNBOUNDED PRECEDING)
+        PARTITION BY stretch, key, lane ORDER BY known_at, event_time DESC, received_at DESC, id DESC ROWS UNBOUNDED PRECEDING)
       QUALIFY ${order} = max(${order}) OVER so_far AND known_at != lagInFrame(known_at) OVER so_far`;
   },
   json: (state) => state,
   empty: "",
-};
+});
 
-function newestValues({ limit }: AggregateSource, span: Span): Timeline {
+export const [POSTED_LANE, LOADED_LANE] = [0, 1];
+
+/** For an attribute that loads confirm: what they wrote has a lane beside what was posted. */
+export const postedAndLoaded: Timeline = latestValue(sql`if(${IS_LOADED}, ${LOADED_LANE}, ${POSTED_LANE})`);
+
+/** Three values that ascend from the newest event. The inverted id needs an end, or one would sort before its extensions. */
+const NEWEST_FIRST = sql`-event_time, -received_at, bitNot(concat(id, char(0)))`;
+
+/** A row holds a whole list, so there is one for each wanted moment at which it has changed, and not for each event. */
+function newestValues({ aggregate, limit }: AggregateSource, span: Span): Timeline {
+  const isList = aggregate === "list";
   return {
     // Through the function's state, since its result would reorder the state that the next row goes on with.
-    query: (rows) => sql`
+    query: (rows, wanted) => sql`
       SELECT stretch, key, lane, at, ${LATEST},
-        finalizeAggregation(groupArraySortedState(${limit})((place, latest, json)) OVER so_far) AS state
+        finalizeAggregation(groupArraySortedArrayState(${limit})(newest) OVER so_far) AS state
       FROM (
-        SELECT stretch, key, toInt64(0) AS lane, known_at + 1 AS at, event_time AS latest, received_at AS latest_arrival, json,
-          row_number() OVER (PARTITION BY stretch, key ORDER BY event_time DESC, received_at DESC, id DESC) AS place
-        FROM ${rows})
+        SELECT stretch, key, toInt64(0) AS lane, toInt64(moment) AS at, ${LATEST_OF_GROUP},
+          groupArraySorted(${limit})((${NEWEST_FIRST}, json)) AS newest
+        FROM (SELECT stretch, key, known_at, event_time, received_at, id, json FROM ${rows})
+        ASOF JOIN (SELECT DISTINCT stretch AS wanted_stretch, key AS wanted_key, toInt64(moment) AS moment FROM ${wanted})
+        ON stretch = wanted_stretch AND key = wanted_key AND known_at < moment
+        GROUP BY stretch, key, moment)
       WINDOW ${SO_FAR}`,
-    json: (state, moment) => sql`concat('[', arrayStringConcat(
-      arrayMap(entry -> entry.3, arrayFilter(entry -> ${expiry(span, sql`entry.2`)} > ${moment}, ${state})), ','), ']')`,
-    empty: "[]",
+    json(state, moment) {
+      const values = sql`arrayMap(entry -> entry.4, arrayFilter(entry -> ${expiry(span, sql`(-entry.1)`)} > ${moment}, ${state}))`;
+      return isList ? sql`concat('[', arrayStringConcat(${values}, ','), ']')` : sql`${values}[1]`;
+    },
+    empty: isList ? "[]" : "",
   };
 }
 
@@ -170,11 +185,10 @@ function approximateDistinct(span: Span): Timeline {
 }
 
 export function timelineOf(source: Source): Timeline {
-  if (isAttribute(source)) return latestValue;
+  if (isAttribute(source)) return latestValue(sql`0`);
   const span = spanOf(source);
   switch (source.aggregate) {
     case "last":
-      return latestValue;
     case "list":
       return newestValues(source, span);
     case "max":

@@ -1,5 +1,4 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { fieldText } from "../../lib/events/where-sql.ts";
 import {
   type Feature,
   fieldOf,
@@ -9,7 +8,7 @@ import {
   withSubstitutes,
 } from "../../lib/features/definition.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
-import { groupingName, joinKey, textOf } from "./contributions.ts";
+import { groupingName, groupOf, joinKey, keyText } from "./contributions.ts";
 import type { History } from "./history.ts";
 import { type Lookup, stageLookup } from "./lookup.ts";
 import type { Reader } from "./reader.ts";
@@ -27,13 +26,13 @@ const keyPartsOf = (features: readonly Feature[]): KeyPart[] =>
 /** Over the columns of an impression: those that `withValues` needs. */
 export const keyColumns = (features: readonly Feature[]): Sql[] =>
   distinctBy(keyPartsOf(features), fieldOf).map(
-    (part) => sql`${fieldText("impression", fieldOf(part))} AS ${fieldColumn(part)}`,
+    (part) => sql`${keyText("impression", fieldOf(part))} AS ${fieldColumn(part)}`,
   );
 
 /** Over the result of `withValues`. */
 export const keyOf = ({ key }: Feature): Sql =>
   joinKey(
-    key.map((part) => (isAttribute(part) ? textOf(identifier(`${groupingName(part)}_json`)) : fieldColumn(part))),
+    key.map((part) => (isAttribute(part) ? groupOf(identifier(`${groupingName(part)}_json`)) : fieldColumn(part))),
   );
 
 export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"): Sql =>

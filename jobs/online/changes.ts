@@ -1,16 +1,20 @@
+import { isOutOfMemory } from "../../lib/clickhouse/connection.ts";
 import { anyOf, identifier, Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
-import { fieldOf, isAttribute } from "../../lib/features/definition.ts";
+import { type AttributeSource, fieldOf, idOf, isAttribute } from "../../lib/features/definition.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Reach } from "../../lib/online/store.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { findLinked } from "../../lib/store/hashes.ts";
+import { columnsOf, IS_LOADED, loadsOf } from "../../lib/store/loads.ts";
 import { changedSince, committed, eventsOf, inHours, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
-import { borrows, contributionOf, eventTypeOf, groupingsOf, lacks, mayContribute } from "../features/contributions.ts";
+import { contributionOf, eventTypeOf, groupingsOf, mayContribute } from "../features/contributions.ts";
 import { enrich } from "../features/enrich.ts";
+import { mayInherit, needsImpression } from "../features/inherited.ts";
 import type { Reader } from "../features/reader.ts";
+import { readsSnapshots, stageSnapshotContributions } from "../features/snapshot-rows.ts";
 import type { Row } from "./entry.ts";
 import type { Table } from "./tables.ts";
 
@@ -23,6 +27,10 @@ export interface Changes {
 
 /** With more events than this, loading a table again is cheaper than adding them. */
 export const MOST_EVENTS = 100_000;
+
+/** The same for their keys and values, which a step holds in memory. */
+const MOST_RESULT_BYTES = 64 * 2 ** 20;
+const RESULT_TOO_LARGE = "396";
 
 class TooMany extends Error {}
 
@@ -63,7 +71,8 @@ async function readContributions(
     values: string[];
   }>(sql`
     SELECT event_time AS time, received_at AS received, id, ${keys.selected} AS keys, ${values.selected} AS values
-    FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MOST_EVENTS + 1}`);
+    FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MOST_EVENTS + 1}
+    SETTINGS max_result_bytes = ${MOST_RESULT_BYTES}`);
   if (rows.length > MOST_EVENTS) throw new TooMany();
   for (const [index, table] of tables.entries()) {
     const [keyAt = 0, valueAt = 0] = [keys.places[index], values.places[index]];
@@ -80,8 +89,51 @@ async function outcomesNaming({ db }: Reader, ids: Sql): Promise<Sql | undefined
   return hours.length ? sql`${inHours(hours)} AND impression_id IN (${ids})` : undefined;
 }
 
+/** The value of an attribute that is grouped by has changed in the past: for some `keys`, after the moment `first`. */
+interface Regrouping {
+  attribute: AttributeSource;
+  first: number;
+  keys: Sql;
+}
+
+async function regroupings({ db, snapshot }: Reader, tables: Table[], before: Reach): Promise<Regrouping[]> {
+  const found: Regrouping[] = [];
+  const attributes = new Map(tables.flatMap(({ source }) => groupingsOf(source)).map((part) => [idOf(part), part]));
+  for (const attribute of attributes.values()) {
+    const states = sql`${contributionOf(attribute).key} != ''`;
+    const late = sql`
+      FROM ${changedSince({ position: before.position }, snapshot, "attribute")}
+      WHERE ${states} AND ${KNOWN_AT} < ${before.knownBefore}`;
+    const first = await db.one<{ event: number | null; load: number | null }>(sql`
+      SELECT (SELECT min(${KNOWN_AT}) ${late}) AS event, (
+        SELECT min(known_at) FROM ${loadsOf(snapshot, columnsOf(attribute))}
+        WHERE batch > ${before.position} AND known_at < ${before.knownBefore}) AS load`);
+    if (first.event) found.push({ attribute, first: first.event, keys: sql`SELECT key ${late}` });
+    // A load overrules the older posted values of keys that it does not write.
+    const posted = sql`SELECT key FROM ${eventsOf(snapshot, "attribute")} WHERE NOT ${IS_LOADED} AND ${states}`;
+    if (first.load) found.push({ attribute, first: first.load, keys: posted });
+  }
+  return found;
+}
+
+/** The keys of an aggregate that snapshots' rows from after `first` were or are counted under. */
+async function regroupedSnapshotKeys(reader: Reader, { source }: Table, first: number): Promise<string[]> {
+  const rows = await stageSnapshotContributions(reader, source, sql`as_of > ${first}`, sql`true`);
+  const keys = rows
+    ? await reader.db.column<string>(sql`SELECT DISTINCT key FROM ${rows} LIMIT ${MOST_EVENTS + 1}`)
+    : [];
+  if (keys.length > MOST_EVENTS) throw new TooMany();
+  return keys;
+}
+
 /** Holds for the events whose contributions may have changed: they, their impression or their group is another now. */
-async function suspects(reader: Reader, type: EventType, tables: Table[], before: Reach): Promise<Sql | undefined> {
+async function suspects(
+  reader: Reader,
+  type: EventType,
+  tables: Table[],
+  before: Reach,
+  regrouped: Regrouping[],
+): Promise<Sql | undefined> {
   const { db, snapshot } = reader;
   const conditions: (Sql | undefined)[] = [];
   const displaced = (of: EventType): Sql =>
@@ -89,19 +141,14 @@ async function suspects(reader: Reader, type: EventType, tables: Table[], before
   if (snapshot.displacements) {
     const hours = await db.column<number>(sql`SELECT DISTINCT hour ${displaced(type)}`);
     if (hours.length) conditions.push(sql`${inHours(hours)} AND id IN (SELECT id ${displaced(type)})`);
-    if (tables.some(({ source }) => borrows(source)))
+    if (tables.some(({ source }) => mayInherit(source)))
       conditions.push(await outcomesNaming(reader, sql`SELECT id ${displaced("impression")}`));
   }
-  for (const attribute of tables.flatMap(({ source }) => groupingsOf(source))) {
-    const late = sql`
-      FROM ${changedSince({ position: before.position }, snapshot, "attribute")}
-      WHERE ${contributionOf(attribute).key} != '' AND ${KNOWN_AT} < ${before.knownBefore}`;
-    const { first } = await db.one<{ first: number }>(sql`SELECT min(${KNOWN_AT}) AS first ${late}`);
+  for (const { attribute, first, keys } of regrouped) {
     const field = identifier(fieldOf(attribute));
-    if (first)
-      conditions.push(
-        sql`hour >= ${hourOf(first)} AND event_time > ${first} AND (${field} = '' OR ${field} IN (SELECT key ${late}))`,
-      );
+    conditions.push(
+      sql`hour >= ${hourOf(first)} AND event_time > ${first} AND (${field} = '' OR ${field} IN (${keys}))`,
+    );
   }
   const found = conditions.filter((condition) => condition !== undefined);
   return found.length ? anyOf(found) : undefined;
@@ -116,7 +163,7 @@ async function gather(
 ): Promise<void> {
   const { db, snapshot } = reader;
   const byType = groupBy(tables, ({ source }) => eventTypeOf(source));
-  const lends = tables.some(({ source }) => borrows(source));
+  const lends = tables.some(({ source }) => mayInherit(source));
   const isNew = (knownAt: Sql, batch: Sql): Sql =>
     sql`((${batch} > ${before.position} OR ${knownAt} >= ${before.knownBefore}) AND ${knownAt} < ${until})`;
   // The same again, in terms that rule out old parts unread.
@@ -135,7 +182,7 @@ async function gather(
       SELECT * FROM ${eventsOf(snapshot, types)}
       WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} AND (type != 'attribute' OR ${isRead}) LIMIT ${MOST_EVENTS + 1}`,
   );
-  const lacking = anyOf(tables.map(({ source }) => lacks(source)));
+  const lacking = anyOf(tables.map(({ source }) => needsImpression(source)));
   const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`
     SELECT type, count() AS events, countIf(${lacking}) AS lacking FROM ${fresh} GROUP BY type`);
   if (counts.reduce((sum, { events }) => sum + events, 0) > MOST_EVENTS) throw new TooMany();
@@ -162,7 +209,8 @@ async function gather(
         },
       );
     }
-    const suspect = await suspects(reader, type, own, before);
+    const regrouped = await regroupings(reader, own, before);
+    const suspect = await suspects(reader, type, own, before, regrouped);
     for (const view of suspect ? [await lastBatch(db, before.position), snapshot] : ([] as Snapshot[])) {
       const events = sql`(SELECT * FROM ${eventsOf(view, type)} WHERE ${suspect ?? false})`;
       await readContributions(
@@ -171,6 +219,11 @@ async function gather(
         { events, until, isWanted: () => sql`true` },
         (table, key) => changes.get(table)?.spoilt.add(key),
       );
+      if (regrouped.length === 0) continue;
+      const first = Math.min(...regrouped.map((one) => one.first));
+      for (const table of own.filter(({ source }) => readsSnapshots(source) && groupingsOf(source).length > 0))
+        for (const key of await regroupedSnapshotKeys({ ...reader, snapshot: view }, table, first))
+          changes.get(table)?.spoilt.add(key);
     }
   }
 }
@@ -187,7 +240,9 @@ export async function readChanges(
     await gather(reader, tables, before, until, changes);
     return changes;
   } catch (error) {
-    if (error instanceof TooMany) return undefined;
+    // Events can be of any width, so fewer than the limit may be too many as well.
+    const isTooWide = isOutOfMemory(error) || (error as { code?: string }).code === RESULT_TOO_LARGE;
+    if (error instanceof TooMany || isTooWide) return undefined;
     throw error;
   }
 }

@@ -1,6 +1,7 @@
 import { type AggregateSource, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { expiryOf, REGISTER_BITS, type Span, spanOf } from "../../lib/features/span.ts";
-import { MARKS } from "../../lib/store/loads.ts";
+import type { Cursor } from "../../lib/online/store.ts";
+import { LOAD_PREFIX, MARKS } from "../../lib/store/loads.ts";
 
 // What the online store keeps for a key: a few cells, each starting with the time of its latest event. For most
 // aggregates a cell is a bucket of the window, and for `last`, `list` and attributes it is one of the newest values.
@@ -22,17 +23,29 @@ export interface Aggregator<Kind extends Cell = Cell> {
   membersOf?(json: string): [member: string, n: number, value: number][];
 }
 
+const newestFirst = (a: Kept, b: Kept): number =>
+  b[0] - a[0] || b[1] - a[1] || Buffer.compare(Buffer.from(b[2]), Buffer.from(a[2]));
+
 function newest(limit: number, isList: boolean): Aggregator<Kept> {
-  const order = (a: Kept, b: Kept): number =>
-    b[0] - a[0] || b[1] - a[1] || Buffer.compare(Buffer.from(b[2]), Buffer.from(a[2]));
   return {
     add(cells, [time, received, id, json]) {
       cells.push([time, received, id, json]);
-      cells.sort(order).splice(limit);
+      cells.sort(newestFirst).splice(limit);
     },
     value: (cells) => (isList ? cells.map((cell) => JSON.parse(cell[3])) : JSON.parse(cells[0]?.[3] ?? "null")),
   };
 }
+
+/** An attribute keeps its newest value and, behind one that was posted, the newest that was loaded. */
+const attribute: Aggregator<Kept> = {
+  ...newest(1, false),
+  add(cells, [time, received, id, json]) {
+    cells.push([time, received, id, json]);
+    const loaded = cells.sort(newestFirst).find((cell) => cell[2].startsWith(LOAD_PREFIX));
+    cells.length = 1;
+    if (loaded && loaded !== cells[0]) cells.push(loaded);
+  },
+};
 
 const bucketUntil = (span: Span, cells: Bucket[], expiry: number): Bucket | undefined =>
   cells.findLast(([latest]) => expiryOf(span, latest) === expiry);
@@ -127,7 +140,7 @@ function hyperLogLog(used: number, lost: number): number {
 }
 
 export function aggregatorOf(source: Source): Aggregator {
-  if (isAttribute(source)) return newest(1, false);
+  if (isAttribute(source)) return attribute;
   const span = spanOf(source);
   switch (source.aggregate) {
     case "last":
@@ -176,3 +189,14 @@ export function latestOf(cells: Cell[]): number {
 /** A load wrote it, and each later one confirms it. */
 export const isConfirmed = (cell?: Cell): boolean =>
   typeof cell?.[2] === "string" && cell[2].startsWith(MARKS.confirmed);
+
+export type Confirmation = NonNullable<NonNullable<Cursor["served"]>["loads"]>[string];
+
+/** An attribute's entry, without a posted value that is older than the load which has confirmed the one behind it. */
+export function withoutOverruled(text: string, { dated = 0, knownAt = 0 }: Confirmation): string {
+  // Most entries have one cell, and are not parsed twice.
+  if (!text.includes("],[")) return text;
+  const [step, posted, loaded] = JSON.parse(text) as [number, Kept, Kept?];
+  const isOverruled = loaded && isConfirmed(loaded) && (dated - posted[0] || knownAt - posted[1]) > 0;
+  return isOverruled ? writeEntry({ step, cells: [loaded] }) : text;
+}

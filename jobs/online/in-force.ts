@@ -1,16 +1,21 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { passes, testsOf } from "../../lib/events/where.ts";
 import { isAttribute, loadedAttributeOf } from "../../lib/features/definition.ts";
 import type { Cursor } from "../../lib/online/store.ts";
-import type { Load } from "../../lib/store/loads.ts";
+import { IS_SNAPSHOT_LOAD, type Load } from "../../lib/store/loads.ts";
 import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
+import { readsSnapshots } from "../features/snapshot-rows.ts";
 import { MOST_EVENTS } from "./changes.ts";
 import type { Shelf, Table } from "./tables.ts";
 
 /** The latest load of an attribute. */
-export type LoadInForce = Pick<Load, "entity" | "batch" | "as_of" | "written" | "written_bytes"> & {
+export interface LoadInForce
+  extends Pick<Load, "entity" | "batch" | "as_of" | "dated" | "known_at" | "written" | "written_bytes"> {
   attribute: string;
-};
+  /** The last batch of any of the attribute's snapshots, which may be history. 0 for a vector. */
+  snapshot_batch: number;
+}
 
 type Served = NonNullable<Cursor["served"]>;
 
@@ -19,26 +24,40 @@ const MOST_BYTES = 32 * 2 ** 20;
 
 export const readLoadsInForce = (db: Db, snapshot: Snapshot, moment: number): Promise<LoadInForce[]> =>
   db.rows(sql`
-    SELECT entity, attribute, batch, as_of, written, written_bytes FROM loads ARRAY JOIN attributes AS attribute
+    SELECT entity, attribute, batch, as_of, dated, known_at, written, written_bytes,
+      maxIf(batch, ${IS_SNAPSHOT_LOAD}) OVER (PARTITION BY entity, attribute) AS snapshot_batch
+    FROM loads ARRAY JOIN attributes AS attribute
     WHERE kind != 'new' AND known_at < ${moment} AND ${committed(snapshot)} ORDER BY known_at DESC LIMIT 1 BY entity, attribute`);
 
+/** For an aggregate over snapshots' rows, it stands for all their loads: each further one raises its batch or its time. */
 function loadOn({ source }: Table, loads: LoadInForce[]): LoadInForce | undefined {
   const wanted = loadedAttributeOf(source);
-  return loads.find(({ entity, attribute }) => entity === wanted?.entity && attribute === wanted.attribute);
+  const own = loads.find(({ entity, attribute }) => entity === wanted?.entity && attribute === wanted.attribute);
+  if (isAttribute(source) || !readsSnapshots(source)) return own;
+  const tests = testsOf(source.where.entity ?? "");
+  const counted = loads.filter((load) => load.snapshot_batch > 0 && tests.every((test) => passes(load.entity, test)));
+  const latest = own ?? counted[0];
+  const greatest = (field: "snapshot_batch" | "known_at"): number =>
+    Math.max(...[...counted, ...(own ? [own] : [])].map((load) => load[field]));
+  // Only a baseline has a time before which events are passed over.
+  return (
+    latest && { ...latest, as_of: own?.as_of ?? 0, batch: greatest("snapshot_batch"), known_at: greatest("known_at") }
+  );
 }
 
 export const loadsOn = ({ tables }: Shelf, loads: LoadInForce[]): Served["loads"] =>
   Object.fromEntries(
     tables.flatMap((table) => {
       const load = loadOn(table, loads);
-      return load ? [[table.name, { batch: load.batch, asOf: load.as_of }]] : [];
+      if (!load) return [];
+      return [[table.name, { batch: load.batch, asOf: load.as_of, dated: load.dated, knownAt: load.known_at }]];
     }),
   );
 
-/** A new load is too large for a step, or is a new baseline, which changes what every key has counted. */
+/** A new load is too large for a step, or bears on an aggregate, in which it changes every key. */
 export const needsLoading = ({ tables }: Shelf, served: Served, loads: LoadInForce[]): boolean =>
   tables.some((table) => {
-    const load = loadOn(table, loads);
-    if (!load || load.batch === served.loads?.[table.name]?.batch) return false;
+    const [load, applied] = [loadOn(table, loads), served.loads?.[table.name]];
+    if (!load || (load.batch === applied?.batch && load.known_at === applied.knownAt)) return false;
     return !isAttribute(table.source) || load.written > MOST_EVENTS || load.written_bytes > MOST_BYTES;
   });

@@ -1,12 +1,21 @@
 import type { Config } from "../../lib/config/config.ts";
-import { idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { idOf, isAttribute, RULES_VERSION, type Source } from "../../lib/features/definition.ts";
 import { feedOf } from "../../lib/features/feeds.ts";
 import { expiryOf, type Span, spanOf } from "../../lib/features/span.ts";
 import { groupBy } from "../../lib/groups.ts";
-import type { Cursor, Found, OnlineStore, Write } from "../../lib/online/store.ts";
-import { DAY, HOUR, parseDuration } from "../../lib/time/duration.ts";
+import { type Cursor, type Found, LINGER, type OnlineStore, type Write } from "../../lib/online/store.ts";
+import { DAY, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { type Aggregator, aggregatorOf, type Entry, latestOf, type Members, type Row, writeEntry } from "./entry.ts";
+import {
+  type Aggregator,
+  aggregatorOf,
+  type Entry,
+  latestOf,
+  type Members,
+  type Row,
+  withoutOverruled,
+  writeEntry,
+} from "./entry.ts";
 
 /** One source at one delay. */
 export interface Table {
@@ -27,12 +36,11 @@ export interface Shelf {
   tables: Table[];
 }
 
-/** An entry outlives its window by this much, so that a step which runs late still finds it. */
-export const LINGER = HOUR;
 /** Reads wait while a commit is prepared. */
 export const KEYS_PER_COMMIT = 250;
 
-export const tableName = (source: Source, delay = "0s"): string => idOf({ source, delay: parseDuration(delay) });
+export const tableName = (source: Source, delay = "0s"): string =>
+  idOf({ source, delay: parseDuration(delay), rules: RULES_VERSION });
 
 export function layOut(config: Config): { shelves: Shelf[]; tableOf(source: Source, delay?: string): Table } {
   const needed = config.features.flatMap(({ source, delay, key }) => [
@@ -79,11 +87,15 @@ export async function readServed(
       keys: prefix ? keys.map((key) => prefix + key) : keys,
     })),
   );
-  return found.map((one, index) =>
-    requests[index]?.table.prefix
-      ? { ...one, entries: one.entries.map((text) => asOfStep(text, step ?? one.cursor?.served?.step ?? 0)) }
-      : one,
-  );
+  return requests.map(({ table: { name, source, prefix } }, index) => {
+    const one = found[index] as Found;
+    const served = one.cursor?.served;
+    const load = step === undefined && isAttribute(source) ? served?.loads?.[name] : undefined;
+    let { entries } = one;
+    if (prefix) entries = entries.map((text) => asOfStep(text, step ?? served?.step ?? 0));
+    if (load) entries = entries.map((text) => text && withoutOverruled(text, load));
+    return { ...one, entries };
+  });
 }
 
 /** Adds rows to an entry, which is as it was at `moment`. */

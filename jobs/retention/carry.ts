@@ -8,7 +8,8 @@ import { betweenHours, inHours } from "../../lib/store/snapshot.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
-import { groupingsOf, lacks, mayContribute } from "../features/contributions.ts";
+import { groupingsOf, mayContribute } from "../features/contributions.ts";
+import { needsImpression } from "../features/inherited.ts";
 import { REQUEST_KEY } from "../join/moments.ts";
 import { hoursReached } from "../join/windows.ts";
 import { isLiveSession, keptOf, pastOf, type Round } from "./round.ts";
@@ -67,7 +68,7 @@ async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
       "named_ids",
       sql`
         SELECT impression_id FROM ${keptOf(round, "outcome", inHours(linked.hours))}
-        WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '' OR ${anyOf(round.aggregates.map(lacks))})`,
+        WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '' OR ${anyOf(round.aggregates.map(needsImpression))})`,
     );
     await hold(piece, sql`id IN (SELECT impression_id FROM ${named})`);
   }

@@ -1,7 +1,15 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
-import { type AggregateSource, type Feature, idOf, isAttribute, sourcesOf } from "../../lib/features/definition.ts";
+import {
+  type AggregateSource,
+  asShown,
+  type Feature,
+  idOf,
+  isAttribute,
+  sourcesOf,
+} from "../../lib/features/definition.ts";
+import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { markOf, marksOf } from "../../lib/store/marks.ts";
@@ -10,10 +18,11 @@ import { inPieces } from "../../lib/store/slices.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { compact, ROW_COLUMNS } from "../features/compact.ts";
-import { amountOf, contributionOf, mayContribute } from "../features/contributions.ts";
-import { enrich } from "../features/enrich.ts";
+import { contributionRows, mayContribute } from "../features/contributions.ts";
+import { enrich, userOf } from "../features/enrich.ts";
 import { remainsOf } from "../features/history.ts";
 import type { Reader } from "../features/reader.ts";
+import { isExpiredLoad, snapshotRows } from "../features/snapshot-rows.ts";
 import { isLiveSession, pastOf, type Round } from "./round.ts";
 
 /** An aggregate that is no longer declared is carried for this long, in case that was a mistake. */
@@ -73,10 +82,12 @@ function partOfKey({ by }: AggregateSource, index: number): Sql {
 
 /** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
 function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
-  const inKey = source.by.flatMap((part, index) =>
-    typeof part === "string" && PERSON_FIELDS[part] ? markOf(PERSON_FIELDS[part], partOfKey(source, index)) : [],
-  );
-  const counted = PERSON_FIELDS[source.of ?? ""];
+  const inKey = source.by
+    .map(asShown)
+    .flatMap((part, index) =>
+      typeof part === "string" && PERSON_FIELDS[part] ? markOf(PERSON_FIELDS[part], partOfKey(source, index)) : [],
+    );
+  const counted = PERSON_FIELDS[withoutPrefix(source.of ?? "")];
   const marks = marksOf(...inKey, ...(counted ? [markOf(counted, sql`JSONExtractString(json)`)] : []));
   const keepsEvents = source.aggregate === "last" || source.aggregate === "list";
   const compacted = sql`(${compact(source, rows, cut)})`;
@@ -99,19 +110,18 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
     // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
     const going = sql`(
       SELECT * FROM ${pastOf(round, source.from)} WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld}))`;
-    const { key, json } = contributionOf(source);
-    for (const piece of await inPieces(db, going, round.sliceRows)) {
+    const marks = sql`${marksOf(markOf("user", userOf(source)))} AS marks`;
+    const loaded = await snapshotRows(round, source, isExpiredLoad(next));
+    for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
+      const given = contributionRows(source, await enrich(round, piece, [source], FAR_FUTURE), [marks]);
       const rows = await db.stage(
         "going",
-        sql`
-          SELECT key, event_time, received_at, id, json, toInt64(1) AS n, ${amountOf(source)} AS amount, marks
-          FROM (
-            SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${marksOf(markOf("user", sql`user_id`))} AS marks
-            FROM ${await enrich(round, piece, [source], FAR_FUTURE)})`,
+        sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
+        sql`MergeTree ORDER BY tuple()`,
       );
       await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
     }
-    const session = source.by.indexOf("session_id");
+    const session = source.by.map(asShown).indexOf("session_id");
     const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
     await db.run(sql`
       INSERT INTO remains (stored_on, source, ${ROW_COLUMNS}, marks)

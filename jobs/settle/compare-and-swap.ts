@@ -7,7 +7,8 @@ import { sentence } from "../../lib/json/schema-errors.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { IMPORT_SOURCE_PREFIX, inboxLines, newSource } from "../../lib/store/inbox.ts";
-import { eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { IS_LOADED, MARKS } from "../../lib/store/loads.ts";
+import { committed, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
 import { settleUpToNow } from "./settle.ts";
@@ -34,11 +35,20 @@ export async function readAttributes(
   project: Project,
   wanted: AttributeKey,
 ): Promise<{ values: JsonObject; version: number }> {
-  const events = eventsOfKey(project, await settleUpToNow(project), wanted);
+  const snapshot = await settleUpToNow(project);
+  const events = eventsOfKey(project, snapshot, wanted);
+  const confirmations = sql`
+    SELECT name, argMax((dated, known_at), known_at) AS confirmed FROM loads ARRAY JOIN attributes AS name
+    WHERE entity = ${wanted.entity} AND kind != 'new' AND ${committed(snapshot)} GROUP BY name`;
+  const latest = sql`
+    SELECT member.1 AS name, max((event_time, received_at, id, member.2)) AS version
+    FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name, ${IS_LOADED}`;
+  // As in a feature, what a load wrote is as new as the last load that confirmed it.
+  const time = sql`greatest((version.1, version.2), if(startsWith(version.3, ${MARKS.confirmed}), confirmed, (0, 0)))`;
   return project.store.use("attributes", async (db) => {
     const members = await db.rows<{ name: string; json: string }>(sql`
-      SELECT member.1 AS name, argMax(member.2, (event_time, received_at, id)) AS json
-      FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name HAVING json != 'null' ORDER BY name`);
+      SELECT name, argMax(version.4, (${time}, version.3)) AS json
+      FROM (${latest}) LEFT JOIN (${confirmations}) USING name GROUP BY name HAVING json != 'null' ORDER BY name`);
     const { version } = await db.one<{ version: number }>(sql`SELECT max(batch) AS version FROM ${events}`);
     return { values: Object.fromEntries(members.map(({ name, json }) => [name, JSON.parse(json)])), version };
   });

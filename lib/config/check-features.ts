@@ -1,7 +1,9 @@
+import type { EventType } from "../../schemas/index.ts";
 import type { ConfigFile, FeatureEntry } from "../../schemas/types/config.ts";
 import { fieldNames, findField } from "../events/fields.ts";
 import { checkWhere, testsOf } from "../events/where.ts";
-import { fieldOf, isAttribute, type KeyPart, keyPartOf, typeOfEntry } from "../features/definition.ts";
+import { asShown, fieldOf, isAttribute, type KeyPart, keyPartOf, typeOfEntry } from "../features/definition.ts";
+import { findAggregateField, holderOf, withoutPrefix } from "../features/inheritance.ts";
 import { show, type Violation } from "../json/schema-errors.ts";
 import { parseDuration } from "../time/duration.ts";
 
@@ -23,6 +25,20 @@ const AGGREGATE_SETTINGS = [
 const MOST_BUCKETS = 2000;
 
 const isImpressions = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
+
+function unknownField(from: EventType, name: string): string {
+  const holder = holderOf(from, name);
+  const known = [...fieldNames(holder), ...(holder === "outcome" ? ["impression.<field>"] : [])];
+  return `is not a field of ${holder}s (known: ${known.join(", ")})`;
+}
+
+/** Each condition is checked against the event that it is read from. */
+const checkFrom = ({ type, where = {} }: NonNullable<FeatureEntry["from"]>, at: string[]): Violation[] =>
+  Object.entries(where).flatMap(([name, condition]) => {
+    const path = [...at, "from", "where", name];
+    if (!findAggregateField(type, name)) return { path, rule: unknownField(type, name) };
+    return checkWhere(holderOf(type, name), { [withoutPrefix(name)]: condition }, []).map((one) => ({ ...one, path }));
+  });
 
 function attributeFaults(entry: FeatureEntry): Fault[] {
   const { entity } = entry;
@@ -59,16 +75,20 @@ function aggregateFaults(entry: FeatureEntry): Fault[] {
     return [["aggregate", "is required, with from and window, unless there is an attribute"]];
   // An attribute event of an item names it by its key.
   const hasField = (name: string): boolean =>
-    Boolean(findField(from.type, name)) || (from.type === "attribute" && name === "item_id");
+    Boolean(findAggregateField(from.type, name)) || (from.type === "attribute" && name === "item_id");
   const stranger = [entry.entity]
     .flat()
-    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressions(keyPartOf(name)));
-  const kind = of && findField(from.type, of)?.kind;
+    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressions(asShown(keyPartOf(name))));
+  const kind = of && findAggregateField(from.type, of)?.kind;
   const isArithmetic = ["sum", "max", "min", "avg"].includes(aggregate);
+  const namesUsers = Object.entries(from.where ?? {}).some(
+    ([name, condition]) =>
+      withoutPrefix(name) === "user_id" && testsOf(condition).some(({ values }) => values.length > 0),
+  );
   return [
     stranger && [
       "entity",
-      `must be user, item, session, an attribute such as item.category, or a field that impressions and ${from.type}s have; got ${stranger}`,
+      `must be user, item, session, an attribute such as item.category, or a field of impressions${from.type === "attribute" ? " that attributes have too" : ""}; got ${stranger}`,
     ],
     entry.key && ["key", "is for attributes"],
     from.action !== undefined && from.type !== "outcome" && ["from", "has an action only for outcomes"],
@@ -76,9 +96,9 @@ function aggregateFaults(entry: FeatureEntry): Fault[] {
       "from",
       "has an entity for attribute events, and only for those",
     ],
-    testsOf(from.where?.user_id ?? {}).some(({ values }) => values.length > 0) && ["from", "cannot name users"],
+    namesUsers && ["from", "cannot name users"],
     !of && aggregate !== "count" && ["of", `is required for ${aggregate}`],
-    of && !kind && ["of", `is not a field of ${from.type}s (known: ${fieldNames(from.type).join(", ")})`],
+    of && !kind && ["of", unknownField(from.type, of)],
     isArithmetic && (kind === "text" || kind === "boolean") && ["of", `must be a number for ${aggregate}`],
     !isArithmetic &&
       kind === "json" &&
@@ -138,10 +158,7 @@ export function checkFeatures({ features = [], feature_groups = {} }: ConfigFile
         ...(entry.attribute === undefined ? aggregateFaults : attributeFaults)(entry),
         ...fallbackFaults(entry, features),
       ];
-      return [
-        ...violationsAt(at, faults),
-        ...(entry.from ? checkWhere(entry.from.type, entry.from.where, [...at, "from", "where"]) : []),
-      ];
+      return [...violationsAt(at, faults), ...(entry.from ? checkFrom(entry.from, at) : [])];
     }),
     ...Object.entries(feature_groups).flatMap(([group, members]) => [
       ...(names.includes(group) ? [{ path: ["feature_groups", group], rule: "has the name of a feature" }] : []),

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import type { ConfigFile, FeatureEntry, FeatureType, Where } from "../../schemas/types/config.ts";
-import { findField } from "../events/fields.ts";
 import type { Scalar } from "../events/where.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import { canonicalJson } from "../json/canonical.ts";
 import { DAY, formatDuration, HOUR, MINUTE, parseDuration, SECOND, spelled } from "../time/duration.ts";
+import { findAggregateField, namesImpression, withoutPrefix } from "./inheritance.ts";
 
 export interface AttributeSource {
   entity: string;
@@ -66,14 +66,24 @@ export const loadedAttributeOf = (source: Source): AttributeSource | undefined =
 export const idOf = (described: object): string =>
   createHash("sha256").update(canonicalJson(described)).digest("hex").slice(0, 16);
 
+/**
+ * Raise it when an unchanged source comes to give other values. Checkpoints and online tables carry it in their names, so
+ * those that were made under earlier rules are made again.
+ */
+export const RULES_VERSION = 2;
+
 /** The field that a part reads: for an attribute, the one that names its entity. */
 export const fieldOf = (part: KeyPart): string => (isAttribute(part) ? `${part.entity}_id` : part);
 
 export function keyPartOf(name: string): KeyPart {
+  if (namesImpression(name)) return PEOPLE_AND_ITEMS.includes(withoutPrefix(name)) ? `${name}_id` : name;
   const [head = "", ...rest] = name.split(".");
   if (!PEOPLE_AND_ITEMS.includes(head)) return name;
   return rest.length ? { entity: head, attribute: rest.join(".") } : `${head}_id`;
 }
+
+/** The same part, as an impression or an entity that is read has it. */
+export const asShown = (part: KeyPart): KeyPart => (isAttribute(part) ? part : withoutPrefix(part));
 
 function windowOf({ window = "all" }: FeatureEntry): AggregateSource["window"] {
   if (window === "all") return window;
@@ -87,7 +97,7 @@ function sourceOf(entry: FeatureEntry): Source {
   const { attribute, aggregate = "count", from = { type: "outcome" }, of } = entry;
   if (attribute !== undefined) return { entity: String(entry.entity), attribute };
   const { type, where, ...kind } = from;
-  const isText = of && (findField(type, of)?.kind === "text" || entry.type === "text");
+  const isText = of && (findAggregateField(type, of)?.kind === "text" || entry.type === "text");
   const keepsText =
     aggregate === "count" || aggregate === "distinct" || (isText && ["last", "list"].includes(aggregate));
   return {
@@ -121,7 +131,7 @@ export function defineFeature(entry: FeatureEntry, config: ConfigFile): Feature 
   const standIn = config.features?.find(({ name }) => name === substitute);
   return {
     source,
-    key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by,
+    key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by.map(asShown),
     delay: spelled(entry.delay ?? "0s"),
     stale_after: judgesByAge(entry) ? spelled(target) : null,
     fallback: standIn

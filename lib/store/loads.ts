@@ -40,6 +40,12 @@ export const MARKS = {
 
 export const IS_LOADED = sql`startsWith(id, ${LOAD_PREFIX})`;
 
+/** Over `loads`: it is of a snapshot, and not of vectors. */
+export const IS_SNAPSHOT_LOAD = sql`kind IN ('load', 'history', 'rollback')`;
+
+/** Over an event: a snapshot's load wrote it. A vector's events differ in having the hash of their inputs. */
+export const IS_SNAPSHOT_WRITE = sql`(${IS_LOADED} AND inputs_ref = '')`;
+
 export const columnsOf = ({ entity, attribute }: { entity: string; attribute: string }): Columns => ({
   entity,
   attributes: [attribute],

@@ -1,12 +1,15 @@
 import { isConfirmed, latestOf, readEntry } from "../../jobs/online/entry.ts";
 import { layOut, readServed, type Table } from "../../jobs/online/tables.ts";
+import { clearPlaceholders, isPlaceholder } from "../../lib/events/placeholders.ts";
 import type { ValueType } from "../../lib/events/where-sql.ts";
 import { expandGroups, fieldOf, isAttribute, type KeyPart, type ServedFeature } from "../../lib/features/definition.ts";
+import { shortKey } from "../../lib/features/long-text.ts";
 import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
 import type { Found } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import type { ReadLog } from "./read-log.ts";
 
@@ -102,7 +105,10 @@ function judge(
   const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
   const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - (confirmedAt ?? latestOf(cells)));
   const behind = feature.stale_after === null ? now - cursor.served.wholeUpTo : Number(age_ms) - table.delay;
-  const isStale = Math.max(behind, groupsBehind) > target;
+  // The table was filled while the clock was ahead, or Redis has let its keys expire early. It is being loaded again.
+  const { wholeUpTo } = cursor.served;
+  const isUnsound = wholeUpTo > now + LEAST_JUMP || (wholeUpTo === 0 && !isAttribute(table.source));
+  const isStale = isUnsound || Math.max(behind, groupsBehind) > target;
   return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
 }
 
@@ -149,18 +155,18 @@ export function createFeatureReader(
     const columns: Keys[] = [];
     for (const part of parts) {
       const path = fieldOf(part).split(".");
-      const ids = entities.map((entity) => textOf(valueAt(entity, path)));
+      const ids = entities.map((entity) => shortKey(textOf(valueAt(entity, path))));
       const table = isAttribute(part) ? groupings.get(part) : undefined;
       if (!table) {
         columns.push(ids);
         continue;
       }
       const [{ cursor, isPartial, entries }] = (await fetch([{ table, keys: ids }])) as [Found];
-      behind = Math.max(behind, now - (cursor?.served?.wholeUpTo ?? now));
+      behind = Math.max(behind, Math.abs(now - (cursor?.served?.wholeUpTo ?? now)));
       const groupOf = (text?: string): string | undefined =>
         !cursor?.served || (isPartial && text === undefined)
           ? undefined
-          : textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now));
+          : shortKey(textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now)));
       columns.push(ids.map((id, row) => id && groupOf(entries[row])));
     }
     return keyed(
@@ -174,6 +180,7 @@ export function createFeatureReader(
     const needed = new Set(asked);
     for (const { helper } of needed) if (helper) needed.add(planOf(helper));
     const now = clock();
+    for (const entity of sent) clearPlaceholders(entity as JsonObject);
     const entities = sent.map((entity) => ({
       ...entity,
       user_id: textOf(entity.user_id) && hashUser(entity.user_id ?? ""),
@@ -219,7 +226,7 @@ export function createFeatureReader(
       return { feature: plan.feature.name, keys: keysFor(plan).keys, values };
     });
     hooks.log.record(
-      textOf(request_id),
+      isPlaceholder(request_id) ? "" : textOf(request_id),
       entities.map(({ user_id }) => user_id),
       columns,
     );

@@ -6,6 +6,14 @@ const ms = (duration = "0s") =>
   Number.parseInt(duration, 10) * { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }[duration.at(-1)];
 const at = (event, field) => field.split(".").reduce((object, name) => object?.[name], event) ?? undefined;
 const isKnown = (event, moment) => event.at < moment && event.received_at < moment && event.consent !== false;
+const plain = (field) => field.replace(/^impression\./, "");
+const fieldOf = (part) => (part.startsWith("item.") ? "item_id" : part.replace(/\b(user|item|session)$/, "$1_id"));
+
+function passes(value, condition) {
+  if (typeof condition !== "object") return value === condition;
+  if ("not" in condition) return value !== condition.not;
+  return typeof value === "number" && value >= condition.gte;
+}
 
 function latestAttribute(events, entity, key, name, moment) {
   return events
@@ -18,11 +26,13 @@ function latestAttribute(events, entity, key, name, moment) {
     .at(-1);
 }
 
-function keyOf(feature, holder, moment, events) {
+/** `read` gives a field of the event or entity whose key is wanted. `stated` are the attributes that it has itself. */
+function keyOf(feature, read, moment, events, stated = {}) {
   const parts = [feature.entity].flat().map((part) => {
-    if (part === "user" || part === "item") return holder[`${part}_id`];
-    if (!part.startsWith("item.")) return at(holder, part);
-    return latestAttribute(events, "item", holder.item_id, part.slice(5), moment)?.values[part.slice(5)] ?? undefined;
+    if (!part.startsWith("item.")) return read(fieldOf(part));
+    const name = part.slice(5);
+    const values = name in stated ? stated : latestAttribute(events, "item", read("item_id"), name, moment)?.values;
+    return values?.[name] ?? undefined;
   });
   return parts.includes(undefined) ? undefined : JSON.stringify(parts.map(String));
 }
@@ -38,19 +48,39 @@ function windowStart({ window }, moment) {
   return moment - length - ((moment - length) % step);
 }
 
-/** The event with the user and item that the feature needs, or undefined while its impression is not known. */
-function completed(feature, event, moment, events) {
-  const needs = [feature.entity, feature.of].flat().join();
-  const wanted = ["user", "item"].filter((name) => needs.includes(name) && event[`${name}_id`] === undefined);
-  if (event.type !== "outcome" || wanted.length === 0 || event.impression_id === undefined) return event;
+/** Reads an event's fields as the feature sees them. Undefined while an impression that it needs is not known. */
+function readerOf(feature, event, moment, events) {
+  if (event.type === "attribute") return (field) => (field === `${event.entity}_id` ? event.key : at(event, field));
+  if (event.type === "impression") return (field) => at(event, plain(field));
+  const isInherited = (field) =>
+    event.impression_id !== undefined && !["value", "action"].includes(field) && at(event, field) === undefined;
+  const needed = [...[feature.entity].flat().map(fieldOf), feature.of ?? [], Object.keys(feature.from.where ?? {})];
   const shown = events.find(
     (other) => other.type === "impression" && other.id === event.impression_id && isKnown(other, moment),
   );
-  return shown && { ...event, user_id: event.user_id ?? shown.user_id, item_id: event.item_id ?? shown.item_id };
+  if (!shown && needed.flat().some(isInherited)) return undefined;
+  return (field) => (isInherited(field) ? at(shown, plain(field)) : at(event, field));
 }
 
-export function featureOracle(deliveries) {
-  const { events } = sortOutCopies(deliveries);
+/**
+ * Every row of every load of an item snapshot as an event, and one that clears each key which a load has lost. A load has
+ * `asOf`, `knownAt`, and `rows` from key to values.
+ */
+function postedInPlaceOf(loads) {
+  return loads
+    .toSorted((a, b) => a.knownAt - b.knownAt)
+    .flatMap(({ asOf, knownAt, rows }, index, ordered) => {
+      const before = ordered[index - 1]?.rows ?? {};
+      return Object.keys({ ...before, ...rows }).map((key) => ({
+        ...{ type: "attribute", id: `$${key}`, at: asOf, received_at: knownAt, entity: "item", key },
+        values: rows[key] ?? Object.fromEntries(Object.keys(before[key]).map((name) => [name, null])),
+        isRemoval: !rows[key],
+      }));
+    });
+}
+
+export function featureOracle(deliveries, loads = []) {
+  const events = [...sortOutCopies(deliveries).events, ...postedInPlaceOf(loads)];
   return (feature, entity, now) => {
     const moment = now - ms(feature.delay);
     if (feature.attribute) {
@@ -58,28 +88,24 @@ export function featureOracle(deliveries) {
       const value = latest?.values[feature.attribute] ?? null;
       return { value, age: value === null ? null : now - latest.at };
     }
-    const key = keyOf(feature, entity, now, events);
+    const key = keyOf(feature, (field) => at(entity, plain(field)), now, events);
     if (key === undefined) return { value: null, age: null };
-    const { type, action, where = {} } = feature.from;
+    const { type, where = {}, ...kind } = feature.from;
     const needsNumber = ["sum", "max", "min", "avg"].includes(feature.aggregate);
     const counted = events
-      .filter((event) => event.type === type && (!action || event.action === action) && isKnown(event, moment))
+      .filter((event) => event.type === type && !event.isRemoval && isKnown(event, moment))
+      .filter((event) => Object.entries(kind).every(([field, value]) => event[field] === value))
       .filter((event) => event.at >= windowStart(feature, moment))
       .filter((event) => !feature.half_life || eraOf(feature, event.at) >= eraOf(feature, moment) - 1)
-      .filter((event) =>
-        Object.entries(where).every(
-          ([field, { gte }]) => typeof at(event, field) === "number" && at(event, field) >= gte,
-        ),
-      )
-      .flatMap((event) => completed(feature, event, moment, events) ?? [])
-      .filter((event) => keyOf(feature, event, event.at, events) === key)
+      .map((event) => ({ ...event, read: readerOf(feature, event, moment, events) }))
+      .filter(({ read }) => read && Object.entries(where).every(([field, test]) => passes(read(field), test)))
+      .filter((event) => keyOf(feature, event.read, event.at, events, event.values) === key)
       .filter(
-        (event) =>
-          !feature.of ||
-          (needsNumber ? typeof at(event, feature.of) === "number" : at(event, feature.of) !== undefined),
+        ({ read }) =>
+          !feature.of || (needsNumber ? typeof read(feature.of) === "number" : read(feature.of) !== undefined),
       )
       .sort(byTime);
-    const values = counted.map((event) => (feature.of ? at(event, feature.of) : 1));
+    const values = counted.map(({ read }) => (feature.of ? read(feature.of) : 1));
     const weighed = (amounts) =>
       amounts.reduce(
         (sum, amount, index) =>

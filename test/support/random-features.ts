@@ -6,8 +6,18 @@ import { randomDeliveries } from "./random-traffic.ts";
 
 const AGGREGATES = ["sum", "count", "max", "min", "avg", "distinct", "last", "list"];
 export const ENTITIES = ["u1", "u2", "u3", undefined].flatMap((user_id) =>
-  ["a", "b", "c"].map((item_id) => ({ user_id, item_id, context: { surface: "home" } })),
+  ["a", "b", "c"].map((item_id) => ({
+    user_id,
+    item_id,
+    position: 0,
+    context: { surface: item_id === "c" ? "search" : "home" },
+  })),
 );
+
+const fieldsFor = (kind) =>
+  ["distinct", "last", "list"].includes(kind)
+    ? ["value", "item_id", "context.surface", "impression.item_id"]
+    : ["value", "value", "properties.seconds", "impression.properties.seconds"];
 
 export function randomFeatures(random) {
   const windows = {
@@ -24,16 +34,25 @@ export function randomFeatures(random) {
         ["user", "item"],
         ["user", "item.level"],
         "item.level",
-        ...(isShown ? ["context.surface"] : []),
+        "context.surface",
+        ["item", "context.surface"],
+        ["impression.user", "impression.context.surface"],
+        ["item", "position"],
       ]),
       from: isShown
         ? { type: "impression" }
         : {
             type: "outcome",
-            ...random.pick([{}, { action: "click" }, { where: { "properties.seconds": { gte: 30 } } }]),
+            ...random.pick([
+              {},
+              { action: "click" },
+              { where: { "properties.seconds": { gte: 30 } } },
+              { action: "click", where: { "context.surface": { not: "search" } } },
+              { where: { "impression.context.surface": random.pick(["home", { not: "home" }]) } },
+            ]),
           },
       aggregate: kind,
-      ...(kind !== "count" && { of: isShown || (kind === "distinct" && random.chance(0.5)) ? "item_id" : "value" }),
+      ...(kind !== "count" && { of: isShown ? "item_id" : random.pick(fieldsFor(kind)) }),
       ...(kind === "list" && { limit: 3 }),
       ...(random.chance(0.15) && { delay: "30m" }),
       window: windows[window](),
@@ -46,6 +65,12 @@ export function randomFeatures(random) {
     any("decayed_sum", "sum", "all", { half_life: "15m" }),
     any("decayed_count", "count", "sliding", { half_life: "5m" }),
     any("sketch", "distinct", "sliding", { approximate: true }),
+    any("prices", random.pick(AGGREGATES), random.pick(Object.keys(windows)), {
+      entity: random.pick(["item", "item.level"]),
+      from: { type: "attribute", entity: "item" },
+      of: "values.price",
+      type: "number",
+    }),
     { name: "price", ...SERVED, entity: "item", attribute: "price" },
   ];
 }
@@ -67,8 +92,17 @@ export const keepBaselines = ({ project }, cut) =>
     for (const { source } of project.config.features) await checkpoint(reader, source, cut);
   });
 
-/** Few levels, so that items share a group and move between groups. */
-export const deliveriesOf = (random) =>
-  randomDeliveries(random).map((event) =>
-    event.values?.level ? { ...event, values: { level: event.values.level % 2 } } : event,
-  );
+/** By its id, so that the copies of an event get the same. */
+const oneOf = ({ id }, choices) => choices[Number.parseInt(id, 10) % choices.length];
+
+function forFeatures(event) {
+  // Few levels, so that items share a group and move between groups.
+  if (event.values?.level) return { ...event, values: { level: event.values.level % 2 } };
+  // Outcomes with and without fields of their own that their impressions have too.
+  if (event.type === "outcome")
+    return { ...event, context: { surface: oneOf(event, ["search", "home", null, null, null]) } };
+  if (event.type === "impression") return { ...event, properties: { seconds: oneOf(event, [5, 45, null]) } };
+  return event;
+}
+
+export const deliveriesOf = (random) => randomDeliveries(random).map(forFeatures);

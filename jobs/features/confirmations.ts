@@ -1,0 +1,48 @@
+import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { AttributeSource } from "../../lib/features/definition.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
+import type { Reader } from "./reader.ts";
+
+// A load writes only what changed, and confirms the rest: a value that an earlier load wrote counts as if the load in
+// force had written it again. So it is as old as that load, and a posted event replaces it only by being newer still.
+// `jobs/online/entry.ts` has the same rule for reads.
+
+/** A table of the load that is in force from each `load_at`, or undefined if the attribute has never been loaded. */
+export async function stageConfirmations(
+  { db, snapshot }: Reader,
+  source: AttributeSource,
+  stage: string,
+  knownAt: Sql,
+): Promise<Sql | undefined> {
+  const loads = loadsOf(snapshot, columnsOf(source));
+  if ((await db.rows(sql`SELECT 1 FROM ${loads} LIMIT 1`)).length === 0) return undefined;
+  return db.stage(
+    `${stage}_loads`,
+    sql`
+      SELECT true AS load_confirms, load_at, latest.1 AS load_known_at, latest.2 AS load_dated, latest.3 AS load_as_of
+      FROM (SELECT ${knownAt} + 1 AS load_at, max((known_at, dated, as_of)) OVER (ORDER BY load_at) AS latest FROM ${loads})`,
+  );
+}
+
+/**
+ * Replaces the columns of the lookup `loaded` in `rows`, and with `hasPosted` those of the lookup `posted`, by the columns
+ * of the value that holds, under `name`.
+ */
+export function withConfirmedValue(rows: Sql, hasPosted: boolean, loads: Sql, moment: Sql, name: string): Sql {
+  const isConfirmed = sql`load_at > 0`;
+  const loaded = {
+    json: sql`loaded_json`,
+    dated: sql`if(${isConfirmed}, load_as_of, loaded_dated)`,
+    arrived: sql`if(${isConfirmed}, load_known_at, loaded_arrived)`,
+  };
+  const isReplaced = sql`(posted_dated, posted_arrived) >= (loaded_dated, loaded_arrived)
+    AND (posted_dated, posted_arrived) >= (load_dated, load_known_at)`;
+  const column = (part: keyof typeof loaded): Sql => {
+    const value = hasPosted ? sql`if(${isReplaced}, ${identifier(`posted_${part}`)}, ${loaded[part]})` : loaded[part];
+    return sql`${value} AS ${identifier(`${name}_${part}`)}`;
+  };
+  return sql`(
+    SELECT * EXCEPT ('^(load|loaded|posted)_(json|dated|arrived|is_confirmed|confirms|at|known_at|as_of)$'),
+      ${column("json")}, ${column("dated")}, ${column("arrived")}
+    FROM ${rows} ASOF LEFT JOIN ${loads} ON loaded_is_confirmed = load_confirms AND ${moment} >= load_at)`;
+}
