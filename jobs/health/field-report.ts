@@ -1,4 +1,4 @@
-import { OTHER } from "../../lib/alerts/alert.ts";
+import { OTHER } from "../../lib/alerts/slice.ts";
 import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy } from "../../lib/groups.ts";
