@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { request } from "node:http";
 import { PassThrough } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
@@ -206,4 +208,21 @@ describe("bodies that stall", () => {
     stream.end();
     expect([statuses, await answered]).toEqual([[200, 200, 200], 400]);
   });
+});
+
+test("over a real connection, a body that is cut off or too large frees its memory, and the refusal arrives", async () => {
+  const joinery = await startJoinery({ limits: { pending_bytes: 10_000, body_bytes: 100_000 } });
+  const url = `${await joinery.app.listen({ host: "127.0.0.1", port: 0 })}/v1/events`;
+  const options = { method: "POST", headers: { authorization: `Bearer ${KEYS.server}` } };
+  const post = async (body) => (await fetch(url, { ...options, body: JSON.stringify(body) })).status;
+
+  const cutOff = request(url, options).on("error", () => {});
+  const arrived = once(joinery.app.server, "request");
+  cutOff.write(" ".repeat(9990));
+  await arrived;
+  await expect.poll(() => post(impression("a", T)), { timeout: 30_000 }).toBe(429);
+  cutOff.destroy();
+  await expect.poll(() => post(impression("a", T)), { timeout: 30_000 }).toBe(200);
+  expect([await post(large("b", 3 * MIB)), await post(impression("c", T))]).toEqual([413, 200]);
+  joinery.app.server.closeAllConnections();
 });

@@ -12,6 +12,7 @@ import {
   prediction,
   price,
 } from "../support/events.ts";
+import { aggregate } from "../support/features.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
 
 const T = on("00:00");
@@ -91,4 +92,12 @@ test("erasing a person does not follow a placeholder to strangers' events or rej
   await joinery.at(T + MINUTE).call("/v1/erasures", { user_ids: ["ana"], wait: true });
   expect(await joinery.query("SELECT id FROM impressions")).toEqual([{ id: "guest" }]);
   expect(await joinery.query("SELECT event_id FROM quarantine")).toEqual([{ event_id: "guest-rejected" }]);
+});
+
+test("a read of features for a placeholder is a read without a user", async () => {
+  const joinery = await startJoinery({ features: [aggregate("clicks")] });
+  await joinery.post([outcome("a", T, by("undefined")), outcome("b", T, by("ana"))]);
+  await joinery.at(T + MINUTE).catchUp();
+  const { rows } = await joinery.read(["clicks"], [{ user_id: "undefined" }, {}, { user_id: "ana" }]);
+  expect(rows.map(({ clicks }) => clicks.value)).toEqual([null, null, 1]);
 });
