@@ -6,7 +6,16 @@ import type { Project } from "../../lib/project/project.ts";
 import { clearScratch } from "../../lib/project/scratch.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { bearsAny, EVENT_MARKS, EVENT_TRAITS, isTheirs, type Persons, whenever } from "../../lib/store/marks.ts";
+import {
+  bearsAny,
+  EVENT_MARKS,
+  EVENT_TRAITS,
+  isTheirs,
+  marksOf,
+  type Persons,
+  type Traits,
+  whenever,
+} from "../../lib/store/marks.ts";
 import { inUpkeep, notePurge, type Purge, purgesSince } from "../../lib/store/purges.ts";
 import { countRows, deleteRows, outwaitOldParts } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
@@ -22,7 +31,7 @@ import { discover } from "./discover.ts";
 import { createFindings, type Findings } from "./findings.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { outwaitOnline } from "./online.ts";
-import { allPlaces, EVENT_PLACES, examplePlaces } from "./places.ts";
+import { allPlaces, EVENT_PLACES, examplePlaces, type Place } from "./places.ts";
 import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "./receipts.ts";
 import { replaceSamples, stageUnchangedSamples } from "./samples.ts";
 import { forgetWithheld } from "./withheld.ts";
@@ -99,8 +108,38 @@ async function spareClaimedOutcomes({ project, db, requests }: Pass): Promise<vo
   await deleteRows(project.store, "tombstones", isClaimed);
 }
 
-/** Gives the batch after which no event of theirs is left, and the samples of served values that this leaves right. */
-async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<{ erasedAt: number; samples?: Sql }> {
+/** The batches after which settling judged arrivals by all of the pass's tombstones. */
+interface Seals {
+  events: number;
+  /** It keeps an outcome while its impression is stored, so for outcomes this is after the impressions have gone. */
+  outcomes: number;
+}
+
+/**
+ * The rows that a pass must remove. An event that settling has let in since its seal, and that only shares an id with
+ * theirs, is somebody else's. Otherwise anyone could keep a pass from ending by sending such events.
+ */
+function mustGo({ table, traits }: Place, persons: Persons, seals: Seals): Sql {
+  // Settling will judge what is still waiting, such as a guest's impression of the same request.
+  if (table === "inbox")
+    return sql`${isTheirs(traits, persons)} AND (type != 'impression' OR ${isSurelyTheirs(traits, persons)})`;
+  if (traits !== EVENT_TRAITS) return isTheirs(traits, persons);
+  const isUnjudged = sql`batch <= if(type = 'outcome', ${seals.outcomes}, ${seals.events})`;
+  return sql`${isTheirs(traits, persons)} AND (${isUnjudged} OR ${isSurelyTheirs(traits, persons)})`;
+}
+
+const isSurelyTheirs = (traits: Traits, persons: Persons): Sql =>
+  isTheirs({ ...traits, links: marksOf(EVENT_MARKS.own) }, persons);
+
+interface Removal {
+  /** The batch after which no event of theirs is left. */
+  erasedAt: number;
+  seals: Seals;
+  /** The samples of served values that are still right. */
+  samples?: Sql;
+}
+
+async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal> {
   const { project, db, id, persons, findings } = pass;
   onProgress({ step: "Finding what is theirs", done: 0, total: 1 });
   const { found } = await discover(db, persons);
@@ -110,15 +149,19 @@ async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<{ erase
   // Once an earlier try has removed some events, nothing says which values those gave to.
   const isFirstTry = (await purgesSince(db, 0, id)).length === 0;
   const samples = isFirstTry ? await stageUnchangedSamples(project, db, persons) : undefined;
-  await mark(pass, await describePurge(pass));
+  const sealedAt = await mark(pass, await describePurge(pass));
+  const seals = { events: sealedAt, outcomes: sealedAt };
   // Health counts what it has yet to count from the rows themselves.
   await updateHealth(project);
   await sweepInbox(project);
-  for (const [done, { table, traits }] of EVENT_PLACES.entries()) {
+  for (const [done, place] of EVENT_PLACES.entries()) {
     onProgress({ step: "Erasing events", done, total: EVENT_PLACES.length });
-    await deleteRows(project.store, table, isTheirs(traits, persons));
+    await deleteRows(project.store, place.table, mustGo(place, persons, seals));
   }
-  return { erasedAt: await mark(pass, await purgeSoFar(pass), true), samples };
+  seals.outcomes = await mark(pass);
+  for (const place of EVENT_PLACES.filter(({ traits }) => traits === EVENT_TRAITS))
+    await deleteRows(project.store, place.table, sql`batch > ${sealedAt} AND ${mustGo(place, persons, seals)}`);
+  return { erasedAt: await mark(pass, await purgeSoFar(pass), true), seals, samples };
 }
 
 /** Baselines mix many people's events. All go, and are made again. */
@@ -142,10 +185,10 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
   });
 }
 
-async function isAnythingLeft({ db, persons }: Pass): Promise<boolean> {
-  for (const { table, traits } of await allPlaces(db)) {
+async function isAnythingLeft({ db, persons }: Pass, seals: Seals): Promise<boolean> {
+  for (const place of await allPlaces(db)) {
     // A retry that has only just come is dropped by the next settling.
-    if (table !== "inbox" && (await countRows(db, table, isTheirs(traits, persons)))) return true;
+    if (place.table !== "inbox" && (await countRows(db, place.table, mustGo(place, persons, seals)))) return true;
   }
   return false;
 }
@@ -179,14 +222,14 @@ async function runPass(
   await spareClaimedOutcomes(pass);
   await mark(pass);
   for (let tries = 1; ; tries++) {
-    const { erasedAt, samples } = await removeEvents(pass, onProgress);
+    const { erasedAt, seals, samples } = await removeEvents(pass, onProgress);
     onProgress({ step: "Erasing examples", done: 0, total: 1 });
     await removeDerived(pass, erasedAt);
     onProgress({ step: "Loading the online features again", done: 0, total: 1 });
     await outwaitOnline(project, updater, erasedAt);
     await replaceSamples(store, db, erasedAt, samples);
     onProgress({ step: "Verifying", done: 0, total: 1 });
-    if (!(await isAnythingLeft(pass))) break;
+    if (!(await isAnythingLeft(pass, seals))) break;
     if (tries === MOST_TRIES)
       throw new Refusal("unavailable", "Rows of the erased keep coming. The erasure stays pending.");
   }

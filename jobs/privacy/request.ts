@@ -1,11 +1,15 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { DAY } from "../../lib/time/duration.ts";
+import { readEntry } from "../../lib/store/ledger.ts";
+import { DAY, SECOND } from "../../lib/time/duration.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { marksOfUsers } from "./discover.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { ERASURES, newRequest, type Receipt } from "./receipts.ts";
 import { announcePending } from "./withheld.ts";
+
+const SETTLING_PATIENCE = 20 * SECOND;
 
 /**
  * What happens after this time is new. When the wall clock has stepped back a little, senders may stamp by it, so it
@@ -16,13 +20,21 @@ function cutoffTime({ clock, steady }: Project): number {
   return now - wall < DAY ? Math.min(now, wall) : now;
 }
 
+/**
+ * The batch that holds what has been acknowledged. A store that cannot settle just now, as during a long import or a
+ * restore, must still take the request. What it has yet to settle is then covered by its time alone.
+ */
+async function storedSoFar(project: Project): Promise<number> {
+  await Promise.race([settleUpToNow(project).catch(() => {}), sleep(SETTLING_PATIENCE, undefined, { ref: false })]);
+  return (await project.store.use("erase", (db) => readEntry(db, "batch")))?.number ?? 0;
+}
+
 /** Once this resolves, no process serves the people, and the erasure will be applied whatever happens. */
 export async function requestErasure(project: Project, userIds: (string | number)[], actor: string): Promise<Receipt> {
   const { store, hashUser, clock } = project;
   const request = newRequest(new Set(userIds.map(String)).size, actor, clock());
   const until = cutoffTime(project);
-  // A store that cannot settle just now, as during a restore, must still take the request. It then goes by time alone.
-  const { position } = await settleUpToNow(project).catch(() => ({ position: 0 }));
+  const position = await storedSoFar(project);
   await store.use("erase", async (db) => {
     const marks = await marksOfUsers(db, hashUser, userIds);
     await db.run(sql`

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, impression, MINUTE, outcome, prediction } from "../../support/events.ts";
+import { aggregate } from "../../support/features.ts";
 import { KEYS, startJoinery } from "../../support/harness.ts";
 import { erase, requestErasure, storedIds, T } from "../../support/person.ts";
 
@@ -98,4 +99,23 @@ test("what only the backend or a session ties to the person still goes", async (
   await joinery.at(T + DAY).post([...sent, impression("offline", T, by("eve")), click("offline", T)], PUBLIC);
   expect(await storedIds(joinery)).toEqual([]);
   expect(await joinery.rows("SELECT id FROM copies")).toEqual([]);
+});
+
+test("events that keep coming with the person's ids during a pass neither hold it up nor lose a guest's", async () => {
+  const joinery = (await startJoinery({ features: [aggregate("clicks")] })).at(T);
+  await joinery.post(impression("eves", T, { ...by("eve"), request_id: "cached" }));
+  await joinery.catchUp();
+  const { store } = joinery.project;
+  const [{ use }, guests] = [store, []];
+  // Before each removal of rows, which is after the pass has found the request's id.
+  store.use = async (origin, work, node) => {
+    if (origin === "delete") {
+      guests.push(impression(`guest-${guests.length}`, T, { request_id: "cached" }));
+      await joinery.post([guests.at(-1), outcome(`late-${guests.length}`, T, { impression_id: "eves" })], PUBLIC);
+      if (guests.length % 2) await storedIds(joinery);
+    }
+    return use(origin, work, node);
+  };
+  expect(await erase(joinery, "eve")).toMatchObject({ verified_at: expect.any(String), removed: { events: 1 } });
+  expect(await storedIds(joinery)).toEqual(idsOf(guests));
 });
