@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { IN_FLIGHT } from "../../lib/event-log/event-log.ts";
+import type { KafkaLog } from "../../lib/event-log/kafka.ts";
 import { feedsOf } from "../../lib/features/feeds.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Cursor } from "../../lib/online/store.ts";
@@ -60,14 +61,19 @@ export function createUpdater(project: Project): Updater {
   const failures = new Map<Shelf, { error: unknown; at: number }>();
   let inKafka = { checkedAt: -Infinity, wholeUpTo: 0 };
 
+  /** Undefined if the sinks have stored all that Kafka had. */
+  async function behindSince(log: KafkaLog): Promise<number | undefined> {
+    if (!steady.isInDoubt()) return (await log.lag()).since;
+    // Kafka's own clock dates the backlog and may have jumped too, so only catching up proves anything.
+    return (await log.flush()) === undefined ? undefined : inKafka.wholeUpTo;
+  }
+
   async function catchUp(): Promise<Required<State>> {
     const now = clock();
     if (!kafka) await eventLog.flush();
     else if (monotonic() - inKafka.checkedAt >= LAG_CHECK || inKafka.wholeUpTo > now) {
       const checkedAt = monotonic();
-      const lag = await kafka.lag().catch(() => ({ since: inKafka.wholeUpTo }));
-      // Kafka's own clock tells how far behind the sinks are, and it may have jumped too.
-      const since = lag.since !== undefined && steady.isInDoubt() ? inKafka.wholeUpTo : lag.since;
+      const since = await behindSince(kafka).catch(() => inKafka.wholeUpTo);
       inKafka = { checkedAt, wholeUpTo: Math.min(now, since ?? now) };
     }
     return { snapshot: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };

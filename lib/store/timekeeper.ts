@@ -147,18 +147,19 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     });
   }
 
-  function mayGoBack(time: number, by: number, isLasting: boolean): boolean {
-    const [at, leap, { rewind }] = [time - by, leapUndoneBy(history.leaps, time, by), history];
-    if (leap && (leap.isStep || isLasting)) {
-      undo(leap, { id: uuid(), at, by, wrongFrom: leap.to, earliest: leap.from });
-      return true;
+  function goBack(time: number, by: number, isLasting: boolean): number {
+    const [at, undone, { rewind }] = [time - by, leapUndoneBy(history.leaps, time, by), history];
+    if (undone && (undone.leap.isStep || isLasting)) {
+      const { leap } = undone;
+      undo(leap, { id: uuid(), at: time - undone.by, by: undone.by, wrongFrom: leap.to, earliest: leap.from });
+      return undone.by;
     }
     // Another process has undone the leap already, and this one is still beyond it.
-    if (!rewind?.by || Math.abs(by - rewind.by) > LEAST_JUMP || at < rewind.at - LEAST_JUMP) return false;
-    if (at > rewind.at + by / 2) return false;
+    if (!rewind?.by || Math.abs(by - rewind.by) > LEAST_JUMP || at < rewind.at - LEAST_JUMP) return 0;
+    if (at > rewind.at + by / 2) return 0;
     const own = rewindOfFuture(at, by);
     change((before) => (before.rewind?.id === rewind.id ? { ...before, rewind: own } : before));
-    return true;
+    return by;
   }
 
   function lastState(): { state: ClockState; isSameBoot: boolean } | undefined {
@@ -170,7 +171,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     return { state, isSameBoot };
   }
 
-  const clock = createSteadyClock({ wall, monotonic, last: lastState(), onLeap, mayGoBack });
+  const clock = createSteadyClock({ wall, monotonic, last: lastState(), onLeap, goBack });
   const unnoted = note ? undefined : await store.use("clock", (db) => leapSinceLastUse(db, clock.now()));
   if (unnoted) onLeap(unnoted);
 

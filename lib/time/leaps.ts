@@ -47,15 +47,18 @@ export const recentLeaps = (leaps: Leap[], now: number): Leap[] =>
 export const withLeap = (leaps: Leap[], leap: Leap): Leap[] =>
   leaps.some(({ from, to }) => from < leap.to && leap.from < to) ? leaps : [...leaps, leap];
 
-/** The leap that a wall clock takes back, with all later ones, by stepping back `by` from `now`. */
-export function leapUndoneBy(leaps: Leap[], now: number, by: number): Leap | undefined {
+/**
+ * The leap that a wall clock takes back, with all later ones, by stepping back `by` from `now`, and how much of the step
+ * they account for. The step may overshoot a little, since a clock that was wrong need not come back right.
+ */
+export function leapUndoneBy(leaps: Leap[], now: number, by: number): { leap: Leap; by: number } | undefined {
   let later = 0;
   for (const leap of recentLeaps(leaps, now).toReversed()) {
     // Another machine made it, and this one did not.
     if (leap.to > now + LEAST_JUMP) continue;
     const least = Math.max(later + sizeOf(leap) / 2, leap.isStep ? 0 : LEAST_ERROR_AT_START);
     later += sizeOf(leap);
-    if (by > least && by <= later + LEAST_JUMP) return leap;
+    if (by > least && by <= 1.1 * later + LEAST_JUMP) return { leap, by: Math.min(by, later) };
   }
   return undefined;
 }

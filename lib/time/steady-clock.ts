@@ -35,8 +35,8 @@ export interface ClockOptions {
   /** Where the last process left off. Its `uptime` means something only on the same boot of the same machine. */
   last?: { state: ClockState; isSameBoot: boolean };
   onLeap(leap: Leap): void;
-  /** Whether to follow the wall clock back from `time` by `by`. `isLasting` is false while it may be a passing error. */
-  mayGoBack(time: number, by: number, isLasting: boolean): boolean;
+  /** How far to follow a wall clock that is `by` behind `time`. `isLasting` is false while it may be a passing error. */
+  goBack(time: number, by: number, isLasting: boolean): number;
 }
 
 export interface SteadyClock {
@@ -46,7 +46,7 @@ export interface SteadyClock {
   adoptWall(): void;
 }
 
-export function createSteadyClock({ wall, monotonic, last, onLeap, mayGoBack }: ClockOptions): SteadyClock {
+export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: ClockOptions): SteadyClock {
   const state: ClockState = { time: last?.state.time ?? wall(), uptime: monotonic(), skew: 0 };
   if (last?.isSameBoot) Object.assign(state, last.state);
 
@@ -86,8 +86,10 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, mayGoBack }: 
       const isLasting = lasted >= 0 || (isStart && hasStepped);
       if (skew > 0) {
         if (isLasting) leap(isMeasured);
-      } else if (mayGoBack(Math.floor(state.time), Math.round(-skew), isLasting)) move(skew);
-      else if (lasted > 0 && -skew <= MAX_SLEW) move(Math.max(skew, -SLEW_RATE * Math.min(elapsed, lasted)));
+      } else {
+        const slewed = -skew <= MAX_SLEW ? SLEW_RATE * Math.max(0, Math.min(elapsed, lasted)) : 0;
+        move(Math.max(skew, -(goBack(Math.floor(state.time), Math.round(-skew), isLasting) || slewed)));
+      }
     }
     if (Math.abs(step) > LEAST_JUMP && (isMeasured || step < 0))
       state.jump = { at: Math.floor(state.time), by: Math.round(step) };

@@ -125,6 +125,16 @@ test("events keep their order when an error of an hour has lasted longer than th
   expect(times).toEqual([{ time: T + 110 * MINUTE }, { time: T + 130 * MINUTE }]);
 });
 
+test("a clock that comes back from far ahead to a little behind is followed only as far as the true time", async () => {
+  const joinery = await start();
+  joinery
+    .stepClock(JUMP)
+    .pass(6 * MINUTE)
+    .project.clock();
+  joinery.stepClock(-JUMP - 10 * MINUTE);
+  expect(await joinery.json("/v1/clock")).toMatchObject({ time: "2026-03-01T10:06:00.000Z" });
+});
+
 test("a snapshot that was loaded while the clock was ahead is served afterwards, and so is the next", async () => {
   const source = catalog("sku,price,shelf\nbook,10,a");
   const joinery = await startJoinery({ sources: [source], features: [attribute("price")] }, { now: T });

@@ -11,7 +11,7 @@ function machine() {
     wall: () => T + world.elapsed + world.error,
     monotonic: () => world.elapsed,
     onLeap: (leap) => world.leaps.push(leap),
-    mayGoBack: () => false,
+    goBack: () => 0,
   });
   /** Gives how far the clock then is from the true time. */
   function run(error, duration) {
