@@ -3,6 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget, PRECEDENCE } from "../../lib/store/hashes.ts";
 import { committed, storageDay } from "../../lib/store/snapshot.ts";
+import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import type { OpenBatch } from "./batch.ts";
 import { findErased } from "./erased.ts";
@@ -152,21 +153,21 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
 
 /**
  * Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. `latest` is
- * their latest `received_at`, if the caller knows it.
+ * their latest `received_at`, if the caller knows it, and `rewind` the last time that the clock went back.
  */
 export async function deduplicate(
   db: Db,
   offered: Sql,
   batch: OpenBatch,
   now: number,
-  latest = Infinity,
+  { latest = Infinity, rewind }: { latest?: number; rewind?: Rewind } = {},
 ): Promise<Settled> {
   const { number, before } = batch;
   const { isErased, erased } = before.erasedAt
     ? await findErased(db, offered, now)
     : { isErased: sql`false`, erased: 0 };
   const rows = sql`(SELECT * FROM inbox WHERE ${offered} AND NOT ${isErased})`;
-  const inbox = latest > latestArrival(now) ? arrivedBy(rows, now) : rows;
+  const inbox = latest > latestArrival(now) ? arrivedBy(rows, now, rewind) : rows;
   const day = storageDay(before, now);
   const arrivals = await db.stage("arrivals", arrivalsIn(inbox));
   const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);

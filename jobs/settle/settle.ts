@@ -57,7 +57,7 @@ function nextStep(sources: LiveSource[], before: Cursors, now: number): { rows: 
 
 /** Settles every live event that is in the inbox now, and returns the store as it then stands. */
 export function settle(project: Project): Promise<Snapshot> {
-  const { store, clock } = project;
+  const { store, clock, steady } = project;
   return store.inTurn("settle", () =>
     store.use("settle", async (db) => {
       const sources = await readLiveSources(db);
@@ -66,7 +66,7 @@ export function settle(project: Project): Promise<Snapshot> {
       while (unsettled(sources, last.cursors).size > 0) {
         last = await inBatch(store, db, async (batch) => {
           const step = nextStep(sources, batch.before.cursors, clock());
-          const { displaced } = await deduplicate(db, step.rows, batch, clock(), latest);
+          const { displaced } = await deduplicate(db, step.rows, batch, clock(), { latest, rewind: steady.rewind() });
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
       }

@@ -1,4 +1,5 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 
@@ -34,8 +35,14 @@ export function withColumns(rows: Sql, columns: Record<string, Sql>): Sql {
 /** No event arrives later than this. One that says so was stamped by a collector or a broker whose clock is ahead. */
 export const latestArrival = (now: number): number => now + LEAST_JUMP;
 
-/** Rows of the inbox, of which those that were stamped in the future count as received now. */
-export function arrivedBy(rows: Sql, now: number): Sql {
-  const receivedAt = sql`toInt64(if(received_at > ${latestArrival(now)}, ${now}, received_at))`;
+/**
+ * Rows of the inbox, with no arrival in the future. One that was still waiting when time went back moves back with it,
+ * and so keeps its place among the others. Any other counts as received now.
+ */
+export function arrivedBy(rows: Sql, now: number, rewind?: Rewind): Sql {
+  const moved = sql`received_at - ${rewind?.by ?? 0}`;
+  const isOfRewind = rewind?.by ? sql`${moved} BETWEEN ${rewind.earliest} AND ${latestArrival(rewind.at)}` : false;
+  const receivedAt = sql`toInt64(multiIf(
+    received_at <= ${latestArrival(now)}, received_at, ${isOfRewind}, least(${moved}, ${now}), ${now}))`;
   return withColumns(rows, { received_at: receivedAt, event_time: correctedEventTime(receivedAt) });
 }

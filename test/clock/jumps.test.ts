@@ -135,6 +135,14 @@ test("a clock that comes back from far ahead to a little behind is followed only
   expect(await joinery.json("/v1/clock")).toMatchObject({ time: "2026-03-01T10:06:00.000Z" });
 });
 
+test("an event that is still in the inbox when the clock returns keeps its true arrival", async () => {
+  const joinery = await start();
+  await joinery.stepClock(JUMP).pass(HOUR).post(impression("waiting", T));
+  joinery.pass(MINUTE).stepClock(-JUMP).pass(DAY);
+  const { impression: traced } = await joinery.json("/v1/trace?impression_id=waiting");
+  expect(traced).toMatchObject({ received_at: "2026-03-01T11:00:00.000Z" });
+});
+
 test("a snapshot that was loaded while the clock was ahead is served afterwards, and so is the next", async () => {
   const source = catalog("sku,price,shelf\nbook,10,a");
   const joinery = await startJoinery({ sources: [source], features: [attribute("price")] }, { now: T });
