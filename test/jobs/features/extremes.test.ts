@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { by, click, feed, HOUR, impression, LATER, MINUTE, on, outcome } from "../../support/events.ts";
+import { click, feed, HOUR, impression, LATER, MINUTE, on, outcome } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
 import { startJoinery } from "../../support/harness.ts";
 
@@ -11,10 +11,11 @@ async function start(features) {
   const joinery = await (await startJoinery(feed({ features: names }, { features }))).at(T).catchUp();
   return Object.assign(joinery, {
     /** Stores many small clicks on the impression `shown`, a millisecond apart. */
-    clicks: (count) =>
+    clicks: (count, session = "") =>
       joinery.run(`
-        INSERT INTO inbox (source, offset, type, id, event_time, received_at, consent, action, impression_id)
-        SELECT 'live-test', number + 1, 'outcome', toString(number), ${T + 1} + number AS time, time, true, 'click', 'shown'
+        INSERT INTO inbox (source, offset, type, id, event_time, received_at, consent, action, impression_id, item_id, session_id)
+        SELECT 'live-test', number + 1, 'outcome', toString(number), ${T + 1} + number AS time, time, true, 'click', 'shown',
+          'book', '${session}'
         FROM numbers(${count})`),
     /** What is served for an entity at a moment, once it has been checked that a dataset has the same. */
     async valuesAt(moment, entity) {
@@ -30,8 +31,8 @@ async function start(features) {
 test("a long list of a hot item is built within the memory limit", async () => {
   const joinery = await start([aggregate("fans", { entity: "item", aggregate: "list", of: "session_id", limit: 200 })]);
   const session = "s".repeat(128);
-  await joinery.post(impression("shown", T, by("ana", session)));
-  await joinery.clicks(60_000);
+  await joinery.post(impression("shown", T));
+  await joinery.clicks(60_000, session);
   expect(await joinery.valuesAt(T + 5 * MINUTE, BOOK)).toEqual({ fans: Array(200).fill(session) });
 });
 

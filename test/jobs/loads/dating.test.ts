@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { utimesSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { commandIn } from "../../support/command.ts";
 import { DAY, HOUR, MINUTE, on } from "../../support/events.ts";
-import { KEYS, startJoinery } from "../../support/harness.ts";
+import { startJoinery } from "../../support/harness.ts";
 import { attribute, catalog, iso, served } from "../../support/loads.ts";
 
 const T = on("10:00");
@@ -77,14 +79,13 @@ test("a URL is dated by its Last-Modified, and by the load if it has none", asyn
   expect(await joinery.at(T + HOUR).loadSource()).toMatchObject({ as_of: iso(T + HOUR) });
 });
 
-test("an upload is dated by the time that its sender states", async () => {
-  const joinery = await start();
-  const reply = await joinery.app.inject({
-    method: "POST",
-    url: "/v1/uploads",
-    headers: { authorization: `Bearer ${KEYS.admin}`, "content-type": "application/octet-stream" },
-    payload: Buffer.from(csvOf(1)),
-  });
-  const file = { name: "old.csv", upload: reply.json().upload, modified: iso(T - DAY) };
-  expect(await joinery.loadSource({ file })).toMatchObject({ as_of: iso(T - DAY) });
+test("a file that the command uploads to a running server keeps its time", async () => {
+  const joinery = commandIn();
+  const file = join(joinery.cwd, "old.csv");
+  writeFileSync(join(joinery.cwd, "joinery.yaml"), JSON.stringify({ sources: [catalog("")] }));
+  writeFileSync(file, csvOf(1));
+  const changed = new Date("2024-05-06T07:08:09Z");
+  utimesSync(file, changed, changed);
+  await joinery.serve();
+  expect(await joinery.json("snapshot load catalog --from old.csv")).toMatchObject({ as_of: changed.toISOString() });
 });
