@@ -16,7 +16,8 @@ const CHECK_LIFETIME = 15 * MINUTE;
 
 function coverageWords({ name, entry }: ServedFeature, health: FeatureHealth): string {
   const entities = `${count(health.entities - health.never_known)} ${health.sampled_from === "feed" ? "known" : "active"} entities`;
-  return `${percent(health.coverage)} of ${entities} have a ${name} younger than ${entry.freshness.target}.`;
+  const unknown = health.never_known ? ` Another ${count(health.never_known)} have none.` : "";
+  return `${percent(health.coverage)} of ${entities} have a value of ${name} younger than ${entry.freshness.target}.${unknown}`;
 }
 
 /** Why a feature is stale, if it is. Shares are judged only on samples of at least the `least` sizes. */
@@ -48,8 +49,10 @@ export function statusOf(feature: ServedFeature, health: FeatureHealth | null, n
   if (!health) return is("not_checked", "It has not been checked as it is now defined.");
   if (Math.abs(now - Date.parse(health.checked_at)) > CHECK_LIFETIME)
     return is("not_checked", `It was last checked at ${health.checked_at}, which does not tell how it is now.`);
-  if (health.entities === health.never_known) return is("no_data", noDataBecause(health));
   const staleness = staleBecause(feature, health, { entities: 1, reads: 1 });
+  // With nobody to sample, a store that is behind or reads that were stale are all that is known.
+  const hasNoData = health.entities === 0 ? !staleness : health.entities === health.never_known;
+  if (hasNoData) return is("no_data", noDataBecause(health));
   if (staleness) return is("stale", staleness);
   if (health.coverage !== null) return is("fresh", coverageWords(feature, health));
   return health.behind_ms === null

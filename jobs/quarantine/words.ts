@@ -6,9 +6,9 @@ export function replayLines(report: ReplayReport, dryRun = false): string[] {
   const { id, replayed, duplicates, already_stored, still_rejected, reasons, not_replayable } = report;
   return [
     `${dryRun ? "Would replay" : "Replayed"} ${plural(replayed, "event")}${id === null ? "" : `, as import ${id}`}.`,
-    duplicates && `Retries of them, which count as duplicates: ${count(duplicates)}.`,
+    duplicates && `Retries had added ${plural(duplicates, "duplicate")} of them.`,
     already_stored && `${count(already_stored)} had been stored already.`,
-    still_rejected && `${count(still_rejected)} still rejected, by the schemas that the server read at its start:`,
+    still_rejected && `The schemas that the server read at its start still reject ${plural(still_rejected, "event")}.`,
     ...reasons.map(({ message, events }) => `  ${plural(events, "event")}: ${message}.`),
     not_replayable &&
       `${count(not_replayable)} cannot be replayed: they broke more than a team's schema, came from a file, or lost fields for want of consent.`,

@@ -99,7 +99,7 @@ test.each(DEVICES)("on a %s, a replay tells its events and reasons, and shows th
   const page = await openConsole(fixed, "quarantine?range=1d", { device });
   await page.getByRole("button", { name: "Replay" }).click();
   await page.see("Replayed 4 events");
-  expect(await page.words()).toMatch(/1 rejected, 6 recovered.*1 still rejected.*properties\.slot must be .*100/);
+  expect(await page.words()).toMatch(/1 rejected, 6 recovered.*still reject 1 event.*properties\.slot must be .*100/);
   await expectUsable(page, `quarantine-${name}`);
 });
 

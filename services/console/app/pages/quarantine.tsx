@@ -42,7 +42,8 @@ function Reasons({ report: { totals, groups }, view }: { report: QuarantineRepor
   return (
     <>
       <p>
-        {count(totals.events - totals.recovered)} rejected, {count(totals.recovered)} recovered.
+        {count(totals.events - totals.recovered)} rejected, {count(totals.recovered)} recovered. An event that was sent
+        twice counts twice.
         {totals.groups > groups.length && ` The ${groups.length} largest of ${count(totals.groups)} groups are listed.`}
       </p>
       <Table
