@@ -4,6 +4,7 @@ import type { ReceiverTest } from "../../jobs/alerts/notify.ts";
 import { impactLines } from "../../jobs/alerts/receivers.ts";
 import type { SilenceResult, SilenceView } from "../../jobs/alerts/silence.ts";
 import { liftWords, silenceWords } from "../../jobs/alerts/silence-words.ts";
+import { invocation } from "../../lib/invocation.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
@@ -27,7 +28,7 @@ export const describeAlerts = (alerts: ListedAlert[]): string =>
   alerts.map(describeAlert).join("\n\n") || "No alert is firing.";
 
 const describeSilence = (silence: SilenceView): string =>
-  `${silenceWords(silence)}\n  To lift it: joinery alerts silence ${silence.id} --for 0s`;
+  `${silenceWords(silence)}\n  To lift it: ${invocation()} alerts silence ${silence.id} --for 0s`;
 
 const describeResult = (result: SilenceResult): string =>
   [result.state === "silenced" ? silenceWords(result) : liftWords(result), ...result.wider.map(describeSilence)].join(

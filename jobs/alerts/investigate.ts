@@ -124,11 +124,12 @@ function openCase<Kind extends Cell>(
   return { clean, judgeOf };
 }
 
+/** Events with no version count as one release here: a build that forgets to send it is a likely culprit. */
 function isNewRelease(cells: Cell[], { app_version }: Slice, from: number): boolean {
   const own = cells.filter(({ slice }) => slice.app_version === app_version);
   const earlier = sumOf(own, ({ period, events }) => (period < from ? events : 0));
   return (
-    Boolean(app_version) &&
+    app_version !== undefined &&
     app_version !== OTHER &&
     own.length < cells.length &&
     earlier <= 0.1 * sumOf(own, ({ events }) => events)
@@ -217,7 +218,8 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
         rule,
         slice,
         from,
-        new_release: lead.isNew,
+        // Unversioned events may have come long before the week that is looked at, so only their span is in doubt.
+        new_release: lead.isNew && slice.app_version !== "",
         besides: valuesBeside(slice, inquiry.readCells ?? inquiry.cells),
         summary: `In ${sliceName(lead.blamed)}, ${reading.words()}.`,
       });

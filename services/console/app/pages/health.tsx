@@ -6,7 +6,7 @@ import { count, percent, plural } from "../../../../lib/figures.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";
 import { useApi, withQuery } from "../api.ts";
 import { Chart, type Line } from "../chart.tsx";
-import { type Period, PeriodPicker, periodOf } from "../period.tsx";
+import { daysQuery, type Period, PeriodPicker, periodOf } from "../period.tsx";
 import { change, link, type Route } from "../route.ts";
 import { Card, Empty, Header, Loaded, Notice, Select, Stats, Table } from "../ui.tsx";
 import { AlertBanner, spanOf } from "./alerts.tsx";
@@ -202,14 +202,30 @@ function NoEvents({ view: { period, filters } }: { view: View }): JSX.Element {
   );
 }
 
+/** The part of a period that lies on the days from `first` to `last`, to be drawn by the hour. */
+function hoursOf(period: Period, first: string, last: string): Period {
+  const days = daysQuery(first, last);
+  const { from = days.from, to = days.to } = period.query;
+  const query = {
+    from: Date.parse(from) > Date.parse(days.from) ? from : days.from,
+    to: Date.parse(to) < Date.parse(days.to) ? to : days.to,
+  };
+  return { ...period, query, isHourly: true };
+}
+
 function Counts({ view, alerts }: { view: View; alerts: ListedAlert[] }): JSX.Element {
   const { by, show, filters, period } = view;
   const query = { ...period.query, ...filters, by, show, hours: period.isHourly };
   return (
     <Loaded from={useApi<HealthReport>(withQuery("health", query), REFRESH_MS)}>
-      {(report) =>
-        report.days.length ? <Report report={report} view={view} alerts={alerts} /> : <NoEvents view={view} />
-      }
+      {(report) => {
+        const [first, last] = [report.days[0]?.day, report.days.at(-1)?.day];
+        if (!first || !last) return <NoEvents view={view} />;
+        // A long period may hold only a few days of events, which would be a few points on a daily axis.
+        if (!period.isHourly && Date.parse(last) - Date.parse(first) <= 2 * DAY)
+          return <Counts view={{ ...view, period: hoursOf(period, first, last) }} alerts={alerts} />;
+        return <Report report={report} view={view} alerts={alerts} />;
+      }}
     </Loaded>
   );
 }
