@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, HOUR, impression, LATER, on, price } from "../../support/events.ts";
-import { startJoinery } from "../../support/harness.ts";
+import { KEYS, startJoinery } from "../../support/harness.ts";
 
 const T = on("10:00");
 const settings = (most) =>
@@ -78,4 +78,16 @@ test("over its limit, quarantine drops its oldest, and health still counts them"
   }
   expect((await joinery.json("/v1/quarantine")).events.map(({ id }) => id)).toEqual(["day 3", "day 2"]);
   expect((await joinery.health()).totals.rejected).toBe(4);
+});
+
+test("a flood of rejections on one key does not push out another key's", async () => {
+  const joinery = await startJoinery({ limits: { quarantine_bytes: 130_000 } });
+  await joinery.at(T).post(impression("backend", T, { position: -1 }));
+  for (const day of [0, 1, 2]) {
+    const properties = { noise: randomBytes(50_000).toString("base64") };
+    const flood = impression(`day ${day}`, T, { position: -1, consent: true, properties });
+    await joinery.at(T + day * DAY + 1).post(flood, { key: KEYS.client });
+    await joinery.alerts();
+  }
+  expect((await joinery.json("/v1/quarantine")).events.map(({ id }) => id)).toEqual(["day 2", "day 1", "backend"]);
 });
