@@ -6,11 +6,15 @@ import { DAY, feed } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { eventsOf, failAt, T, tablesHolding } from "../../support/person.ts";
 
-test("after `joinery erase` no file of the data folder holds the person", async () => {
+test("after `joinery erase` no file of the data folder holds the person, and a mistyped id says that nobody matched", async () => {
   const joinery = commandIn(undefined, { JOINERY_ADMIN_KEY: ADMIN });
   configure(joinery);
   const server = await joinery.serve();
   await plantAndErase(joinery, { api: server, collector: server, folders: [join(joinery.cwd, ".joinery")] });
+  expect((await joinery.run("erase --user bobb")).out).toMatch(
+    /removed nothing\.\nWarning: Nobody matched\. .*mistyped/,
+  );
+  expect((await joinery.run("erasures")).out.match(/nobody matched/g)).toHaveLength(1);
 });
 
 test("an erasure that fails at any step is finished by the next run", async () => {
