@@ -21,9 +21,9 @@ export const openFolder = (options: SharedOptions): Promise<Project> =>
 /** The server that holds the data folder, or else the folder itself, once any other command is done with it. */
 export async function reachFolder(options: SharedOptions): Promise<{ server: RunningServer } | { project: Project }> {
   const { data: dataDir } = options;
+  let [told, wasLocked, tries] = [false, false, 0];
   const holder = (): number | undefined =>
-    process.env.CLICKHOUSE_URL ? undefined : processHolding(enginePath(dataDir));
-  let [told, tries] = [false, 0];
+    process.env.CLICKHOUSE_URL ? undefined : processHolding(enginePath(dataDir), wasLocked);
   // The waits differ, so that commands which started together do not keep meeting at the lock.
   for (; ; await sleep(POLL_MS * (0.5 + Math.random()))) {
     const server = await findServer(dataDir);
@@ -37,6 +37,7 @@ export async function reachFolder(options: SharedOptions): Promise<{ server: Run
       return { project: await openFolder(options) };
     } catch (error) {
       if (!(error instanceof CannotOpenStore) || tries === MAX_TRIES_WITHOUT_HOLDER) throw error;
+      wasLocked = true;
     }
   }
 }

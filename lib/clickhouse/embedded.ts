@@ -50,12 +50,15 @@ export function embeddedEngine(path: string): Engine {
   return { exclusive: true, nodes: 1, connect };
 }
 
-/** The live process that the engine's status file names, if it is not this one. */
-export function processHolding(path: string): number | undefined {
+/**
+ * The live process that the engine's status file names, if it is not this one. A file from before the machine started
+ * was left by a power cut, and its process id may be another program's by now. A jump of the clock makes a file look
+ * that old too, so it is believed once the store has been found locked.
+ */
+export function processHolding(path: string, wasLocked = false): number | undefined {
   try {
     const status = join(path, "status");
-    // After a power cut the file is still there, and its process id may belong to another program by now.
-    if (statSync(status).mtimeMs < Date.now() - uptime() * 1000) return undefined;
+    if (!wasLocked && statSync(status).mtimeMs < Date.now() - uptime() * 1000) return undefined;
     const pid = Number(/^PID: (\d+)/.exec(readFileSync(status, "utf8"))?.[1]);
     return pid !== process.pid && process.kill(pid, 0) ? pid : undefined;
   } catch {
