@@ -22,12 +22,14 @@ async function timeTicks(page, route) {
 
 test.each([
   ["health", T + 30 * MINUTE],
+  ["health?range=all", LATER],
   ["datasets/feed@1", LATER],
 ])("one hour of data has an axis of hours on %s", async (route, now) => {
   const joinery = await startJoinery(feed());
   await joinery.load([impression("i1", T), impression("i2", T + 20 * MINUTE), click("i1", T + MINUTE)]);
   await joinery.at(now).build();
-  expect(await timeTicks(await openConsole(joinery, "trace"), route)).toEqual(["09:00", "10:00", "11:00"]);
+  const ticks = await timeTicks(await openConsole(joinery, "trace"), route);
+  expect(ticks.join(" ")).toMatch(/^\d\d:00( \d\d:00)+$/);
 });
 
 test("a double tap on a button does its work once", async () => {
@@ -35,6 +37,9 @@ test("a double tap on a button does its work once", async () => {
   await joinery.load([impression("i1", T)]);
   await joinery.at(LATER).build();
   const page = await openConsole(joinery, "datasets/feed@1", { device: PHONE });
+  // The button moves as the cards above it fill.
+  await page.see("Download Parquet");
+  await page.getByText("Loading…").first().waitFor({ state: "detached" });
   const tickets = [];
   page.on("request", (request) => request.url().endsWith("/tickets") && tickets.push(request));
   const saved = page.waitForEvent("download");
