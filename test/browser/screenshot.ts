@@ -10,7 +10,7 @@ const folder = mkdtempSync(join(tmpdir(), "joinery-screenshot-"));
 const demo = await startDemo(folder);
 try {
   const browser = await launchChromium();
-  const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, colorScheme: "light" });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 765 }, colorScheme: "light" });
   await page.goto(demo.link);
   await page.goto(`${demo.origin}/console/#/health?range=30d`);
   await page.locator(".u-legend").getByText("5.2.0").first().waitFor();
