@@ -101,6 +101,6 @@ export function unlessExpired(revision: Revision): Revision {
   if (!expired_at) return revision;
   throw new Refusal(
     "not_found",
-    `Revision ${number} was superseded or corrected before anyone pulled it, and was removed at ${expired_at}. Pull a later one.`,
+    `Revision ${number} was never pulled. It was superseded or corrected, and removed at ${expired_at}. Pull a later one.`,
   );
 }
