@@ -1,5 +1,6 @@
+import type { Finding } from "../../lib/alerts/alert.ts";
 import type { RuleName } from "../../lib/alerts/settings.ts";
-import type { Slice } from "../../lib/alerts/slice.ts";
+import { OTHER, type Slice } from "../../lib/alerts/slice.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";
@@ -77,6 +78,21 @@ export const COUNT_RULES = {
   },
 } satisfies Partial<Record<RuleName, CountRule>>;
 
+/**
+ * Outcomes that a backend sends, with no app version or a platform of their own, belong to impressions of every app. A
+ * named release is different: if it has no impressions, they are what is missing.
+ */
+function withOutcomesOnly(finding: Finding, counts: CountCell[]): Finding {
+  const { app_version, platform } = finding.slice;
+  const blamed = { ...(app_version === "" && { app_version }), ...(platform !== OTHER && { platform }) };
+  const isShown = (name: string, value: string): boolean =>
+    counts.some(({ slice }) => slice.type === "impression" && slice[name] === value);
+  const names = Object.entries(blamed).flatMap(([name, value]) =>
+    value === undefined || isShown(name, value) ? [] : name,
+  );
+  return finding.rule === "match_rate_fell" && names.length ? { ...finding, outcomes_only: names } : finding;
+}
+
 export function watchCounts(rule: CountRule, counts: CountCell[], watch: Watch): Verdicts {
   const cells = counts.flatMap((cell): ShareCell | [] => {
     const [events, bad] = rule.measure(cell, cell.period < watch.now - MATCH_WAIT - MINUTE) || [0, 0];
@@ -86,7 +102,7 @@ export function watchCounts(rule: CountRule, counts: CountCell[], watch: Watch):
   const releases = [[], ["app_version"], ["platform"], ["app_version", "platform"]];
   const suspects = releases.flatMap((names) => [names, ...rule.suspects.map((name) => [...names, name])]);
   const shares = { ...rule, burst: BURST, limit: (usual: number, change: number) => usual + change };
-  return investigate(
+  const verdicts = investigate(
     {
       cells,
       readCells: counts,
@@ -97,4 +113,5 @@ export function watchCounts(rule: CountRule, counts: CountCell[], watch: Watch):
     },
     watch,
   );
+  return { ...verdicts, found: verdicts.found.map((finding) => withOutcomesOnly(finding, counts)) };
 }

@@ -39,6 +39,7 @@ const IMPRESSION_FIELDS = {
 const blamesOf = (alert: Alert): Blame[] =>
   Object.entries(IMPRESSION_FIELDS).flatMap(([name, field]) => {
     const [value, besides] = [alert.slice[name], alert.besides?.[name]];
+    if (alert.outcomes_only?.includes(name)) return [];
     return value === undefined || (value === OTHER && !besides?.length) ? [] : { field, value, besides };
   });
 

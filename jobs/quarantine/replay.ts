@@ -1,6 +1,6 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
-import { admit, type Delivery } from "../../lib/events/admit.ts";
+import { admit, type Delivery, type Door } from "../../lib/events/admit.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -9,6 +9,7 @@ import type { Snapshot } from "../../lib/store/snapshot.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { settleUpToNow } from "../settle/settle.ts";
+import { placeholderUsers } from "../settle/stored-placeholders.ts";
 import { type QuarantineFilter, quarantined } from "./browse.ts";
 import { withRecovery } from "./recovery.ts";
 
@@ -98,8 +99,9 @@ async function readmit(
         if(is_recovered, ${rankOf("already_stored")}, ${rankOf("not_replayable")}) AS rank, '' AS field, '' AS message
       FROM ${withRecovery(snapshot, sql`(SELECT * FROM ${quarantined(snapshot, filter)} WHERE NOT replayable)`)}`,
   );
-  // Quarantine holds user ids hashed already.
-  const door = { config: project.config, hashUser: String };
+  // Quarantine holds user ids hashed already. Format 7 hashed placeholders too, which are nobody.
+  const nobody = new Set(placeholderUsers(project.hashUser));
+  const door: Door = { config: project.config, hashUser: (hash) => (nobody.has(String(hash)) ? "" : String(hash)) };
   let written = 0;
   for await (const page of pagesOf(db, snapshot, filter)) {
     const lines: string[] = [];

@@ -19,9 +19,12 @@ function spellingsOf(text: string): string[] {
   );
 }
 
+/** Each placeholder as such a store holds it in place of a user. */
+export const placeholderUsers = (hashUser: HashUser): string[] => PLACEHOLDERS.flatMap(spellingsOf).map(hashUser);
+
 async function clearTable(db: Db, table: Sql, hashUser: HashUser): Promise<void> {
   const users = await db.column<string>(sql`
-    SELECT DISTINCT user_id FROM ${table} WHERE ${isIn(sql`user_id`, PLACEHOLDERS.flatMap(spellingsOf).map(hashUser))}`);
+    SELECT DISTINCT user_id FROM ${table} WHERE ${isIn(sql`user_id`, placeholderUsers(hashUser))}`);
   const columns = LINKING_IDS.map((name) => ({
     column: identifier(name),
     isPlaceholder: name === "user_id" ? isIn(sql`user_id`, users) : isIn(sql`lower(${identifier(name)})`, PLACEHOLDERS),

@@ -12,6 +12,8 @@ export interface Finding {
   new_release: boolean;
   /** For each field whose value in the slice is `OTHER`: the values that it does not stand for. */
   besides?: Record<string, string[]>;
+  /** The fields whose value in the slice no impression has, so that they cannot say which examples are in doubt. */
+  outcomes_only?: string[];
 }
 
 export interface Alert extends Finding {

@@ -34,6 +34,18 @@ test("the entry for events with no app version names those events", async () => 
   expect(built.alerts.find(({ id }) => id === alert.id).excluded).toBe(true);
 });
 
+test("the entry for outcomes with no app version, whose impressions have one, leaves those impressions out", async () => {
+  const { joinery, alerts } = await alertsAfter((event, minute) => {
+    if (event.type !== "outcome" || event.context.app_version !== "2") return event;
+    const unversioned = { ...event, context: { platform: "ios" } };
+    return minute >= 30 ? withoutId(unversioned) : unversioned;
+  });
+  const alert = alerts.find(({ rule }) => rule === "match_rate_fell");
+  expect(alert).toMatchObject({ slice: { app_version: "" }, exclude_warning: expect.stringContaining("everything") });
+  const { examples } = await buildWithout(joinery, alert);
+  expect(examples.filter(({ shown_at }) => Date.parse(shown_at) >= at(30))).toEqual([]);
+});
+
 test("an entry that covers everything says so", async () => {
   const { alerts } = await alertsAfter((event, minute) => (minute >= 30 ? withoutId(event) : event));
   expect(alerts).toMatchObject([

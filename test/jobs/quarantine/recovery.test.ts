@@ -86,3 +86,19 @@ test("an event that its sender mends is recovered, and one that only reuses a st
     ["mended", "stored"],
   ]);
 });
+
+test("a placeholder that format 7 hashed into quarantine is replayed as no user", async () => {
+  const strict = await startJoinery(settings(10));
+  await strict.at(T).post(["ana", "bob"].map((user_id) => ({ ...shown(user_id, T), user_id })));
+  await strict.health();
+  const [ana, bob, nobody] = ["ana", "bob", "undefined"].map(strict.project.hashUser);
+  await strict.alter(
+    `ALTER TABLE quarantine UPDATE payload = replace(payload, '${bob}', '${nobody}') WHERE true SETTINGS mutations_sync = 1`,
+  );
+  const fixed = await restartFixed(strict, T + MINUTE);
+  await fixed.call("/v1/quarantine/replays");
+  expect(await fixed.query("SELECT user_id FROM impressions ORDER BY id")).toEqual([
+    { user_id: ana },
+    { user_id: null },
+  ]);
+});
