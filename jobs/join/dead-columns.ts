@@ -1,4 +1,5 @@
-import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import type { Label } from "../../lib/config/dataset.ts";
 import { plural } from "../../lib/figures.ts";
@@ -61,9 +62,11 @@ export async function findDeadColumns(join: Join, plan: Plan, hours: BuiltHours,
   for (const [name, label] of Object.entries(labels))
     if (countOf(total.positives, name) === 0) warnings.push(await explainLabel(join, name, label));
 
-  const runs = [...hours].map(([hour, { run }]) => sql`(${hour}, ${run})`);
-  const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE ${isIn(sql`(_hour, _run)`, runs)}`;
   const columns = plan.columns.filter(({ name }) => Object.hasOwn(features, name));
+  if (columns.length === 0) return warnings;
+  const runs = await join.db.stage("revision_runs", sql`SELECT toInt32(0) AS hour, '' AS run LIMIT 0`);
+  await join.db.insert(runs, toJsonLines([...hours].map(([hour, { run }]) => ({ hour, run }))));
+  const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE (_hour, _run) IN (SELECT hour, run FROM ${runs})`;
   const suspects = await deadAmong(join, columns, sql`${examples} LIMIT ${FIRST_LOOK_ROWS}`);
   return [...warnings, ...(await deadAmong(join, suspects, examples)).map(explainFeature)];
 }
