@@ -8,6 +8,10 @@ const LONG = [
   "test/jobs/features/oracle.test.ts",
   "test/jobs/retention/long.test.ts",
   "test/jobs/privacy/long.test.ts",
+  "test/jobs/privacy/borrowed-ids.test.ts",
+  "test/jobs/privacy/clock.test.ts",
+  "test/clock/jumps.test.ts",
+  "test/cli/kills.test.ts",
 ];
 
 /** These run with a small heap, so that memory out of proportion to the input fails them. */

@@ -208,5 +208,7 @@ export async function importFiles(
       `The log is said to end at ${report.ends_at}, but has events up to ${formatTime(log.latestEvent)}.`,
     );
   }
+  const hole = request.complete ? undefined : meter.describeHole();
+  if (hole) report.warnings.push(hole);
   return report;
 }

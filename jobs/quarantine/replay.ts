@@ -78,7 +78,8 @@ async function summarise(db: Db, results: Sql): Promise<ReplayReport> {
       sum(passed) - countIf(passed > 0) AS duplicates
     FROM ${byEvent}`);
   const reasons = await db.rows<ReplayReport["reasons"][number]>(sql`
-    SELECT reason.1 AS field, min(reason.2) AS message, count() AS events FROM ${byEvent}
+    SELECT reason.1 AS field, concat(if(uniqExact(reason.2) > 1, 'for example, ', ''), min(reason.2)) AS message, count() AS events
+    FROM ${byEvent}
     WHERE best = ${rankOf("still_rejected")} GROUP BY field ORDER BY events DESC, field LIMIT ${MOST_REASONS}`);
   return { id: null, ...counts, reasons, message: reasons[0]?.message ?? null };
 }

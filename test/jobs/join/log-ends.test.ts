@@ -65,6 +65,12 @@ test("another import carries a log on if it starts within a day, until it is und
   expect(await cutShort(joinery)).toBe(1);
 });
 
+test("an import with a hole of months says so", async () => {
+  const joinery = await startJoinery(feed(WEEK));
+  const { warnings } = await joinery.load([scroll(T), ...daily(T + 90 * DAY, 3)], {});
+  expect(warnings).toEqual([expect.stringContaining("no impression or outcome between 2026-03-01 and 2026-05-30")]);
+});
+
 test("a log's stated end counts in place of its latest event, also in a restored store", async () => {
   const joinery = (await startJoinery(feed(WEEK))).at(MONTHS_LATER);
   const log = [impression("early", T), impression("late", T + 1), scroll(T + 20 * DAY)];

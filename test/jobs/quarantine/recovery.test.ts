@@ -102,3 +102,10 @@ test("a placeholder that format 7 hashed into quarantine is replayed as no user"
     { user_id: null },
   ]);
 });
+
+test("a reason that quotes one of several values says that it is an example", async () => {
+  const strict = await startJoinery(settings(10));
+  await strict.at(T).post([shown("a", T, 20), shown("b", T, 50)]);
+  const { reasons } = await strict.call("/v1/quarantine/replays");
+  expect(reasons).toMatchObject([{ events: 2, message: expect.stringMatching(/^for example, .* got 20/) }]);
+});
