@@ -2,6 +2,8 @@ import { existsSync } from "node:fs";
 import { type Command, type CommandOptions, InvalidArgumentError } from "commander";
 import { type Config, parseConfig } from "../lib/config/config.ts";
 import { readTextFile, type TextFile } from "../lib/config/yaml-file.ts";
+import { invocation } from "../lib/invocation.ts";
+import { shellWord } from "../lib/shell.ts";
 
 export const DEFAULT_CONFIG = "joinery.yaml";
 export const DEFAULT_DATA = ".joinery";
@@ -40,3 +42,12 @@ export const readConfigFile = ({ config }: SharedOptions): TextFile =>
   config === DEFAULT_CONFIG && !existsSync(config) ? { name: config, text: "" } : readTextFile(config);
 
 export const loadConfig = (options: SharedOptions): Config => parseConfig(readConfigFile(options));
+
+/** A command for the user to paste, which reaches the same configuration and data folder as this one did. */
+export function commandLine({ config, data }: SharedOptions, words: string): string {
+  const given = [
+    ...(config === DEFAULT_CONFIG ? [] : ["--config", config]),
+    ...(data === DEFAULT_DATA ? [] : ["--data", data]),
+  ];
+  return [invocation(), words, ...given.map(shellWord)].join(" ");
+}

@@ -11,8 +11,12 @@ cpSync("schemas", "dist/schemas", { recursive: true, filter: (path) => !path.end
 
 const APP = "services/console/app";
 const page = (content) => readFileSync(`${APP}/page.html`, "utf8").replace("<!-- content -->", () => content);
-// Alerts link to the runbook's sections by the name of their rule.
-const runbook = marked.parse(readFileSync("docs/runbook.md", "utf8")).replaceAll(/<h2>(\w+)</g, '<h2 id="$1">$1<');
+const runbook = marked
+  .parse(readFileSync("docs/runbook.md", "utf8"))
+  // Alerts link to the runbook's sections by the name of their rule.
+  .replaceAll(/<h2>(\w+)</g, '<h2 id="$1">$1<')
+  // The console serves no other page of the docs, so a link to one becomes its file's name.
+  .replaceAll(/<a href="([\w-]+\.md)[^"]*">(.*?)<\/a>/gs, "$2 (see docs/$1)");
 
 buildSync({ entryPoints: [`${APP}/main.tsx`], outdir: "dist/console", bundle: true, minify: true, format: "esm" });
 cpSync(`${APP}/icon.svg`, "dist/console/icon.svg");

@@ -4,10 +4,9 @@ import type { ReceiverTest } from "../../jobs/alerts/notify.ts";
 import { impactLines } from "../../jobs/alerts/receivers.ts";
 import type { SilenceResult, SilenceView } from "../../jobs/alerts/silence.ts";
 import { liftWords, silenceWords } from "../../jobs/alerts/silence-words.ts";
-import { invocation } from "../../lib/invocation.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
 import { withBackend } from "../backend/connect.ts";
-import { addCommand, type SharedOptions } from "../options.ts";
+import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
 
 function describeAlert(alert: ListedAlert): string {
@@ -27,13 +26,14 @@ function describeAlert(alert: ListedAlert): string {
 export const describeAlerts = (alerts: ListedAlert[]): string =>
   alerts.map(describeAlert).join("\n\n") || "No alert is firing.";
 
-const describeSilence = (silence: SilenceView): string =>
-  `${silenceWords(silence)}\n  To lift it: ${invocation()} alerts silence ${silence.id} --for 0s`;
+const describeSilence = (silence: SilenceView, options: SharedOptions): string =>
+  `${silenceWords(silence)}\n  To lift it: ${commandLine(options, `alerts silence ${silence.id} --for 0s`)}`;
 
-const describeResult = (result: SilenceResult): string =>
-  [result.state === "silenced" ? silenceWords(result) : liftWords(result), ...result.wider.map(describeSilence)].join(
-    "\n",
-  );
+const describeResult = (result: SilenceResult, options: SharedOptions): string =>
+  [
+    result.state === "silenced" ? silenceWords(result) : liftWords(result),
+    ...result.wider.map((silence) => describeSilence(silence, options)),
+  ].join("\n");
 
 export function addAlerts(program: Command): void {
   const group = program.command("alerts").description("list, silence and test alerts");
@@ -45,7 +45,9 @@ export function addAlerts(program: Command): void {
         backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress),
       );
       const shown = alerts.filter(({ status }) => options.all || status === "firing");
-      report(options, shown, () => [describeAlerts(shown), ...silences.map(describeSilence)].join("\n\n"));
+      report(options, shown, () =>
+        [describeAlerts(shown), ...silences.map((silence) => describeSilence(silence, options))].join("\n\n"),
+      );
     });
 
   addCommand(group, "silence <alert>", "keep an alert, by id, or a whole rule from the receivers")
@@ -56,7 +58,7 @@ export function addAlerts(program: Command): void {
       report(
         options,
         await withBackend(options, (backend) => backend.post<SilenceResult>("/v1/alerts/silences", body)),
-        describeResult,
+        (result) => describeResult(result, options),
       );
     });
 

@@ -1,10 +1,8 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Command } from "commander";
-import { invocation } from "../../lib/invocation.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import { shellWord } from "../../lib/shell.ts";
-import { addCommand, DEFAULT_CONFIG, DEFAULT_DATA, type SharedOptions } from "../options.ts";
+import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
 
 const STARTER = `# Joinery's configuration. \`joinery check\` validates it, and docs/configuration.md lists every setting.
@@ -66,14 +64,6 @@ datasets:
 #     properties: { required: [seconds], properties: { seconds: { type: number, minimum: 0 } } }
 `;
 
-function nextCommand({ config, data }: SharedOptions): string {
-  const given = [
-    ...(config === DEFAULT_CONFIG ? [] : ["--config", config]),
-    ...(data === DEFAULT_DATA ? [] : ["--data", data]),
-  ];
-  return [invocation(), "serve", ...given.map(shellWord)].join(" ");
-}
-
 export function addInit(program: Command): void {
   addCommand(program, "init", "write a starter configuration").action((options: SharedOptions) => {
     const { config } = options;
@@ -81,6 +71,6 @@ export function addInit(program: Command): void {
       throw new Refusal("conflict", `${config} exists already. Edit it, or name another file with --config.`);
     mkdirSync(dirname(config), { recursive: true });
     writeFileSync(config, STARTER, { flag: "wx" });
-    report(options, { config }, () => `Wrote ${config}. Next: ${nextCommand(options)}`);
+    report(options, { config }, () => `Wrote ${config}. Next: ${commandLine(options, "serve")}`);
   });
 }

@@ -1,12 +1,11 @@
 import { Argument, type Command, Option } from "commander";
-import { invocation } from "../../lib/invocation.ts";
 import { digestOf, type KeyListing } from "../../lib/project/keyring.ts";
 import { type Keys, loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
 import { findServer } from "../../lib/project/running-server.ts";
 import { messageOf, Refusal } from "../../lib/refusal.ts";
 import type { AuditEntry } from "../../lib/store/audit.ts";
 import { connectToFolder, folderHasStore, withBackend } from "../backend/connect.ts";
-import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
+import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table, warn } from "../output.ts";
 
 const MAY: Record<Role, string> = {
@@ -18,8 +17,8 @@ const MAY: Record<Role, string> = {
 
 const keyPath = (name: string): string => `/v1/keys/${encodeURIComponent(name)}`;
 
-const describeRevoked = (role: Role, at?: string): string =>
-  `The ${role} key was revoked at ${at}. Make another with: ${invocation()} keys add NAME --role ${role}`;
+const describeRevoked = (options: SharedOptions, role: Role, at?: string): string =>
+  `The ${role} key was revoked at ${at}. Make another with: ${commandLine(options, `keys add NAME --role ${role}`)}`;
 
 /** When each of the folder's keys was revoked. They are still shown while the store is away, since a repair needs them. */
 async function findRevoked(options: SharedOptions, keys: Keys): Promise<Map<Role, string>> {
@@ -48,10 +47,10 @@ export function addKeys(program: Command): void {
     .action(async (role: Role | undefined, options: SharedOptions) => {
       const keys = loadKeys(options.data, process.env);
       const revoked = await findRevoked(options, keys);
-      if (role && revoked.has(role)) throw new Refusal("conflict", describeRevoked(role, revoked.get(role)));
+      if (role && revoked.has(role)) throw new Refusal("conflict", describeRevoked(options, role, revoked.get(role)));
       if (role) return report(options, keys[role], String);
       const line = (each: Role): string =>
-        `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(each, revoked.get(each)) : `${keys[each]}  ${MAY[each]}`}`;
+        `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(options, each, revoked.get(each)) : `${keys[each]}  ${MAY[each]}`}`;
       const usable = Object.fromEntries(ROLES.map((each) => [each, revoked.has(each) ? null : keys[each]]));
       report(options, usable, () => ROLES.map(line).join("\n"));
     });

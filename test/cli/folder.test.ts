@@ -50,6 +50,13 @@ test("keys says that a key is revoked, and prints one that has taken its place",
   expect(await joinery.json("keys client", { JOINERY_CLIENT_KEY: "another" })).toBe("another");
 });
 
+test("a command that is printed to be pasted reaches the same data folder", async () => {
+  const joinery = commandIn();
+  await joinery.json("alerts silence rejections_rose --data other");
+  const [, line] = /To lift it: (.*)/.exec((await joinery.run("alerts list --data other")).out);
+  expect(line).toMatch(/alerts silence \S+ --for 0s --data other$/);
+});
+
 test("commands that start together on one folder wait for each other", async () => {
   const joinery = commandIn();
   const results = await Promise.all(Array.from({ length: 8 }, () => joinery.run("datasets")));
