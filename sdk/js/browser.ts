@@ -1,6 +1,7 @@
 import { openDevice } from "./device.ts";
 import type { Fields, Impression, Outcome } from "./events.ts";
 import { idText } from "./ids.ts";
+import { BATCH_BYTES, ECHO_MS } from "./limits.ts";
 import { createOutbox, type LoggerOptions, type Outbox } from "./outbox.ts";
 import { type CardFields, createShowings, type Showing } from "./showings.ts";
 import { post, routeAt } from "./transport.ts";
@@ -39,11 +40,6 @@ export interface Tracker extends Pick<Outbox, "flush"> {
   setConsent(consent: boolean): void;
 }
 
-/** A click this soon after another, with no press between, was made by the browser or the app from that one. */
-const ECHO_MS = 500;
-/** Requests that outlive the page share 64 KB, and two are sent when it hides. */
-const BATCH_BYTES = 30_000;
-
 /** The app's fields over the tracker's, but for placeholders. Null stays, since it says that there is none. */
 function merged<Own extends object>(known: Record<string, unknown>, own?: Own): Own {
   const fields = { ...known, ...own } as Record<string, unknown>;
@@ -58,7 +54,7 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
   const visitor = createVisitor(device);
   const showings = createShowings(visitor);
   const watcher = createWatcher(threshold);
-  const observed = new WeakMap<Element, [Showing, Observed]>();
+  const observed = new WeakMap<Element, [Showing, Observed, onClick: (event: MouseEvent) => void]>();
   const clickedAt = new Map<Showing, number>();
   const outbox = createOutbox({
     ...options,
@@ -92,7 +88,19 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
     return id;
   }
 
+  /** A link that is stretched over its tile takes the clicks of the card beneath it, which never gets the event. */
+  function onLinkClick(event: MouseEvent): void {
+    const link = (event.target as Element).closest?.("a");
+    const tile = link?.offsetParent;
+    if (!tile) return;
+    const rect = tile.getBoundingClientRect();
+    // At the tile's centre, since a link at its edge, such as a carousel's arrow, is not the card's.
+    const hits = document.elementsFromPoint(rect.x + rect.width / 2, rect.y + rect.height / 2);
+    for (const hit of hits) if (hits[0] === link && tile.contains(hit)) observed.get(hit)?.[2](event);
+  }
+
   visitor.setUser(user_id);
+  for (const type of ["click", "auxclick"] as const) addEventListener(type, onLinkClick, true);
   document.addEventListener("visibilitychange", leave);
   addEventListener("pagehide", () => {
     outbox.sendNow(2);
@@ -139,16 +147,15 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
       /** A card that was not on show for its time is logged without measures, for which a dataset would drop it. */
       function show(fraction?: number): void {
         if (showing.restore()) return;
-        const { id, card } = showing;
         const time = watch.since && Math.round(Date.now() - performance.now() + watch.since);
         const event = merged(person(), fields);
         outbox.log("impression", {
           ...event,
           ...(fraction && { visible_fraction: fraction, visible_ms: threshold.ms }),
-          id,
+          id: showing.id,
           time,
         });
-        showing.logged = [String(fields.item_id), id, 0, "", card, event.session_id as string];
+        showing.logged = [String(fields.item_id), showing.id, 0, "", showing.card, event.session_id as string];
         visitor.remember("seen", showing.logged);
       }
 
@@ -177,18 +184,18 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
         },
       };
 
-      function onClick({ button }: MouseEvent): void {
+      function onClick(event: MouseEvent): void {
         // The middle button opens a new tab. The others open a menu, or go back or forward.
-        if (button > 1) return;
+        if (event.button > 1 || !clickAction) return;
         const isEcho = performance.now() - (clickedAt.get(showing) ?? -ECHO_MS) < ECHO_MS;
         clickedAt.set(showing, performance.now());
-        if (!isEcho) handle.outcome(clickAction as string);
+        if (!isEcho) handle.outcome(clickAction);
       }
 
       // In the capture phase, so that the app's own handlers cannot hide it.
-      for (const type of clickAction ? ["click", "auxclick"] : [])
+      for (const type of ["click", "auxclick"] as const)
         element.addEventListener(type, onClick as EventListener, { capture: true, signal: listening.signal });
-      observed.set(element, [showing, handle]);
+      observed.set(element, [showing, handle, onClick]);
       return handle;
     },
   };

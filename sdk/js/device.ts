@@ -1,4 +1,5 @@
 import { uuid } from "./ids.ts";
+import { TAB_LEASE_MS } from "./limits.ts";
 import type { QueueStorage } from "./outbox.ts";
 
 /** What the browser client keeps in localStorage. Without consent it neither reads nor writes there. */
@@ -11,9 +12,6 @@ export interface Device {
   mark(isAlive: boolean): void;
   clear(): void;
 }
-
-/** A hidden tab's timers may run only once a minute. */
-const TAB_LEASE_MS = 180_000;
 
 export function openDevice(url: string, isAllowed: () => boolean): Device {
   const prefix = `joinery ${url} `;
@@ -40,7 +38,7 @@ export function openDevice(url: string, isAllowed: () => boolean): Device {
         device.mark(true);
         return (isAllowed() ? names().sort() : []).flatMap((name): [string, string][] => {
           const [kind, owner, key = ""] = name.split(" ");
-          if (!owner || owner === tab || Math.abs(Date.now() - Number(device.get(`tab ${owner}`))) < TAB_LEASE_MS)
+          if (!owner || owner === tab || Math.abs(Date.now() - (device.get(`tab ${owner}`) as number)) < TAB_LEASE_MS)
             return [];
           const json = localStorage.getItem(prefix + name);
           drop(name);

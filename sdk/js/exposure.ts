@@ -10,10 +10,9 @@ const LEAST_OPACITY = 0.3;
 /** A container that crops a card, and cannot be scrolled, counts as at least this many pixels, so a peek is no view. */
 const LEAST_CROP = 200;
 /** In a computed colour, such as `rgba(0, 0, 0, 0.5)` or `oklch(0.2 0 0 / 0.5)`. An opaque one has none. */
-const ALPHA = /(?:^rgba.*,|\/) (.*)\)/;
+const ALPHA = /(rgba.*,|\/) (.*)\)/;
 
-const rectOf = (element: Element | Range): DOMRect => element.getBoundingClientRect();
-const areaOf = ({ width, height }: DOMRect): number => width * height;
+const areaOf = (rect: DOMRect): number => rect.width * rect.height;
 const sum = <Item>(items: Item[], of: (item: Item) => number): number =>
   items.reduce((total, item) => total + of(item), 0);
 
@@ -23,9 +22,6 @@ const lineageOf = (element?: Element | null): Element[] =>
     ? [element, ...lineageOf(element.assignedSlot ?? element.parentElement ?? (element.parentNode as ShadowRoot)?.host)]
     : [];
 
-const opacityOf = (element: Element): number =>
-  lineageOf(element).reduce((opacity, each) => opacity * +getComputedStyle(each).opacity, 1);
-
 /**
  * The elements that give a card its size: itself, or the children of a wrapper that has no box around them, such as
  * one that is inline, has `display: contents` or holds only floats. There are none if it is not drawn.
@@ -33,63 +29,67 @@ const opacityOf = (element: Element): number =>
 export function boxesOf(element: Element): Element[] {
   const { display, visibility } = getComputedStyle(element);
   const isLaidOut = display === "contents" || element.getClientRects()[0];
-  if (!isLaidOut || visibility !== "visible" || !opacityOf(element)) return [];
+  const isFadedOut = lineageOf(element).some((each) => !+getComputedStyle(each).opacity);
+  if (!isLaidOut || visibility !== "visible" || isFadedOut) return [];
   if (element.clientWidth && element.clientHeight) return [element];
   const slotted = (element as HTMLSlotElement).assignedElements?.() ?? [];
   const inner = [...slotted, ...(element.shadowRoot ?? element).children].flatMap(boxesOf);
   const isText = element.firstChild && !element.children[0];
-  return isText || areaOf(rectOf(element)) > sum(inner, (box) => areaOf(rectOf(box))) ? [element] : inner;
+  return isText || areaOf(element.getBoundingClientRect()) > sum(inner, (box) => areaOf(box.getBoundingClientRect()))
+    ? [element]
+    : inner;
 }
 
-/** How much a background hides of what is behind it, from 0 to 1. A gradient that fades out hides nothing. */
-const paintOf = ({ backgroundColor, backgroundImage, backdropFilter }: CSSStyleDeclaration): number =>
-  /blur/.test(backdropFilter) || !/^none$|rgba/.test(backgroundImage) ? 1 : +(ALPHA.exec(backgroundColor)?.[1] ?? 1);
+/** The cards that have been measured. In a stack of them, the top one covers the others. */
+const cards = new WeakSet<Element>();
 
-/** Whether an element that is hit before the card at a point hides it there. `area` is that of the card's part. */
-function hides(element: Element, x: number, y: number, ancestors: Element[], area: number): boolean {
-  const { left, right, top, bottom } = rectOf(element);
-  const { shadowRoot, naturalWidth } = element as HTMLImageElement;
-  // An image of one pixel is a spacer.
-  const isPicture = naturalWidth > 1 || element.matches("iframe,video");
-  // A hit may be on a pseudo-element, as with a stretched link, and then the element's own background is elsewhere.
-  const isOwnBox = !ancestors.includes(element) && x >= left && x <= right && y >= top && y <= bottom;
-  let paint = isOwnBox ? +isPicture || paintOf(getComputedStyle(element)) : 0;
-  for (const name of [":before", ":after"]) {
-    const pseudo = getComputedStyle(element, name);
-    if (parseFloat(pseudo.width) * parseFloat(pseudo.height) >= area)
-      paint = Math.max(paint, paintOf(pseudo) * +pseudo.opacity);
-  }
+/** Whether an element that is hit before the card at a point hides it there. */
+function hides(element: Element, x: number, y: number, ancestors: Element[], box: Box): boolean {
+  const rect = element.getBoundingClientRect();
+  const branch = lineageOf(element).filter((each) => !ancestors.includes(each));
   return (
-    paint * opacityOf(element) >= LEAST_OPACITY ||
-    !!shadowRoot
+    ["", ":before", ":after"].some((pseudo) => {
+      const style = getComputedStyle(element, pseudo);
+      const area = pseudo ? parseFloat(style.width) * parseFloat(style.height) : areaOf(rect);
+      // A hit may be on a pseudo-element, as with a stretched link, and then the element's own background is elsewhere.
+      const isAtPoint = pseudo
+        ? area >= areaOf(box[2])
+        : branch[0] && x >= rect.left && x <= rect.right && y >= rect.top && y <= rect.bottom;
+      const styles = branch.map((each) => getComputedStyle(each));
+      if (pseudo) styles.push(style);
+      // A layer that is blended or masked lets through what is behind it.
+      const strength = styles.reduce(
+        (product, each) => (each.mixBlendMode !== "normal" || /\(/.test(each.maskImage) ? 0 : product * +each.opacity),
+        1,
+      );
+      const colour = +(ALPHA.exec(style.backgroundColor)?.[2] ?? 1);
+      // A layer of about the card's size that scrolls with it is its caption, badge or frame, unless it is solid.
+      const isOfTile =
+        area < 2 * areaOf(box[1]) &&
+        !styles.some((each) => /fixed|sticky/.test(each.position)) &&
+        !branch.some((each) => cards.has(each));
+      // An image of one pixel is a spacer, and a gradient that fades out hides nothing.
+      const isFilled =
+        (element as HTMLImageElement).naturalWidth > 1 ||
+        element.matches("iframe,video") ||
+        /blur\([1-9]/.test(style.backdropFilter) ||
+        !/^none$|rgba| \/ /.test(style.backgroundImage);
+      return isAtPoint && (isOfTile ? colour * strength >= 1 : (+isFilled || colour) * strength >= LEAST_OPACITY);
+    }) ||
+    !!element.shadowRoot
       ?.elementsFromPoint(x, y)
-      .some((inner) => shadowRoot.contains(inner) && hides(inner, x, y, ancestors, area))
+      .some((inner) => element.shadowRoot?.contains(inner) && hides(inner, x, y, ancestors, box))
   );
 }
 
-let curtains: Element[] | undefined;
-
-/**
- * Solid layers that let clicks through, such as a splash screen. A tint or a watermark that does so hides nothing.
- * They are sought in the page's top four levels, at most once a second, since each element's style must be read.
- */
-function findCurtains(): Element[] {
-  if (!curtains) setTimeout(() => (curtains = undefined), 1000);
-  curtains ??= [...document.querySelectorAll("body :not(body>*>*>*>* *)")].filter((element) => {
-    const { pointerEvents, position, opacity, backgroundColor } = getComputedStyle(element);
-    return pointerEvents === "none" && position !== "static" && opacity === "1" && !ALPHA.test(backgroundColor);
-  });
-  return curtains;
-}
-
 /** The area of a box that is in the window and under no cover. What is inert, as behind a modal dialog, has none. */
-function clearArea(card: Element, [target, whole, part]: Box): number {
+function clearArea(card: Element, box: Box): number {
+  const [target, whole, part] = box;
   const area = areaOf(part);
   if (!area || !card.isConnected) return 0;
-  // Hit tests skip what has `pointer-events: none`. An animation lifts that without a change to the page's DOM.
-  const lifts = [target, ...findCurtains()]
-    .filter((element) => getComputedStyle(element).pointerEvents === "none")
-    .map((element) => element.animate({ pointerEvents: ["auto", "auto"] }, 1));
+  // Hit tests skip a card that has `pointer-events: none`. An animation lifts that without a change to the page's DOM.
+  const lift =
+    getComputedStyle(target).pointerEvents === "none" && target.animate({ pointerEvents: ["auto", "auto"] }, 1);
   const root = card.getRootNode() as Document;
   let onCard = 0;
   let clear = 0;
@@ -101,27 +101,28 @@ function clearArea(card: Element, [target, whole, part]: Box): number {
     const depth = hits.findIndex((hit) => lineageOf(hit).includes(card));
     if (depth < 0) continue;
     onCard++;
-    if (!hits.slice(0, depth).some((hit) => hides(hit, x, y, lineageOf(card), area))) clear++;
+    if (!hits.slice(0, depth).some((hit) => hides(hit, x, y, lineageOf(card), box))) clear++;
   }
-  for (const lift of lifts) lift.cancel();
+  if (lift) lift.cancel();
   return area * (clear / onCard || 0);
 }
 
-function boxOf({ target, boundingClientRect, intersectionRect }: IntersectionObserverEntry): Box {
-  if (areaOf(boundingClientRect)) return [target, boundingClientRect, intersectionRect];
+function boxOf(entry: IntersectionObserverEntry): Box {
+  if (areaOf(entry.boundingClientRect)) return [entry.target, entry.boundingClientRect, entry.intersectionRect];
   // An observer cannot measure bare text. The hit tests alone then tell whether it is in the window.
   const range = new Range();
-  range.selectNodeContents(target);
-  const text = rectOf(range);
-  return [target, text, text];
+  range.selectNodeContents(entry.target);
+  const text = range.getBoundingClientRect();
+  return [entry.target, text, text];
 }
 
 /** The share of a card that is on show, out of the most of it that the window and its containers could show at once. */
 export function exposureOf(card: Element, entries: IntersectionObserverEntry[]): number {
-  const boxes = entries.map(boxOf).filter(([, whole]) => areaOf(whole));
+  cards.add(card);
+  const boxes = entries.map(boxOf).filter((box) => areaOf(box[1]));
   const shown = sum(boxes, (box) => clearArea(card, box));
   if (!shown) return 0;
-  const rects = boxes.map(([, whole]) => whole);
+  const rects = boxes.map((box) => box[1]);
   const span = (from: "left" | "top", to: "right" | "bottom"): number =>
     Math.max(...rects.map((rect) => rect[to])) - Math.min(...rects.map((rect) => rect[from]));
   let width = Math.min(span("left", "right"), innerWidth);
@@ -130,7 +131,7 @@ export function exposureOf(card: Element, entries: IntersectionObserverEntry[]):
   for (const container of lineageOf(card).slice(1, -2)) {
     const { overflow } = getComputedStyle(container);
     const least = /auto|scroll/.test(overflow) ? 0 : LEAST_CROP;
-    const room = rectOf(container);
+    const room = container.getBoundingClientRect();
     if (overflow === "visible" || !areaOf(room)) continue;
     width = Math.min(width, Math.max(room.width, least));
     height = Math.min(height, Math.max(room.height, least));

@@ -2,7 +2,7 @@
 const PLACEHOLDER = /^(|nan|none|null|undefined|<na>|\[object object]|\\n|0{8}(-0{4}){3}-0{12})$/i;
 
 /** An id as text, or "" if it is absent or a placeholder. */
-export const idText = (id: unknown): string => (PLACEHOLDER.test(String(id)) ? "" : String(id));
+export const idText = (id: unknown): string => String(id).replace(PLACEHOLDER, "");
 
 let sequence = 0;
 

@@ -1,5 +1,6 @@
 import { encode, type Fields, type Impression, type JoineryEvent, withoutPerson } from "./events.ts";
 import { uuid } from "./ids.ts";
+import { FLUSH_TIMEOUT_MS, LONGEST_BACKOFF_MS, LONGEST_PAUSE_MS, REQUEST_TIMEOUT_MS } from "./limits.ts";
 import { createQueue, type Entry, type Limits } from "./queue.ts";
 import type { Answer, Transport } from "./transport.ts";
 
@@ -72,11 +73,6 @@ interface Receipt {
   message?: string;
 }
 
-const REQUEST_TIMEOUT_MS = 30_000;
-const FLUSH_TIMEOUT_MS = 10_000;
-const LONGEST_BACKOFF_MS = 60_000;
-const LONGEST_PAUSE_MS = 3_600_000;
-
 function parse(text: string): Partial<Receipt> {
   try {
     return JSON.parse(text) ?? {};
@@ -85,7 +81,7 @@ function parse(text: string): Partial<Receipt> {
   }
 }
 
-const eventsOf = (entries: Entry[]): JoineryEvent[] => entries.map(({ json }) => JSON.parse(json));
+const eventsOf = (entries: Entry[]): JoineryEvent[] => entries.map((entry) => JSON.parse(entry.json));
 
 /** Once `isClosed`, it sends nothing more and drops what is logged. */
 export function createOutbox(
@@ -142,12 +138,12 @@ export function createOutbox(
     timer.unref?.();
   }
 
-  function backOff({ status, retryAfter }: Answer, message?: string): void {
+  function backOff(answer: Answer, message?: string): void {
     // Being offline for a moment, or a busy collector, is nothing to tell.
-    const isRefusal = status > 0 && status < 500 && status !== 429;
+    const isRefusal = answer.status > 0 && answer.status < 500 && answer.status !== 429;
     if (++failures === (isRefusal ? 1 : 3))
-      void tell("retrying", message ?? (status ? `Status ${status}` : "No answer"));
-    const pause = Math.min(Number(retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
+      void tell("retrying", message ?? (answer.status ? `Status ${answer.status}` : "No answer"));
+    const pause = Math.min(Number(answer.retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
     pausedUntil = performance.now() + pause;
     sendIn(pause + Math.min(500 * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2));
   }
@@ -160,7 +156,7 @@ export function createOutbox(
     for (const entry of batch) entry.isSending = true;
     let answer: Answer = { status: 0, body: "" };
     try {
-      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map(({ json }) => json)}]}`, request.signal);
+      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map((entry) => entry.json)}]}`, request.signal);
     } catch {
       // No answer.
     }
@@ -263,13 +259,13 @@ export function createOutbox(
         clearTimeout(deadline);
         resolve();
       };
-      const check = (): unknown => left.some(({ key }) => queue.has(key)) || end();
+      const check = (): unknown => left.some((entry) => queue.has(entry.key)) || end();
       const deadline = setTimeout(end, isClosed() ? 0 : timeoutMs);
       flushes.add(check);
       check();
       sendNow();
     });
-    left = left.filter(({ key }) => queue.has(key));
+    left = left.filter((entry) => queue.has(entry.key));
     return { ok: left.length + counts.rejected + counts.dropped === 0, ...counts, undelivered: eventsOf(left) };
   }
 

@@ -1,5 +1,6 @@
 import type { Fields, Impression } from "./events.ts";
 import { idText, uuid } from "./ids.ts";
+import { MAX_SHOWINGS } from "./limits.ts";
 import type { Watch } from "./visibility.ts";
 import { isRecent, type Remembered, type Visitor } from "./visitor.ts";
 
@@ -22,19 +23,19 @@ export interface Showings {
   renew(): void;
 }
 
-const MAX_SHOWINGS = 5000;
-
 /** An item that is drawn again for the same request and position is the same impression. */
 export function createShowings(visitor: Visitor): Showings {
   const showings = new Map<string, Showing>();
   const arrival = (performance.getEntriesByType("navigation")[0] as PerformanceNavigationTiming | undefined)?.type;
+  // Anchors and `pushState` add entries to the tab's history. The document's first entry names them all.
+  const visit = self.navigation?.entries().find((entry) => entry.sameDocument)?.key;
 
   return {
-    of(element, { request_id, position, item_id, context }) {
-      const request = idText(request_id);
-      // Without a request, a list is known by its surface and its entry in the tab's history.
-      const list = request || [self.navigation?.currentEntry?.key ?? location.href, context?.surface];
-      let card = `${list} ${position} ${item_id}`;
+    of(element, fields) {
+      const request = idText(fields.request_id);
+      // Without a request, a list is known by its surface and the visit to its page.
+      const list = request || [visit ?? location.pathname, fields.context?.surface];
+      let card = `${list} ${fields.position} ${fields.item_id}`;
       // Two such lists may be on the page together, and then their cards are not each other's.
       const isTaken = (other = showings.get(card)?.watch?.deref()?.element): unknown =>
         other !== element && other?.isConnected && element.isConnected;

@@ -1,6 +1,7 @@
 import type { Device } from "./device.ts";
 import type { Impression } from "./events.ts";
 import { idText, uuid } from "./ids.ts";
+import { MAX_REMEMBERED, REMEMBERED_MS, SESSION_GAP_MS } from "./limits.ts";
 
 /** An impression that was logged. `card` names its request, position and item, and `user` is "" for a guest. */
 export type Remembered = [item: string, impression: string, at: number, user: string, card: string, session: string];
@@ -20,10 +21,6 @@ export interface Visitor {
   /** This person's, the latest first. */
   recall(list: List): Remembered[];
 }
-
-const SESSION_GAP_MS = 1_800_000;
-const REMEMBERED_MS = 30 * 86_400_000;
-const MAX_REMEMBERED = 500;
 
 /** On the wall clock, since no other is shared between pages or runs while the device sleeps. */
 export const isRecent = (at: number): boolean => Math.abs(Date.now() - at) <= SESSION_GAP_MS;

@@ -52,6 +52,22 @@ describe.each([
     expect(await seen()).toBe("abc");
   });
 
+  test.each([
+    ["an in-page anchor", () => location.assign("#top")],
+    ["pushState", () => history.pushState({}, "", "?quick=1")],
+  ])("after %s, whether they are then redrawn, returned to or reloaded", async (_, move) => {
+    const { page, site, seen } = await openCards(`<main>${cards()}</main>`, { request });
+    expect(await seen()).toBe("abc");
+    await page.evaluate(move);
+    await draw(page, cards());
+    expect(await seen()).toBe("abc");
+    await page.goto(`${site}other`);
+    for (const step of ["goBack", "reload"]) {
+      await page[step]();
+      expect(await seen()).toBe("abc");
+    }
+  });
+
   test("and are seen, when their list is drawn anew more often than a card takes to be seen", async () => {
     const { page, seen } = await openCards("<main></main>", { request });
     await page.evaluate((list) => {
@@ -191,6 +207,32 @@ describe("one click is logged for", () => {
     const { page, sent } = await openCards(CARD);
     for (const id of ["#around", "#around"]) await label(id)(page);
     expect(await sent("outcome")).toHaveLength(2);
+  });
+});
+
+describe("a link beside a card", () => {
+  const tiles = (link) =>
+    `<style>.stretched::after { content: ""; position: absolute; inset: 0 }</style>` +
+    [..."abc"].map((item) => `<div style="position: relative">${cards(item)}${link}</div>`).join("");
+
+  test.each([
+    ["laid over its tile", '<a href="#item" style="position: absolute; inset: 0"></a>'],
+    ["stretched over its tile", '<a href="#item" class="stretched"><b>More</b></a>'],
+  ])("that is %s clicks it, by mouse and by keyboard", async (_, link) => {
+    const { page, sent } = await openCards(tiles(link));
+    await page.mouse.click(30, 300);
+    await page.locator("a").last().press("Enter");
+    expect((await sent("outcome")).map(({ item_id }) => item_id)).toEqual(["b", "c"]);
+  });
+
+  test.each([
+    ["an arrow at its edge", tiles('<a href="#next" style="position: absolute; inset: 0 0 0 90%"></a>')],
+    ["a menu over it", `${cards()}<nav class="cover"><a href="#next" style="display: block; height: 100%"></a></nav>`],
+  ])("that is %s does not click it", async (_, html) => {
+    const { page, sent } = await openCards(html);
+    await page.mouse.click(780, 300);
+    await page.waitForURL(/#next/);
+    expect(await sent("outcome")).toEqual([]);
   });
 });
 

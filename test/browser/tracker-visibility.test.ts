@@ -10,6 +10,8 @@ const each = (card) => [..."abc"].map(card).join("");
 const holding = (inner) => each((item) => `<div class="card" data-item="${item}">${inner}</div>`);
 const cover = (style) => `<div id="cover" class="cover" style="${style}"></div>`;
 const shadow = (inner) => `<template shadowrootmode="open">${inner}</template>`;
+const tiles = (layer) => each((item) => `<div class="tile" style="position: relative">${cards(item)}${layer}</div>`);
+const OVER = "position: absolute; inset: 0";
 const BLOCK = '<div style="height: 200px; background: red"></div>';
 
 describe("a large card", () => {
@@ -94,7 +96,6 @@ describe("cards are not seen, until it goes, under", () => {
     ["a frame", '<iframe id="cover" class="cover" width="800" height="700" srcdoc="Cookies"></iframe>'],
     ["a pseudo-element of the body", `<style id="cover">body::before { content: ""; ${whole} }</style>`],
     ["a web component", `<div id="cover">${shadow(`<div style="${whole}"></div>`)}</div>`],
-    ["a splash screen that lets clicks through", cover("background: white; pointer-events: none")],
     ["an overlay with a click-catcher over it", `${cover("background: white")}<div class="cover"></div>`],
     ["visibility: hidden", '<style id="cover">main { visibility: hidden }</style>'],
     ["opacity: 0", '<style id="cover">main { opacity: 0 }</style>'],
@@ -130,6 +131,21 @@ test("an overlay that comes before their time is up hides cards", async () => {
   expect(await seen()).toBe("");
 });
 
+test("a solid panel on a card's tile hides it", async () => {
+  expect(await (await openCards(tiles(`<div style="${OVER}; background: white"></div>`))).seen()).toBe("");
+});
+
+test("of a stack of pictures only the top one is seen", async () => {
+  const stack = each(
+    (item) => `<div data-item="${item}" style="${OVER}"><img src="${PICTURE}" width="800" height="690"></div>`,
+  );
+  expect(await (await openCards(stack)).seen()).toBe("c");
+});
+
+test("a backdrop hides a card that is larger than it", async () => {
+  expect(await (await openCards(cards("a", "height: 2400px") + cover("background: rgb(0 0 0 / 50%)"))).seen()).toBe("");
+});
+
 test("cards inside a modal dialog are seen, and those behind it are not", async () => {
   const dialog = `<dialog id="offer">${cards("d", "width: 99px")}</dialog><script>offer.showModal()</script>`;
   expect(await (await openCards(cards() + dialog)).seen()).toBe("d");
@@ -143,9 +159,37 @@ test.each([
     `${cards()}<div style="position: relative; opacity: 0">${cover("background: black")}</div>`,
   ],
   ["a transparent pixel", `${cards()}<img class="cover" src="${PIXEL}" width="800" height="700">`],
+  ["a blur of 0 pixels", cards() + cover("backdrop-filter: blur(0px)")],
   ["a faint tint", cards() + cover("background: rgb(0 0 0 / 10%)")],
   ["a gradient that fades out", cards() + cover("background: linear-gradient(transparent 90%, white)")],
   ["a watermark", cards() + cover(`background: url(${PIXEL}); pointer-events: none`)],
+  ...["difference", "multiply"].map((mode) => [
+    `a layer that is blended by ${mode}`,
+    cards() + cover(`background: #f80; mix-blend-mode: ${mode}`),
+  ]),
+  ["a dark mode's layer", cards() + cover("background: white; mix-blend-mode: difference; pointer-events: none")],
+  [
+    "a layer in a blended parent",
+    `${cards()}<div class="cover" style="mix-blend-mode: hue">${cover("background: red")}</div>`,
+  ],
+  [
+    "a layer that is masked to a border",
+    cards() +
+      cover(
+        "padding: 2px; background: red; mask: linear-gradient(red 0 0) content-box exclude, linear-gradient(red 0 0)",
+      ),
+  ],
+  [
+    "a gradient that fades in a wide-gamut colour",
+    cards() + cover("background: linear-gradient(oklab(0 0 0 / 0) 90%, black)"),
+  ],
+  ["a dark caption on their tile", tiles(`<div style="${OVER}; background: rgb(0 0 0 / 50%)">Title</div>`)],
+  ["a glass caption on their tile", tiles(`<div style="${OVER}; top: 50%; backdrop-filter: blur(9px)">Title</div>`)],
+  ["a picture that frames their tile", tiles(`<img src="${PICTURE}" width="800" height="200" style="${OVER}">`)],
+  [
+    "a pseudo-element that shades their tile",
+    `<style>.tile::after { content: ""; ${OVER}; background: rgb(0 0 0 / 40%) }</style>${tiles("")}`,
+  ],
   ["a cookie banner at the foot", cards() + cover("top: 600px; background: white")],
   ["a dialog that is not modal", `${cards()}<dialog open>Saved</dialog>`],
   [
