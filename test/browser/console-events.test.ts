@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { settle } from "../../jobs/settle/settle.ts";
+import { raise } from "../support/alerts.ts";
 import { openConsole } from "../support/console.ts";
 import { by, click, DAY, feed, impression, MINUTE, on } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
@@ -59,6 +60,44 @@ test("tracing the same id again gives its new label, and a pasted id is trimmed"
   await page.getByLabel("Impression id").fill("\u200b i1\t");
   await page.keyboard.press("Enter");
   await page.see("clicked would be 1");
+});
+
+test("a trace says that a rejected event has been recovered", async () => {
+  const joinery = (await startJoinery(feed())).at(T);
+  await deliver(joinery, impression("i1", T, { position: -1 }));
+  const page = await openConsole(joinery, "trace?id=i1");
+  await page.see("Rejected: impression i1");
+  await deliver(joinery.at(T + MINUTE), impression("i1", T));
+  await page.reload();
+  await page.see("Rejected, and recovered since: impression i1");
+});
+
+test("Health counts the outcomes that still wait for their impression beside the match rate", async () => {
+  const joinery = (await startJoinery(feed())).at(T);
+  await deliver(joinery, [impression("i1", T), click("i1", T), click("lost1", T), click("lost2", T)]);
+  const page = await openConsole(joinery, "health");
+  await page.see("0 unmatched, 2 waiting for their impression");
+  expect(await page.words()).toMatch(/Matched Waiting .* 3 100\.0% 2 /);
+});
+
+test("opening Alerts shows one that has fired since the last refresh", async () => {
+  const joinery = (await startJoinery(feed())).at(T);
+  const page = await openConsole(joinery, "alerts");
+  await page.see("No alert is firing");
+  await page.go("trace");
+  await page.see("Follow one impression");
+  await raise(joinery, { id: "a1", slice: { action: "click" } });
+  // Within a few frames, long before the next refresh.
+  const asked = await page.evaluate(async () => {
+    const { fetch } = window;
+    const urls = [];
+    window.fetch = (url, ...rest) => urls.push(String(url)) && fetch(url, ...rest);
+    location.hash = "#/alerts";
+    for (let frame = 0; frame < 20; frame++) await new Promise(requestAnimationFrame);
+    return urls;
+  });
+  expect(asked).toContainEqual(expect.stringContaining("v1/alerts"));
+  await page.locator('main a[href="#/alerts/a1"]').first().waitFor();
 });
 
 test("a trace shows a count of 0 as 0, and only a missing value as not known", async () => {

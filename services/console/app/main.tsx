@@ -78,6 +78,7 @@ function Shell(): JSX.Element {
   useEffect(() => {
     document.title = `${firing ? `(${firing}) ` : ""}${entry.name} · Joinery`;
   }, [entry.name, firing]);
+  useEffect(() => void (route.page === "alerts" && alerts.reload()), [route.page, route.item]);
   useEffect(() => void scrollTo(0, 0), [route.page, route.item]);
   return (
     <div class="shell">

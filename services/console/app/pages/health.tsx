@@ -57,12 +57,17 @@ const nameOf = ({ value }: HealthSlice): string => value ?? NONE;
 
 function Figures({ counts, scope }: { counts: HealthCounts; scope: string }): JSX.Element {
   const recovered = counts.recovered ? `, ${count(counts.recovered)} recovered` : "";
+  const waiting = counts.outcomes_waiting ? `, ${count(counts.outcomes_waiting)} waiting for their impression` : "";
   return (
     <>
       <p class="quiet">{scope}</p>
       <Stats
         stats={[
-          ["Outcomes matched", percent(counts.outcome_match_rate), `${count(counts.outcomes_unmatched)} unmatched`],
+          [
+            "Outcomes matched",
+            percent(counts.outcome_match_rate),
+            `${count(counts.outcomes_unmatched)} unmatched${waiting}`,
+          ],
           [
             "With a prediction",
             percent(counts.prediction_match_rate),
@@ -93,7 +98,7 @@ function SliceTable({ report, view, scope }: { report: HealthReport; view: View;
       <Table
         name="Slices"
         headings={[
-          ...[heading, "Impressions", "Predicted", "Outcomes", "Matched", "No id"],
+          ...[heading, "Impressions", "Predicted", "Outcomes", "Matched", "Waiting", "No id"],
           ...["Duplicates", "Conflicts", "Rejected", "Recovered"],
         ]}
         rows={slices.map((slice) => [
@@ -102,6 +107,7 @@ function SliceTable({ report, view, scope }: { report: HealthReport; view: View;
           percent(slice.prediction_match_rate),
           count(slice.outcomes),
           percent(slice.outcome_match_rate),
+          count(slice.outcomes_waiting),
           ...[slice.outcomes_without_id, slice.duplicates, slice.conflicts, slice.rejected, slice.recovered].map(count),
         ])}
       />

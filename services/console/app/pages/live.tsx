@@ -63,7 +63,7 @@ function Entries({ seen, route }: { seen: Seen; route: Route }): JSX.Element {
       <div class="row">
         <p>
           Since {since && time(since)}: {count(counts.accepted)} accepted, {count(counts.duplicate)} duplicate,{" "}
-          <strong class={counts.rejected ? "problem" : ""}>{count(counts.rejected)} rejected</strong>.
+          <strong class={counts.rejected ? "problem" : ""}>{count(counts.rejected)} rejected</strong> on arrival.
         </p>
         {counts.rejected > 0 && wanted !== "rejected" && (
           <a href={link("live", { ...route.query, status: "rejected" })}>Show only the rejected</a>

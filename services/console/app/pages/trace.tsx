@@ -78,8 +78,10 @@ function momentsOf({ impression, prediction, other_predictions, outcomes, copies
         `Of ${type} ${id}. The first one counts.`,
       ),
     ),
-    ...rejected.map(({ received_at, type, id, message }) =>
-      note(received_at, `Rejected: ${type} ${id}`, "bad", message),
+    ...rejected.map(({ received_at, type, id, message, state }) =>
+      state === "stored"
+        ? note(received_at, `Rejected, and recovered since: ${type} ${id}`, "", message)
+        : note(received_at, `Rejected: ${type} ${id}`, "bad", message),
     ),
   ].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
 }
