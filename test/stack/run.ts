@@ -38,8 +38,7 @@ try {
     ],
     faults: [["--project", "faults"], {}],
   };
-  const names =
-    process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites).filter((name) => name !== "more-shards");
+  const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
   for (const name of names) {
     if (!suites[name]) throw new Error(`The suites are ${Object.keys(suites).join(", ")}`);
     // That suite kills servers, so it starts its own.
