@@ -104,7 +104,7 @@ async function holdForGroupings(round: Round, held: Sql, hold: Hold): Promise<vo
 }
 
 /** Copies the events that are still needed to where the round will keep them. Gives a condition that holds for them. */
-export async function carryEvents(round: Round, datasets: Dataset[] = []): Promise<Sql> {
+export async function carryEvents(round: Round, datasets: Dataset[]): Promise<Sql> {
   const { db, next } = round;
   const held = await db.stage("held", sql`SELECT toUInt64(0) AS id_high LIMIT 0`);
   const hold: Hold = (events, condition) =>
