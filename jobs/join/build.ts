@@ -99,7 +99,7 @@ async function buildNext(
 ): Promise<Manifest | undefined> {
   const { onProgress = () => {}, sliceRows = SLICE_ROWS } = options;
   const [previous, latest] = [await readLastBuilt(db, dataset), await readRevision(db, dataset)];
-  const isCorrection = await checkDefinition(db, dataset);
+  const isCorrection = await checkDefinition(db, dataset, previous);
   const kept = isCorrection ? undefined : previous;
   const snapshot = rewind(await takeSnapshot(project, options.asOf, latest), options);
   const join = { ...(await openJoin(db, snapshot, dataset, kept, project.clock())), sliceRows };
@@ -176,7 +176,7 @@ async function buildNext(
     supersedes: isCorrection || options.asOf === undefined,
   };
   // A pull during the build has ended the chance to correct the version.
-  if (isCorrection) await checkDefinition(db, dataset);
+  if (isCorrection) await checkDefinition(db, dataset, previous);
   const { won } = await claim(db, revisionKind(dataset), manifest.revision, revision, entry.build);
   if (won && isCorrection) await withdrawBefore(db, manifest);
   return won ? manifest : undefined;

@@ -3,17 +3,16 @@ import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { listExampleTables, SAMPLE_SUFFIX, tablesOfVersion } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import {
-  AMENDMENTS,
   hasOnlyFlawedRevisions,
   idOfManifest,
   liveRevisions,
   type Revision,
   readLastBuilt,
-  revisionKey,
 } from "../../lib/datasets/revisions.ts";
 import { canonicalJson, isObject, ownValue } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { amend } from "../pull/amend.ts";
 import { readPulls } from "../pull/pulls.ts";
 import { withHashedUsers } from "./version.ts";
 
@@ -52,8 +51,11 @@ async function mayBeCorrected(db: Db, dataset: Dataset, last: Revision): Promise
   return !(await listExampleTables(db)).some((table) => tablesOfVersion(last, SAMPLE_SUFFIX).test(table));
 }
 
-async function compare(db: Db, dataset: Dataset): Promise<{ isCorrection: boolean; conflict?: string }> {
-  const last = await readLastBuilt(db, dataset);
+async function compare(
+  db: Db,
+  dataset: Dataset,
+  last?: Revision,
+): Promise<{ isCorrection: boolean; conflict?: string }> {
   const changes = last ? changesFrom(last, dataset) : [];
   if (!last || changes.length === 0) return { isCorrection: false };
   if (await mayBeCorrected(db, dataset, last)) return { isCorrection: true };
@@ -65,9 +67,9 @@ async function compare(db: Db, dataset: Dataset): Promise<{ isCorrection: boolea
   return { isCorrection: false, conflict };
 }
 
-/** Refuses a built version that has changed, unless it may be corrected in place, and gives whether it is being. */
-export async function checkDefinition(db: Db, dataset: Dataset): Promise<boolean> {
-  const { isCorrection, conflict } = await compare(db, dataset);
+/** Refuses a change from the `last` revision built, unless the version may be corrected in place. Gives true for a correction. */
+export async function checkDefinition(db: Db, dataset: Dataset, last?: Revision): Promise<boolean> {
+  const { isCorrection, conflict } = await compare(db, dataset, last);
   if (conflict) throw new Refusal("conflict", conflict);
   return isCorrection;
 }
@@ -77,7 +79,7 @@ export function findConflicts({ store, hashUser }: Project, datasets: Dataset[])
   return store.use("check", async (db) => {
     const conflicts: string[] = [];
     for (const dataset of datasets) {
-      const { conflict } = await compare(db, withHashedUsers(dataset, hashUser));
+      const { conflict } = await compare(db, withHashedUsers(dataset, hashUser), await readLastBuilt(db, dataset));
       if (conflict) conflicts.push(conflict);
     }
     return conflicts;
@@ -86,11 +88,6 @@ export function findConflicts({ store, hashUser }: Project, datasets: Dataset[])
 
 /** After a correction, the earlier revisions can no longer be pulled. Retention then deletes their rows. */
 export async function withdrawBefore(db: Db, corrected: Manifest): Promise<void> {
-  const earlier = (await liveRevisions(db, idOfManifest(corrected))).filter(
-    ({ manifest }) => manifest.revision < corrected.revision,
-  );
-  await AMENDMENTS.write(
-    db,
-    earlier.map(({ manifest }) => ({ id: revisionKey(manifest), changes: { expired_at: corrected.built_at } })),
-  );
+  for (const { manifest } of await liveRevisions(db, idOfManifest(corrected)))
+    if (manifest.revision < corrected.revision) await amend(db, manifest, { expired_at: corrected.built_at });
 }

@@ -85,6 +85,19 @@ test("a version that was warned of and never pulled is corrected in place, once"
   await expect(joinery.build({ settings: labelled("click") })).rejects.toThrow("a version never changes");
 });
 
+test("a revision that a correction withdraws still says what an erasure took from it", async () => {
+  const joinery = await startJoinery(labelled("clik"));
+  await joinery.load([...EVENTS, impression("c", T, by("eve"))]);
+  await joinery.at(LATER).build();
+  await joinery.call("/v1/erasures", { user_ids: ["eve"] });
+  await joinery.build({ settings: labelled("click") });
+  expect(await joinery.json("/v1/datasets/feed@1/revisions/1")).toMatchObject({
+    rows: 2,
+    altered: [{ by: "erasure", rows_removed: 1 }],
+    expired_at: expect.any(String),
+  });
+});
+
 test("a version that was warned of can no longer be corrected once it is pulled", async () => {
   const joinery = await startJoinery(labelled("clik"));
   await joinery.load(EVENTS);
