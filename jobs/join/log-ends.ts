@@ -1,6 +1,6 @@
-import { anyOf, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { STORED_KEYS } from "../../lib/project/keyring.ts";
+import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { IMPORT_PRODUCER, readImportedLogs } from "../../lib/store/imports.ts";
 import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
@@ -21,14 +21,13 @@ const LONGEST_GAP = DAY;
  * with a public key, so such an event shows that outcomes were being collected only if it arrived soon after its time.
  */
 async function readLiveDays(db: Db, snapshot: Snapshot, periods: Period[]): Promise<Period[]> {
-  const addedKeys = await STORED_KEYS.read(db, 0);
-  const publicKeys = ["client", ...addedKeys.filter(({ role }) => role === "client").map(({ name }) => name)];
+  const isPublic = await sentByPublicKey(db);
   const hours = anyOf(periods.map(({ from, to }) => betweenHours(hourOf(from), hourOf(to))));
   return db.rows(sql`
     SELECT min(event_time) AS "from", max(event_time) AS "to"
     FROM ${eventsOf(snapshot, ["impression", "outcome"], hours)}
     WHERE producer != ${IMPORT_PRODUCER}
-      AND (NOT ${isIn(sql`producer`, publicKeys)} OR received_at - event_time <= ${LONGEST_GAP})
+      AND (NOT ${isPublic} OR received_at - event_time <= ${LONGEST_GAP})
     GROUP BY intDiv(hour, 24)`);
 }
 

@@ -2,6 +2,7 @@ import { identifier, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { isPlaceholder } from "../../lib/events/placeholders.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
+import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import {
   bearsAny,
@@ -16,7 +17,7 @@ import {
   whenever,
 } from "../../lib/store/marks.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { allPlaces, type Leads, sentByPublicKey } from "./places.ts";
+import { allPlaces, type Leads } from "./places.ts";
 
 // Finds a person's rows that name no user, in two steps:
 //   1. The rows that name the person give their sessions, except those in which another user is named.

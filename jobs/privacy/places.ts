@@ -1,7 +1,6 @@
-import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { listExampleTables } from "../../lib/datasets/examples.ts";
-import { STORED_KEYS } from "../../lib/project/keyring.ts";
 import {
   EVENT_MARKS,
   EVENT_TRAITS,
@@ -11,12 +10,6 @@ import {
   rejectedTraits,
   type Traits,
 } from "../../lib/store/marks.ts";
-
-/** Gives a condition over `producer`: the row came with a key that anyone can read off a page. */
-export async function sentByPublicKey(db: Db): Promise<Sql> {
-  const added = (await STORED_KEYS.read(db, 0)).filter(({ role }) => role === "client");
-  return isIn(sql`producer`, ["client", ...added.map(({ name }) => name)]);
-}
 
 /** How a person's row leads to further rows. Each list is an array of marks. */
 export interface Leads {

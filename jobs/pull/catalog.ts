@@ -4,7 +4,7 @@ import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { builtVersions, type Revision, readManifests, readRevision } from "../../lib/datasets/revisions.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { Refusal } from "../../lib/refusal.ts";
-import { MINUTE } from "../../lib/time/duration.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 
 /** A dataset as a user names it. Without a version it must have only one. */
 export interface DatasetName {
@@ -82,13 +82,10 @@ export async function findRevision(
   );
 }
 
-/** Clocks of several machines may differ by this much. */
-const CLOCK_SLACK = MINUTE;
-
 /** A build under a clock that ran ahead took windows for ended, and so has negatives whose outcomes were still to come. */
 export function unlessFromTheFuture(revision: Revision, now: number): Revision {
   const { revision: number, as_of } = revision.manifest;
-  if (Date.parse(as_of) <= now + CLOCK_SLACK) return revision;
+  if (Date.parse(as_of) <= now + LEAST_JUMP) return revision;
   throw new Refusal(
     "conflict",
     `Revision ${number} is as of ${as_of}, which is in the future. If this machine's clock is right now, ` +

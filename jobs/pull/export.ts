@@ -39,7 +39,8 @@ function written({ name, type }: Column, format: FileFormat): Sql {
   return column;
 }
 
-function shownIn({ from, to }: TimeRange): Sql {
+/** Over a table of examples: those that were shown in a range. */
+export function shownIn({ from, to }: TimeRange): Sql {
   const shownAt = sql`toUnixTimestamp64Milli(shown_at)`;
   return allOf([
     ...(from === undefined ? [] : [sql`_hour >= ${hourOf(from)} AND ${shownAt} >= ${from}`]),

@@ -3,7 +3,8 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { fromExamples } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { DAY } from "../../lib/time/duration.ts";
-import { FAR_FUTURE, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import type { TimeRange } from "../../lib/time/instant.ts";
+import { shownIn } from "./export.ts";
 
 interface Rates {
   examples: number;
@@ -27,11 +28,8 @@ const MAX_POSITION_ROWS = 1000;
 
 /** The rates among a revision's examples that were shown in `range`. */
 export async function labelRates(db: Db, revision: Revision, range: TimeRange = {}): Promise<LabelRates> {
-  const { from = 0, to = FAR_FUTURE } = range;
+  const examples = sql`${fromExamples(revision)} AND ${shownIn(range)}`;
   // Aliases begin with an underscore, which no label's name can.
-  const shownAt = sql`toUnixTimestamp64Milli(shown_at)`;
-  const examples = sql`${fromExamples(revision)}
-    AND _hour BETWEEN ${hourOf(from)} AND ${hourOf(to)} AND ${shownAt} >= ${from} AND ${shownAt} < ${to}`;
   const rates = Object.keys(revision.manifest.definition.labels).map(
     (name) => sql`${name}, sum(${identifier(name)} * weight) / sum(weight)`,
   );

@@ -1,10 +1,10 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { hoursOfIds, ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
 import { EVENT_MARKS, INBOX_TRAITS, isAhead, markOf } from "../../lib/store/marks.ts";
 import { inHours } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { sentByPublicKey } from "../privacy/places.ts";
 import { BY_SETTLING, ERASURES, newRequest } from "../privacy/receipts.ts";
 
 // Settling drops an arrival that would bring back what was erased:

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { Refusal } from "../refusal.ts";
 import { defineRecords, type Records } from "../store/records.ts";
@@ -38,6 +39,12 @@ export const STORED_KEYS: Records<StoredKey> = defineRecords("key", () => null);
 /** Keys are looked up by digest, so that the time taken says nothing about one. */
 export const digestOf = (key: string): string => createHash("sha256").update(key).digest("base64");
 const listed = ({ id, ...listing }: StoredKey): KeyListing => listing;
+
+/** Gives a condition over `producer`: the row came with a key that anyone can read off a page. */
+export async function sentByPublicKey(db: Db): Promise<Sql> {
+  const added = (await STORED_KEYS.read(db, 0)).filter(({ role }) => role === "client");
+  return isIn(sql`producer`, ["client", ...added.map(({ name }) => name)]);
+}
 
 export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
   const known = new Map<string, StoredKey>();
