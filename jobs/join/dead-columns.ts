@@ -1,12 +1,11 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import type { Label } from "../../lib/config/dataset.ts";
 import { plural } from "../../lib/figures.ts";
 import { eventsOf } from "../../lib/store/snapshot.ts";
 import type { Plan } from "./compute.ts";
 import type { Join } from "./context.ts";
-import { type BuiltHours, countOf, type Tally } from "./tally.ts";
+import { type BuiltHours, countOf, stageRuns, type Tally } from "./tally.ts";
 
 // A misspelt action or attribute builds without an error, into a column that says nothing. These warnings name it.
 
@@ -64,9 +63,7 @@ export async function findDeadColumns(join: Join, plan: Plan, hours: BuiltHours,
 
   const columns = plan.columns.filter(({ name }) => Object.hasOwn(features, name));
   if (columns.length === 0) return warnings;
-  const runs = await join.db.stage("revision_runs", sql`SELECT toInt32(0) AS hour, '' AS run LIMIT 0`);
-  await join.db.insert(runs, toJsonLines([...hours].map(([hour, { run }]) => ({ hour, run }))));
-  const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE (_hour, _run) IN (SELECT hour, run FROM ${runs})`;
+  const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE ${await stageRuns(join.db, hours)}`;
   const suspects = await deadAmong(join, columns, sql`${examples} LIMIT ${FIRST_LOOK_ROWS}`);
   return [...warnings, ...(await deadAmong(join, suspects, examples)).map(explainFeature)];
 }

@@ -74,12 +74,7 @@ export async function stageTouches(join: Join, hours: readonly number[], only = 
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
-    // In a table, since the query of every piece names them, and they can be very many.
-    const reached = await db.stage(
-      "reached_hours",
-      sql`SELECT arrayJoin(CAST(${hoursAround(closed, { after: hoursReached(length) })}, 'Array(Int32)')) AS hour`,
-    );
-    const inReach = eventsOf(snapshot, "outcome", sql`hour IN (SELECT hour FROM ${reached})`);
+    const inReach = eventsOf(snapshot, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
     const outcomes = sql`(SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only})`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) {
       const pairs = await attribute(join, label, piece);
@@ -91,7 +86,7 @@ export async function stageTouches(join: Join, hours: readonly number[], only = 
 }
 
 export const touchesOf = (touches: Sql, hours: readonly number[], candidates: Sql): Sql => sql`
-  SELECT * EXCEPT shown_hour FROM ${touches} WHERE has(${hours}, shown_hour) AND shown_id IN (SELECT id FROM ${candidates})`;
+  SELECT * EXCEPT shown_hour FROM ${touches} WHERE ${inHours(hours, sql`shown_hour`)} AND shown_id IN (SELECT id FROM ${candidates})`;
 
 /** The pairs of a few staged candidates, also of those whose window is still open. */
 export async function pairsOfSample(join: Join, candidates: Sql): Promise<Sql> {

@@ -1,5 +1,5 @@
 import { v4 as uuid } from "uuid";
-import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import { RUN_PREFIX } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
@@ -16,7 +16,7 @@ import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
 import type { LookAhead } from "./look-ahead.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
-import { addCounts, addTally, type BuiltHours, EMPTY_TALLY, type Tally, tallyColumns } from "./tally.ts";
+import { addCounts, addTally, type BuiltHours, EMPTY_TALLY, stageRuns, type Tally, tallyColumns } from "./tally.ts";
 
 export interface Target {
   table: string;
@@ -74,7 +74,7 @@ async function countChangedLabels(
   hours: number[],
   labelled: Sql,
 ): Promise<Counts> {
-  const runs = hours.map((hour) => sql`(${hour}, ${previous.hours.get(hour)?.run ?? ""})`);
+  const wasBuilt = await stageRuns(join.db, previous.hours, hours);
   const names = Object.keys(join.definition.labels);
   const before = names.map((name, index) => sql`${identifier(name)} AS ${identifier(`was_${index}`)}`);
   const differs = names.map(
@@ -85,7 +85,7 @@ async function countChangedLabels(
     FROM ${labelled}
     LEFT JOIN (
       SELECT impression_id AS _earlier_id, ${list(before)} FROM ${identifier(previous.table)}
-      WHERE ${isIn(sql`_hour`, hours)} AND (_hour, _run) IN ${runs})
+      WHERE ${wasBuilt})
     ON id = _earlier_id
     WHERE NOT consent_refused AND (_earlier_id != '' OR was_dropped)`);
   return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));
@@ -103,7 +103,7 @@ async function writeExamples(join: Join, target: Target, run: string, examples: 
 function tallyExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
   return db.rows(sql`
     SELECT _hour AS hour, ${tallyColumns(target.columns)}
-    FROM ${identifier(target.table)} WHERE ${isIn(sql`_hour`, hours)} AND _run = ${run}
+    FROM ${identifier(target.table)} WHERE ${inHours(hours, sql`_hour`)} AND _run = ${run}
     GROUP BY _hour`);
 }
 

@@ -1,5 +1,5 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import type { Db } from "../../lib/clickhouse/store.ts";
+import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
@@ -34,8 +34,11 @@ export const EMPTY_TALLY: Tally = {
 export const countOf = (counts: Counts, name: string): number =>
   Object.hasOwn(counts, name) ? Number(counts[name]) : 0;
 
-export const addCounts = (a: Counts, b: Counts): Counts =>
-  Object.fromEntries(Object.keys({ ...a, ...b }).map((name) => [name, countOf(a, name) + countOf(b, name)]));
+export function addCounts(a: Counts, b: Counts): Counts {
+  // Most hours have nothing in most of their counts, and so share one empty object.
+  if (Object.keys(b).length === 0) return a;
+  return Object.fromEntries(Object.keys({ ...a, ...b }).map((name) => [name, countOf(a, name) + countOf(b, name)]));
+}
 
 const either = (pick: typeof Math.min, a?: number, b?: number): number | undefined =>
   a === undefined || b === undefined ? (a ?? b) : pick(a, b);
@@ -71,15 +74,42 @@ export function tallyColumns(columns: readonly Column[]): Sql {
 /** Which run holds an hour's examples, and what it found. */
 export type BuiltHours = Map<number, { run: string; tally: Tally }>;
 
+/** A revision can have every hour since 2000, which as one text would take hundreds of megabytes of heap. */
+const HOURS_AT_A_TIME = 20_000;
+
+/** Inserts the row that `rowOf` makes of each of `hours`. */
+export async function insertHours<Hour>(
+  db: Db,
+  table: string | Sql,
+  hours: Hour[],
+  rowOf: (hour: Hour) => object,
+): Promise<void> {
+  for (let first = 0; first < hours.length; first += HOURS_AT_A_TIME)
+    await db.insert(table, toJsonLines(hours.slice(first, first + HOURS_AT_A_TIME).map(rowOf)));
+}
+
+/** Gives a condition over a table of examples, which holds for the rows that `built` has in some of its hours. */
+export async function stageRuns(db: Db, built: BuiltHours, hours = [...built.keys()]): Promise<Sql> {
+  const runs = await db.stage("runs_of_hours", sql`SELECT toInt32(0) AS hour, '' AS run LIMIT 0`);
+  await insertHours(db, runs, hours, (hour) => ({ hour, run: built.get(hour)?.run ?? "" }));
+  return sql`(_hour, _run) IN (SELECT hour, run FROM ${runs})`;
+}
+
 /** By ascending hour, without the rows that have been removed since. */
 export async function readHours(db: Db, revision: Revision): Promise<BuiltHours> {
-  const rows = await db.rows<{ hour: number; run: string; tally: string; recount: string }>(sql`
-    SELECT hour, run, tally, recount FROM ${hoursOfRevision(revision)}
-    LEFT JOIN (SELECT hour, run, argMin(tally, rows) AS recount FROM recounts GROUP BY hour, run) USING (hour, run)
-    ORDER BY hour`);
   const withRecount = (built: Tally, recount: string): Tally =>
     recount ? { ...built, firstShownAt: undefined, lastShownAt: undefined, ...JSON.parse(recount) } : built;
-  return new Map(
-    rows.map(({ hour, run, tally, recount }) => [hour, { run, tally: withRecount(JSON.parse(tally), recount) }]),
-  );
+  const hours: BuiltHours = new Map();
+  for (let after = -1; ; ) {
+    const rows = await db.rows<{ hour: number; run: string; tally: string; recount: string }>(sql`
+      SELECT hour, run, tally, recount
+      FROM (SELECT * FROM ${hoursOfRevision(revision)} WHERE hour > ${after} ORDER BY hour LIMIT ${HOURS_AT_A_TIME})
+      LEFT JOIN (SELECT hour, run, argMin(tally, rows) AS recount FROM recounts GROUP BY hour, run) USING (hour, run)
+      ORDER BY hour`);
+    for (const { hour, run, tally, recount } of rows) {
+      hours.set(hour, { run, tally: withRecount(JSON.parse(tally), recount) });
+      after = hour;
+    }
+    if (rows.length < HOURS_AT_A_TIME) return hours;
+  }
 }

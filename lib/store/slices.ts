@@ -4,7 +4,11 @@ import { inHours } from "./snapshot.ts";
 
 /** How many events a job holds in memory at a time. */
 export const SLICE_ROWS = 500_000;
-const MOST_HOURS = 1000;
+/**
+ * Every slice costs some dozens of statements however few its events, so sparse hours must share one. This only keeps
+ * their list, which a statement may name several times, well within the size of a query.
+ */
+const MOST_HOURS = 50_000;
 
 export interface HourCount {
   hour: number;

@@ -97,7 +97,17 @@ export const epochOf = ({ rewrittenAt, withdrawn }: Snapshot): number =>
   Math.max(rewrittenAt, withdrawn.at(-1)?.by ?? 0);
 
 export const ALL_HOURS = sql`true`;
-export const inHours = (hours: readonly number[]): Sql => isIn(sql`hour`, hours);
+
+/** The engine plans a list of literals element by element, and again for each subquery around it. */
+const MOST_LITERAL_HOURS = 1000;
+
+/** A sender chooses its events' times, so `hours` can be every hour since 2000. A long list goes as one text. */
+export function inHours(hours: readonly number[], column = sql`hour`): Sql {
+  if (hours.length <= MOST_LITERAL_HOURS) return isIn(column, hours);
+  // Without `materialize`, the planner would fold the text back into a list.
+  return sql`(${column} IN (SELECT arrayJoin(JSONExtract(materialize(${JSON.stringify(hours)}), 'Array(Int32)'))))`;
+}
+
 export const betweenHours = (first: number, last: number): Sql => sql`hour BETWEEN ${first} AND ${last}`;
 
 export function committed(snapshot: Snapshot): Sql {
