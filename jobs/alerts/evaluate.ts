@@ -10,6 +10,7 @@ import type { FeatureHealth } from "../features/monitor.ts";
 import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
 import { watchClock } from "./clock-rule.ts";
 import { COUNT_RULES, watchCounts } from "./count-rules.ts";
+import { withWithheldCounted } from "./crowding.ts";
 import { FEATURE_RULES, watchFeatures } from "./feature-rules.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
 import type { Verdicts, Watch } from "./investigate.ts";
@@ -64,7 +65,7 @@ function evaluate(
         ended,
         revised = [],
       }: Verdicts = tuning.enabled
-        ? await watcher({ rule, tuning, now, alerts })
+        ? await withWithheldCounted(watcher, { rule, tuning, now, alerts })
         : { found: [], ended: alerts.filter(isFiring).map((alert) => [alert, "dropped"]) };
       changed.push(
         ...alerts.filter((alert) => !stored.includes(alert)),

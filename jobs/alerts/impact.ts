@@ -9,6 +9,7 @@ import { isAttribute, sourcesOf } from "../../lib/features/definition.ts";
 import { formatTime, parseTimeRange } from "../../lib/time/instant.ts";
 import type { Condition, ExclusionEntry } from "../../schemas/types/config.ts";
 import { windowLength } from "../join/windows.ts";
+import { countsWithheld } from "./crowding.ts";
 
 // Which examples an alert casts doubt on.
 
@@ -92,7 +93,7 @@ export function firstSpoilt(alert: Alert, datasets: Dataset[]): number {
 
 /** The entry of `exclude` that keeps those examples out of `datasets`. */
 export function exclusionFor(alert: Alert, datasets: Dataset[]): ExclusionEntry | null {
-  if (!spoilsExamples(alert)) return null;
+  if (!spoilsExamples(alert) || countsWithheld(alert)) return null;
   const where = Object.fromEntries(blamesOf(alert).map((blame) => [blame.field, conditionFor(blame)]));
   const isNarrow = Object.keys(where).length > 0;
   const isWholeLife = alert.new_release && alert.slice.app_version !== OTHER;

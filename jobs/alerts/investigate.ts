@@ -4,6 +4,7 @@ import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.t
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import { DAY, MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";
+import { MOST_FINDINGS, type Sized, takeLargest } from "./crowding.ts";
 
 // What the statistical rules share: which slice to blame, since when, and when it is over. A rule only judges
 // the latest events of a slice against a reference, for each possible beginning.
@@ -61,6 +62,8 @@ export interface Verdicts {
   ended: [Alert, Resolution][];
   /** Known alerts as they are now to be stored. */
   revised?: Alert[];
+  /** Findings that get no alert because the rule has too many, the largest first. */
+  withheld?: Sized[];
 }
 
 /** About one chance in three million for each look. */
@@ -70,8 +73,6 @@ const SHORTEST_RECOVERY = 10 * MINUTE;
 const SHORTEST_ABSENCE = 15 * MINUTE;
 /** A slice is gone once this many of its events should have come. */
 const MISSED_EVENTS = 20;
-/** How many alerts of one rule may fire at a time. */
-export const MOST_FINDINGS = 20;
 const RELEASE = ["app_version", "platform"];
 
 const keyOf = (slice: Slice, names: string[]): string => names.map((name) => slice[name]).join("\0");
@@ -84,6 +85,9 @@ export const covers = (alert: Alert, cell: Cell): boolean =>
   cell.period >= alert.from &&
   cell.period < (alert.resolved_at ?? Infinity) &&
   isWithin(cell.slice, alert.slice);
+
+const eventsSince = (cells: Cell[], from: number): number =>
+  sumOf(cells, ({ last, events }) => (last > from ? events : 0));
 
 function hasRecovered(readings: Reading[], { now, tuning }: Watch): boolean {
   return readings.some(
@@ -154,6 +158,7 @@ interface Lead {
   /** The blamed dimensions, without the subject. */
   blamed: Slice;
   slice: Slice;
+  cells: Cell[];
   from: number;
   reading: Reading;
   isNew: boolean;
@@ -174,6 +179,18 @@ function chooseLead(leads: Lead[]): Lead | undefined {
   return ranked.find(({ blamed }) => keyOf(blamed, RELEASE) === release);
 }
 
+/** The strongest leads that have no cell in common. It blames less well than `chooseLead`, but takes any number at once. */
+function separateLeads(leads: Lead[]): Lead[] {
+  const taken = new Set<Cell>();
+  return leads
+    .toSorted((a, b) => b.reading.score - a.reading.score)
+    .filter(({ cells }) => {
+      if (cells.some((cell) => taken.has(cell))) return false;
+      for (const cell of cells) taken.add(cell);
+      return true;
+    });
+}
+
 function valuesBeside(slice: Slice, cells: Cell[]): Finding["besides"] {
   const pooled = Object.keys(slice).filter((name) => slice[name] === OTHER);
   const valuesOf = (name: string): string[] =>
@@ -181,7 +198,7 @@ function valuesBeside(slice: Slice, cells: Cell[]): Finding["besides"] {
   return pooled.length ? Object.fromEntries(pooled.map((name) => [name, valuesOf(name)])) : undefined;
 }
 
-function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts: Alert[], watch: Watch): Finding[] {
+function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts: Alert[], watch: Watch): Sized[] {
   const { rule, tuning, now } = watch;
   const { clean, judgeOf } = openCase(inquiry, cells, alerts);
 
@@ -200,33 +217,35 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
     const from = Math.min(...own.filter(({ period }) => period === reading.from).map(({ first }) => first));
     const sinceOnset = readings.filter((later) => later.from >= reading.from);
     const isOver = hasRecovered(sinceOnset, watch) || isGone(periods, watch);
-    return { blamed, slice, from, reading, isOver, isNew: isNewRelease(cells, slice, reading.from) };
+    return { blamed, slice, cells: own, from, reading, isOver, isNew: isNewRelease(cells, slice, reading.from) };
   }
 
-  const found: Finding[] = [];
-  let open = clean.filter(({ period }) => period >= now - LONGEST_ONSET);
-  for (let round = 0; round < MOST_FINDINGS; round++) {
-    const lead = chooseLead(
-      inquiry.suspects.flatMap((names) =>
-        [...groupBy(open, ({ slice }) => keyOf(slice, names)).values()].flatMap((own) => leadOf(own, names)),
-      ),
-    );
-    if (!lead) break;
-    const { slice, from, reading } = lead;
-    if (!lead.isOver && reading.sample >= tuning.min_sample) {
-      found.push({
-        rule,
-        slice,
-        from,
-        // Unversioned events may have come long before the week that is looked at, so only their span is in doubt.
-        new_release: lead.isNew && slice.app_version !== "",
-        besides: valuesBeside(slice, inquiry.readCells ?? inquiry.cells),
-        summary: `In ${sliceName(lead.blamed)}, ${reading.words()}.`,
-      });
-    }
-    open = open.filter((cell) => !isWithin(cell.slice, slice));
+  function findingOf({ blamed, slice, cells: own, from, reading, isNew, isOver }: Lead): Sized | [] {
+    if (isOver || reading.sample < tuning.min_sample) return [];
+    const finding = {
+      rule,
+      slice,
+      from,
+      // Unversioned events may have come long before the week that is looked at, so only their span is in doubt.
+      new_release: isNew && slice.app_version !== "",
+      besides: valuesBeside(slice, inquiry.readCells ?? inquiry.cells),
+      summary: `In ${sliceName(blamed)}, ${reading.words()}.`,
+    };
+    return { finding, events: eventsSince(own, from) };
   }
-  return found;
+
+  const chosen: Lead[] = [];
+  for (let open = clean.filter(({ period }) => period >= now - LONGEST_ONSET); ; ) {
+    const leads = inquiry.suspects.flatMap((names) =>
+      [...groupBy(open, ({ slice }) => keyOf(slice, names)).values()].flatMap((own) => leadOf(own, names)),
+    );
+    // Each round judges every slice again, which would take too long for all the leads that a sender can invent.
+    const next = chosen.length < MOST_FINDINGS ? [chooseLead(leads) ?? []].flat() : separateLeads(leads);
+    if (next.length === 0) return chosen.flatMap(findingOf);
+    chosen.push(...next);
+    const explained = new Set(next.flatMap((lead) => lead.cells));
+    open = open.filter((cell) => !explained.has(cell));
+  }
 }
 
 export function investigate<Kind extends Cell>(inquiry: Inquiry<Kind>, watch: Watch): Verdicts {
@@ -245,5 +264,9 @@ export function investigate<Kind extends Cell>(inquiry: Inquiry<Kind>, watch: Wa
     return resolution ? [[alert, resolution]] : [];
   });
   const found = [...subjects].flatMap(([key, cells]) => search(inquiry, cells, alertsOn.get(key) ?? [], watch));
-  return { found: found.slice(0, Math.max(0, MOST_FINDINGS - watch.alerts.filter(isFiring).length)), ended };
+  const firing = watch.alerts
+    .filter((alert) => isFiring(alert) && !ended.some(([over]) => over === alert))
+    .map((alert) => (subjects.get(keyOf(alert.slice, inquiry.subject)) ?? []).filter((cell) => covers(alert, cell)))
+    .map((cells) => (since: number) => eventsSince(cells, since));
+  return { ...takeLargest(found, firing), ended };
 }

@@ -44,9 +44,9 @@ export function watchRejections(counts: CountCell[], watch: Watch): Verdicts {
     }
   }
   const alerts = watch.alerts.map((alert) => revised.find(({ id }) => id === alert.id) ?? alert);
-  const { found, ended } = watchCounts(COUNT_RULES.rejections_rose, counts, { ...watch, alerts });
+  const { found, ended, withheld } = watchCounts(COUNT_RULES.rejections_rose, counts, { ...watch, alerts });
   const firing = [...alerts.filter(isFiring), ...found];
   const isNew = (finding: Verdicts["found"][number], index: number): boolean =>
     ![...firing, ...returned.slice(0, index)].some(({ slice }) => isWithin(finding.slice, slice));
-  return { found: [...found, ...returned.filter(isNew)], ended, revised };
+  return { found: [...found, ...returned.filter(isNew)], ended, revised, withheld };
 }

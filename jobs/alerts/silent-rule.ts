@@ -1,10 +1,11 @@
-import { type Alert, type Finding, isFiring } from "../../lib/alerts/alert.ts";
+import { type Alert, isFiring } from "../../lib/alerts/alert.ts";
 import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { LOOKBACK, MOST_COUNT_SLICES, minutesBetween } from "./cells.ts";
-import { MOST_FINDINGS, type Verdicts, type Watch } from "./investigate.ts";
+import { type Sized, takeLargest } from "./crowding.ts";
+import type { Verdicts, Watch } from "./investigate.ts";
 import { pooledSlice } from "./pooling.ts";
 
 // A source is silent when it has paused for much longer than it ever did that week. That needs no model of nights,
@@ -70,20 +71,21 @@ function usualPause(source: Source, alerts: Alert[]): number {
 
 export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
   const sources = await readSources(db, now, [...alerts.map(({ slice }) => slice), ...tuning.ignore]);
+  const sourceOf = (alert: Alert): Source | undefined =>
+    sources.find(({ slice }) => isWithin(slice, alert.slice) && isWithin(alert.slice, slice));
   const ended = alerts.filter(isFiring).flatMap((alert): Verdicts["ended"] => {
-    const source = sources.find(({ slice }) => isWithin(slice, alert.slice) && isWithin(alert.slice, slice));
+    const source = sourceOf(alert);
     if (!source) return [[alert, "new_normal"]];
     return source.last > alert.from ? [[alert, "recovered"]] : [];
   });
-  const found: Finding[] = [];
+  const found: Sized[] = [];
+  const known = [...tuning.ignore, ...alerts.filter(isFiring).map(({ slice }) => slice)];
   for (const source of sources) {
     const { slice, events, first, last } = source;
-    if (found.length + alerts.filter(isFiring).length >= MOST_FINDINGS) break;
     // The pool of rare values is no source: it is quiet whenever none of them happens to come.
     if (Object.values(slice).includes(OTHER)) continue;
     if (events < tuning.min_sample || last - first < SHORTEST_HISTORY) continue;
-    if (explains([...tuning.ignore, ...[...alerts.filter(isFiring), ...found].map((known) => known.slice)], source))
-      continue;
+    if (explains(known, source)) continue;
     // After a wider outage it gets its usual time to come back.
     const outages = alerts.filter((alert) => source.parts.some((part) => isWithin(part, alert.slice)));
     const since = Math.max(last, ...outages.map(({ resolved_at }) => resolved_at ?? 0));
@@ -91,7 +93,18 @@ export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch)
     if (now - since < Math.max(parseDuration(tuning.after), PATIENCE * usual)) continue;
     const pauses = usual ? `Its longest pause that week was ${roughDuration(usual)}.` : "It had not paused that week.";
     const summary = `No event has come for ${roughDuration(Math.floor((now - last) / MINUTE) * MINUTE)} in ${sliceName(slice)}. ${pauses}`;
-    found.push({ rule, slice, from: last, new_release: false, summary });
+    found.push({ finding: { rule, slice, from: last, new_release: false, summary }, events });
+    known.push(slice);
   }
-  return { found, ended };
+  // A silent source has no events since it fell silent, so its size is that of its week.
+  const firing = alerts
+    .filter((alert) => isFiring(alert) && !ended.some(([over]) => over === alert))
+    .map((alert) => sourceOf(alert)?.events ?? 0);
+  return {
+    ...takeLargest(
+      found,
+      firing.map((events) => () => events),
+    ),
+    ended,
+  };
 }
