@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { eventSchemas } from "../../schemas/index.ts";
 import type { ConfigFile, DatasetEntry, ExclusionEntry, TeamSchemaEntry } from "../../schemas/types/config.ts";
 import { checkAlerts } from "../alerts/settings.ts";
@@ -26,6 +27,14 @@ export function violationOf(path: string[], rule: string, attempt: () => unknown
 
 const checkSchedule = (schedule: string | undefined, at: string[]): Violation[] =>
   schedule ? violationOf(at, "must be an interval such as 1h, or a cron line", () => nextRun(schedule, 0)) : [];
+
+function checkProxy(range: string, index: number): Violation[] {
+  const [, address = "", prefix = "1"] = /^([^/]+)(?:\/([1-9]\d*))?$/.exec(range) ?? [];
+  const bits = { 4: 32, 6: 128 }[isIP(address)] ?? 0;
+  return Number(prefix) <= bits
+    ? []
+    : [{ path: ["trusted_proxies", String(index)], rule: "must be an IP address, or a range such as 10.0.0.0/8" }];
+}
 
 function checkUnique(section: string, keys: string[]): Violation[] {
   return keys.flatMap((key, index) =>
@@ -105,6 +114,7 @@ export function checkConfig(written: ConfigFile, configPath: string): Violation[
     ...schemas.flatMap((entry, index) => checkSchema(entry, ["schemas", String(index)], configPath)),
     ...featureFaults,
     ...checkRetention(written),
+    ...(written.trusted_proxies ?? []).flatMap(checkProxy),
     ...checkUnique(
       "sources",
       sources.map(({ name }) => name),

@@ -16,6 +16,7 @@ export interface Config {
   defaultConsent?: boolean;
   userIds: "hashed" | "as_sent";
   corsOrigins?: string[];
+  trustedProxies?: string[];
   /** Paths into `properties`. */
   dropProperties: string[][];
   retention: Periods;
@@ -60,6 +61,7 @@ export function parseConfig(file: TextFile): Config {
     defaultConsent: parsed.default_consent,
     userIds: parsed.user_ids ?? "hashed",
     corsOrigins: parsed.cors_origins,
+    trustedProxies: parsed.trusted_proxies,
     dropProperties: (parsed.drop_properties ?? []).flatMap((name) =>
       name.includes(".") ? [[name], name.split(".")] : [[name]],
     ),

@@ -46,6 +46,7 @@ export interface ConfigFile {
   session_max?: Duration;
   session_gap?: Duration;
   cors_origins?: string[];
+  trusted_proxies?: string[];
   limits?: {
     body_bytes?: number;
     batch_events?: number;

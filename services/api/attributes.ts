@@ -6,6 +6,7 @@ import {
   swapAttributes,
 } from "../../jobs/settle/compare-and-swap.ts";
 import { createWriteLimits } from "../http/rate-limit.ts";
+import { senderAt } from "../http/sender.ts";
 import { type ApiOptions, needs, object, TEXT } from "./shapes.ts";
 
 const KEY = { entity: TEXT, key: { type: ["string", "integer"] } };
@@ -48,7 +49,7 @@ export function attributeRoutes(app: FastifyInstance, { project, authorize }: Ap
       },
     },
     (request) => {
-      const rate = limitOf(authorize(request, ["server"]));
+      const rate = limitOf(authorize(request, ["server"]), senderAt(request.ip));
       rate.check();
       rate.charge(1, Buffer.byteLength(JSON.stringify(request.body)));
       return swapAttributes(project, request.body);

@@ -28,7 +28,7 @@ export function readBody(stream: Readable, limits: Limits, memory: Reservation, 
       stopWatching();
       // After a refusal the rest is thrown away as it comes. Closing the socket could cost the sender our answer.
       stream.off("data", take);
-      memory.whenStalled(undefined);
+      memory.whileArriving(undefined);
       if (refusal) {
         rate.charge(0, bytes);
         reject(refusal);
@@ -48,7 +48,7 @@ export function readBody(stream: Readable, limits: Limits, memory: Reservation, 
     }
 
     const stopWatching = finished(stream, (error) => end(error && unreadable(error)));
-    memory.whenStalled(end);
+    memory.whileArriving(end);
     stream.on("data", take);
   });
 }

@@ -4,8 +4,10 @@ import { Counter, type Registry } from "prom-client";
 import type { Project } from "../../lib/project/project.ts";
 import { batchSchema, eventSchemas } from "../../schemas/index.ts";
 import type { Authorize } from "../http/auth.ts";
+import { BODY_DEADLINE_MS } from "../http/drain.ts";
 import { errorSchema } from "../http/errors.ts";
 import { createWriteLimits } from "../http/rate-limit.ts";
+import { senderAt } from "../http/sender.ts";
 import { decompress, isGzip, readBody } from "./body.ts";
 import { createBudget } from "./budget.ts";
 import { receive } from "./receive.ts";
@@ -17,7 +19,6 @@ export interface CollectorOptions {
   registry: Registry;
 }
 
-const BODY_DEADLINE_MS = 60_000;
 const NDJSON_TYPE = "application/x-ndjson";
 const NDJSON = /^\s*\w+\/(x-)?(ndjson|jsonl|jsonlines)\b/i;
 const event = { oneOf: Object.values(eventSchemas) };
@@ -101,11 +102,11 @@ export async function collectorRoutes(
 
   app.post("/v1/events", { schema }, async (request, reply) => {
     const caller = authorize(request, ["client", "server"]);
-    const rate = limitOf(caller);
+    const sender = senderAt(request.ip);
+    const rate = limitOf(caller, sender);
     rate.check();
     const gzipped = isGzip(request.headers["content-encoding"]);
-    const memory = reserve();
-    // A sender that stalls would otherwise hold its connection for ever.
+    const memory = reserve(sender);
     const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
     try {
       const sent = await readBody(request.raw, limits, memory, rate).finally(() => clearTimeout(deadline));

@@ -27,6 +27,7 @@ import { featureRoutes } from "../features/routes.ts";
 import type { FeatureService } from "../features/service.ts";
 import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
+import { drainBeforeRefusing } from "../http/drain.ts";
 import { replyWithErrors } from "../http/errors.ts";
 import { checkReadiness } from "./readiness.ts";
 import { SERVER_ROLES, type ServerRole } from "./roles.ts";
@@ -132,10 +133,13 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
     return503OnClosing: false,
     exposeHeadRoutes: false,
     pluginTimeout: 0,
+    // Anyone can write X-Forwarded-For, so it is believed only of the proxies that the configuration names.
+    trustProxy: project.config.trustedProxies,
   });
   replyWithErrors(app);
   validateStrictly(app);
   measureRequests(app, registry);
+  drainBeforeRefusing(app);
   refuseWhileClosing(app);
   await app.register(swagger, {
     openapi: {

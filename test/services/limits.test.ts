@@ -1,9 +1,12 @@
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { PassThrough } from "node:stream";
+import { text } from "node:stream/consumers";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { parseConfig } from "../../lib/config/config.ts";
 import { DAY, impression, on, outcome, prediction, SECOND } from "../support/events.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
 
@@ -174,15 +177,88 @@ describe("a key's rate", () => {
   });
 });
 
+describe("senders that share a key", () => {
+  const LIMITS = { events_per_second: 100 };
+  const [GREEDY, PROXY] = ["192.0.2.1", "10.0.0.1"];
+  const honest = (index) => `198.51.100.${index}`;
+  const direct = (remoteAddress) => ({ remoteAddress });
+  const forwarded = (address) => ({ remoteAddress: PROXY, headers: { "x-forwarded-for": address } });
+
+  /** Gives how many of the events were taken. */
+  async function send(joinery, events, { remoteAddress, headers = {} }) {
+    const { statusCode } = await joinery.app.inject({
+      method: "POST",
+      url: `/v1/events?key=${KEYS.client}`,
+      remoteAddress,
+      headers,
+      payload: many(events, (index) => impression(index, T)),
+    });
+    return statusCode === 200 ? events : 0;
+  }
+
+  /** For five seconds, one sender offers five times the key's rate, and just after it the others a tenth of the rate. */
+  async function compete(settings, greedyAt, honestAt) {
+    const joinery = await startJoinery({ limits: LIMITS, ...settings });
+    const taken = { greedy: 0, honest: 0 };
+    for (let turn = 0; turn < 10; turn++, joinery.pass(SECOND / 2)) {
+      for (let tries = 0; tries < 5; tries++) taken.greedy += await send(joinery, 50, greedyAt(5 * turn + tries));
+      taken.honest += await send(joinery, 5, honestAt(turn % 3));
+    }
+    return taken;
+  }
+
+  test.each([
+    ["by its address", {}, () => direct(GREEDY), (index) => direct(honest(index))],
+    [
+      "by its IPv6 network",
+      {},
+      (index) => direct(`2001:db8::${index}:1`),
+      (index) => direct(`2001:db8:0:${index + 1}::1`),
+    ],
+    [
+      "by what a trusted proxy says, and not by what it says itself",
+      { trusted_proxies: ["10.0.0.0/8"] },
+      (index) => forwarded(`203.0.113.${index}, ${GREEDY}`),
+      (index) => forwarded(honest(index)),
+    ],
+  ])("a greedy one is known %s, and is the only one refused", async (_how, settings, greedyAt, honestAt) => {
+    expect(await compete(settings, greedyAt, honestAt)).toEqual({ greedy: 550, honest: 50 });
+  });
+
+  test("behind a proxy that is not trusted they are one sender, with the key's whole allowance", async () => {
+    const { greedy, honest: others } = await compete(
+      {},
+      (index) => forwarded(`203.0.113.${index}`),
+      (index) => forwarded(honest(index)),
+    );
+    expect(greedy + others).toBe(550);
+  });
+
+  test("a new address for each request gains one second's worth, and no higher rate", async () => {
+    const { greedy, honest: others } = await compete(
+      {},
+      (index) => direct(`203.0.113.${index}`),
+      (index) => direct(honest(index)),
+    );
+    expect(greedy + others).toBeLessThanOrEqual(550 + 100 + 50);
+  });
+
+  test.each(["proxy.example.com", "10.0.0.0/33", "0.0.0.0/0"])("%s is no trusted proxy", async (range) => {
+    const file = { name: "joinery.yaml", text: JSON.stringify({ trusted_proxies: ["::1", range] }) };
+    expect(() => parseConfig(file)).toThrow("must be an IP address");
+  });
+});
+
 describe("bodies that stall", () => {
   /** Sends `bytes` and then nothing, until `stream` is ended. */
-  async function stall(joinery, bytes, headers = {}) {
+  async function stall(joinery, bytes, headers = {}, remoteAddress = undefined) {
     const stream = new PassThrough();
     const reply = joinery.app.inject({
       method: "POST",
       url: "/v1/events",
       headers: { authorization: `Bearer ${KEYS.client}`, ...headers },
       payload: stream,
+      remoteAddress,
     });
     stream.write(bytes);
     const answered = reply.then(({ statusCode }) => statusCode);
@@ -198,6 +274,18 @@ describe("bodies that stall", () => {
     const { status } = await joinery.at(T + 2 * SECOND).post(impression("a", T));
     stream.end();
     expect([status, await answered]).toEqual([200, 429]);
+  });
+
+  test("give way at once if their sender holds the most, and take nothing from a slow one that holds little", async () => {
+    const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
+    const body = (bytes) => JSON.stringify(impression(bytes, T)).padEnd(bytes);
+    const slow = await stall(joinery, body(1000), {}, "198.51.100.1");
+    const greedy = [];
+    joinery.pass(2 * SECOND);
+    for (const bytes of [4500, 4490, 900]) greedy.push(await stall(joinery, body(bytes), {}, "192.0.2.1"));
+    const { status } = await joinery.post(impression("a", T), PUBLIC);
+    const answers = [slow, ...greedy].map(({ stream, answered }) => stream.end() && answered);
+    expect([status, ...(await Promise.all(answers))]).toEqual([200, 200, 429, 200, 429]);
   });
 
   test("hold only the bytes that were sent, however far they would inflate", async () => {
@@ -225,4 +313,21 @@ test("over a real connection, a body that is cut off or too large frees its memo
   await expect.poll(() => post(impression("a", T)), { timeout: 30_000 }).toBe(200);
   expect([await post(large("b", 3 * MIB)), await post(impression("c", T))]).toEqual([413, 200]);
   joinery.app.server.closeAllConnections();
+});
+
+test.each([
+  [429, KEYS.client],
+  [413, KEYS.server],
+  [401, "unknown-key"],
+])("a sender that closes its connection can write its whole body, and then reads the %i", async (status, key) => {
+  const joinery = await startJoinery({ limits: { events_per_second: 1 } });
+  await joinery.post(impression("a", T), PUBLIC);
+  const { port } = new URL(await joinery.app.listen({ host: "127.0.0.1", port: 0 }));
+  // More than the buffers of both sockets hold.
+  const body = Buffer.alloc(32 * MIB, " ");
+  const head = [`Authorization: Bearer ${key}`, "Host: joinery", "Connection: close", `Content-Length: ${body.length}`];
+  const socket = connect(Number(port), "127.0.0.1");
+  socket.write(`POST /v1/events HTTP/1.1\r\n${head.join("\r\n")}\r\n\r\n`);
+  if (!socket.write(body)) await once(socket, "drain");
+  expect(await text(socket)).toContain(`HTTP/1.1 ${status} `);
 });
