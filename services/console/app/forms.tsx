@@ -24,7 +24,8 @@ export function Form(props: {
   function submit(event: SubmitEvent): void {
     event.preventDefault();
     const form = event.currentTarget as HTMLFormElement;
-    void start(() => props.run(valuesOf(form), form));
+    const values = valuesOf(form);
+    void start(() => props.run(values, form), JSON.stringify(values));
   }
   return (
     <form class="row controls" onSubmit={submit}>

@@ -9,8 +9,11 @@ export const isSecondTap = ({ detail }: MouseEvent): boolean => detail > 1;
 
 interface Work {
   isBusy: boolean;
-  /** Does nothing while earlier work is under way. `run` gives the text to show, or throws. */
-  start(run: () => Promise<string>): Promise<void>;
+  /**
+   * `run` gives the text to show, or throws. Nothing is started while earlier work is under way, or by the second half of
+   * a double tap. A press with another `input` than the last is never such a half.
+   */
+  start(run: () => Promise<string>, input?: string): Promise<void>;
   /** What came of the work, to be placed beside its button. */
   status: JSX.Element;
 }
@@ -20,9 +23,11 @@ export function useWork(): Work {
   const isRunning = useRef(false);
   const [isBusy, setBusy] = useState(false);
   const [{ failed, text }, setResult] = useState<{ failed?: boolean; text?: string }>({});
-  async function start(run: () => Promise<string>): Promise<void> {
-    if (isRunning.current) return;
-    isRunning.current = true;
+  const recentPress = useRef<{ input?: string }>(undefined);
+  async function start(run: () => Promise<string>, input?: string): Promise<void> {
+    if (isRunning.current || (recentPress.current && recentPress.current.input === input)) return;
+    const press = { input };
+    [isRunning.current, recentPress.current] = [true, press];
     setBusy(true);
     setResult({ text: "Working…" });
     const doubleTapOver = new Promise((resolve) => setTimeout(resolve, DOUBLE_TAP_MS));
@@ -31,8 +36,10 @@ export function useWork(): Work {
     } catch (error) {
       setResult({ failed: true, text: (error as Error).message });
     }
-    await doubleTapOver;
     isRunning.current = false;
+    await doubleTapOver;
+    if (recentPress.current !== press) return;
+    recentPress.current = undefined;
     setBusy(false);
   }
   const status = (
