@@ -14,6 +14,7 @@ interface Options extends SharedOptions {
   format?: string;
   complete?: boolean;
   endsAt?: string;
+  allowLookalikes?: boolean;
   dryRun?: boolean;
   undo?: boolean;
   list?: boolean;
@@ -69,6 +70,7 @@ export function addImport(program: Command): void {
     .option("--format <name>", "csv, tsv, ndjson or parquet, if the extension does not say")
     .option("--ends-at <time>", "when the log ends, if not at its latest impression or outcome")
     .option("--complete", "the files hold every outcome of their impressions")
+    .option("--allow-lookalikes", "events that look like an earlier import's, under other ids, are different events")
     .option("--dry-run", "show sample events and counts, and store nothing")
     .addOption(new Option("--undo", "withdraw the latest import, or those named by id or file").conflicts("list"))
     .option("--list", "show the imports")
@@ -86,6 +88,7 @@ export function addImport(program: Command): void {
         format: options.format,
         complete: options.complete,
         ends_at: options.endsAt,
+        allow_lookalikes: options.allowLookalikes,
         dry_run: options.dryRun,
       };
       const result = await withBackend(options, (backend, onProgress) => backend.importFiles(request, onProgress));

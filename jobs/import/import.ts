@@ -9,15 +9,15 @@ import type { JsonObject } from "../../lib/json/canonical.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { IMPORT_PRODUCER } from "../../lib/store/imports.ts";
+import { IMPORT_PRODUCER, type ImportedLog } from "../../lib/store/imports.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { openColumns } from "./columns.ts";
 import { createFieldReaders } from "./field-readers.ts";
-import { createLogMeter, type LogMeter } from "./log-meter.ts";
-import { countLookalikes } from "./lookalikes.ts";
+import { addRowToDays, type Days, describeHole, parseEnd, spanOf } from "./log-meter.ts";
+import { refuseLookalikes } from "./lookalikes.ts";
 import { givenFields, parseMapping } from "./mapping.ts";
 import { type Admitted, admitRow, digest, type RowVerdict } from "./row-events.ts";
 import { openStaging, type Staging } from "./staging.ts";
@@ -34,6 +34,8 @@ export interface ImportRequest {
   complete?: boolean;
   /** The time up to which the files hold every outcome. By default, that of their latest impression or outcome. */
   ends_at?: string;
+  /** Events that look like those of an earlier import, under other ids, are different events. */
+  allow_lookalikes?: boolean;
   dry_run?: boolean;
 }
 
@@ -62,7 +64,8 @@ interface Import {
   request: ImportRequest;
   mapping: MappingFile;
   report: ImportReport;
-  meter: LogMeter;
+  statedEnd?: number;
+  seen: { days: Days; actions: Set<string>; openEnded: boolean; flagged: boolean };
   /** None in a dry run. */
   staging?: Staging;
 }
@@ -70,10 +73,14 @@ interface Import {
 const LISTED_REJECTIONS = 1000;
 const SAMPLES_PER_TYPE = 3;
 
-function accept({ report, staging, request, meter }: Import, file: number, admitted: Admitted[]): void {
+function accept({ report, staging, request, seen }: Import, file: number, admitted: Admitted[]): void {
   for (const { row, draft } of admitted) {
-    if (row.type === "impression") row.open_ended = !request.complete && !draft.hasOnlyFlags;
-    meter.add(row);
+    if (row.type === "impression") {
+      row.open_ended = !request.complete && !draft.hasOnlyFlags;
+      seen[row.open_ended ? "openEnded" : "flagged"] = true;
+    }
+    if (row.type === "outcome") seen.actions.add(String(row.action));
+    addRowToDays(seen.days, row);
     const count = ++report.events[row.type as EventType];
     if (!staging && count <= SAMPLES_PER_TYPE) report.samples.push(draft.event);
   }
@@ -146,27 +153,27 @@ async function readFiles(job: Import, onProgress: OnProgress): Promise<void> {
   }
 }
 
-async function warnOfLookalikes({ project, mapping, meter, report }: Import, batch: number): Promise<void> {
-  const log = meter.log();
-  const generatesIds = mapping.events?.some((one) => one.type === "impression" && !givenFields(one).includes("id"));
-  const count = log && generatesIds ? await project.store.use("import", (db) => countLookalikes(db, batch, log)) : 0;
-  if (count === 0) return;
-  report.warnings.push(
-    `An earlier import has the time, user and item of ${plural(count, "new impression")}, under another id. If these are ` +
-      "the same rows with a field added or changed, each now counts twice, and only one may have its outcomes. " +
-      "Then undo the earlier import: `joinery import --list` shows it.",
-  );
+function logOf({ mapping, request: { complete }, seen, statedEnd }: Import): ImportedLog | null {
+  const span = spanOf(seen.days, statedEnd);
+  const declared =
+    mapping.events?.flatMap(({ constants }) => (constants?.action ? String(constants.action) : [])) ?? [];
+  const flaggedActions = seen.flagged && !complete ? [...new Set([...declared, ...seen.actions])] : undefined;
+  return span ? { ...span, openEnded: seen.openEnded, complete, flaggedActions } : null;
 }
 
 async function store(job: Import, onProgress: OnProgress): Promise<void> {
-  const { project, request, report, meter } = job;
+  const { project, request, report, mapping } = job;
   const names = request.files.map(({ name }) => basename(name));
   const fill = async (db: Db, source: string): Promise<void> => {
     const staging = await openStaging(db, source);
     await readFiles({ ...job, staging }, onProgress).finally(staging.idle);
     await staging.finish();
+    const [log, generatesIds] = [logOf(job), mapping.events?.some((one) => !givenFields(one).includes("id")) ?? false];
+    if (log && !request.allow_lookalikes) await refuseLookalikes(db, source, log, report.events, generatesIds);
   };
-  const { batch, duplicates, repeated, erased } = await storeAsImport(project, names, fill, onProgress, meter.log);
+  const { batch, duplicates, repeated, erased } = await storeAsImport(project, names, fill, onProgress, () =>
+    logOf(job),
+  );
   const events = Object.values(report.events).reduce((sum, count) => sum + count);
   Object.assign(report, {
     id: batch,
@@ -175,7 +182,6 @@ async function store(job: Import, onProgress: OnProgress): Promise<void> {
     already_imported: repeated,
   });
   if (erased) report.warnings.push(`Left out ${plural(erased, "event")} of people who have been erased.`);
-  await warnOfLookalikes(job, batch);
 }
 
 /** Imports files through the same checks as live events. Their good rows appear at once or not at all. */
@@ -198,17 +204,25 @@ export async function importFiles(
     warnings: [],
     samples: [],
   };
-  const meter = createLogMeter(request.ends_at, project.clock());
-  const job = { project, request, report, meter, mapping: request.mapping ? parseMapping(request.mapping) : {} };
+  const statedEnd = request.ends_at === undefined ? undefined : parseEnd(request.ends_at, project.clock());
+  const seen = { days: new Map(), actions: new Set<string>(), openEnded: false, flagged: false };
+  const job = {
+    project,
+    request,
+    report,
+    statedEnd,
+    seen,
+    mapping: request.mapping ? parseMapping(request.mapping) : {},
+  };
   await project.store.inTurn("import", () => (request.dry_run ? readFiles(job, onProgress) : store(job, onProgress)));
-  const log = meter.log();
+  const log = logOf(job);
   if (log) report.ends_at = formatTime(log.to);
   if (log && log.latestEvent > log.to) {
     report.warnings.push(
       `The log is said to end at ${report.ends_at}, but has events up to ${formatTime(log.latestEvent)}.`,
     );
   }
-  const hole = request.complete ? undefined : meter.describeHole();
+  const hole = log && !request.complete && describeHole(log);
   if (hole) report.warnings.push(hole);
   return report;
 }

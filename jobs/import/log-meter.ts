@@ -4,18 +4,15 @@ import type { ImportedLog } from "../../lib/store/imports.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, formatTime, parseTimeOption } from "../../lib/time/instant.ts";
 
-/** Finds the time that an import covers, from its events as they are read. */
-export interface LogMeter {
-  add(row: InboxRow): void;
-  /** Null without impressions and outcomes: predictions and attributes say nothing of when outcomes were logged. */
-  log(): ImportedLog | null;
-  /** A sentence about the longest stretch without events inside the log, if it is too long to be a quiet spell. */
-  describeHole(): string | undefined;
-}
+/** The impressions and outcomes of each day, by the day's number. Predictions and attributes say nothing of a log's end. */
+export type Days = Map<number, { first: number; last: number; events: number }>;
 
-const LONGEST_QUIET_DAYS = 30;
+const LONGEST_QUIET = 30 * DAY;
+/** A log with this many events a day does not fall silent for days by chance. */
+const BUSY_DAY_EVENTS = 100;
+const LONGEST_BUSY_QUIET = 2 * DAY;
 
-function parseEnd(text: string, now: number): number {
+export function parseEnd(text: string, now: number): number {
   const end = parseTimeOption("ends_at", text);
   if (end <= now) return end;
   throw new Refusal(
@@ -25,33 +22,44 @@ function parseEnd(text: string, now: number): number {
   );
 }
 
-export function createLogMeter(endsAt: string | undefined, now: number): LogMeter {
-  const statedEnd = endsAt === undefined ? undefined : parseEnd(endsAt, now);
-  let [earliestEvent, latestEvent, openEnded] = [Infinity, -Infinity, false];
-  const days = new Set<number>();
-  return {
-    add(row) {
-      if (row.type !== "impression" && row.type !== "outcome") return;
-      earliestEvent = Math.min(earliestEvent, Number(row.event_time));
-      latestEvent = Math.max(latestEvent, Number(row.event_time));
-      days.add(Math.floor(Number(row.event_time) / DAY));
-      openEnded ||= Boolean(row.open_ended);
-    },
-    log() {
-      if (earliestEvent > latestEvent) return null;
-      const to = statedEnd ?? latestEvent;
-      return { from: Math.min(earliestEvent, to), to, latestEvent, openEnded };
-    },
-    describeHole() {
-      const sorted = [...days].sort((a, b) => a - b);
-      const holes = sorted.slice(1).map((to, index) => ({ from: Number(sorted[index]), to }));
-      const [hole] = holes.sort((a, b) => b.to - b.from - (a.to - a.from));
-      if (!hole || hole.to - hole.from <= LONGEST_QUIET_DAYS) return undefined;
-      return (
-        `The log has no impression or outcome between ${formatDay(hole.from * DAY)} and ${formatDay(hole.to * DAY)}, ` +
-        "so impressions whose windows reach into that time count as negatives. If a row has a wrong date, or the " +
-        "files are separate logs, undo this import and import them apart."
-      );
-    },
-  };
+export function addToDays(days: Days, first: number, last: number, events: number): void {
+  const day = days.get(Math.floor(first / DAY));
+  if (!day) {
+    days.set(Math.floor(first / DAY), { first, last, events });
+    return;
+  }
+  day.first = Math.min(day.first, first);
+  day.last = Math.max(day.last, last);
+  day.events += events;
+}
+
+export function addRowToDays(days: Days, { type, event_time }: InboxRow): void {
+  if (type === "impression" || type === "outcome") addToDays(days, Number(event_time), Number(event_time), 1);
+}
+
+/** The time that the days cover. Undefined if there are none. */
+export function spanOf(
+  days: Days,
+  statedEnd?: number,
+): Pick<ImportedLog, "from" | "to" | "latestEvent" | "holes"> | undefined {
+  const sorted = [...days.values()].sort((a, b) => a.first - b.first);
+  const [first, latestEvent] = [sorted[0]?.first, sorted.at(-1)?.last];
+  if (first === undefined || latestEvent === undefined) return undefined;
+  const isBusy = sorted.reduce((sum, { events }) => sum + events, 0) >= BUSY_DAY_EVENTS * sorted.length;
+  const holes = sorted
+    .slice(1)
+    .map((day, index) => ({ from: Number(sorted[index]?.last), to: day.first }))
+    .filter(({ from, to }) => to - from > (isBusy ? LONGEST_BUSY_QUIET : LONGEST_QUIET));
+  const to = statedEnd ?? latestEvent;
+  return { from: Math.min(first, to), to, latestEvent, holes };
+}
+
+/** A sentence about the longest stretch without events inside the log, if it is too long to be a quiet spell. */
+export function describeHole({ holes = [] }: ImportedLog): string | undefined {
+  const [hole] = holes.toSorted((a, b) => b.to - b.from - (a.to - a.from));
+  if (!hole || hole.to - hole.from <= LONGEST_QUIET) return undefined;
+  return (
+    `The log has no impression or outcome between ${formatDay(hole.from)} and ${formatDay(hole.to)}. ` +
+    "If a row has a wrong date, or the files are separate logs, undo this import and import them apart."
+  );
 }

@@ -1,33 +1,100 @@
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { plural } from "../../lib/figures.ts";
+import { invocation } from "../../lib/invocation.ts";
+import { Refusal } from "../../lib/refusal.ts";
 import { IMPORT_PRODUCER, type ImportedLog } from "../../lib/store/imports.ts";
 import { countByHour, planSlices, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { betweenHours, eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 
-/** What tells one showing of an item from another, whatever else is said of it. */
-const SHOWING = sql`sipHash128(device_time, user_id, session_id, item_id)`;
+// A generated id is a hash of every field, so a row gets a new one when a mapping or a later export changes any of them,
+// and would then count twice. An earlier event is a lookalike if this import lacks its id but has an event with its time,
+// item and action that does not contradict it. A few lookalikes are chance. When most events are, the log is the same one.
 
-/**
- * Counts the impressions that an import stored and that look like one which an earlier import had stored under another id.
- * A generated id covers every field, so a row gets a new one when a mapping or a later export adds a field to it.
- */
-export async function countLookalikes(db: Db, batch: number, { from, latestEvent }: ImportedLog): Promise<number> {
-  const snapshot = await lastBatch(db, batch);
-  const impressions = eventsOf(snapshot, "impression", betweenHours(hourOf(from), hourOf(latestEvent)));
-  const earlier = sql`(SELECT * FROM ${impressions} WHERE batch < ${batch} AND producer = ${IMPORT_PRODUCER})`;
-  let total = 0;
+const OCCURRENCE = sql`sipHash64(toString(type), device_time, item_id, action)`;
+/** Two events that both state one of these, and differ in it, are different events. */
+const TELLING_FIELDS = [
+  ...["user_id", "session_id", "request_id", "impression_id", "surface", "platform", "model_version"].map(identifier),
+  sql`ifNull(toString(position), '')`,
+  sql`ifNull(toString(propensity), '')`,
+];
+const [PROPERTIES, PROPERTY_NAMES] = [sql`properties`, sql`toString(JSONExtractKeys(properties))`];
+const HAS_GENERATED_ID = sql`match(id, '^[0-9a-f]{32}(-[0-9]+)?$')`;
+
+interface Overlap {
+  batch: number;
+  type: string;
+  /** The events of that import and type, in the time of this one, whose ids this one lacks. */
+  unrepeated: number;
+  lookalikes: number;
+}
+
+/** Stands for "an event of this occurrence has `value` in `field`". */
+const factKey = (field: Sql, value: Sql | string = field): Sql =>
+  sql`sipHash64(${OCCURRENCE}, ${field.text}, ${value})`;
+
+async function findOverlaps(db: Db, earlier: Sql, incoming: Sql): Promise<Overlap[]> {
+  const facts = [...TELLING_FIELDS, PROPERTIES, PROPERTY_NAMES].map((field) => factKey(field));
+  const keys = await db.stage(
+    "incoming",
+    sql`SELECT DISTINCT arrayJoin([${OCCURRENCE}, ${list(facts)}]) AS key FROM ${incoming}`,
+  );
+  const agrees = [
+    ...TELLING_FIELDS.map(
+      (field) => sql`${field} = '' OR ${factKey(field)} IN ${keys} OR ${factKey(field, "")} IN ${keys}`,
+    ),
+    // Without a person, other values of the same properties may be all that tells two events apart.
+    sql`user_id != '' OR session_id != '' OR ${factKey(PROPERTIES)} IN ${keys} OR ${factKey(PROPERTY_NAMES)} NOT IN ${keys}`,
+  ];
+  return db.rows(sql`
+    SELECT batch, type, count() AS unrepeated, countIf(${OCCURRENCE} IN ${keys} AND ${allOf(agrees)}) AS lookalikes
+    FROM ${earlier} WHERE sipHash64(toString(type), id) NOT IN (SELECT sipHash64(toString(type), id) FROM ${incoming})
+    GROUP BY batch, type`);
+}
+
+/** Refuses the events waiting in `source` of the inbox if they repeat an earlier import under other ids. */
+export async function refuseLookalikes(
+  db: Db,
+  source: string,
+  { from, latestEvent }: ImportedLog,
+  counts: Record<string, number>,
+  generatesIds: boolean,
+): Promise<void> {
+  const stored = eventsOf(
+    await lastBatch(db),
+    ["impression", "outcome"],
+    betweenHours(hourOf(from), hourOf(latestEvent)),
+  );
+  const earlier = sql`(
+    SELECT * FROM ${stored}
+    WHERE producer = ${IMPORT_PRODUCER} AND event_time BETWEEN ${from} AND ${latestEvent} AND ${generatesIds || HAS_GENERATED_ID})`;
+  const totals = new Map<string, Overlap>();
   for (const { hours, shards } of planSlices(await countByHour(db, earlier), SLICE_ROWS)) {
-    for (const shard of shardsBy(SHOWING, shards)) {
-      const seen = await db.stage(
-        "seen",
-        sql`SELECT ${SHOWING} AS showing FROM ${earlier} WHERE ${inHours(hours)} AND ${shard}`,
-      );
-      const { count } = await db.one<{ count: number }>(sql`
-        SELECT count() AS count FROM ${impressions}
-        WHERE batch = ${batch} AND ${inHours(hours)} AND ${SHOWING} IN (SELECT showing FROM ${seen})`);
-      total += count;
+    for (const shard of shardsBy(OCCURRENCE, shards)) {
+      const incoming = sql`(
+        SELECT * FROM (SELECT *, intDiv(event_time, 3600000) AS hour FROM inbox WHERE source = ${source})
+        WHERE ${inHours(hours)} AND ${shard})`;
+      for (const found of await findOverlaps(
+        db,
+        sql`(SELECT * FROM ${earlier} WHERE ${inHours(hours)} AND ${shard})`,
+        incoming,
+      )) {
+        const { unrepeated = 0, lookalikes = 0 } = totals.get(`${found.batch} ${found.type}`) ?? {};
+        const sums = { unrepeated: unrepeated + found.unrepeated, lookalikes: lookalikes + found.lookalikes };
+        totals.set(`${found.batch} ${found.type}`, { ...found, ...sums });
+      }
     }
   }
-  return total;
+  const repeated = [...totals.values()].find(
+    ({ type, unrepeated, lookalikes }) => 2 * lookalikes > Math.min(unrepeated, counts[type] ?? 0),
+  );
+  if (!repeated) return;
+  const { batch, type, lookalikes } = repeated;
+  throw new Refusal(
+    "conflict",
+    `Nothing was imported: import ${batch} has the time, user and item of ${plural(lookalikes, type)} of these files, under ` +
+      `other ids. The same rows with a field added or changed would count twice, so run \`${invocation()} import --undo ${batch}\` ` +
+      "first. If they are different events, give --allow-lookalikes.",
+  );
 }

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -12,16 +13,16 @@ export interface UndoRequest {
   dry_run?: boolean;
 }
 
-const SEE_LIST = "`joinery import --list` shows the imports.";
+const seeList = (): string => `\`${invocation()} import --list\` shows the imports.`;
 
 function chooseImport(all: ImportListing[], name: string): ImportListing {
   const byId = all.find(({ id }) => String(id) === name);
   if (byId) return byId;
   const [only, ...others] = all.filter(({ files, undone }) => !undone && files.includes(basename(name)));
-  if (!only) throw new Refusal("not_found", `No standing import is called ${name}. ${SEE_LIST}`);
+  if (!only) throw new Refusal("not_found", `No standing import is called ${name}. ${seeList()}`);
   if (others.length === 0) return only;
   const ids = [only, ...others].map(({ id }) => id).join(", ");
-  throw new Refusal("conflict", `${name} was imported several times (${ids}). Give the ids to undo. ${SEE_LIST}`);
+  throw new Refusal("conflict", `${name} was imported several times (${ids}). Give the ids to undo. ${seeList()}`);
 }
 
 /** Returns the imports as they were before. Undoing one twice changes nothing, and never reaches an earlier one. */

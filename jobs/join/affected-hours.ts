@@ -184,9 +184,14 @@ function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, 
       .filter((entry) => ![before, after].every((side) => side.map(canonicalJson).includes(canonicalJson(entry))))
       .map(parseTimeRange),
   );
-  const hasOtherLogEnd = coversHour(periodsThatDiffer(previous.logs ?? [], cutoffs.logs, longestWindow(definition)));
+  const movedEnds = periodsThatDiffer(previous.logs ?? [], cutoffs.logs, longestWindow(definition));
+  const hasOtherLogEnd = coversHour(movedEnds);
+  const hasOtherFlaggedEnd = coversHour(movedEnds.filter(({ cuts }) => cuts === "flagged"));
   const isAffected = (hour: number, { nextMaturesAt = Infinity, openEnded }: Tally): boolean =>
-    nextMaturesAt <= cutoffs.asOf || (openEnded > 0 && hasOtherLogEnd(hour)) || isEdited(hour);
+    nextMaturesAt <= cutoffs.asOf ||
+    (openEnded > 0 && hasOtherLogEnd(hour)) ||
+    hasOtherFlaggedEnd(hour) ||
+    isEdited(hour);
   return [...tallies].filter(([hour, tally]) => isAffected(hour, tally)).map(([hour]) => hour);
 }
 

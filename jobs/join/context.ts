@@ -2,13 +2,13 @@ import type { Definition } from "../../lib/config/dataset.ts";
 import type { Expiry } from "../../lib/store/snapshot.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
 import type { Reader } from "../features/reader.ts";
-import type { Period } from "./periods.ts";
+import type { LogPeriod } from "./log-ends.ts";
 
 /** What decides a build's examples, apart from the definition and the events. */
 export interface Cutoffs {
   asOf: number;
   /** The periods that imported logs cover. */
-  logs: Period[];
+  logs: LogPeriod[];
   sessionMax: number;
   exclude: ExclusionEntry[];
   expiry?: Expiry;

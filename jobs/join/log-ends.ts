@@ -1,11 +1,13 @@
-import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import type { Definition } from "../../lib/config/dataset.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
-import { IMPORT_PRODUCER, readImportedLogs } from "../../lib/store/imports.ts";
+import { IMPORT_PRODUCER, type ImportedLog, readImportedLogs } from "../../lib/store/imports.ts";
 import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { joinPeriods, type Period } from "./periods.ts";
+import { longestWindow, windowLength } from "./windows.ts";
 
 // An imported log says nothing of outcomes after its end, so an impression whose window passes that end has no label.
 // Another import or live traffic carries the log on if it starts within a day of the end. The steps:
@@ -13,6 +15,17 @@ import { joinPeriods, type Period } from "./periods.ts";
 //   1. join the imports' periods across gaps of up to a day;
 //   2. read the periods of live traffic just after each of those, and join them on in the same way;
 //   3. an impression has its whole window if one of the resulting periods holds both its time and its window's end.
+//
+// Two kinds of impression are cut short all the same. One is in a log that ends inside a hole of another import: a row
+// with a wrong date makes an import of June seem to start in January, but it holds no outcome of March. The other has
+// flags for some actions, and a label's action comes from another log, which ends too soon.
+
+/** A period that imported logs cover or, with `cuts`, the times of the impressions of that kind that are cut short. */
+export interface LogPeriod extends Period {
+  cuts?: "open_ended" | "flagged";
+}
+
+type Carrier = Period & Pick<ImportedLog, "holes">;
 
 const LONGEST_GAP = DAY;
 
@@ -31,43 +44,124 @@ async function readLiveDays(db: Db, snapshot: Snapshot, periods: Period[]): Prom
     GROUP BY intDiv(hour, 24)`);
 }
 
+const isInHole = (time: number, { holes = [] }: Carrier): boolean =>
+  holes.some(({ from, to }) => from + LONGEST_GAP < time && time + LONGEST_GAP < to);
+
+/** How far `carriers` carry on a log that ends at `end`. It stops looking at `needed`. */
+function reachOf(end: number, needed: number, carriers: readonly Carrier[]): number {
+  let reach = end;
+  while (reach < needed) {
+    const next = carriers.find((log) => log.from <= reach + LONGEST_GAP && log.to > reach && !isInHole(reach, log));
+    if (!next) return reach;
+    reach = next.to;
+  }
+  return needed;
+}
+
+/** The impressions of `log` that need `window` and do not get it, if there are any. */
+function cutOf(log: ImportedLog, window: number, carriers: readonly Carrier[], cuts: LogPeriod["cuts"]): LogPeriod[] {
+  const from = Math.max(log.from, reachOf(log.to, log.latestEvent + window, carriers) - window + 1);
+  return from <= log.latestEvent ? [{ from, to: log.latestEvent, cuts }] : [];
+}
+
+/** The logs of flags, each with the longest window among the labels whose outcomes come from elsewhere. */
+async function findFlaggedWaits(
+  db: Db,
+  snapshot: Snapshot,
+  logs: ImportedLog[],
+  definition: Definition,
+): Promise<{ log: ImportedLog; window: number }[]> {
+  const waits = [];
+  for (const log of logs) {
+    const unflagged = Object.values(definition.labels).filter(
+      ({ action }) => log.flaggedActions?.includes(action) === false,
+    );
+    const isReleased = ({ complete, from, to }: ImportedLog): unknown =>
+      complete && from <= log.from && to >= log.latestEvent;
+    if (unflagged.length === 0 || logs.some(isReleased)) continue;
+    const hours = betweenHours(hourOf(log.from), hourOf(log.latestEvent + longestWindow(definition)));
+    const logged = await db.column<string>(sql`
+      SELECT DISTINCT action FROM ${eventsOf(snapshot, "outcome", hours)}
+      WHERE ${isIn(
+        sql`action`,
+        unflagged.map(({ action }) => action),
+      )}`);
+    const windows = unflagged.flatMap((label) =>
+      logged.includes(label.action) ? windowLength(label, definition) : [],
+    );
+    if (windows.length) waits.push({ log, window: Math.max(...windows) });
+  }
+  return waits;
+}
+
 /**
  * The periods that imported logs cover, once they are carried on. Each stops `window` after its last imported event at
- * the latest: no label needs more, and the result then stays the same while live traffic goes on.
+ * the latest: no label needs more, and the result then stays the same while live traffic goes on. Impressions with flags
+ * are judged only if there is a `definition`.
  */
-export async function readLogPeriods(db: Db, snapshot: Snapshot, window: number): Promise<Period[]> {
-  const imported = joinPeriods(await readImportedLogs(db, snapshot), LONGEST_GAP);
+export async function readLogPeriods(
+  db: Db,
+  snapshot: Snapshot,
+  window: number,
+  definition?: Definition,
+): Promise<LogPeriod[]> {
+  const logs = await readImportedLogs(db, snapshot);
+  const flagged = definition ? await findFlaggedWaits(db, snapshot, logs, definition) : [];
+  const imported = joinPeriods(logs, LONGEST_GAP);
   const waiting = imported
-    .filter(({ parts }) => parts.some(({ openEnded }) => openEnded))
+    .filter(({ parts }) => parts.some((part) => part.openEnded || flagged.some(({ log }) => log === part)))
     .map(({ from, to, parts }) => ({
       from,
       to,
+      parts,
       needed: parts.reduce((latest, { latestEvent }) => Math.max(latest, latestEvent), from) + window,
     }));
   if (waiting.length === 0) return [];
+  const hasHoles = (parts: ImportedLog[]): boolean => parts.length > 1 && parts.some(({ holes }) => holes?.length);
   const live = await readLiveDays(
     db,
     snapshot,
-    waiting.map(({ to, needed }) => ({ from: to, to: needed + LONGEST_GAP })),
+    waiting.map(({ from, to, parts, needed }) => ({ from: hasHoles(parts) ? from : to, to: needed + LONGEST_GAP })),
   );
   const carriedOn = joinPeriods<Period>([...imported, ...live], LONGEST_GAP);
-  return waiting.map(({ from, to, needed }) => ({
-    from,
-    to: Math.min(needed, carriedOn.find((period) => period.to >= to)?.to ?? to),
-  }));
+  const carriers = [...logs, ...joinPeriods(live, LONGEST_GAP)];
+  return [
+    ...waiting.map(({ from, to, needed }) => ({
+      from,
+      to: Math.min(needed, carriedOn.find((period) => period.to >= to)?.to ?? to),
+    })),
+    ...waiting
+      .flatMap(({ parts }) => (hasHoles(parts) ? parts : []))
+      .flatMap((log) => (log.openEnded ? cutOf(log, window, carriers, "open_ended") : [])),
+    ...flagged.flatMap((wait) => cutOf(wait.log, wait.window, carriers, "flagged")),
+  ];
 }
 
 /** Over the columns of an impression: its log ends less than `window` after it. */
-export const isCutShort = (logs: readonly Period[], window: number): Sql =>
-  sql`(open_ended AND NOT ${anyOf(logs.map(({ from, to }) => sql`event_time BETWEEN ${from} AND ${to - window}`))})`;
+export function isCutShort(logs: readonly LogPeriod[], window: number): Sql {
+  const isAmong = (kind: LogPeriod["cuts"], margin: number): Sql =>
+    anyOf(
+      logs.flatMap(({ from, to, cuts }) => (cuts === kind ? sql`event_time BETWEEN ${from} AND ${to - margin}` : [])),
+    );
+  const lacksOtherLog = logs.some(({ cuts }) => cuts === "flagged")
+    ? sql`producer = ${IMPORT_PRODUCER} AND ${isAmong("flagged", 0)}`
+    : false;
+  return sql`if(open_ended, NOT ${isAmong(undefined, window)} OR ${isAmong("open_ended", 0)}, ${lacksOtherLog})`;
+}
 
 /** Covers the times of impressions that are cut short by only one of two sets of periods. */
-export function periodsThatDiffer(before: readonly Period[], after: readonly Period[], window: number): Period[] {
-  const gained = (own: readonly Period[], other: readonly Period[]): Period[] => {
-    const otherEnds = new Map(other.map(({ from, to }) => [from, to]));
-    return own.flatMap(({ from, to }) => {
-      const otherEnd = otherEnds.get(from) ?? from;
-      return to > otherEnd ? { from: otherEnd - window, to: to - window } : [];
+export function periodsThatDiffer(
+  before: readonly LogPeriod[],
+  after: readonly LogPeriod[],
+  window: number,
+): LogPeriod[] {
+  const gained = (own: readonly LogPeriod[], other: readonly LogPeriod[]): LogPeriod[] => {
+    const otherEnds = new Map(other.map(({ from, to, cuts }) => [`${from} ${cuts}`, to]));
+    return own.flatMap((period) => {
+      const { from, to, cuts } = period;
+      const otherEnd = otherEnds.get(`${from} ${cuts}`);
+      if (cuts) return to === otherEnd ? [] : period;
+      return to > (otherEnd ?? from) ? { from: (otherEnd ?? from) - window, to: to - window } : [];
     });
   };
   return [...gained(before, after), ...gained(after, before)];

@@ -19,7 +19,7 @@ export async function openJoin(
   const { definition } = latest?.manifest ?? dataset;
   const cutoffs = {
     asOf: snapshot.asOf,
-    logs: await readLogPeriods(db, snapshot, longestWindow(definition)),
+    logs: await readLogPeriods(db, snapshot, longestWindow(definition), definition),
     sessionMax: dataset.sessionMax,
     exclude: dataset.exclude,
     expiry: snapshot.expiry,

@@ -15,6 +15,12 @@ export interface ImportedLog {
   latestEvent: number;
   /** Some of its impressions wait until the log reaches the end of their window. */
   openEnded: boolean;
+  /** It was said to hold every outcome of its impressions. */
+  complete?: boolean;
+  /** If some of its impressions have their outcomes as flags in their own row: the actions of those flags. */
+  flaggedActions?: string[];
+  /** Long stretches without events, each from the event before it to the event after it. */
+  holes?: { from: number; to: number }[];
 }
 
 interface ImportNote {

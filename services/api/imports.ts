@@ -56,6 +56,7 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
             format: { type: "string" },
             complete: { type: "boolean" },
             ends_at: { type: "string" },
+            allow_lookalikes: { type: "boolean" },
             dry_run: { type: "boolean" },
           },
           ["files"],

@@ -10,7 +10,7 @@ const MAPPING = {
   ],
 };
 
-test("a later export that fills in a field of an impression is noticed, and undoing the first leaves each row once", async () => {
+test("a later export that fills in a field of an impression is refused until the first is undone", async () => {
   const joinery = (await startJoinery(feed())).at(LATER);
   const load = (book) =>
     joinery.importFile(
@@ -19,8 +19,31 @@ test("a later export that fills in a field of an impression is noticed, and undo
       MAPPING,
     );
   const first = await load("0,");
-  expect([first.warnings, (await load("0,")).warnings]).toEqual([[], []]);
-  expect((await load("1,30")).warnings).toEqual([expect.stringContaining("of 1 new impression, under another id")]);
-  await joinery.call("/v1/imports/undo", { imports: [String(first.id), String(first.id + 1)] });
+  await expect(load("1,30")).rejects.toThrow(`import --undo ${first.id}`);
+  expect(await joinery.build()).toMatchObject({ rows: 2, positives: { clicked: 0 } });
+  await joinery.call("/v1/imports/undo");
+  await load("1,30");
   expect(await joinery.build()).toMatchObject({ rows: 2, positives: { clicked: 1 } });
+});
+
+test("rows that gain a user or an id are lookalikes, and those of other users are not", async () => {
+  const joinery = (await startJoinery(feed())).at(LATER);
+  const load = (user, columns, request) =>
+    joinery.importFile(
+      "log.csv",
+      `at,item,user,row\n2026-03-01 10:00,pen,${user},1`,
+      {
+        timezone: "UTC",
+        consent: true,
+        events: [{ type: "impression", columns: { time: "at", item_id: "item", ...columns } }],
+      },
+      request,
+    );
+  await load("ana", {});
+  await expect(load("ana", { user_id: "user" })).rejects.toThrow("would count twice");
+  await expect(load("ana", { id: "row" })).rejects.toThrow("would count twice");
+  await joinery.call("/v1/imports/undo");
+  await load("ana", { user_id: "user" });
+  expect(await load("bob", { user_id: "user" })).toMatchObject({ stored: 1 });
+  expect(await load("bob", { user_id: "user", id: "row" }, { allow_lookalikes: true })).toMatchObject({ stored: 1 });
 });

@@ -71,6 +71,35 @@ test("an import with a hole of months says so", async () => {
   expect(warnings).toEqual([expect.stringContaining("no impression or outcome between 2026-03-01 and 2026-05-30")]);
 });
 
+test.each([
+  ["months", 90, 1],
+  ["days, in a busy log,", 10, 300],
+])("a stray old row does not make an import that is %s later carry a log on", async (_, days, events) => {
+  const joinery = await startCutShort();
+  const later = Array.from({ length: events }, (_, index) => scroll(T + days * DAY + index));
+  await joinery.load([scroll(T - 5 * DAY), ...later], {});
+  expect(await cutShort(joinery)).toBe(1);
+  await joinery.post(daily(T + DAY, 7));
+  expect(await cutShort(joinery)).toBe(0);
+});
+
+test("an impression with a click flag waits for a label whose outcomes come from another log", async () => {
+  const labels = { ...WEEK.labels, bought: { action: "purchase", window: "2d", grace: "0m" } };
+  const joinery = (await startJoinery(feed({ labels }))).at(MONTHS_LATER);
+  const events = [
+    { type: "impression", columns: { id: "id", time: "at", item_id: "id" } },
+    { type: "outcome", when: "clicked", columns: { time: "at" }, constants: { action: "click" } },
+  ];
+  const rows = `id,at,clicked\nearly,${iso(T)},0\nlate,${iso(T + 3 * DAY)},0`;
+  await joinery.importFile("views.csv", rows, { events });
+  expect(await cutShort(joinery)).toBe(0);
+  await joinery.load([outcome("order", T + HOUR, { action: "purchase", impression_id: "early" })], {});
+  expect(await cutShort(joinery)).toBe(1);
+  expect(column(await joinery.examples(), "bought")).toEqual({ early: 1 });
+  await joinery.importFile("views.csv", rows, { events }, { complete: true });
+  expect(await cutShort(joinery)).toBe(0);
+});
+
 test("a log's stated end counts in place of its latest event, also in a restored store", async () => {
   const joinery = (await startJoinery(feed(WEEK))).at(MONTHS_LATER);
   const log = [impression("early", T), impression("late", T + 1), scroll(T + 20 * DAY)];
