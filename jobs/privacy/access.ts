@@ -26,7 +26,7 @@ export async function exportPerson(project: Project, userId: string | number): P
       try {
         await appendFile(file, "");
         for (const { table, traits, sure = traits, internal } of await allPlaces(db)) {
-          // All that it had has just been settled.
+          // The inbox has just been settled, so its rows are in the other tables.
           if (table === "inbox") continue;
           await db.stage(
             "held",

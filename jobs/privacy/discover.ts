@@ -1,8 +1,7 @@
-import { identifier, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { isPlaceholder } from "../../lib/events/placeholders.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
-import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import {
   bearsAny,
@@ -11,16 +10,16 @@ import {
   hasOtherOwner,
   isTheirs,
   markOf,
-  namesThem,
   type Persons,
   type Traits,
   whenever,
 } from "../../lib/store/marks.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { allPlaces, type Leads } from "./places.ts";
+import { type LeadingTable, leadingTables } from "./places.ts";
+import { findSessions } from "./sessions.ts";
 
 // Finds a person's rows that name no user, in two steps:
-//   1. The rows that name the person give their sessions, except those in which another user is named.
+//   1. The rows that name the person give their sessions, as `sessions.ts` decides.
 //   2. All rows found so far give request and event ids, except those that are also somebody else's. Those ids find
 //      more rows, and this step repeats until it finds no new id.
 // Anyone can send any id with a public key, so an id on a person's row is a claim, and is checked against other rows.
@@ -38,52 +37,11 @@ export async function marksOfUsers(db: Db, hashUser: HashUser, ids: readonly (st
 const { session, request, own } = EVENT_MARKS;
 const COLUMNS = sql`mark, until, position, erasure`;
 
-/** Over a row that is theirs: the marks through which it is, which tie it to the requests that it falls under. */
+/** For a row of the persons: the marks that make it theirs. Their tombstones say which erasure requests it counts for. */
 export const ownerMarks = ({ people, links, sessions }: Traits, persons: Persons): Sql =>
   sql`if(${bearsAny(people, persons)}, ${people}, arrayConcat(${links}, ${sessions}))`;
 
-interface LeadingTable extends Leads {
-  table: Sql;
-  traits: Traits;
-}
-
-async function leadingTables(db: Db, persons: Persons): Promise<LeadingTable[]> {
-  const isPublic = await sentByPublicKey(db);
-  return (await allPlaces(db)).flatMap(({ table, traits, sure = traits, leads }) => {
-    const isEarlier = namesOrHasSession({ ...sure, time: sql`received_at + 1`, batch: sql`batch` }, persons);
-    return leads ? { table: identifier(table), traits: sure, ...leads({ isPublic, isEarlier }) } : [];
-  });
-}
-
-const namesOrHasSession = (traits: Traits, persons: Persons): Sql =>
-  namesThem({ ...traits, people: sql`arrayConcat(${traits.people}, ${traits.sessions})` }, persons);
-
-/** A table of tombstones for the persons' sessions. Each has the cutoffs of its user. */
-export async function findSessions(db: Db, persons: Persons): Promise<Sql> {
-  const rows = (await leadingTables(db, persons)).map(
-    ({ table, traits, isHeeded }) => sql`
-      SELECT DISTINCT ${traits.people} AS _users, ${traits.sessions} AS _sessions
-      FROM ${table} WHERE ${namesThem(traits, persons)} AND ${isHeeded}`,
-  );
-  const borne = await db.stage(
-    "borne_sessions",
-    sql`
-      SELECT DISTINCT session_mark, until, position, erasure
-      FROM (SELECT arrayJoin(_users) AS mark, arrayJoin(_sessions) AS session_mark FROM (${unionAll(rows)}))
-      JOIN ${persons.tombstones} USING mark WHERE session_mark != 0`,
-  );
-  const shared = [sql`events`, sql`copies`].map(
-    (table) => sql`
-      SELECT ${session} FROM ${table}
-      WHERE ${session} IN (SELECT session_mark FROM ${borne}) AND ${hasOtherOwner(EVENT_TRAITS, persons)}`,
-  );
-  return db.stage(
-    "own_sessions",
-    sql`SELECT session_mark AS mark, until, position, erasure FROM ${borne} WHERE session_mark NOT IN (${unionAll(shared)})`,
-  );
-}
-
-/** The request and event ids on the persons' rows, as `mark`, `erasure` and `is_vouched`. */
+/** A query of the request and event ids on the persons' rows, as `id_mark`, `erasure` and `is_vouched`. */
 function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
   const rows = tables.map(
     ({ table, traits, claimed, vouched, isHeeded }) => sql`
@@ -100,9 +58,9 @@ function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
 }
 
 /**
- * Those of the `borne` ids that are also somebody else's: another user bears them, or a guest does, as with a cached
- * request or a borrowed id. One guest is the person themselves if the id is vouched for and they were not shown that
- * request under their own name, as where only the backend names users.
+ * Those of the `borne` ids that are also on the events of another user or of a guest, as with a cached request or a
+ * borrowed id. There is one exception, for apps in which only the backend names users: if the backend vouches for the id,
+ * and the person has no impression of that request under their own name, a single guest is taken to be the person.
  */
 function sharedAmong(borne: Sql, persons: Persons): Sql {
   const isBorne = (mark: Sql, condition = sql`true`): Sql =>
@@ -122,11 +80,23 @@ function sharedAmong(borne: Sql, persons: Persons): Sql {
     HAVING max(is_other)
       OR uniqExactIf(guest, is_guest) + (max(is_shown_to_them) OR NOT ${isBorne(sql`mark`, sql`is_vouched`)}) > 1
     UNION ALL
-    SELECT ${own} FROM copies WHERE ${isBorne(own)} AND ${isOther}`;
+    SELECT ${own} FROM copies WHERE ${isBorne(own)} AND (${isOther}
+      -- A copy from another session than the stored event's is no retry: it is a guest's event whose id was taken first.
+      OR ${session} != 0 AND NOT ${isTheirs(whenever(EVENT_TRAITS), persons)}
+        AND (${own}, ${session}) NOT IN (SELECT ${own}, ${session} FROM events WHERE ${isBorne(own)}))`;
 }
 
-/** Gives the persons with all their marks, and a table of the tombstones that are new. */
-export async function discover(db: Db, given: Persons): Promise<{ persons: Persons; found: Sql }> {
+interface Discovery {
+  /** The persons, with the marks of their sessions, requests and events added. */
+  persons: Persons;
+  /** A table of the tombstones that were added. */
+  found: Sql;
+  /** As in `Sessions`. */
+  doubted: Sql;
+}
+
+/** The sessions of the requests in `searched` are not looked for again. */
+export async function discover(db: Db, given: Persons, searched: readonly string[] = []): Promise<Discovery> {
   const known = await db.stage("known_marks", sql`SELECT ${COLUMNS} FROM ${given.tombstones}`);
   const found = await db.stage("found_marks", sql`SELECT ${COLUMNS} FROM ${known} LIMIT 0`);
   const shared = await db.stage("shared_marks", sql`SELECT mark FROM ${known} LIMIT 0`);
@@ -136,7 +106,8 @@ export async function discover(db: Db, given: Persons): Promise<{ persons: Perso
     for (const table of [found, known]) await db.run(sql`INSERT INTO ${table} ${tombstones}`);
   }
 
-  await add(sql`SELECT ${COLUMNS} FROM ${await findSessions(db, persons)} WHERE ${isNew(sql`mark`)}`);
+  const { own: sessions, doubted } = await findSessions(db, persons, searched);
+  await add(sql`SELECT ${COLUMNS} FROM ${sessions} WHERE ${isNew(sql`mark`)}`);
   const tables = await leadingTables(db, persons);
   const isUnshared = sql`id_mark NOT IN (SELECT mark FROM ${shared})`;
   for (;;) {
@@ -144,7 +115,7 @@ export async function discover(db: Db, given: Persons): Promise<{ persons: Perso
       "borne_marks",
       sql`SELECT * FROM (${idsBorne(tables, persons)}) WHERE ${isNew(sql`id_mark`)} AND ${isUnshared}`,
     );
-    if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return { persons, found };
+    if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return { persons, found, doubted };
     await db.run(sql`INSERT INTO ${shared} ${sharedAmong(borne, persons)}`);
     await add(sql`SELECT id_mark, ${FAR_FUTURE}, 0, erasure FROM ${borne} WHERE ${isUnshared}`);
   }

@@ -16,7 +16,7 @@ import {
   type Traits,
   whenever,
 } from "../../lib/store/marks.ts";
-import { inUpkeep, notePurge, type Purge, purgesSince } from "../../lib/store/purges.ts";
+import { inUpkeep, notePurge, type Purge, purgesSince, requestsWithPurge } from "../../lib/store/purges.ts";
 import { countRows, deleteRows, outwaitOldParts } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { BASELINE_POSITION } from "../features/history.ts";
@@ -42,7 +42,7 @@ interface Pass {
   project: Project;
   db: Db;
   requests: Receipt[];
-  /** That of its first request, under which it notes what builds must do again. */
+  /** The id of the pass's first request. The pass's purges, which tell builds what to compute again, are kept under it. */
   id: string;
   persons: Persons;
   findings: Findings;
@@ -50,6 +50,7 @@ interface Pass {
 
 const MOST_TRIES = 3;
 
+/** Which hours and features the removal will change. It must be called while the events are still stored. */
 async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge> {
   const gone = await db.stage(
     "gone",
@@ -62,7 +63,7 @@ async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge
       OR id IN (SELECT impression_id FROM ${gone}) OR request_id IN (SELECT request_id FROM ${gone} WHERE type = 'prediction'))`);
   const first = await db.one<Record<"events" | "attributes", number | null>>(sql`
     SELECT minOrNull(known_at) AS events, minOrNullIf(known_at, entity NOT IN ('', 'user', 'session')) AS attributes FROM ${gone}`);
-  // What has expired may have given to an aggregate of others, such as the users who saw an item.
+  // Their expired events may still count in a shared aggregate, such as the users who saw an item, from any time on.
   const hasRemains = (await countRows(db, "remains", bearsAny(sql`marks`, persons))) > 0;
   return {
     erasure: id,
@@ -73,7 +74,7 @@ async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge
   };
 }
 
-/** All that this pass has noted, also before a crash. */
+/** One purge that covers all those which this pass has noted, also in a try that crashed. */
 async function purgeSoFar({ db, id, requests }: Pass): Promise<Purge> {
   const own = await purgesSince(db, 0, id);
   const earliest = (name: "eventsFrom" | "attributesFrom"): number | undefined =>
@@ -88,7 +89,10 @@ async function purgeSoFar({ db, id, requests }: Pass): Promise<Purge> {
   };
 }
 
-/** From its batch on, settling looks for tombstones, and builds that began before it start again. */
+/**
+ * Commits an empty batch that announces the erasure, and gives its number. From that batch on, settling checks arrivals
+ * against the tombstones, and builds that began earlier start again. `isLast` also has the online store loaded again.
+ */
 async function mark({ project }: Pass, purge?: Purge, isLast = false): Promise<number> {
   const { position } = await commitMarker(project.store, async ({ number }, db) => {
     if (purge) await notePurge(db, number, purge);
@@ -97,7 +101,10 @@ async function mark({ project }: Pass, purge?: Purge, isLast = false): Promise<n
   return position;
 }
 
-/** If an impression has been stored since settling asked to erase the outcomes that name its id, they are its own. */
+/**
+ * When settling drops an erased person's late impression, it requests the erasure of the outcomes that name its id. If
+ * somebody else's impression with that id has been stored since, those outcomes belong to it, and are spared.
+ */
 async function spareClaimedOutcomes({ project, db, requests }: Pass): Promise<void> {
   const ids = idsOf(requests.filter(({ requested_by, people }) => requested_by === BY_SETTLING && people === 0));
   if (ids.length === 0) return;
@@ -108,10 +115,10 @@ async function spareClaimedOutcomes({ project, db, requests }: Pass): Promise<vo
   await deleteRows(project.store, "tombstones", isClaimed);
 }
 
-/** The batches after which settling judged arrivals by all of the pass's tombstones. */
+/** Settling has checked every batch after these against all of the pass's tombstones, and dropped what is the persons'. */
 interface Seals {
   events: number;
-  /** It keeps an outcome while its impression is stored, so for outcomes this is after the impressions have gone. */
+  /** Settling keeps an outcome while its impression is stored, so this seal comes after the impressions are removed. */
   outcomes: number;
 }
 
@@ -128,6 +135,7 @@ function mustGo({ table, traits }: Place, persons: Persons, seals: Seals): Sql {
   return sql`${isTheirs(traits, persons)} AND (${isUnjudged} OR ${isSurelyTheirs(traits, persons)})`;
 }
 
+/** The event is theirs by its user, its session or its own id, and not only by a request or impression that it names. */
 const isSurelyTheirs = (traits: Traits, persons: Persons): Sql =>
   isTheirs({ ...traits, links: marksOf(EVENT_MARKS.own) }, persons);
 
@@ -142,16 +150,18 @@ interface Removal {
 async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal> {
   const { project, db, id, persons, findings } = pass;
   onProgress({ step: "Finding what is theirs", done: 0, total: 1 });
-  const { found } = await discover(db, persons);
+  // An earlier try has stored the sessions that it found, and may have removed the evidence against the others.
+  const searched = await requestsWithPurge(db, idsOf(pass.requests));
+  const { found, doubted } = await discover(db, persons, searched);
   await db.run(sql`
     INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, position, erasure FROM ${found}`);
-  await findings.count();
-  // Once an earlier try has removed some events, nothing says which values those gave to.
+  await findings.count(doubted);
+  // Once an earlier try has removed some events, nothing says which samples they gave to, so none is kept.
   const isFirstTry = (await purgesSince(db, 0, id)).length === 0;
   const samples = isFirstTry ? await stageUnchangedSamples(project, db, persons) : undefined;
   const sealedAt = await mark(pass, await describePurge(pass));
   const seals = { events: sealedAt, outcomes: sealedAt };
-  // Health counts what it has yet to count from the rows themselves.
+  // Health counts stay after an erasure, so they are brought up to date while the rows are still there to count.
   await updateHealth(project);
   await sweepInbox(project);
   for (const [done, place] of EVENT_PLACES.entries()) {
@@ -164,7 +174,7 @@ async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal
   return { erasedAt: await mark(pass, await purgeSoFar(pass), true), seals, samples };
 }
 
-/** Baselines mix many people's events. All go, and are made again. */
+/** Removes what was computed from the events. Baselines mix many people's events, so all of them go and are made again. */
 async function removeDerived({ project, db, id, requests, persons }: Pass, erasedAt: number): Promise<void> {
   const { store, clock } = project;
   await deleteRows(store, "baselines", sql`position < ${erasedAt}`);
@@ -187,7 +197,7 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
 
 async function isAnythingLeft({ db, persons }: Pass, seals: Seals): Promise<boolean> {
   for (const place of await allPlaces(db)) {
-    // A retry that has only just come is dropped by the next settling.
+    // The inbox is passed over: a retry that has only just reached it is dropped by the next settling.
     if (place.table !== "inbox" && (await countRows(db, place.table, mustGo(place, persons, seals)))) return true;
   }
   return false;
@@ -215,6 +225,7 @@ async function runPass(
     persons,
     findings: createFindings(project, db, requests, persons),
   };
+  // A request stores its tombstones with `until` negated, which settling ignores. This puts them in force.
   await db.run(sql`
     INSERT INTO tombstones (mark, until, position, erasure)
     SELECT DISTINCT mark, -until, position, erasure FROM tombstones WHERE ${isIn(sql`erasure`, ids)} AND until < 0`);

@@ -14,11 +14,12 @@ import { listFeeds } from "../loads/runs.ts";
 import { ownerMarks } from "./discover.ts";
 import { EVENT_PLACES, examplePlaces } from "./places.ts";
 import { addDownloads, ERASURES, idsOf, type Receipt, requestedUsers } from "./receipts.ts";
+import type { Sessions } from "./sessions.ts";
 
 /** What a pass finds for each of its requests. It changes their receipts in place, and stores them. */
 export interface Findings {
   /** Counts the rows that are about to go. It comes before the removal, so that a crash loses no finding. */
-  count(): Promise<void>;
+  count(doubted: Sessions["doubted"]): Promise<void>;
   /** Completes the receipts, which ends the erasure. */
   verify(): Promise<void>;
 }
@@ -64,6 +65,9 @@ function unmatchedWarning({ config }: Project, { people, matched }: Receipt, rep
   const earlier = `${people === 1 ? "This id was" : `${count(repeated)} of the ids ${repeated === 1 ? "was" : "were"}`} in an earlier request.`;
   return [[headline, ...(repeated ? [earlier] : []), `An id may ${reasons.join("; or ")}.`].join(" ")];
 }
+
+const doubtedWarning = (sessions: number): string =>
+  `The guest events of ${plural(sessions, "session")} were kept. Only a client key named the person in them, and in too many at once for sign-ins.`;
 
 export function createFindings(project: Project, db: Db, requests: Receipt[], persons: Persons): Findings {
   const ids = idsOf(requests);
@@ -116,7 +120,11 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
   }
 
   return {
-    async count() {
+    async count(doubted) {
+      for (const { erasure, sessions } of await db.rows<{ erasure: string; sessions: number }>(
+        sql`SELECT * FROM ${doubted}`,
+      ))
+        receiptOf(erasure).warnings = [doubtedWarning(sessions)];
       const matched = await db.stage("matched_marks", sql`SELECT toUInt128(0) AS mark, '' AS erasure LIMIT 0`);
       // The inbox only holds what is in other tables too, or is about to be dropped.
       for (const { table, traits } of EVENT_PLACES) if (table !== "inbox") await countTable(table, traits, sql`0`);
@@ -136,7 +144,7 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
       const repeated = await countUsers(sql`mark IN (
         SELECT mark FROM tombstones
         WHERE mark IN (SELECT mark FROM ${requestedUsers(ids)}) AND until >= 0 AND NOT ${isIn(sql`erasure`, ids)})`);
-      // Copies can hold an id that matched nobody only if rows have expired since.
+      // If nobody matched, a pulled file or a backup can hold the person only if their rows have expired since.
       const { expiry } = await lastBatch(db);
       const mayBeCopied = requests.filter(({ matched }) => matched !== 0 || expiry);
       await addDownloads(db, mayBeCopied);
@@ -144,7 +152,11 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
       for (const receipt of mayBeCopied) receipt.backups = backups;
       const warnings = await storeWarnings(project, db);
       for (const receipt of requests) {
-        receipt.warnings = [...unmatchedWarning(project, receipt, repeated.get(receipt.id) ?? 0), ...warnings];
+        receipt.warnings = [
+          ...unmatchedWarning(project, receipt, repeated.get(receipt.id) ?? 0),
+          ...receipt.warnings,
+          ...warnings,
+        ];
         receipt.verified_at = formatTime(project.clock());
       }
       await ERASURES.write(db, requests);

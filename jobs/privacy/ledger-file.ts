@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { v4 as uuid } from "uuid";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import { invocation } from "../../lib/invocation.ts";
 import { STORED_KEYS, type StoredKey } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -18,11 +19,11 @@ export const LEDGER_FILE = "erasures.ndjson";
 const LINES_PER_INSERT = 100_000;
 
 interface Header {
-  /** Marks mean nothing under another hashing secret. */
+  /** A fingerprint of the store's hashing secret, since marks mean nothing under another one. */
   joinery_erasures: string;
   saved_at: string;
   marks: number;
-  /** A backup may have these as keys in use. */
+  /** Revoked keys, which an older backup would bring back into use. */
   revoked: StoredKey[];
 }
 
@@ -80,7 +81,7 @@ export async function stageLedger(project: Project, db: Db, file: string): Promi
     if (!header) {
       header = line;
       if (header.joinery_erasures !== fingerprintOf(project))
-        throw refuse("its first line is not that of `joinery erasures save`, or it has another secret");
+        throw refuse(`its first line is not that of \`${invocation()} erasures save\`, or it has another secret`);
     } else if (
       !/^\d{1,39}$/.test(String(line.mark)) ||
       typeof line.mark !== "string" ||

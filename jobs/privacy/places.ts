@@ -1,12 +1,15 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { listExampleTables } from "../../lib/datasets/examples.ts";
+import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import {
   EVENT_MARKS,
   EVENT_TRAITS,
   INBOX_TRAITS,
   markOf,
   marksOf,
+  namesThem,
+  type Persons,
   rejectedTraits,
   type Traits,
 } from "../../lib/store/marks.ts";
@@ -17,8 +20,10 @@ export interface Leads {
   claimed: Sql;
   /** Ids that are the person's although one guest bears them, since the team's own backend says who that guest is. */
   vouched: Sql;
-  /** Whether its session and its claims are followed at all. */
+  /** Whether the row's session and its `claimed` ids are followed at all. */
   isHeeded: Sql;
+  /** When the row arrived with a public key, or 0 if it came from the team. Absent if the table does not say. */
+  claimedAt?: Sql;
 }
 
 interface Origin {
@@ -31,9 +36,9 @@ interface Origin {
 export interface Place {
   table: string;
   traits: Traits;
-  /** Where those are guesses: the ones that are safe to act on beyond the row itself. */
+  /** If `traits` include guesses: the traits without them. Only these lead to other rows, or are given out by access. */
   sure?: Traits;
-  /** Its rows lead to others through their ids. */
+  /** Present if the ids on a person's rows in this table lead to further rows. */
   leads?(origin: Origin): Leads;
   /** The columns that mean nothing to the person. */
   internal: string[];
@@ -53,7 +58,7 @@ const ofUser = (user: Sql, time: Sql): Traits => ({
   time,
 });
 
-/** A logged read has no batch, and its time may be wrong, so none is too late. */
+/** A logged read has no batch and its time may be wrong, so every read of the person counts as before the erasure. */
 const READ = ofUser(sql`user_id`, sql`toInt64(0)`);
 const REQUEST = marksOf(markOf("request", sql`request_id`));
 const SESSION_KEY = marksOf(markOf("session", sql`key`));
@@ -61,6 +66,7 @@ export const SAMPLE_TRAITS: Traits = { ...READ, sessions: SESSION_KEY };
 
 const { request, named, own } = EVENT_MARKS;
 const when = (condition: Sql, marks: Sql): Sql => sql`if(${condition}, ${marks}, ${marksOf()})`;
+const publicArrival = (isPublic: Sql): Sql => sql`if(${isPublic}, received_at, 0)`;
 
 function eventLeads({ isPublic, isEarlier }: Origin): Leads {
   const isVouching = sql`NOT ${isPublic} AND type != 'impression'`;
@@ -69,23 +75,26 @@ function eventLeads({ isPublic, isEarlier }: Origin): Leads {
     // The stored event with an id is the one that the id belongs to.
     vouched: sql`arrayConcat(${marksOf(own)}, ${when(isVouching, marksOf(request, named))})`,
     isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+    claimedAt: publicArrival(isPublic),
   };
 }
 
-/** A copy may have taken the id of somebody else's event. */
+/** A copy is a later event with a stored event's id. That event may be somebody else's, so a copy vouches for no id. */
 const copyLeads = ({ isPublic }: Origin): Leads => ({
   claimed: EVENT_TRAITS.links,
   vouched: marksOf(),
   isHeeded: sql`NOT ${isPublic}`,
+  claimedAt: publicArrival(isPublic),
 });
 
 const REJECTED = rejectedTraits(sql`payload`, false);
 
-/** From a public key, only its session is followed. */
+/** Of a rejected event that came with a public key, only the session is followed. */
 const rejectedLeads = ({ isPublic, isEarlier }: Origin): Leads => ({
   claimed: when(sql`NOT ${isPublic}`, REJECTED.links),
   vouched: when(sql`NOT ${isPublic} AND event_type = 'prediction'`, REJECTED.links),
   isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+  claimedAt: publicArrival(isPublic),
 });
 
 export const EVENT_PLACES: Place[] = [
@@ -130,3 +139,20 @@ export const examplePlaces = async (db: Db): Promise<Place[]> =>
   }));
 
 export const allPlaces = async (db: Db): Promise<Place[]> => [...EVENT_PLACES, ...(await examplePlaces(db))];
+
+export interface LeadingTable extends Leads {
+  table: Sql;
+  traits: Traits;
+}
+
+const namesOrHasSession = (traits: Traits, persons: Persons): Sql =>
+  namesThem({ ...traits, people: sql`arrayConcat(${traits.people}, ${traits.sessions})` }, persons);
+
+/** The tables in which a person's rows lead to further rows. */
+export async function leadingTables(db: Db, persons: Persons): Promise<LeadingTable[]> {
+  const isPublic = await sentByPublicKey(db);
+  return (await allPlaces(db)).flatMap(({ table, traits, sure = traits, leads }) => {
+    const isEarlier = namesOrHasSession({ ...sure, time: sql`received_at + 1`, batch: sql`batch` }, persons);
+    return leads ? { table: identifier(table), traits: sure, ...leads({ isPublic, isEarlier }) } : [];
+  });
+}

@@ -9,14 +9,14 @@ import { type Pulled, readPulls } from "../pull/pulls.ts";
 
 export interface Download extends Pulled {
   dataset: string;
-  /** Otherwise it may have: rows have expired from it since, or its pulls were not recorded. */
+  /** False if it only may have held them, as when rows have expired from it since, or its pulls were not recorded. */
   held_them: boolean;
 }
 
-/** It holds nothing of the people. Its findings are its own, also where one pass applied several requests. */
+/** The record of one erasure request. It names nobody, and counts only its own people, also if a pass applied several. */
 export interface Receipt {
   id: string;
-  /** 0 for one that follows from others: after a restore, or an impression that came late. */
+  /** How many ids were given. 0 for a request that Joinery made itself, after a restore or for a late impression. */
   people: number;
   /** How many of them had any row. Null until that is known, and where `people` is 0. */
   matched: number | null;
@@ -59,12 +59,15 @@ export const readPending = (db: Db): Promise<Receipt[]> => ERASURES.read(db, FAR
 
 export const idsOf = (requests: Receipt[]): string[] => requests.map(({ id }) => id);
 
-/** Those of some requests, as a subquery, whether or not they are in force yet. */
+/** The tombstones of some requests, as a subquery, whether or not they are in force yet. */
 export const tombstonesOf = (ids: readonly string[]): Sql => sql`(
   SELECT DISTINCT mark, toInt64(abs(until)) AS until, position, toString(erasure) AS erasure
   FROM tombstones WHERE ${isIn(sql`erasure`, ids)})`;
 
-/** A subquery of `mark` and `erasure`: the users whom some requests name. Only their tombstones were ever negated. */
+/**
+ * A subquery of `mark` and `erasure`: the users whom some requests name. A request stores their tombstones with a negative
+ * `until`, and no other tombstone has one.
+ */
 export const requestedUsers = (ids: readonly string[]): Sql =>
   sql`(SELECT DISTINCT mark, toString(erasure) AS erasure FROM tombstones WHERE ${isIn(sql`erasure`, ids)} AND until < 0)`;
 

@@ -12,8 +12,9 @@ import { announcePending } from "./withheld.ts";
 const SETTLING_PATIENCE = 20 * SECOND;
 
 /**
- * What happens after this time is new. When the wall clock has stepped back a little, senders may stamp by it, so it
- * decides. Nothing stored escapes by that, since the request also covers batches.
+ * The person's events after this time are new, and are kept. If the wall clock has stepped back by less than a day, it is
+ * used in place of the project's clock, since senders may stamp new events by it. No stored event escapes that way: the
+ * request also covers every batch stored so far.
  */
 function cutoffTime({ clock, steady }: Project): number {
   const [now, wall] = [clock(), steady.wall()];
@@ -21,7 +22,7 @@ function cutoffTime({ clock, steady }: Project): number {
 }
 
 /**
- * The batch that holds what has been acknowledged. A store that cannot settle just now, as during a long import or a
+ * The last batch, after settling all that has been acknowledged. A store that cannot settle just now, as during a long import or a
  * restore, must still take the request. What it has yet to settle is then covered by its time alone.
  */
 async function storedSoFar(project: Project): Promise<number> {

@@ -2,7 +2,7 @@ import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
 import { idOf, isAttribute } from "../../lib/features/definition.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { bearsAny, EVENT_TRAITS, isTheirs, type Persons } from "../../lib/store/marks.ts";
+import { bearsAny, isTheirs, type Persons } from "../../lib/store/marks.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { epochOf, lastBatch } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
@@ -12,9 +12,10 @@ import { isCurrentSample } from "../features/parity.ts";
 import { openReader } from "../features/reader.ts";
 import { layOut } from "../online/tables.ts";
 import { SAMPLE_TRAITS } from "./places.ts";
+import { stageTheirEvents } from "./their-events.ts";
 
-// A sample of a served value goes if the erased gave to that value: it may hold something of theirs, and parity could no
-// longer reproduce it. All other samples stay.
+// The parity check keeps samples of served values. A sample is removed if an erased person's events went into its value:
+// it may hold something of theirs, and parity could no longer reproduce it. All other samples stay.
 
 /** Call it while the persons' events are still stored. Gives a table of the samples that their removal will not change. */
 export async function stageUnchangedSamples(
@@ -33,18 +34,14 @@ export async function stageUnchangedSamples(
   const sampled = await db.column<string>(sql`SELECT DISTINCT online_table FROM ${samples}`);
   if (sampled.length === 0) return undefined;
 
-  const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_TRAITS, persons)}`);
-  // Somebody else's outcome may have taken its item or context from an impression of theirs.
-  await db.run(sql`
-    INSERT INTO ${theirs} SELECT * FROM events
-    WHERE type = 'outcome' AND impression_id IN (SELECT id FROM ${theirs} WHERE type = 'impression')`);
+  const theirs = await stageTheirEvents(db, persons);
   const described = await db.column<string>(sql`
     SELECT DISTINCT entity FROM ${theirs} WHERE type = 'attribute' AND entity NOT IN ('user', 'session')`);
   const changed = await db.stage("changed_keys", sql`SELECT '' AS online_table, '' AS key LIMIT 0`);
   const reader = openReader(db, snapshot, clock());
   const checked: string[] = [];
   for (const { name, source } of tables) {
-    // An attribute that they wrote of an item may have moved anyone's events to another group.
+    // If they wrote an item's attribute that the feature groups by, any key may change, so none of its samples is kept.
     if (!sampled.includes(name) || groupingsOf(source).some(({ entity }) => described.includes(entity))) continue;
     const events = sql`(SELECT * FROM ${theirs} WHERE type = ${eventTypeOf(source)})`;
     const enriched = isAttribute(source) ? events : await enrich(reader, events, [source], FAR_FUTURE);

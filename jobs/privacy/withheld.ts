@@ -7,9 +7,10 @@ import { purgesSince } from "../../lib/store/purges.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { layOut } from "../online/tables.ts";
-import { findSessions } from "./discover.ts";
 import { markInMemory } from "./mark-in-memory.ts";
 import { idsOf, readPending, tombstonesOf } from "./receipts.ts";
+import { findSessions } from "./sessions.ts";
+import { findTheirEvents, type MayBeTheirs } from "./their-events.ts";
 
 // Reads by key cannot wait for an erasure, so each process keeps in memory whom it must withhold: the users and sessions
 // of pending requests, and of those that were applied after its online store was loaded. The list is nearly always empty.
@@ -20,6 +21,8 @@ export interface Withheld {
   has(kind: "user" | "session", id: string): boolean;
   /** Starts the search for their sessions, which reads every event. Gives false if `has` does not know them in time. */
   knowsSessions(): Promise<boolean>;
+  /** Starts the search for their events, which reads every event. Gives nothing if they are not known in time. */
+  events(): Promise<MayBeTheirs | undefined>;
 }
 
 /** How long a list holds where other processes may record requests. A request waits this long before it is confirmed. */
@@ -43,7 +46,7 @@ function startTask(work: Promise<void>): Task {
   return task;
 }
 
-/** Rises whenever this process changes what is pending. */
+/** For each store, a number that rises whenever this process records or finishes a request, so that lists are loaded again. */
 const versions = new WeakMap<Engine, number>();
 const versionOf = ({ store }: Project): number => versions.get(store.engine) ?? 0;
 
@@ -61,15 +64,23 @@ async function readMarks(db: Db, tombstones: Sql): Promise<{ mark: string; erasu
   return db.rows(sql`SELECT DISTINCT toString(mark) AS mark, erasure FROM ${tombstones} WHERE until < ${FAR_FUTURE}`);
 }
 
+interface Entry {
+  marks: Set<string>;
+  hasSessions: boolean;
+  /** Absent until they have been searched for. `mayBeTheirs` is absent if that search could not find them all. */
+  events?: { mayBeTheirs?: MayBeTheirs };
+}
+
 function createList(project: Project): () => Promise<Withheld> {
   const { store, online, monotonic } = project;
   const shelves = layOut(project.config).shelves.map(({ name }) => ({ table: name, keys: [] }));
-  /** By request. */
-  let entries = new Map<string, { marks: Set<string>; hasSessions: boolean }>();
+  /** By erasure request. */
+  let entries = new Map<string, Entry>();
   let marks = new Set<string>();
   let loaded = { version: -1, at: -Infinity };
   let loading: Task | undefined;
   let searching: Task | undefined;
+  let searchingEvents: Task | undefined;
   let hasFailed = false;
 
   function learn(rows: { mark: string; erasure: string }[]): void {
@@ -99,11 +110,18 @@ function createList(project: Project): () => Promise<Withheld> {
   const search = (ids: string[]): Promise<void> =>
     store.use("withhold", async (db) => {
       const tombstones = tombstonesOf(ids);
-      const found = await readMarks(db, await findSessions(db, { tombstones, now: project.clock() }));
-      // Afterwards, since a pass stores the sessions that it has found before it removes their events.
+      const found = await readMarks(db, (await findSessions(db, { tombstones, now: project.clock() })).own);
+      // A pass may have removed the events meanwhile. It stores their sessions as tombstones first, so those are read last.
       learn([...found, ...(await readMarks(db, tombstones))]);
       for (const entry of ids.flatMap((id) => entries.get(id) ?? [])) entry.hasSessions = true;
     });
+
+  const withoutEvents = (): string[] => [...entries].flatMap(([id, { events }]) => (events ? [] : id));
+
+  async function searchEvents(ids: string[]): Promise<void> {
+    const events = { mayBeTheirs: await store.use("withhold", (db) => findTheirEvents(db, ids, project.clock())) };
+    for (const entry of ids.flatMap((id) => entries.get(id) ?? [])) entry.events = events;
+  }
 
   const withheld: Withheld = {
     get isEmpty() {
@@ -115,6 +133,14 @@ function createList(project: Project): () => Promise<Withheld> {
       if (searching?.isDone !== false) searching = startTask(search(unsearched()));
       await searching.endedOrOverdue;
       return unsearched().length === 0;
+    },
+    async events() {
+      if (withoutEvents().length > 0) {
+        if (searchingEvents?.isDone !== false) searchingEvents = startTask(searchEvents(withoutEvents()));
+        await searchingEvents.endedOrOverdue;
+      }
+      const tests = [...new Set([...entries.values()].map(({ events }) => events?.mayBeTheirs))];
+      return tests.includes(undefined) ? undefined : (...event) => tests.some((test) => test?.(...event));
     },
   };
 

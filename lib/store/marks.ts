@@ -4,13 +4,15 @@ import { CONTEXT_FIELDS, EVENT_FIELDS } from "../events/fields.ts";
 import { FAR_FUTURE } from "../time/instant.ts";
 import { IS_LOADED } from "./loads.ts";
 
-// How a row is known to be a person's, without keeping who that is. Marks are stored: changing one changes the format.
+// How a row is known to be a person's, without keeping who that is. A mark is the hash of an id: a user's, a session's, a
+// request's or an event's. A tombstone is a stored mark that says "erased". A user's or a session's tombstone covers what
+// happened up to its `until` or was stored up to its `position`. Marks are stored: changing one changes the format.
 
 /** `kind` is `user`, `session`, `request` or a type of event. An empty id gives 0, which is nobody's. */
 export const markOf = (kind: Sql | string, id: Sql): Sql =>
   sql`if(${id} = '', toUInt128(0), reinterpretAsUInt128(sipHash128(toString(${kind}), toString(${id}))))`;
 
-/** Expressions over a table's rows. */
+/** SQL expressions that say whose a table's rows are. */
 export interface Traits {
   /** The user whose row it is, or empty text. */
   owner: Sql;
@@ -50,8 +52,9 @@ export const EVENT_TRAITS: Traits = {
 const USER_FIELD = String.raw`(?i)"(?:[^"]*user[ _.-]?(?:ids?)?|uid)":("(?:[^"\\]|\\.)*")`;
 
 /**
- * A rejected event's time may be what is wrong with it, so none is too late. Without `user_id`, its user may be under
- * a name like that, or `loosely` under any unknown one. That is enough to delete it, and not to hand it out.
+ * A rejected event's time may be what is wrong with it, so each counts as before the erasure. Without `user_id`, its
+ * user may be in a field with a similar name, or with `loosely` in any unknown field. Such a loose guess is enough to
+ * delete the event, but not to give it out in an access file.
  */
 export function rejectedTraits(payload: Sql, loosely: boolean): Traits {
   const field = (name: string): Sql => sql`JSONExtractString(${payload}, ${name})`;

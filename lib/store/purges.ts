@@ -1,4 +1,4 @@
-import { sql } from "../clickhouse/sql.ts";
+import { isIn, sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import { alone } from "./lease.ts";
 import { claim } from "./ledger.ts";
@@ -28,6 +28,12 @@ export const UPKEEP = "upkeep";
 /** Erasure and retention go one at a time in all processes, and between this one's builds, which would start again. */
 export const inUpkeep = <Result>(store: Store, work: () => Promise<Result>): Promise<Result> =>
   alone(store, UPKEEP, () => store.inTurn("build", work));
+
+/** Those of some erasure `requests` whose pass has found all that is theirs, and may have begun to remove it. */
+export const requestsWithPurge = (db: Db, requests: string[]): Promise<string[]> =>
+  db.column(sql`
+    SELECT DISTINCT arrayJoin(JSONExtract(value, 'requests', 'Array(String)')) AS request FROM ledger
+    WHERE kind = ${KIND} AND ${isIn(sql`request`, requests)}`);
 
 /** With `erasure`, only those of it. */
 export async function purgesSince(db: Db, position: number, erasure?: string): Promise<Purge[]> {

@@ -1,4 +1,4 @@
-import { isConfirmed, latestOf, readEntry } from "../../jobs/online/entry.ts";
+import { type Cell, isConfirmed, latestOf, readEntry } from "../../jobs/online/entry.ts";
 import { layOut, readServed, type Table } from "../../jobs/online/tables.ts";
 import { clearPlaceholders, isPlaceholder } from "../../lib/events/placeholders.ts";
 import type { ValueType } from "../../lib/events/where-sql.ts";
@@ -46,6 +46,11 @@ export interface Hooks {
   want(table: string, key: string): void;
   onError(error: unknown): void;
 }
+
+/** Gives those cells of a key's entry that may be served, or nothing if that is not known just now. */
+export type Screen = (cells: Cell[], key: string) => Cell[] | undefined;
+/** Gives the screen for a feature's values, if they need one. */
+export type ScreenOf = (feature: ServedFeature) => Promise<Screen | undefined>;
 
 /** A key is empty if the entity lacks a part of it, and undefined if a part is not known just now. */
 type Keys = (string | undefined)[];
@@ -97,10 +102,12 @@ function judge(
   text: string | undefined,
   now: number,
   groupsBehind: number,
+  screen = (cells: Cell[]): Cell[] | undefined => cells,
 ): ServedValue {
   if (!cursor?.served || (isPartial && text === undefined)) return UNKNOWN;
   const moment = now - table.delay;
-  const { cells } = readEntry(text, table.span, moment);
+  const cells = screen(readEntry(text, table.span, moment).cells);
+  if (!cells) return UNKNOWN;
   const value = typed(table.aggregator.value(cells, moment), feature.type);
   const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
   const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - (confirmedAt ?? latestOf(cells)));
@@ -115,7 +122,7 @@ function judge(
 export function createFeatureReader(
   { config, online, hashUser, clock }: Project,
   hooks: Hooks,
-): (read: FeatureRead) => Promise<FeatureRows> {
+): (read: FeatureRead, screenOf?: ScreenOf) => Promise<FeatureRows> {
   const { tableOf } = layOut(config);
   const plans = new Map(
     config.features.map((feature): [string, Plan] => {
@@ -175,10 +182,11 @@ export function createFeatureReader(
     );
   }
 
-  return async ({ features, entities: sent, request_id }) => {
+  return async ({ features, entities: sent, request_id }, screenOf) => {
     const asked = expandGroups(features, config.featureGroups).map(planOf);
     const needed = new Set(asked);
     for (const { helper } of needed) if (helper) needed.add(planOf(helper));
+    const screens = screenOf && (await Promise.all([...needed].map(({ feature }) => screenOf(feature))));
     const now = clock();
     for (const entity of sent) clearPlaceholders(entity as JsonObject);
     const entities = sent.map((entity) => ({
@@ -195,10 +203,14 @@ export function createFeatureReader(
       [...needed].map((plan, index) => {
         const [found, { keys, distinct, places, behind }] = [answers[index] as Found, keysFor(plan)];
         const absent = judge(plan, found, undefined, now, behind);
-        const values = found.entries.map((text) =>
-          text === undefined ? absent : judge(plan, found, text, now, behind),
+        const screen = screens?.[index];
+        const values = found.entries.map((text, place) =>
+          text === undefined
+            ? absent
+            : judge(plan, found, text, now, behind, screen && ((cells) => screen(cells, distinct[place] ?? ""))),
         );
-        hooks.log.sample(plan.table, found, distinct, (key) => entities[keys.indexOf(key)]?.user_id ?? "");
+        // A sample holds the value as it is stored, with whatever the screen has kept back.
+        if (!screen) hooks.log.sample(plan.table, found, distinct, (key) => entities[keys.indexOf(key)]?.user_id ?? "");
         return [
           plan,
           places.map((place, row) => (keys[row] === "" ? MISSING : place < 0 ? UNKNOWN : (values[place] ?? absent))),

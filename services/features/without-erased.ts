@@ -1,25 +1,51 @@
 import { v4 as uuid } from "uuid";
+import type { Cell } from "../../jobs/online/entry.ts";
 import { readWithheld, type Withheld } from "../../jobs/privacy/withheld.ts";
-import { fieldOf, isAttribute } from "../../lib/features/definition.ts";
+import { type AttributeSource, fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
-import type { FeatureRows } from "./read.ts";
+import type { FeatureRows, Screen, ScreenOf } from "./read.ts";
 
-type Read = (read: FeatureRead) => Promise<FeatureRows>;
+type Read = (read: FeatureRead, screenOf?: ScreenOf) => Promise<FeatureRows>;
+/** A cell of a `list` or `last` feature, which stands for one event. */
+type Kept = Extract<Cell, { length: 4 }>;
 type Entity = FeatureRead["entities"][number];
 
-const PERSONAL_ID = /^(?:impression\.)?(user|session)_id$/;
+/** A user's or a session's attribute may be looked up by any field, such as a post's author, which no disguise covers. */
+async function attributeScreen(
+  { entity }: AttributeSource,
+  field: string,
+  withheld: Withheld,
+): Promise<Screen | undefined> {
+  if ((entity !== "user" && entity !== "session") || field === `${entity}_id`) return undefined;
+  const isKnown = entity === "user" || (await withheld.knowsSessions());
+  return (cells, key) => (withheld.has(entity, key) ? [] : isKnown ? cells : undefined);
+}
+
+/**
+ * A `list` or `last` feature copies values from single events, and one that is keyed by an item or the like serves them
+ * to anyone. Its screen takes out the values that came from the withheld people.
+ */
+async function screenOf({ source, key }: ServedFeature, withheld: Withheld): Promise<Screen | undefined> {
+  if (isAttribute(source)) return attributeScreen(source, key.map(fieldOf).join(), withheld);
+  if (!["list", "last"].includes(source.aggregate) || key.includes("user_id")) return undefined;
+  const without =
+    (isWithheld: (cell: Kept) => boolean): Screen =>
+    (cells) =>
+      (cells as Kept[]).filter((cell) => !isWithheld(cell));
+  if (withoutPrefix(source.of ?? "") === "user_id")
+    return without(([, , , json]) => withheld.has("user", String(JSON.parse(json))));
+  const mayBeTheirs = await withheld.events();
+  if (mayBeTheirs) return without(([time, received, id]) => mayBeTheirs(id, time, received));
+  return (cells) => (cells.length === 0 ? cells : undefined);
+}
 
 /** Makes `read` answer for a person whose erasure is under way as it does for a stranger. Others are served as ever. */
 export function withoutErased(project: Project, read: Read): Read {
   const { config, hashUser } = project;
   const stranger = uuid();
   const usesSessions = config.features.some(({ key }) => key.map(fieldOf).includes("session_id"));
-  /** The features whose values are ids of people, such as an item's last viewers. */
-  const naming = config.features.flatMap(({ name, source }) => {
-    const kind = isAttribute(source) ? undefined : PERSONAL_ID.exec(source.of ?? "")?.[1];
-    return kind ? { name, kind: kind as "user" | "session" } : [];
-  });
 
   async function disguise(entities: Entity[], withheld: Withheld): Promise<Entity[]> {
     const verdicts = new Map<string, boolean>();
@@ -41,26 +67,13 @@ export function withoutErased(project: Project, read: Read): Read {
     });
   }
 
-  function dropNames({ rows }: FeatureRows, withheld: Withheld): void {
-    for (const { name, kind } of naming) {
-      const isWithheld = (id: unknown): boolean => typeof id === "string" && withheld.has(kind, id);
-      for (const row of rows) {
-        const cell = row[name];
-        if (Array.isArray(cell?.value)) row[name] = { ...cell, value: cell.value.filter((id) => !isWithheld(id)) };
-        else if (isWithheld(cell?.value)) row[name] = { value: null, age_ms: null, status: "missing" };
-      }
-    }
-  }
-
   return async (request) => {
     const withheld = await readWithheld(project);
     if (withheld.isEmpty) return read(request);
-    if (naming.some(({ kind }) => kind === "session")) await withheld.knowsSessions();
     const entities = await disguise(request.entities, withheld);
     // The log of reads must not gain a request of theirs.
     const isTheirs = entities.some(({ user_id, session_id }) => user_id === stranger || session_id === stranger);
-    const served = await read({ ...request, entities, request_id: isTheirs ? null : request.request_id });
-    dropNames(served, withheld);
-    return served;
+    const request_id = isTheirs ? null : request.request_id;
+    return read({ ...request, entities, request_id }, (feature) => screenOf(feature, withheld));
   };
 }

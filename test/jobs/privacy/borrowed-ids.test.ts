@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, impression, MINUTE, outcome, prediction } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
 import { KEYS, startJoinery } from "../../support/harness.ts";
-import { erase, requestErasure, storedIds, T } from "../../support/person.ts";
+import { erase, failAt, requestErasure, storedIds, T } from "../../support/person.ts";
 
 const PUBLIC = { key: KEYS.client };
 const others = [
@@ -118,4 +118,64 @@ test("events that keep coming with the person's ids during a pass neither hold i
   };
   expect(await erase(joinery, "eve")).toMatchObject({ verified_at: expect.any(String), removed: { events: 1 } });
   expect(await storedIds(joinery)).toEqual(idsOf(guests));
+});
+
+const SESSIONS = Array.from({ length: 21 }, (_, number) => `session-${number}`);
+const asGuest = (session, time = T) => impression(`guest-in-${session}`, time, by(undefined, session));
+const signedIn = (session, time = T) => impression(`eve-in-${session}`, time, by("eve", session));
+
+/** Gives the guests' events. Eve has also really signed in, a week after she first came. */
+async function startWithGuests() {
+  const joinery = (await startJoinery(feed())).at(T - 7 * DAY);
+  await joinery.post(asGuest("own", T - 7 * DAY), PUBLIC);
+  await joinery.at(T - 1).post(signedIn("own", T - 1), PUBLIC);
+  const guests = SESSIONS.map((session) => asGuest(session));
+  await joinery.at(T).post(guests, PUBLIC);
+  return { joinery, guests };
+}
+
+test("one request that names a person in many guests' sessions costs the guests nothing, also after a crash", async () => {
+  const { joinery, guests } = await startWithGuests();
+  const claims = SESSIONS.map((session) => signedIn(session));
+  await joinery.at(T + MINUTE).post(claims, PUBLIC);
+  await joinery.at(T + 2 * DAY).build();
+  const mend = failAt(joinery, "ALTER TABLE `examples");
+  expect(await erase(joinery, "eve")).toMatchObject({ error: "failed" });
+  mend();
+  await joinery.call("/v1/erasures/runs");
+  expect(await storedIds(joinery)).toEqual(idsOf(guests));
+  expect(Object.keys(column(await joinery.examples(), "clicked")).sort()).toEqual(idsOf(guests));
+  const [{ warnings }] = (await joinery.json("/v1/erasures")).erasures;
+  expect(warnings).toEqual([expect.stringContaining("21 sessions")]);
+});
+
+test("naming a person in many sessions that ended over a day ago costs the guests nothing", async () => {
+  const { joinery, guests } = await startWithGuests();
+  await joinery.at(T + 2 * DAY).post(asGuest("today", T + 2 * DAY), PUBLIC);
+  for (const [number, session] of [...SESSIONS, "today"].entries())
+    await joinery.at(T + 2 * DAY + number + 1).post(signedIn(session), PUBLIC);
+  await erase(joinery, "eve");
+  expect(await storedIds(joinery)).toEqual(idsOf(guests));
+});
+
+test.each([
+  ["one after the other", SESSIONS.map((session) => [signedIn(session)]), KEYS.client],
+  ["as the backend reports at once", [SESSIONS.map((session) => signedIn(session))], KEYS.server],
+])("a person who signs in to many sessions, %s, is erased whole", async (_, requests, key) => {
+  const { joinery } = await startWithGuests();
+  for (const [number, events] of requests.entries()) await joinery.at(T + MINUTE + number).post(events, { key });
+  const offline = SESSIONS.flatMap((session) => [asGuest(`offline-${session}`), signedIn(`offline-${session}`)]);
+  await joinery.at(T + 3 * DAY).post(offline, PUBLIC);
+  expect(await erase(joinery, "eve")).toMatchObject({ warnings: [] });
+  expect(await storedIds(joinery)).toEqual([]);
+});
+
+test("a guest keeps their outcomes when the person took their impression's id first", async () => {
+  const joinery = (await startJoinery()).at(T);
+  await joinery.post(impression("taken", T, by("eve")), PUBLIC);
+  const guest = by(undefined, "guest-session");
+  await joinery.at(T + 1).post([impression("taken", T, guest), click("taken", T, guest)], PUBLIC);
+  await erase(joinery, "eve");
+  expect(await storedIds(joinery)).toEqual(["click-taken"]);
+  expect(await joinery.rows("SELECT session_id FROM copies")).toEqual([{ session_id: "guest-session" }]);
 });

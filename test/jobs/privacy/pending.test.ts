@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { by, click, DAY, feed, impression } from "../../support/events.ts";
+import { by, click, DAY, feed, impression, outcome } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
 import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
 import { attribute } from "../../support/loads.ts";
@@ -90,4 +90,78 @@ test("a backup that is asked for while an erasure waits holds no row of the pers
   failAt(second, "ALTER TABLE `events");
   await second.restore(file);
   expect(await storedIds(second)).toEqual(["his"]);
+});
+
+const COPYING = [
+  aggregate("queries", { entity: "item", aggregate: "list", of: "properties.query", type: "text" }),
+  aggregate("last_query", { entity: "item", aggregate: "last", of: "impression.properties.query", type: "text" }),
+  aggregate("visits", { entity: "item", aggregate: "list", of: "session_id" }),
+  aggregate("fans", { entity: "item", aggregate: "list", of: "user_id" }),
+  aggregate("stand_in", {
+    entity: "item",
+    aggregate: "list",
+    of: "user_id",
+    freshness: { target: "1s", basis: "value", fallback: { substitute: "fans" } },
+  }),
+  aggregate("in_session", { entity: "session", aggregate: "list", of: "properties.query", type: "text" }),
+];
+const BOBS_QUERIES = ["bob secret", "bob secret"];
+const copiedValues = (joinery) =>
+  valuesOf(
+    joinery,
+    COPYING.map(({ name }) => name),
+    { item_id: "book", user_id: "bob", session_id: "kiosk" },
+  );
+
+async function startWithCopiedValues() {
+  const joinery = (await startJoinery({ features: COPYING })).at(T + DAY);
+  const atKiosk = ["bob", "zelda"].map((user) =>
+    outcome(`${user}-kiosk`, T, { ...by(user, "kiosk"), item_id: "pen", properties: { query: `${user} here` } }),
+  );
+  await joinery.post([...eventsOf("bob"), ...eventsOf("zelda", T + 1), ...atKiosk]);
+  const values = await copiedValues(await joinery.at(T + DAY + 1).catchUp());
+  for (const name of ["queries", "last_query", "visits", "in_session"]) expect(`${values[name]}`).toContain("zelda");
+  return joinery;
+}
+
+test("while an erasure waits, no list, latest value or substitute gives what the person's events said", async () => {
+  const joinery = await startWithCopiedValues();
+  const [bob, zelda] = ["bob", "zelda"].map(joinery.project.hashUser);
+  await requestErasure(joinery, "zelda");
+  const late = click("offline", T, { ...by("zelda"), item_id: "book", properties: { query: "zelda offline" } });
+  await expect.poll(async () => (await copiedValues(joinery)).queries, { timeout: 60_000 }).toEqual(BOBS_QUERIES);
+  await joinery.at(T + DAY + 2).post(late);
+  const values = await copiedValues(await joinery.at(T + DAY + 3).catchUp());
+  expect(JSON.stringify(values)).not.toMatch(new RegExp(`zelda|${zelda}`));
+  expect(values).toMatchObject({ queries: BOBS_QUERIES, last_query: null, in_session: ["bob here"] });
+  for (const name of ["fans", "stand_in"]) expect(values[name]).toContain(bob);
+});
+
+test("after a pass has died halfway, lists that may hold the person's text are withheld until it is finished", async () => {
+  const joinery = await startWithCopiedValues();
+  const mend = failAt(joinery, "ALTER TABLE `quarantine");
+  await joinery.post(rejectedOf("zelda"));
+  expect(await erase(joinery, "zelda")).toMatchObject({ error: "failed" });
+  const values = await copiedValues(joinery);
+  expect(JSON.stringify(values)).not.toContain("zelda");
+  expect(values.queries).toBeNull();
+  mend();
+  await joinery.call("/v1/erasures/runs");
+  expect(await copiedValues(joinery)).toMatchObject({ queries: BOBS_QUERIES, last_query: "bob secret" });
+});
+
+test("while an erasure waits, the person's attribute is not served under another key", async () => {
+  const authorBio = attribute("author_bio", {
+    entity: "user",
+    attribute: "bio",
+    key: "properties.author",
+    type: "text",
+  });
+  const joinery = (await startJoinery({ features: [authorBio], user_ids: "as_sent" })).at(T + DAY);
+  await joinery.post(["zelda", "bob"].flatMap((user) => eventsOf(user)));
+  await joinery.at(T + DAY + 1).catchUp();
+  const bioOf = async (author) => (await valuesOf(joinery, ["author_bio"], { properties: { author } })).author_bio;
+  expect(await bioOf("zelda")).toBe("zelda-bio");
+  await requestErasure(joinery, "zelda");
+  expect([await bioOf("zelda"), await bioOf("bob")]).toEqual([null, "bob-bio"]);
 });
