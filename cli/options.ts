@@ -21,9 +21,14 @@ export interface SharedOptions {
   json?: boolean;
 }
 
+/** These arguments name things whose names have no spaces around them, so any that were pasted along are dropped. */
+const NAMES = ["alert", "dataset", "feature", "name", "source"];
+
 export function addCommand(program: Command, usage: string, description: string, options?: CommandOptions): Command {
-  return program
-    .command(usage, options)
+  const command = program.command(usage, options);
+  for (const argument of command.registeredArguments)
+    if (NAMES.includes(argument.name())) argument.argParser((text) => text.trim());
+  return command
     .description(description)
     .option("--config <file>", "the configuration", DEFAULT_CONFIG)
     .option("--data <dir>", "the folder with the store, the keys and the hashing secret", DEFAULT_DATA)

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CannotOpenStore, processHolding } from "../../lib/clickhouse/embedded.ts";
+import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { enginePath, openProject, type Project, SECRET_FILE } from "../../lib/project/project.ts";
 import { findServer, type RunningServer } from "../../lib/project/running-server.ts";
@@ -62,14 +63,14 @@ export async function connectToFolder(options: SharedOptions): Promise<Backend> 
 }
 
 async function connect(options: SharedOptions): Promise<Backend> {
-  const { JOINERY_URL: url, JOINERY_KEY: key } = process.env;
+  const [url, key] = [process.env.JOINERY_URL?.trim(), process.env.JOINERY_KEY?.trim()];
   if (url) {
     if (!/^https?:/.test(url) || !URL.canParse(url))
       throw new Refusal("invalid", "JOINERY_URL must look like https://host:7340");
     if (!key)
       throw new Refusal(
         "invalid",
-        "JOINERY_URL is set, so set JOINERY_KEY too. `joinery keys` on the server shows the keys.",
+        `JOINERY_URL is set, so set JOINERY_KEY too. \`${invocation()} keys\` on the server shows the keys.`,
       );
     return remoteBackend(url, key);
   }

@@ -40,7 +40,7 @@ export function addBackup(program: Command): void {
   addCommand(program, "restore <file>", "load a backup into a new store, of any size")
     .option(
       "--erasures <file>",
-      "the current ledger, from `joinery erasures save`, so that nobody who was erased returns",
+      "the current ledger, from the `erasures save` command, so that nobody who was erased returns",
     )
     .option("--without-erasures", "restore it as it is, with anyone who has been erased since")
     .action(async (file: string, options: SharedOptions & { erasures?: string; withoutErasures?: boolean }) => {

@@ -3,7 +3,7 @@ import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../lib/datasets/
 import { count, percent, plural } from "../../lib/figures.ts";
 import { withBackend } from "../backend/connect.ts";
 import { datasetPath } from "../backend/remote.ts";
-import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
+import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
 
 export const revisionName = ({ dataset, version, revision }: Manifest): string =>
@@ -31,12 +31,14 @@ export function describeManifest(manifest: Manifest): string {
 }
 
 /** Says what may make a revision unfit to train on: dead columns, and alerts over its span. */
-export function warnAbout(manifest: Manifest): void {
+export function warnAbout(manifest: Manifest, options: SharedOptions): void {
   for (const warning of manifest.warnings) warn(`Warning: ${warning}`);
   for (const { id, summary, from, to, excluded } of manifest.alerts) {
     if (excluded) continue;
     warn(`Warning: ${revisionName(manifest)} spans alert ${id} (from ${from}${to ? ` to ${to}` : ""}). ${summary}`);
-    warn("  Its examples may be wrong. `joinery alerts list --all` gives the entry that excludes them.");
+    warn(
+      `  Its examples may be wrong. \`${commandLine(options, "alerts list --all")}\` gives the entry that excludes them.`,
+    );
   }
 }
 
@@ -57,7 +59,7 @@ export function addBuild(program: Command): void {
           onProgress,
         ),
       );
-      warnAbout(manifest);
+      warnAbout(manifest, options);
       report(options, manifest, describeManifest);
     });
 }

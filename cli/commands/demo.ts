@@ -60,7 +60,7 @@ function prepareFolder(dataDir: string): void {
   ensureDataFolder(dataDir);
   writeFileSync(
     join(dataDir, MARKER),
-    "This folder belongs to `joinery demo`, which replaces its store on each run.\n",
+    "This folder belongs to Joinery's demo, which replaces its store on each run.\n",
   );
 }
 

@@ -3,6 +3,7 @@ import { DIMENSIONS } from "../../jobs/health/counts.ts";
 import type { DelayReport } from "../../jobs/health/delays.ts";
 import { type Distribution, FIELD_SLICES, type FieldReport } from "../../jobs/health/field-report.ts";
 import type { HealthCounts, HealthReport } from "../../jobs/health/report.ts";
+import { COUNTED_BY } from "../../jobs/quarantine/words.ts";
 import { NONE, OTHER } from "../../lib/alerts/slice.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
@@ -60,6 +61,7 @@ export function describeHealth({ totals, days, hours, by, slices = [], pooled_va
     ...(pooled_values
       ? [`${OTHER} stands for ${plural(pooled_values, "less busy value")}. --show VALUE lists one of them.`]
       : []),
+    ...(totals.rejected + totals.recovered ? [COUNTED_BY.health] : []),
     ...(totals.outcomes_waiting
       ? [`Still waiting for their impression: ${plural(totals.outcomes_waiting, "outcome")}.`]
       : []),

@@ -5,7 +5,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
 
-const STARTER = `# Joinery's configuration. \`joinery check\` validates it, and docs/configuration.md lists every setting.
+const STARTER = `# Joinery's configuration. The \`check\` command validates it, and docs/configuration.md lists every setting.
 
 datasets:
   # For a first try: an impression becomes an example ten seconds after it was shown.

@@ -4,8 +4,9 @@ import { count, plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
 import { withBackend } from "../backend/connect.ts";
 import { requireStore, writeWhole } from "../files.ts";
-import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
-import { report, table } from "../output.ts";
+import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
+import { report, table, warn } from "../output.ts";
+import { spellingsOf } from "../pasted.ts";
 
 function describeDownload({ dataset, revision, sample, pulled_by, last_pulled_at, held_them }: Download): string {
   const pulled = last_pulled_at
@@ -14,9 +15,12 @@ function describeDownload({ dataset, revision, sample, pulled_by, last_pulled_at
   return `  ${dataset} revision ${revision}${sample ? " with its sample" : ""}, ${pulled}${held_them ? "" : " (it may hold them)"}`;
 }
 
-function describeReceipt({ id, matched, verified_at, removed, downloads, backups, warnings }: Receipt): string {
+function describeReceipt(
+  { id, matched, verified_at, removed, downloads, backups, warnings }: Receipt,
+  options: SharedOptions,
+): string {
   if (!verified_at) {
-    return `Recorded as ${id}. They are no longer served. A server applies it within minutes, and so does \`joinery erasures apply\`.`;
+    return `Recorded as ${id}. They are no longer served. A server applies it within minutes, and so does \`${commandLine(options, "erasures apply")}\`.`;
   }
   const rows = Object.entries(removed).map(([name, number]) => [`  ${name}`, count(number)]);
   return [
@@ -76,10 +80,13 @@ export function addPrivacy(program: Command): void {
     .option("--no-wait", "only record the request")
     .action(async (options: SharedOptions & { user: string[]; wait: boolean }) => {
       requireStore(options);
+      const user_ids = options.user.flatMap(spellingsOf);
+      if (user_ids.length > options.user.length)
+        warn("An id with spaces around it is erased both with and without them, and counts as two ids.");
       const receipt = await withBackend(options, (backend, onProgress) =>
-        backend.post<Receipt>("/v1/erasures", { user_ids: options.user, wait: options.wait }, {}, onProgress),
+        backend.post<Receipt>("/v1/erasures", { user_ids, wait: options.wait }, {}, onProgress),
       );
-      report(options, receipt, describeReceipt);
+      report(options, receipt, () => describeReceipt(receipt, options));
     });
 
   addErasures(program);
@@ -89,10 +96,16 @@ export function addPrivacy(program: Command): void {
     .requiredOption("-o, --output <file>", "the file")
     .action(async (options: SharedOptions & { user: string; output: string }) => {
       requireStore(options);
-      const { user: user_id, output: file } = options;
-      const rows = await withBackend(options, (backend, onProgress) =>
-        writeWhole(file, 0o600, (open) => backend.download("/v1/access", {}, open, onProgress, { user_id })),
-      );
+      const { user, output: file } = options;
+      const rows = await withBackend(options, async (backend, onProgress) => {
+        for (const user_id of spellingsOf(user)) {
+          const held = await writeWhole(file, 0o600, (open) =>
+            backend.download("/v1/access", {}, open, onProgress, { user_id }),
+          );
+          if (held > 0) return held;
+        }
+        return 0;
+      });
       report(options, { file, rows }, () => `Wrote ${plural(rows, "row")} to ${file}.`);
     });
 }

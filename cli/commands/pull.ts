@@ -62,7 +62,7 @@ export function addPull(program: Command): void {
         pull(backend, dataset, { ...options, format }, onProgress),
       );
       if (pulled.manifest.empty_because && pulled.rows === 0) warn(pulled.manifest.empty_because);
-      warnAbout(pulled.manifest);
+      warnAbout(pulled.manifest, options);
       report(
         options,
         pulled,

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { QuarantineReport, RejectionCounts } from "../../jobs/quarantine/browse.ts";
 import type { ReplayReport } from "../../jobs/quarantine/replay.ts";
-import { replayLines } from "../../jobs/quarantine/words.ts";
+import { COUNTED_BY, replayLines } from "../../jobs/quarantine/words.ts";
 import { count } from "../../lib/figures.ts";
 import type { FilterQuery } from "../../services/api/quarantine.ts";
 import { withBackend } from "../backend/connect.ts";
@@ -62,7 +62,7 @@ export function addQuarantine(program: Command): void {
       report(
         options,
         await withBackend(options, (backend) => backend.get<QuarantineReport>("/v1/quarantine", query)),
-        describeQuarantine,
+        (listing) => `${describeQuarantine(listing)}\n\n${COUNTED_BY.quarantine}`,
       );
     });
 

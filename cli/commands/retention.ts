@@ -3,13 +3,12 @@ import type { RetentionPlan } from "../../jobs/retention/retention.ts";
 import type { StorageReport } from "../../jobs/retention/storage.ts";
 import { byteSize, count, plural, retentionRows } from "../../lib/figures.ts";
 import { withBackend } from "../backend/connect.ts";
-import { addCommand, type SharedOptions } from "../options.ts";
+import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
 
-function describePlan(plan: RetentionPlan, due: string): string {
+function describePlan(plan: RetentionPlan, due: string, options: SharedOptions): string {
   const headings = ["", "kept for", due, ...(plan.shorter ? ["configured", "would go"] : [])];
-  const advice =
-    "The configuration has a shorter period. It holds once you run `joinery retention apply --accept-shorter`.";
+  const advice = `The configuration has a shorter period. It holds once you run \`${commandLine(options, "retention apply --accept-shorter")}\`.`;
   return [
     table([headings, ...retentionRows(plan)]),
     ...(plan.shorter ? [advice] : []),
@@ -50,7 +49,7 @@ export function addRetention(program: Command): void {
     isDefault: true,
   }).action(async (options: SharedOptions) => {
     const plan = await withBackend(options, (backend) => backend.get<RetentionPlan>("/v1/retention"));
-    report(options, plan, () => describePlan(plan, "due"));
+    report(options, plan, () => describePlan(plan, "due", options));
   });
 
   addCommand(group, "apply", "remove it now, as a server does every six hours")
@@ -59,7 +58,7 @@ export function addRetention(program: Command): void {
       const plan = await withBackend(options, (backend, onProgress) =>
         backend.post<RetentionPlan>("/v1/retention/runs", { accept_shorter: options.acceptShorter }, {}, onProgress),
       );
-      report(options, plan, () => describePlan(plan, "expired"));
+      report(options, plan, () => describePlan(plan, "expired", options));
     });
 
   addCommand(program, "storage", "show bytes by table and by event, and project a year").action(

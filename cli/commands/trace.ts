@@ -2,10 +2,13 @@ import type { Command } from "commander";
 import type { DatasetTrace } from "../../jobs/trace/explain.ts";
 import type { Trace } from "../../jobs/trace/trace.ts";
 import type { EventView } from "../../lib/events/view.ts";
+import { Refusal } from "../../lib/refusal.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
 import { withBackend } from "../backend/connect.ts";
+import type { Backend } from "../backend/remote.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
+import { spellingsOf } from "../pasted.ts";
 
 function describeEvent(
   heading: string,
@@ -60,16 +63,20 @@ function describeTrace({
   ].join("\n\n");
 }
 
+/** The trace of the first of the ids that is known. */
+function findTrace(backend: Backend, [impression_id, ...others]: string[]): Promise<Trace> {
+  return backend.get<Trace>("/v1/trace", { impression_id }).catch((error) => {
+    if (others.length > 0 && error instanceof Refusal && error.code === "not_found") return findTrace(backend, others);
+    throw error;
+  });
+}
+
 export function addTrace(program: Command): void {
   addCommand(
     program,
     "trace <impression_id>",
     "show what the model saw, what happened next, and why each dataset labels it so",
-  ).action(async (impression_id: string, options: SharedOptions) => {
-    report(
-      options,
-      await withBackend(options, (backend) => backend.get<Trace>("/v1/trace", { impression_id })),
-      describeTrace,
-    );
+  ).action(async (id: string, options: SharedOptions) => {
+    report(options, await withBackend(options, (backend) => findTrace(backend, spellingsOf(id))), describeTrace);
   });
 }

@@ -34,7 +34,7 @@ export function choose<Known extends DatasetId>(known: readonly Known[], { name,
   throw new Refusal(
     "not_found",
     `There is no dataset ${version === undefined ? name : datasetKey({ name, version })}. ${others} ` +
-      "Datasets are declared in joinery.yaml; `joinery init` writes one to start from.",
+      `Datasets are declared in joinery.yaml; \`${invocation()} init\` writes one to start from.`,
   );
 }
 

@@ -1,6 +1,12 @@
 import { count, plural } from "../../lib/figures.ts";
 import type { ReplayReport } from "./replay.ts";
 
+/** Quarantine and health count rejections differently, so each says what it counts. */
+export const COUNTED_BY = {
+  quarantine: "Quarantine counts the rejections that it still holds: not those that were erased, expired or trimmed.",
+  health: "Health counts every rejection, also those that have since been erased, expired or trimmed from quarantine.",
+};
+
 /** What a replay did, in the sentences that both the command line and the console show. */
 export function replayLines(report: ReplayReport, dryRun = false): string[] {
   const { id, replayed, duplicates, already_stored, still_rejected, reasons, not_replayable } = report;

@@ -1,7 +1,7 @@
 import { v4 as uuid } from "uuid";
 import type { Cell } from "../../jobs/online/entry.ts";
 import { readWithheld, type Withheld } from "../../jobs/privacy/withheld.ts";
-import { type AttributeSource, fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import { fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
@@ -12,15 +12,10 @@ type Read = (read: FeatureRead, screenOf?: ScreenOf) => Promise<FeatureRows>;
 type Kept = Extract<Cell, { length: 4 }>;
 type Entity = FeatureRead["entities"][number];
 
-/** A user's or a session's attribute may be looked up by any field, such as a post's author, which no disguise covers. */
-async function attributeScreen(
-  { entity }: AttributeSource,
-  field: string,
-  withheld: Withheld,
-): Promise<Screen | undefined> {
-  if ((entity !== "user" && entity !== "session") || field === `${entity}_id`) return undefined;
-  const isKnown = entity === "user" || (await withheld.knowsSessions());
-  return (cells, key) => (withheld.has(entity, key) ? [] : isKnown ? cells : undefined);
+/** A session's attribute may be looked up by another field than `session_id`, which is the only one that is disguised. */
+async function sessionScreen(withheld: Withheld): Promise<Screen> {
+  const isKnown = await withheld.knowsSessions();
+  return (cells, key) => (withheld.has("session", key) ? [] : isKnown ? cells : undefined);
 }
 
 /**
@@ -28,7 +23,8 @@ async function attributeScreen(
  * to anyone. Its screen takes out the values that came from the withheld people.
  */
 async function screenOf({ source, key }: ServedFeature, withheld: Withheld): Promise<Screen | undefined> {
-  if (isAttribute(source)) return attributeScreen(source, key.map(fieldOf).join(), withheld);
+  if (isAttribute(source))
+    return source.entity === "session" && !key.includes("session_id") ? sessionScreen(withheld) : undefined;
   if (!["list", "last"].includes(source.aggregate) || key.includes("user_id")) return undefined;
   const without =
     (isWithheld: (cell: Kept) => boolean): Screen =>

@@ -150,18 +150,21 @@ test("after a pass has died halfway, lists that may hold the person's text are w
   expect(await copiedValues(joinery)).toMatchObject({ queries: BOBS_QUERIES, last_query: "bob secret" });
 });
 
-test("while an erasure waits, the person's attribute is not served under another key", async () => {
-  const authorBio = attribute("author_bio", {
-    entity: "user",
-    attribute: "bio",
-    key: "properties.author",
+test("while an erasure waits, the attribute of the person's session is not served under another key", async () => {
+  const hostMood = attribute("host_mood", {
+    entity: "session",
+    attribute: "mood",
+    key: "properties.host",
     type: "text",
   });
-  const joinery = (await startJoinery({ features: [authorBio], user_ids: "as_sent" })).at(T + DAY);
+  const joinery = (await startJoinery({ features: [hostMood] })).at(T + DAY);
   await joinery.post(["zelda", "bob"].flatMap((user) => eventsOf(user)));
   await joinery.at(T + DAY + 1).catchUp();
-  const bioOf = async (author) => (await valuesOf(joinery, ["author_bio"], { properties: { author } })).author_bio;
-  expect(await bioOf("zelda")).toBe("zelda-bio");
+  const moodOf = async (user) =>
+    (await valuesOf(joinery, ["host_mood"], { properties: { host: `${user}-session` } })).host_mood;
+  expect(await moodOf("zelda")).toBe("zelda-mood");
   await requestErasure(joinery, "zelda");
-  expect([await bioOf("zelda"), await bioOf("bob")]).toEqual([null, "bob-bio"]);
+  expect(await moodOf("zelda")).toBeNull();
+  await expect.poll(() => moodOf("bob"), { timeout: 60_000 }).toBe("bob-mood");
+  expect(await moodOf("zelda")).toBeNull();
 });
