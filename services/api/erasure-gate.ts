@@ -12,7 +12,7 @@ import type { FeatureService } from "../features/service.ts";
 /** These give out no row of a person, or must answer while an erasure is stuck. */
 const IMPERSONAL = new RegExp(
   `^/v1/(${[
-    "(events|erasures|restores|uploads|imports|keys|audit|retention|storage|command)(/.*)?",
+    "(events|erasures|restores|uploads|imports|keys|audit|retention|storage|command|clock)(/.*)?",
     "(health|alerts|loads|snapshots|vectors)(/.*)?",
     "datasets(/checks|/:dataset/delays|/:dataset/revisions/:revision/(rates|tickets))?",
     "features/(reloads|worth)",
