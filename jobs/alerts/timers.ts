@@ -1,8 +1,9 @@
 import type { Project } from "../../lib/project/project.ts";
-import { MINUTE } from "../../lib/time/duration.ts";
+import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 
-// A silence or a wait before a retry is stored in wall time, so that it outlives the process. While the process runs it
-// is counted down on the monotonic clock, so that a step of the wall clock neither ends it nor makes it longer.
+// A silence or a wait before a retry is stored as timestamps, so that it outlives the process. The steady clock hides
+// short steps of the wall clock, but it does follow a lasting step ahead, the return from it, and an accepted clock. So
+// while the process runs, a timer is counted down on the monotonic clock, and those moves neither end nor prolong it.
 
 export interface Timer {
   /** Names what is timed. A timer with the same name and other times replaces the earlier one. */
@@ -12,7 +13,7 @@ export interface Timer {
 }
 
 /** The clocks of two processes may differ by this much without either having jumped. */
-export const CLOCK_TOLERANCE = MINUTE;
+export const CLOCK_TOLERANCE = LEAST_JUMP;
 
 const running = new WeakMap<Project["store"], Map<string, Timer & { deadline: number }>>();
 

@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { raise } from "../support/alerts.ts";
 import {
   by,
   CLICKED,
@@ -17,6 +18,7 @@ import {
 import { aggregate, valuesOf } from "../support/features.ts";
 import { startJoinery } from "../support/harness.ts";
 import { attribute, catalog, served } from "../support/loads.ts";
+import { failAt, requestErasure } from "../support/person.ts";
 
 const T = on("10:00");
 const JUMP = 400 * DAY;
@@ -279,4 +281,25 @@ test("when two processes follow a jump and return, stamps are corrected once and
     expect(await joinery.json("/v1/clock")).toMatchObject({ retention_waits: null });
   }
   await second.stop();
+});
+
+test("the clock can be read and accepted while an erasure is stuck", async () => {
+  const joinery = await start();
+  await requestErasure(joinery, "ann");
+  failAt(joinery, "INSERT INTO tombstones");
+  expect((await joinery.get("/v1/trace?impression_id=before")).statusCode).toBe(503);
+  joinery.stepClock(JUMP);
+  expect(await joinery.json("/v1/clock")).toMatchObject({ retention_waits: expect.any(String) });
+  expect(await joinery.call("/v1/clock/acceptances")).toMatchObject({ retention_waits: null });
+});
+
+test("a jump that Joinery follows ends no silence, and leaves no alert in the future when it is undone", async () => {
+  const joinery = await startJoinery({}, { now: T });
+  await raise(joinery, { id: "silenced" });
+  await joinery.call("/v1/alerts/silences", { alert: "silenced", for: "1h" });
+  joinery.stepClock(JUMP).pass(10 * MINUTE);
+  expect((await joinery.json("/v1/alerts")).alerts).toMatchObject([{ silenced_until: expect.any(String) }]);
+  await joinery.alerts();
+  const alerts = await joinery.stepClock(-JUMP).alerts();
+  expect(Math.max(...alerts.map(({ fired_at }) => Date.parse(fired_at)))).toBe(T + 10 * MINUTE);
 });
