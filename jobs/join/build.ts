@@ -14,12 +14,14 @@ import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { eventsOf, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { HOW_TO_ACCEPT, type SureTime } from "../../lib/time/doubts.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
 import { updateHealth } from "../health/update.ts";
 import { settleToWatermark } from "../settle/watermark.ts";
 import { affectedHours } from "./affected-hours.ts";
+import { findClockWarnings } from "./clock-warnings.ts";
 import { computeHours, type Plan } from "./compute.ts";
 import type { Join } from "./context.ts";
 import { findDeadColumns } from "./dead-columns.ts";
@@ -41,8 +43,15 @@ export interface BuildOptions {
   onProgress?: OnProgress;
 }
 
-async function takeSnapshot(project: Project, wanted?: number, latest?: Revision): Promise<TimedSnapshot> {
-  const limit = Math.min(wanted ?? Infinity, project.clock());
+async function takeSnapshot(
+  project: Project,
+  sure: SureTime,
+  wanted?: number,
+  latest?: Revision,
+): Promise<TimedSnapshot> {
+  if (sure.heldBecause && wanted !== undefined && wanted > sure.time)
+    throw new Refusal("conflict", `${sure.heldBecause} Give an earlier as_of, or none. ${HOW_TO_ACCEPT}`);
+  const limit = Math.min(wanted ?? Infinity, sure.time);
   const snapshot = await settleToWatermark(project, limit);
   // The store had every event up to the latest revision's as_of, so it still has. One in the future proves nothing.
   const wholeBefore = latest ? Date.parse(latest.manifest.as_of) : 0;
@@ -101,7 +110,8 @@ async function buildNext(
   const [previous, latest] = [await readLastBuilt(db, dataset), await readRevision(db, dataset)];
   const isCorrection = await checkDefinition(db, dataset, previous);
   const kept = isCorrection ? undefined : previous;
-  const snapshot = rewind(await takeSnapshot(project, options.asOf, latest), options);
+  const sure = await project.steady.sureTime();
+  const snapshot = rewind(await takeSnapshot(project, sure, options.asOf, latest), options);
   const join = { ...(await openJoin(db, snapshot, dataset, kept, project.clock())), sliceRows };
   const { definition, cutoffs } = join;
   const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
@@ -127,6 +137,10 @@ async function buildNext(
     ? { from: total.firstShownAt, to: Number(total.lastShownAt) + longestWindow(definition) + 1 }
     : {};
   await updateHealth(project, onProgress);
+  const deadColumns = total.rows
+    ? await findDeadColumns(join, plan, new Map([...before, ...computed.hours]), total)
+    : [];
+  const clockWarnings = await findClockWarnings(join, sure, options.asOf !== undefined);
   const manifest: Manifest = {
     dataset: dataset.name,
     version: dataset.version,
@@ -136,7 +150,7 @@ async function buildNext(
     position: snapshot.position,
     built_at: formatTime(project.clock()),
     ...summarise(definition, total, computed.labelsChanged),
-    warnings: total.rows ? await findDeadColumns(join, plan, new Map([...before, ...computed.hours]), total) : [],
+    warnings: [...clockWarnings, ...deadColumns],
     ...(await matchRates(db, span, project.clock())),
     alerts: total.rows ? await alertsOver(db, dataset, Number(total.firstShownAt), Number(total.lastShownAt)) : [],
     hours: { computed: hours.length, shared: tallies.size - hours.length },
@@ -173,6 +187,7 @@ async function buildNext(
     featureTypes,
     format: formatOf(),
     rules: RULES,
+    hasDeadColumns: deadColumns.length > 0,
     supersedes: isCorrection || options.asOf === undefined,
   };
   // A pull during the build has ended the chance to correct the version.

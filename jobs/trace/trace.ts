@@ -6,6 +6,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { CONTENT_HASH, findLinked, hoursOfIds } from "../../lib/store/hashes.ts";
 import { committed, eventsOf, inHours, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { HOW_TO_ACCEPT } from "../../lib/time/doubts.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { openJoin } from "../join/open-join.ts";
@@ -95,14 +96,15 @@ async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: st
 
   const datasets: DatasetTrace[] = [];
   const pairs: Pair[] = [];
+  const sure = await project.steady.sureTime();
   for (const configured of project.config.datasets) {
     if (!shown) break;
     const [dataset, latest] = [withHashedUsers(configured, project.hashUser), await readRevision(db, configured)];
-    const found = await explain(await openJoin(db, snapshot, dataset, latest, project.clock()), dataset, latest, {
-      shown,
-      impression,
-      named,
-    });
+    const join = await openJoin(db, snapshot, dataset, latest, project.clock());
+    const cutoffs = { ...join.cutoffs, asOf: Math.min(snapshot.asOf, sure.time) };
+    const found = await explain({ ...join, cutoffs }, dataset, latest, { shown, impression, named });
+    if (sure.heldBecause && found.trace.left_out === "immature")
+      found.trace.reason += ` ${sure.heldBecause} ${HOW_TO_ACCEPT}`;
     datasets.push(found.trace);
     pairs.push(...found.pairs);
   }

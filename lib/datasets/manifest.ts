@@ -58,7 +58,7 @@ export interface Manifest {
   span: { from: string; to: string } | null;
   next_matures_at: string | null;
   empty_because: string | null;
-  /** A sentence for each label without a positive, and each feature that is null or 0 in every row. */
+  /** One for a clock that is in doubt, each label without a positive, and each feature that is null or 0 in every row. */
   warnings: string[];
   outcome_match_rate: number | null;
   prediction_match_rate: number | null;

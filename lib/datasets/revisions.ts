@@ -20,6 +20,8 @@ export interface Revision {
   format?: number;
   /** The `RULES` that it was built under. Missing means 1. */
   rules?: number;
+  /** Its manifest warns of a label or feature that says nothing. Missing before format 8. */
+  hasDeadColumns?: boolean;
   /**
    * It takes the place of every revision before it, whatever their `as_of`: it was built as of the present, or it
    * corrected the definition. So a revision that was built while the clock ran ahead does not stay the latest.
@@ -127,11 +129,11 @@ export function publishedHours({ manifest }: Revision): Sql {
 export const hoursOfRevision = (revision: Revision): Sql => sql`(
   SELECT hour, argMax(run, revision) AS run, argMax(tally, revision) AS tally FROM ${publishedHours(revision)} GROUP BY hour)`;
 
-/** Whether some revision was built with warnings, and every other one was too or had no rows. */
+/** Whether some revision was built with dead columns, and every other one was too or had no rows. */
 export async function hasOnlyFlawedRevisions(db: Db, id: DatasetId): Promise<boolean> {
   const { warned, sound } = await db.one<{ warned: number; sound: number }>(sql`
-    WITH JSONLength(value, 'manifest', 'warnings') > 0 AS has_warnings
-    SELECT countIf(has_warnings) AS warned, countIf(NOT has_warnings AND JSONExtractUInt(value, 'manifest', 'rows') > 0) AS sound
+    WITH JSONExtractBool(value, 'hasDeadColumns') AS is_flawed
+    SELECT countIf(is_flawed) AS warned, countIf(NOT is_flawed AND JSONExtractUInt(value, 'manifest', 'rows') > 0) AS sound
     FROM ledger WHERE kind = ${revisionKind(id)}`);
   return warned > 0 && sound === 0;
 }

@@ -1,15 +1,30 @@
 import { v4 as uuid } from "uuid";
 import { sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
+import {
+  describeSkew,
+  disagrees,
+  type SureTime,
+  sureTimeOf,
+  whyBuildsWait,
+  whyRetentionWaits,
+} from "../time/doubts.ts";
 import { HOUR, roughDuration, SECOND } from "../time/duration.ts";
 import { type Clock, formatTime } from "../time/instant.ts";
-import { doubtedLeap, LEAST_JUMP, type Leap, leapUndoneBy, recentLeaps, sizeOf, withLeap } from "../time/leaps.ts";
+import { LEAST_JUMP, type Leap, leapsBefore, leapUndoneBy, recentLeaps, sizeOf, withLeap } from "../time/leaps.ts";
 import { type ClockState, createSteadyClock } from "../time/steady-clock.ts";
 import { claim, readEntry } from "./ledger.ts";
 import { defineRecords, type Records } from "./records.ts";
 
-// Keeps the steady clock in the store, so that it outlives a process and is shared with the others. Each machine leaves
-// a note of its time every few seconds. The leaps that time has made are in the ledger, where all agree on them.
+// Keeps the steady clock (lib/time/steady-clock.ts) in the store, so that it outlives a process and is shared with the
+// other processes. Three words recur:
+//
+// - A note is one machine's clock state, written every few seconds. The next process goes on from it.
+// - A leap is a stretch that Joinery's time skipped to follow a wall clock that was ahead.
+// - A rewind takes a leap back, because the wall clock has returned. jobs/settle/restamp.ts then corrects the timestamps
+//   that were given meanwhile.
+//
+// Leaps and the last rewind are the history. It is in the ledger, so that all processes agree on it.
 
 const KIND = "clock";
 const NOTE_INTERVAL = 10 * SECOND;
@@ -20,13 +35,16 @@ const JUMP_MEMORY = HOUR;
 export interface Rewind {
   id: string;
   at: number;
-  /** How far ahead it was. Without it, the latest stamp is taken to be from now. */
+  /** How far ahead time was. If that is unknown, the latest timestamp in the store is taken to belong to the present. */
   by?: number;
-  /** Stamps from this one on are wrong. */
+  /** Timestamps at or after this moment were given by the wrong clock. */
   wrongFrom: number;
-  /** None of them was truly earlier. */
+  /** No timestamp is corrected to before this moment, at which the clock was still right. */
   earliest: number;
-  /** The last batch when the store was told. In later ones, only a stamp that is still in the future is wrong. */
+  /**
+   * The store's last batch when the rewind was saved. Later batches may have right timestamps beyond `wrongFrom`, so in
+   * those only a timestamp that is still in the future counts as wrong.
+   */
   position?: number;
 }
 
@@ -37,7 +55,13 @@ interface History {
   acceptedAt?: number;
 }
 
-type Note = ClockState & { id: string };
+interface Note extends ClockState {
+  /** The boot id of the machine. */
+  id: string;
+  /** The leaps that this machine's time has made since the acceptance at `acceptedAt`. */
+  own?: Pick<History, "leaps" | "acceptedAt">;
+}
+
 const NOTES: Records<Note> = defineRecords(KIND, ({ time }) => Math.floor(time));
 
 export interface ClockStatus {
@@ -45,6 +69,8 @@ export interface ClockStatus {
   wall_clock: string;
   /** Why retention removes nothing for now. */
   retention_waits: string | null;
+  /** Why builds take in nothing new for now. */
+  builds_wait: string | null;
   /** A jump in the last hour on any machine, or a clock that still disagrees. */
   jumped: string | null;
 }
@@ -56,11 +82,12 @@ export interface Timekeeper {
   /** Whether this machine's wall clock disagrees with `now`, or jumped in the last hour. It costs no query. */
   isInDoubt(): boolean;
   status(): Promise<ClockStatus>;
-  /** The last one that this process knows of. */
+  sureTime(): Promise<SureTime>;
+  /** The last rewind that this process knows of. */
   rewind(): Rewind | undefined;
   /** Tells the store what this process has seen, and learns what the others have. */
   sync(): Promise<void>;
-  /** The same, if there is news or the last note is some seconds old. */
+  /** Calls `sync` if this process has seen the clock step, or its last note is `NOTE_INTERVAL` old. */
   syncIfDue(): Promise<void>;
   /** Takes the wall clock to be right, in every process. */
   accept(): Promise<void>;
@@ -79,7 +106,7 @@ async function readLastNote(db: Db, boot: string): Promise<Note | undefined> {
   return value === undefined ? undefined : JSON.parse(value);
 }
 
-/** For a store of format 7, which has no notes: the time since it last settled events or took an admin's request. */
+/** A store of format 7 has no notes, so its stop is reckoned from when it last settled events or took an admin's request. */
 async function leapSinceLastUse(db: Db, now: number): Promise<Leap | undefined> {
   const batch = await readEntry<{ cursors?: Record<string, { at: number }> }>(db, "batch");
   const { audited } = await db.one<{ audited: number }>(sql`SELECT max(at) AS audited FROM audit`);
@@ -87,7 +114,7 @@ async function leapSinceLastUse(db: Db, now: number): Promise<Leap | undefined> 
   return from > 0 && now - from > LEAST_JUMP ? { from, to: now, isStep: false } : undefined;
 }
 
-/** It corrects only stamps that are still in the future, so it does no harm if another has done the work. */
+/** A rewind that corrects only timestamps that are still in the future, and so is harmless if they were corrected before. */
 const rewindOfFuture = (at: number, by?: number): Rewind => ({
   id: uuid(),
   at,
@@ -96,11 +123,8 @@ const rewindOfFuture = (at: number, by?: number): Rewind => ({
   earliest: 0,
 });
 
-const disagrees = ({ skew }: ClockState): boolean => Math.abs(skew) > LEAST_JUMP;
 const hasJustJumped = ({ jump }: ClockState, now: number): boolean =>
   jump !== undefined && Math.abs(now - jump.at) < JUMP_MEMORY;
-const describeSkew = ({ skew }: ClockState): string =>
-  `is ${roughDuration(Math.abs(skew))} ${skew > 0 ? "ahead of" : "behind"} Joinery's time`;
 
 function describeJump(note: Note, now: number, acceptedAt = 0): string[] {
   const subject = `The clock of ${note.id.split(" ")[0]}`;
@@ -110,24 +134,15 @@ function describeJump(note: Note, now: number, acceptedAt = 0): string[] {
   return [`${subject} stepped ${by > 0 ? "ahead" : "back"} by ${roughDuration(Math.abs(by))} at ${formatTime(at)}.`];
 }
 
-function whyRetentionWaits(state: ClockState, leaps: Leap[]): string | null {
-  const advice = "If the clock is right, run `joinery clock accept`.";
-  if (disagrees(state)) return `Retention waits, since this machine's clock ${describeSkew(state)}. ${advice}`;
-  const leap = doubtedLeap(leaps, Math.floor(state.time));
-  if (!leap) return null;
-  return (
-    `Retention waits until ${formatTime(leap.until)}, since the clock went from ${formatTime(leap.from)} to ` +
-    `${formatTime(leap.to)} ${leap.isStep ? "in one step" : "while Joinery was not running"}. ${advice}`
-  );
-}
-
 export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Machine): Promise<Timekeeper> {
   const [note, stored] = await store.use(
     "clock",
     async (db) => [await readLastNote(db, boot), await readEntry<History>(db, KIND)] as const,
   );
   let history: History = stored?.value ?? { leaps: [] };
-  /** Changes that `history` has and the store does not. Each may be applied to a history that others have changed. */
+  /** Kept beside the history, from which a machine with a right clock removes the leaps of one with a wrong clock. */
+  let ownLeaps: Leap[] = (note?.id === boot && note.own?.acceptedAt === history.acceptedAt && note.own?.leaps) || [];
+  /** Changes to `history` that the store lacks. They are functions, to be applied again if another process saves first. */
   const unsaved: ((history: History) => History)[] = [];
   let noted = { uptime: -Infinity, heldSince: note?.heldSince };
 
@@ -136,25 +151,34 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     unsaved.push(apply);
   }
 
-  const onLeap = (leap: Leap): void =>
-    change((before) => ({ ...before, leaps: withLeap(recentLeaps(before.leaps, leap.from), leap) }));
+  function onLeap(leap: Leap): void {
+    const add = (leaps: Leap[]): Leap[] => withLeap(recentLeaps(leaps, leap.from), leap);
+    ownLeaps = add(ownLeaps);
+    change((before) => ({ ...before, leaps: add(before.leaps) }));
+  }
 
-  /** Of several processes that undo a leap, only the first finds it, so stamps are corrected once. */
-  function undo({ from }: Leap, rewind: Rewind): void {
+  /** A leap of this machine that the history has lost was contradicted by another machine, so it was no mere stop. */
+  const knownLeaps = (): Leap[] =>
+    ownLeaps.reduce((leaps, leap) => withLeap(leaps, { ...leap, isStep: true }), history.leaps);
+
+  /** Of several processes that undo a leap, only the first finds it in the history, so timestamps are corrected once. */
+  function undo(leap: Leap, rewind: Rewind): void {
     change((before) => {
-      const leaps = before.leaps.filter(({ to }) => to <= from);
+      const leaps = leapsBefore(before.leaps, leap);
       return leaps.length < before.leaps.length ? { ...before, leaps, rewind } : before;
     });
   }
 
-  function goBack(time: number, by: number, isLasting: boolean): number {
+  /** Records a rewind if a wall clock that is `by` behind `time` takes back a leap. Gives how far time goes back, or 0. */
+  function rewindIfReturned(time: number, by: number, isLasting: boolean): number {
     const [at, undone, { rewind }] = [time - by, leapUndoneBy(history.leaps, time, by), history];
     if (undone && (undone.leap.isStep || isLasting)) {
       const { leap } = undone;
       undo(leap, { id: uuid(), at: time - undone.by, by: undone.by, wrongFrom: leap.to, earliest: leap.from });
       return undone.by;
     }
-    // Another process has undone the leap already, and this one is still beyond it.
+    // Another process may have undone the leap already, while this one's time is still ahead. That is taken to be so if
+    // the step back has the size of the last rewind, and ends soon after the moment that the rewind went back to.
     if (!rewind?.by || Math.abs(by - rewind.by) > LEAST_JUMP || at < rewind.at - LEAST_JUMP) return 0;
     if (at > rewind.at + by / 2) return 0;
     const own = rewindOfFuture(at, by);
@@ -162,11 +186,24 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     return by;
   }
 
+  function goBack(time: number, by: number, isLasting: boolean): number {
+    const followed = rewindIfReturned(time, by, isLasting);
+    const undone = followed > 0 && leapUndoneBy(ownLeaps, time, by);
+    if (undone) ownLeaps = leapsBefore(ownLeaps, undone.leap);
+    return followed;
+  }
+
+  function adoptWall(): void {
+    clock.adoptWall();
+    ownLeaps = [];
+  }
+
   function lastState(): { state: ClockState; isSameBoot: boolean } | undefined {
     if (!note) return undefined;
-    const { id, ...state } = note;
+    const { id, own: _, ...state } = note;
     const isSameBoot = id === boot;
-    // A process that was killed went on stamping events after its last note.
+    // The wall clock is behind the note, so time goes on from the note. A process that was killed may have stamped
+    // events for one more interval, and those must not lie in the future.
     if (!isSameBoot && wall() < state.time - NOTE_INTERVAL) state.time += NOTE_INTERVAL;
     return { state, isSameBoot };
   }
@@ -175,6 +212,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
   const unnoted = note ? undefined : await store.use("clock", (db) => leapSinceLastUse(db, clock.now()));
   if (unnoted) onLeap(unnoted);
 
+  /** Saves this process's changes on top of the stored history, and takes the result as its own. */
   async function exchangeHistory(db: Db): Promise<void> {
     for (;;) {
       const [entry, changes] = [await readEntry<History>(db, KIND), [...unsaved]];
@@ -183,7 +221,8 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       if (changes.length > 0 && !(await claim(db, KIND, (entry?.number ?? 0) + 1, next)).won) continue;
       unsaved.splice(0, changes.length);
       const merged = unsaved.reduce((before, apply) => apply(before), next);
-      if (merged.acceptedAt !== history.acceptedAt) clock.adoptWall();
+      // Someone has accepted the wall clock through another process.
+      if (merged.acceptedAt !== history.acceptedAt) adoptWall();
       history = merged;
       return;
     }
@@ -192,16 +231,19 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
   const sync = (): Promise<void> =>
     store.inTurn("clock", () =>
       store.use("clock", async (db) => {
+        // The clock notices a step only when it is read.
         clock.now();
         await exchangeHistory(db);
         const state = clock.state();
-        // Another process leapt, and this machine's clocks both say that it was wrong.
+        const own = { leaps: ownLeaps, acceptedAt: history.acceptedAt };
+        // A leap that ends in this machine's future was made by another machine. If the wall clock and the steady clock
+        // agree here, the other machine's clock is taken to be the wrong one.
         const foreign = disagrees(state) ? undefined : history.leaps.find(({ to }) => to > state.time + LEAST_JUMP);
         if (foreign)
           undo(foreign, { ...rewindOfFuture(Math.floor(state.time), sizeOf(foreign)), earliest: foreign.from });
-        // Before the note, or a crash would leave a time that has leapt with no record of the leap.
+        // The history is saved before the note, or a crash would leave a time that has leapt with no record of the leap.
         if (unsaved.length > 0) await exchangeHistory(db);
-        await NOTES.write(db, [{ id: boot, ...state }]);
+        await NOTES.write(db, [{ id: boot, ...state, own }]);
         noted = { uptime: state.uptime, heldSince: state.heldSince };
       }),
     );
@@ -219,6 +261,12 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       const state = clock.state();
       return disagrees(state) || hasJustJumped(state, state.time);
     },
+    async sureTime() {
+      const read = (): SureTime => sureTimeOf(clock.state(), knownLeaps());
+      // The clock may just have been accepted through another process. If the store cannot say, the doubt stands.
+      if (read().heldBecause) await sync().catch(() => {});
+      return read();
+    },
     async status() {
       const others = await store.inTurn("clock", () =>
         store.use("clock", async (db) => {
@@ -232,13 +280,14 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       return {
         time: formatTime(now),
         wall_clock: formatTime(wall()),
-        retention_waits: whyRetentionWaits(state, history.leaps),
+        retention_waits: whyRetentionWaits(state, knownLeaps()),
+        builds_wait: whyBuildsWait(state, knownLeaps()),
         jumped: notes.flatMap((one) => describeJump(one, now, history.acceptedAt))[0] ?? null,
       };
     },
     async accept() {
       const { skew } = clock.state();
-      clock.adoptWall();
+      adoptWall();
       const acceptedAt = clock.now();
       const rewind = rewindOfFuture(acceptedAt, skew < -LEAST_JUMP ? Math.round(-skew) : undefined);
       change(() => ({ leaps: [], rewind, acceptedAt }));

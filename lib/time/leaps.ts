@@ -33,15 +33,18 @@ const isSuspect = (leap: Leap): boolean => leap.isStep || sizeOf(leap) > LONGEST
 const waitFor = (leap: Leap, leaps: Leap[], now: number): number =>
   isSuspect(leap) ? sizeOf(leap) - measuredSince(leap, leaps, now) : 0;
 
-/** The leap that will be doubted for longest, and until when. */
-export function doubtedLeap(leaps: Leap[], now: number): (Leap & { until: number }) | undefined {
+/** The leaps that are not believed yet, and until when. The one that will be doubted for longest comes first. */
+export function doubtedLeaps(leaps: Leap[], now: number): (Leap & { until: number })[] {
   const doubted = leaps.map((leap) => ({ ...leap, until: now + waitFor(leap, leaps, now) }));
-  return doubted.filter(({ until }) => until > now).sort((a, b) => b.until - a.until)[0];
+  return doubted.filter(({ until }) => until > now).sort((a, b) => b.until - a.until);
 }
 
-/** Those that may yet turn out to be errors. */
+/** The leaps that may yet turn out to be errors. */
 export const recentLeaps = (leaps: Leap[], now: number): Leap[] =>
   leaps.filter((leap) => measuredSince(leap, leaps, now) < Math.max(sizeOf(leap), leap.isStep ? 7 * DAY : DAY));
+
+/** The leaps that remain when `undone` is taken back, with all that followed it. */
+export const leapsBefore = (leaps: Leap[], undone: Leap): Leap[] => leaps.filter(({ to }) => to <= undone.from);
 
 /** Processes that see the same jump each report it. The first report stands. */
 export const withLeap = (leaps: Leap[], leap: Leap): Leap[] =>
@@ -54,7 +57,7 @@ export const withLeap = (leaps: Leap[], leap: Leap): Leap[] =>
 export function leapUndoneBy(leaps: Leap[], now: number, by: number): { leap: Leap; by: number } | undefined {
   let later = 0;
   for (const leap of recentLeaps(leaps, now).toReversed()) {
-    // Another machine made it, and this one did not.
+    // This machine's time never reached the leap's end, so another machine made it.
     if (leap.to > now + LEAST_JUMP) continue;
     const least = Math.max(later + sizeOf(leap) / 2, leap.isStep ? 0 : LEAST_ERROR_AT_START);
     later += sizeOf(leap);

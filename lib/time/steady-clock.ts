@@ -67,8 +67,8 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
     return { elapsed, step: state.skew - skewBefore };
   }
 
-  function leap(isStep: boolean): void {
-    const [from, by] = [Math.floor(state.time), state.skew];
+  function leap(by: number, isStep: boolean): void {
+    const from = Math.floor(state.time);
     move(by);
     if (by > LEAST_JUMP) onLeap({ from, to: Math.floor(state.time), isStep });
   }
@@ -85,7 +85,10 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
       // A new process cannot tell how long ago the clock stepped, and may not live to wait.
       const isLasting = lasted >= 0 || (isStart && hasStepped);
       if (skew > 0) {
-        if (isLasting) leap(isMeasured);
+        // A step that the last process measured is still a step after a reboot. Only the rest may have been a stop.
+        const measuredBefore = isMeasured ? 0 : (last?.state.skew ?? 0);
+        if (measuredBefore > LEAST_JUMP && measuredBefore <= skew) leap(measuredBefore, true);
+        if (isLasting) leap(state.skew, isMeasured);
       } else {
         const slewed = -skew <= MAX_SLEW ? SLEW_RATE * Math.max(0, Math.min(elapsed, lasted)) : 0;
         move(Math.max(skew, -(goBack(Math.floor(state.time), Math.round(-skew), isLasting) || slewed)));

@@ -18,7 +18,7 @@ export function clockRoutes(app: FastifyInstance, { project, authorize }: ApiOpt
       schema: {
         summary: "Take the machine's clock to be right",
         description:
-          "Needs the admin key. Retention goes on, and events that were stamped in the future are corrected.",
+          "Needs the admin key. Retention and builds go on, and events that were stamped in the future are corrected.",
       },
     },
     async () => {
