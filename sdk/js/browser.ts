@@ -1,7 +1,7 @@
 import { openDevice } from "./device.ts";
 import type { Fields, Impression, Outcome } from "./events.ts";
 import { idText } from "./ids.ts";
-import { BATCH_BYTES, ECHO_MS } from "./limits.ts";
+import { BATCH_BYTES, ECHO_MS, REQUEST_TIMEOUT_MS } from "./limits.ts";
 import { createOutbox, type LoggerOptions, type Outbox } from "./outbox.ts";
 import { type CardFields, createShowings, type Showing } from "./showings.ts";
 import { post, routeAt } from "./transport.ts";
@@ -40,6 +40,8 @@ export interface Tracker extends Pick<Outbox, "flush"> {
   setConsent(consent: boolean): void;
 }
 
+const CLICKS = ["click", "auxclick"] as const;
+
 /** The app's fields over the tracker's, but for placeholders. Null stays, since it says that there is none. */
 function merged<Own extends object>(known: Record<string, unknown>, own?: Own): Own {
   const fields = { ...known, ...own } as Record<string, unknown>;
@@ -55,17 +57,19 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
   const showings = createShowings(visitor);
   const watcher = createWatcher(threshold);
   const observed = new WeakMap<Element, [Showing, Observed, onClick: (event: MouseEvent) => void]>();
-  const clickedAt = new Map<Showing, number>();
+  /** The cards that the latest press has clicked, and when it last did anything. A key that is held is one press. */
+  const clicked = new Set<Showing>();
+  let pressedAt = 0;
   const outbox = createOutbox({
     ...options,
-    storage: device.queue,
+    storage: device,
     context: { platform: "web", locale: navigator.language, ...context },
     batch: { events: 500, bytes: BATCH_BYTES },
     // Plain text with the key in the URL needs no preflight, for which a closing page has no time.
-    transport: (body, signal) =>
+    transport: (body) =>
       post(routeAt(url, `events?key=${encodeURIComponent(key)}`), {
         body,
-        signal,
+        signal: AbortSignal.timeout?.(REQUEST_TIMEOUT_MS),
         credentials: "omit",
         keepalive: new TextEncoder().encode(body).length < BATCH_BYTES + 100,
       }),
@@ -88,6 +92,10 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
     return id;
   }
 
+  function onCardClick(event: Event): void {
+    observed.get(event.currentTarget as Element)?.[2](event as MouseEvent);
+  }
+
   /** A link that is stretched over its tile takes the clicks of the card beneath it, which never gets the event. */
   function onLinkClick(event: MouseEvent): void {
     const link = (event.target as Element).closest?.("a");
@@ -100,7 +108,7 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
   }
 
   visitor.setUser(user_id);
-  for (const type of ["click", "auxclick"] as const) addEventListener(type, onLinkClick, true);
+  for (const type of CLICKS) addEventListener(type, onLinkClick, true);
   document.addEventListener("visibilitychange", leave);
   addEventListener("pagehide", () => {
     outbox.sendNow(2);
@@ -109,13 +117,20 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
   addEventListener("pageshow", outbox.resume);
   addEventListener("online", () => outbox.sendNow());
   for (const press of ["pointerdown", "keydown"])
-    addEventListener(press, (event) => (event as KeyboardEvent).repeat || clickedAt.clear(), true);
+    addEventListener(
+      press,
+      (event) => {
+        if (!(event as KeyboardEvent).repeat) clicked.clear();
+        pressedAt = performance.now();
+      },
+      true,
+    );
   setInterval(outbox.resume, 30_000);
 
   return {
     flush: outbox.flush,
     identify(id) {
-      if (visitor.user() && visitor.user() !== idText(id)) renew();
+      if (idText(user_id) && idText(user_id) !== idText(id)) renew();
       user_id = id;
       visitor.setUser(id);
     },
@@ -140,7 +155,6 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
       const earlier = observed.get(element);
       if (earlier?.[0] === showing) return earlier[1];
       earlier?.[1].stop();
-      const listening = new AbortController();
       const watch = watcher.watch(element, show, showing.watch?.deref()?.since);
       showing.watch = new WeakRef(watch);
 
@@ -179,7 +193,6 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
         },
         stop() {
           watch.stop();
-          listening.abort();
           if (observed.get(element)?.[1] === handle) observed.delete(element);
         },
       };
@@ -187,14 +200,14 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
       function onClick(event: MouseEvent): void {
         // The middle button opens a new tab. The others open a menu, or go back or forward.
         if (event.button > 1 || !clickAction) return;
-        const isEcho = performance.now() - (clickedAt.get(showing) ?? -ECHO_MS) < ECHO_MS;
-        clickedAt.set(showing, performance.now());
+        const isEcho = clicked.has(showing) && performance.now() - pressedAt < ECHO_MS;
+        clicked.add(showing);
+        pressedAt = performance.now();
         if (!isEcho) handle.outcome(clickAction);
       }
 
       // In the capture phase, so that the app's own handlers cannot hide it.
-      for (const type of ["click", "auxclick"] as const)
-        element.addEventListener(type, onClick as EventListener, { capture: true, signal: listening.signal });
+      for (const type of CLICKS) element.addEventListener(type, onCardClick, true);
       observed.set(element, [showing, handle, onClick]);
       return handle;
     },

@@ -6,7 +6,9 @@ import {
   type Prediction,
   withoutPerson,
 } from "./events.ts";
+import { REQUEST_TIMEOUT_MS } from "./limits.ts";
 import { createOutbox, type LoggerOptions, type Outbox, type Report } from "./outbox.ts";
+import type { Answer } from "./transport.ts";
 
 export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction } from "./events.ts";
 export type { LoggerOptions, Problem, QueueStorage, Report } from "./outbox.ts";
@@ -38,7 +40,23 @@ function redactAttribute(event: object): object {
 
 export function createLogger(options: LoggerOptions): Logger {
   let isClosed = false;
-  const { log, flush, sendNow, resume, tell, requests } = createOutbox(options, () => isClosed);
+  const requests = new Set<AbortController>();
+
+  /** React Native has no `AbortSignal.timeout`, and closing must end a request too. */
+  async function transport(body: string): Promise<Answer> {
+    const request = new AbortController();
+    const deadline = setTimeout(() => request.abort(), REQUEST_TIMEOUT_MS);
+    deadline.unref?.();
+    requests.add(request);
+    try {
+      return await options.transport(body, request.signal);
+    } finally {
+      clearTimeout(deadline);
+      requests.delete(request);
+    }
+  }
+
+  const { log, flush, sendNow, resume, tell } = createOutbox({ ...options, transport }, () => isClosed);
 
   return {
     impression: (fields) => log("impression", fields),

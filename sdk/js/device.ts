@@ -3,8 +3,7 @@ import { TAB_LEASE_MS } from "./limits.ts";
 import type { QueueStorage } from "./outbox.ts";
 
 /** What the browser client keeps in localStorage. Without consent it neither reads nor writes there. */
-export interface Device {
-  queue: QueueStorage;
+export interface Device extends QueueStorage {
   /** These two use memory when localStorage fails. */
   get<Value>(name: string): Value | undefined;
   set(name: string, value: unknown): void;
@@ -17,8 +16,7 @@ export function openDevice(url: string, isAllowed: () => boolean): Device {
   const prefix = `joinery ${url} `;
   const tab = uuid();
   const memory = new Map<string, unknown>();
-  const names = (): string[] =>
-    Object.keys(localStorage).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
+  const names = (): string[] => Object.keys(localStorage).flatMap((key) => key.split(prefix)[1] ?? []);
   const drop = (name: string): void => localStorage.removeItem(prefix + name);
 
   function quietly<Result>(work: () => Result): Result | undefined {
@@ -31,25 +29,23 @@ export function openDevice(url: string, isAllowed: () => boolean): Device {
 
   const device: Device = {
     // An event has an entry of its own, named for its tab, so that tabs neither overwrite nor repeat each other's.
-    queue: {
-      save: (key, json) => isAllowed() && localStorage.setItem(`${prefix}event ${tab} ${key}`, json),
-      remove: (key) => isAllowed() && drop(`event ${tab} ${key}`),
-      load() {
-        device.mark(true);
-        return (isAllowed() ? names().sort() : []).flatMap((name): [string, string][] => {
-          const [kind, owner, key = ""] = name.split(" ");
-          if (!owner || owner === tab || Math.abs(Date.now() - (device.get(`tab ${owner}`) as number)) < TAB_LEASE_MS)
-            return [];
-          const json = localStorage.getItem(prefix + name);
-          drop(name);
-          if (kind !== "event" || !json) return [];
-          quietly(() => device.queue.save(key, json));
-          return [[key, json]];
-        });
-      },
+    save: (key, json) => isAllowed() && localStorage.setItem(`${prefix}event ${tab} ${key}`, json),
+    remove: (key) => isAllowed() && drop(`event ${tab} ${key}`),
+    load() {
+      device.mark(true);
+      return (isAllowed() ? names().sort() : []).flatMap((name): [string, string][] => {
+        const [kind, owner, key = ""] = name.split(" ");
+        if (!owner || owner === tab || Math.abs(Date.now() - (device.get(`tab ${owner}`) as number)) < TAB_LEASE_MS)
+          return [];
+        const json = localStorage.getItem(prefix + name);
+        drop(name);
+        if (kind !== "event" || !json) return [];
+        quietly(() => device.save(key, json));
+        return [[key, json]];
+      });
     },
     get: (name) =>
-      memory.get(name) ?? quietly(() => isAllowed() && JSON.parse(localStorage.getItem(prefix + name) ?? "")),
+      memory.get(name) ?? quietly(() => isAllowed() && JSON.parse(localStorage.getItem(prefix + name) as string)),
     set(name, value) {
       if (!isAllowed()) return;
       memory.set(name, value);

@@ -1,26 +1,12 @@
 // How much of a card is on show. IntersectionObserver gives the part of each of its boxes that the window and the
 // containers leave, and hit tests at a few points of that part find what is painted over it.
 
-type Box = [element: Element, whole: DOMRect, inWindow: DOMRect];
+import { areaOf, type Box, lineageOf } from "./boxes.ts";
+import { cards, exposeToHits, hides } from "./covers.ts";
+import { LEAST_CROP, POINTS } from "./limits.ts";
 
-/** The points tested in a box. Each has its own row and column, so a cover from any side is measured in sevenths. */
-const POINTS = 7;
-/** A cover with less opacity than this is a tint. The backdrops of modals start at about this. */
-const LEAST_OPACITY = 0.3;
-/** A container that crops a card, and cannot be scrolled, counts as at least this many pixels, so a peek is no view. */
-const LEAST_CROP = 200;
-/** In a computed colour, such as `rgba(0, 0, 0, 0.5)` or `oklch(0.2 0 0 / 0.5)`. An opaque one has none. */
-const ALPHA = /(rgba.*,|\/) (.*)\)/;
-
-const areaOf = (rect: DOMRect): number => rect.width * rect.height;
 const sum = <Item>(items: Item[], of: (item: Item) => number): number =>
   items.reduce((total, item) => total + of(item), 0);
-
-/** The element and its ancestors as they are rendered, through slots and shadow roots. */
-const lineageOf = (element?: Element | null): Element[] =>
-  element
-    ? [element, ...lineageOf(element.assignedSlot ?? element.parentElement ?? (element.parentNode as ShadowRoot)?.host)]
-    : [];
 
 /**
  * The elements that give a card its size: itself, or the children of a wrapper that has no box around them, such as
@@ -40,56 +26,12 @@ export function boxesOf(element: Element): Element[] {
     : inner;
 }
 
-/** The cards that have been measured. In a stack of them, the top one covers the others. */
-const cards = new WeakSet<Element>();
-
-/** Whether an element that is hit before the card at a point hides it there. */
-function hides(element: Element, x: number, y: number, ancestors: Element[], box: Box): boolean {
-  const rect = element.getBoundingClientRect();
-  const branch = lineageOf(element).filter((each) => !ancestors.includes(each));
-  return (
-    ["", ":before", ":after"].some((pseudo) => {
-      const style = getComputedStyle(element, pseudo);
-      const area = pseudo ? parseFloat(style.width) * parseFloat(style.height) : areaOf(rect);
-      // A hit may be on a pseudo-element, as with a stretched link, and then the element's own background is elsewhere.
-      const isAtPoint = pseudo
-        ? area >= areaOf(box[2])
-        : branch[0] && x >= rect.left && x <= rect.right && y >= rect.top && y <= rect.bottom;
-      const styles = branch.map((each) => getComputedStyle(each));
-      if (pseudo) styles.push(style);
-      // A layer that is blended or masked lets through what is behind it.
-      const strength = styles.reduce(
-        (product, each) => (each.mixBlendMode !== "normal" || /\(/.test(each.maskImage) ? 0 : product * +each.opacity),
-        1,
-      );
-      const colour = +(ALPHA.exec(style.backgroundColor)?.[2] ?? 1);
-      // A layer of about the card's size that scrolls with it is its caption, badge or frame, unless it is solid.
-      const isOfTile =
-        area < 2 * areaOf(box[1]) &&
-        !styles.some((each) => /fixed|sticky/.test(each.position)) &&
-        !branch.some((each) => cards.has(each));
-      // An image of one pixel is a spacer, and a gradient that fades out hides nothing.
-      const isFilled =
-        (element as HTMLImageElement).naturalWidth > 1 ||
-        element.matches("iframe,video") ||
-        /blur\([1-9]/.test(style.backdropFilter) ||
-        !/^none$|rgba| \/ /.test(style.backgroundImage);
-      return isAtPoint && (isOfTile ? colour * strength >= 1 : (+isFilled || colour) * strength >= LEAST_OPACITY);
-    }) ||
-    !!element.shadowRoot
-      ?.elementsFromPoint(x, y)
-      .some((inner) => element.shadowRoot?.contains(inner) && hides(inner, x, y, ancestors, box))
-  );
-}
-
 /** The area of a box that is in the window and under no cover. What is inert, as behind a modal dialog, has none. */
 function clearArea(card: Element, box: Box): number {
-  const [target, whole, part] = box;
+  const [, whole, part] = box;
   const area = areaOf(part);
   if (!area || !card.isConnected) return 0;
-  // Hit tests skip a card that has `pointer-events: none`. An animation lifts that without a change to the page's DOM.
-  const lift =
-    getComputedStyle(target).pointerEvents === "none" && target.animate({ pointerEvents: ["auto", "auto"] }, 1);
+  const exposed = exposeToHits(box);
   const root = card.getRootNode() as Document;
   let onCard = 0;
   let clear = 0;
@@ -101,25 +43,26 @@ function clearArea(card: Element, box: Box): number {
     const depth = hits.findIndex((hit) => lineageOf(hit).includes(card));
     if (depth < 0) continue;
     onCard++;
-    if (!hits.slice(0, depth).some((hit) => hides(hit, x, y, lineageOf(card), box))) clear++;
+    if (!hits.slice(0, depth).some((hit) => hides(hit, x, y, box))) clear++;
   }
-  if (lift) lift.cancel();
+  for (const animation of exposed) animation.cancel();
   return area * (clear / onCard || 0);
 }
 
-function boxOf(entry: IntersectionObserverEntry): Box {
-  if (areaOf(entry.boundingClientRect)) return [entry.target, entry.boundingClientRect, entry.intersectionRect];
+function boxOf(entry: IntersectionObserverEntry, lineage: Element[]): Box {
+  if (areaOf(entry.boundingClientRect))
+    return [entry.target, entry.boundingClientRect, entry.intersectionRect, lineage];
   // An observer cannot measure bare text. The hit tests alone then tell whether it is in the window.
   const range = new Range();
   range.selectNodeContents(entry.target);
   const text = range.getBoundingClientRect();
-  return [entry.target, text, text];
+  return [entry.target, text, text, lineage];
 }
 
 /** The share of a card that is on show, out of the most of it that the window and its containers could show at once. */
 export function exposureOf(card: Element, entries: IntersectionObserverEntry[]): number {
   cards.add(card);
-  const boxes = entries.map(boxOf).filter((box) => areaOf(box[1]));
+  const boxes = entries.map((entry) => boxOf(entry, lineageOf(card))).filter((box) => areaOf(box[1]));
   const shown = sum(boxes, (box) => clearArea(card, box));
   if (!shown) return 0;
   const rects = boxes.map((box) => box[1]);

@@ -12,7 +12,7 @@ let sequence = 0;
  */
 export function uuid(): string {
   const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0").slice(-digits);
-  const [high = 0, low = 0] = crypto.getRandomValues(new Uint32Array(2));
-  const digits = `${hex(Date.now(), 12)}7${hex(sequence++, 3)}8${hex(high, 7)}${hex(low, 8)}`;
-  return digits.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+  const time = hex(Date.now(), 12);
+  const random = (digits: number): string => hex(crypto.getRandomValues(new Uint32Array(1))[0] as number, digits);
+  return `${time.slice(0, 8)}-${time.slice(8)}-7${hex(sequence++, 3)}-8${random(3)}-${random(6)}${random(6)}`;
 }

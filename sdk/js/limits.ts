@@ -14,7 +14,17 @@ export const BATCH_BYTES = 30_000;
 export const TAB_LEASE_MS = 180_000;
 
 export const MAX_SHOWINGS = 5000;
+/** The values of `performance.navigation.type`. */
+export const RELOAD = 1;
+export const BACK_OR_FORWARD = 2;
 
 export const SESSION_GAP_MS = 1_800_000;
 export const REMEMBERED_MS = 30 * 86_400_000;
 export const MAX_REMEMBERED = 500;
+
+/** The points tested in a box. Each has its own row and column, so a cover from any side is measured in sevenths. */
+export const POINTS = 7;
+/** A cover with less opacity than this is a tint. The backdrops of modals start at about this. */
+export const LEAST_OPACITY = 0.3;
+/** A container that crops a card, and cannot be scrolled, counts as at least this many pixels, so a peek is no view. */
+export const LEAST_CROP = 200;

@@ -1,6 +1,6 @@
 import { encode, type Fields, type Impression, type JoineryEvent, withoutPerson } from "./events.ts";
 import { uuid } from "./ids.ts";
-import { FLUSH_TIMEOUT_MS, LONGEST_BACKOFF_MS, LONGEST_PAUSE_MS, REQUEST_TIMEOUT_MS } from "./limits.ts";
+import { FLUSH_TIMEOUT_MS, LONGEST_BACKOFF_MS, LONGEST_PAUSE_MS } from "./limits.ts";
 import { createQueue, type Entry, type Limits } from "./queue.ts";
 import type { Answer, Transport } from "./transport.ts";
 
@@ -47,6 +47,11 @@ export interface LoggerOptions {
   clock?(): number;
 }
 
+interface OutboxOptions extends Omit<LoggerOptions, "transport"> {
+  /** It must give up on a request that takes too long. */
+  transport(body: string): Promise<Answer>;
+}
+
 /** Holds events until the collector has answered for them. */
 export interface Outbox {
   /** Returns the event's id at once, and never throws. `redact` gives what may be sent of it without consent. */
@@ -57,8 +62,6 @@ export interface Outbox {
   ): string;
   /** Calls `onProblem`, and never rejects. */
   tell(kind: Problem["kind"], message: string, events?: JoineryEvent[]): Promise<void>;
-  /** Those in flight. */
-  requests: Set<AbortController>;
   /** Resolves when what was logged so far has been answered, or the time is up. */
   flush(timeoutMs?: number): Promise<Report>;
   /** Starts up to `requests` now, unless the collector asked for a pause. For when the app hides or is online again. */
@@ -73,7 +76,7 @@ interface Receipt {
   message?: string;
 }
 
-function parse(text: string): Partial<Receipt> {
+function parse<Value>(text: string): Partial<Value> {
   try {
     return JSON.parse(text) ?? {};
   } catch {
@@ -95,12 +98,12 @@ export function createOutbox(
     batch: batchLimits = { events: 500, bytes: 1e6 },
     queue: queueLimits = { events: 1000, bytes: 1e6 },
     clock = Date.now,
-  }: LoggerOptions,
+  }: OutboxOptions,
   isClosed = (): boolean => false,
 ): Outbox {
   const queue = createQueue();
   const counts = { delivered: 0, rejected: 0, dropped: 0 };
-  const requests = new Set<AbortController>();
+  let requests = 0;
   const flushes = new Set<() => void>();
   let timer: ReturnType<typeof setTimeout> | undefined;
   let mostEvents = batchLimits.events;
@@ -120,7 +123,7 @@ export function createOutbox(
     try {
       if (storage) await work(storage);
     } catch (error) {
-      if (!storageFailed) void tell("storage", `Unsent events will not outlive a restart: ${error}`);
+      if (!storageFailed) void tell("storage", `The queue cannot be saved: ${error}`);
       storageFailed = true;
     }
   }
@@ -138,34 +141,33 @@ export function createOutbox(
     timer.unref?.();
   }
 
-  function backOff(answer: Answer, message?: string): void {
+  function backOff(answer: Answer, message: string): void {
     // Being offline for a moment, or a busy collector, is nothing to tell.
     const isRefusal = answer.status > 0 && answer.status < 500 && answer.status !== 429;
-    if (++failures === (isRefusal ? 1 : 3))
-      void tell("retrying", message ?? (answer.status ? `Status ${answer.status}` : "No answer"));
+    if (++failures === (isRefusal ? 1 : 3)) void tell("retrying", message);
     const pause = Math.min(Number(answer.retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
     pausedUntil = performance.now() + pause;
     sendIn(pause + Math.min(500 * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2));
   }
 
   async function send(batch: Entry[]): Promise<void> {
-    const request = new AbortController();
-    const deadline = setTimeout(() => request.abort(), REQUEST_TIMEOUT_MS);
-    deadline.unref?.();
-    requests.add(request);
+    requests++;
     for (const entry of batch) entry.isSending = true;
     let answer: Answer = { status: 0, body: "" };
     try {
-      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map((entry) => entry.json)}]}`, request.signal);
+      answer = await transport(`{"sent_at":${clock()},"events":[${batch.map((entry) => entry.json)}]}`);
     } catch {
       // No answer.
     }
-    clearTimeout(deadline);
-    requests.delete(request);
+    requests--;
     for (const entry of batch) entry.isSending = false;
     if (isClosed()) return;
 
-    const { accepted, rejected, message } = parse(answer.body);
+    const {
+      accepted,
+      rejected,
+      message = answer.status ? `Status ${answer.status}` : "No answer",
+    } = parse<Receipt>(answer.body);
     // Only a receipt counts: a hotel's login page answers 200 too.
     if (typeof accepted === "number" && Array.isArray(rejected)) {
       batch.forEach((entry, index) => {
@@ -178,7 +180,7 @@ export function createOutbox(
     } else if (batch.length > 1) {
       mostEvents = Math.ceil(batch.length / 2);
     } else {
-      for (const entry of batch) settle(entry, "dropped", message ?? `Status ${answer.status}`);
+      for (const entry of batch) settle(entry, "dropped", message);
     }
     failures = 0;
     for (const check of flushes) check();
@@ -194,19 +196,19 @@ export function createOutbox(
     const pause = pausedUntil - performance.now();
     if (pause > 0) sendIn(pause);
     else
-      while (!isClosed() && requests.size < atOnce) {
+      while (!isClosed() && requests < atOnce) {
         const batch = queue.batch({ ...batchLimits, events: mostEvents });
         if (!batch[0]) return;
         void send(batch);
       }
   }
 
-  function enqueue(key: string, json: string): void {
+  function enqueue(key: string, json: string, type: string): void {
     const entry = {
       key,
       json,
       bytes: new TextEncoder().encode(json).length,
-      isOutcome: json.startsWith('{"type":"outcome"'),
+      isOutcome: type === "outcome",
     };
     if (isClosed() || entry.bytes > queueLimits.bytes) {
       settle(entry, "dropped", isClosed() ? "The logger is closed" : "The event is too large");
@@ -214,25 +216,24 @@ export function createOutbox(
     }
     queue.add(entry);
     while (queue.isOver(queueLimits)) settle(queue.spare() ?? entry, "dropped", "The queue is full");
-    if (!failures && !requests.size && queue.isOver(batchLimits)) sendIn(0);
+    if (!failures && !requests && queue.isOver(batchLimits)) sendIn(0);
     else if (!timer) sendIn(lingerMs);
   }
 
   function log(type: JoineryEvent["type"], fields: Fields<JoineryEvent>, redact = withoutPerson): string {
     const key = uuid();
     try {
-      const time = fields.time ?? clock();
-      // The type comes first, where `enqueue` looks for it, and no field replaces it.
-      const event = Object.assign({ type }, fields, {
+      const event = {
+        ...fields,
         type,
         id: fields.id ?? key,
-        time: time instanceof Date ? +time : time,
+        time: fields.time ?? clock(),
         consent: fields.consent ?? consent,
         context: (context ?? fields.context) && { ...context, ...fields.context },
-      });
+      };
       const json = encode(event.consent === false ? redact(event) : event);
       void withStorage((storage) => storage.save(key, json));
-      enqueue(key, json);
+      enqueue(key, json, type);
       return String(event.id);
     } catch (error) {
       counts.dropped++;
@@ -244,30 +245,31 @@ export function createOutbox(
   const resume = (): Promise<void> =>
     withStorage(async (storage) => {
       for (const [key, json] of await storage.load()) {
-        if (!("type" in Object(parse(json)))) await storage.remove(key);
-        else if (!isClosed() && !queue.has(key)) enqueue(key, json);
+        const { type } = parse<JoineryEvent>(json);
+        if (!type) await storage.remove(key);
+        else if (!isClosed() && !queue.has(key)) enqueue(key, json, type);
       }
     });
   const resumed = resume();
 
   async function flush(timeoutMs = FLUSH_TIMEOUT_MS): Promise<Report> {
     await resumed;
-    let left = queue.all();
+    const logged = queue.all();
+    const left = (): Entry[] => logged.filter((entry) => queue.has(entry.key));
     await new Promise<void>((resolve) => {
       const end = (): void => {
         flushes.delete(check);
         clearTimeout(deadline);
         resolve();
       };
-      const check = (): unknown => left.some((entry) => queue.has(entry.key)) || end();
+      const check = (): unknown => left()[0] || end();
       const deadline = setTimeout(end, isClosed() ? 0 : timeoutMs);
       flushes.add(check);
       check();
       sendNow();
     });
-    left = left.filter((entry) => queue.has(entry.key));
-    return { ok: left.length + counts.rejected + counts.dropped === 0, ...counts, undelivered: eventsOf(left) };
+    return { ok: !(left().length + counts.rejected + counts.dropped), ...counts, undelivered: eventsOf(left()) };
   }
 
-  return { log, flush, sendNow, resume, tell, requests };
+  return { log, flush, sendNow, resume, tell };
 }

@@ -1,6 +1,6 @@
 import type { Fields, Impression } from "./events.ts";
 import { idText, uuid } from "./ids.ts";
-import { MAX_SHOWINGS } from "./limits.ts";
+import { BACK_OR_FORWARD, MAX_SHOWINGS, RELOAD } from "./limits.ts";
 import type { Watch } from "./visibility.ts";
 import { isRecent, type Remembered, type Visitor } from "./visitor.ts";
 
@@ -26,7 +26,7 @@ export interface Showings {
 /** An item that is drawn again for the same request and position is the same impression. */
 export function createShowings(visitor: Visitor): Showings {
   const showings = new Map<string, Showing>();
-  const arrival = (performance.getEntriesByType("navigation")[0] as PerformanceNavigationTiming | undefined)?.type;
+  const arrival = performance.navigation?.type;
   // Anchors and `pushState` add entries to the tab's history. The document's first entry names them all.
   const visit = self.navigation?.entries().find((entry) => entry.sameDocument)?.key;
 
@@ -51,7 +51,7 @@ export function createShowings(visitor: Visitor): Showings {
             .recall("seen")
             .find(
               ([, , at, , name]) =>
-                name === card && (arrival === "back_forward" || (isRecent(at) && (request || arrival === "reload"))),
+                name === card && (arrival === BACK_OR_FORWARD || (isRecent(at) && (request || arrival === RELOAD))),
             );
           showing.id = showing.logged?.[1] ?? showing.id;
           return showing.logged;

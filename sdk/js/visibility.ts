@@ -11,8 +11,8 @@ export interface Watch {
   exposure: number;
   /** Since when enough of it has been, by `performance.now()`. */
   since?: number;
-  /** It has been seen, and is no longer measured. */
-  isSeen?: boolean;
+  /** It has been seen or stopped, and is no longer measured. */
+  isDone?: boolean;
   /** It could come on show without the observer telling: it is in the window, or has no box of its own. */
   needsPolling?: boolean;
   measure(): void;
@@ -50,7 +50,7 @@ export function createWatcher(needed: Threshold): Watcher {
 
   function see(watch: Watch, fraction?: number): void {
     watch.onSeen(fraction);
-    watch.isSeen = true;
+    watch.isDone = true;
     reset(watch);
   }
 
@@ -74,25 +74,29 @@ export function createWatcher(needed: Threshold): Watcher {
     },
     restart: () =>
       forEach((watch) => {
-        watch.isSeen = false;
+        watch.isDone = false;
         reset(watch);
       }),
     watch(element, onSeen, since) {
       let boxes: Element[] = [];
-      const observer = new IntersectionObserver(
-        (entries) => {
-          if (watch.isSeen || entries.length !== boxes.length) return watch.measure();
-          const fraction = document.hidden ? 0 : exposureOf(element, entries);
-          watch.exposure = fraction;
-          watch.needsPolling = !element.clientHeight || entries.some((entry) => entry.isIntersecting);
-          if (!fraction || fraction < needed.fraction) watch.since = undefined;
-          else if (!watch.since) {
-            watch.since = performance.now();
-            setTimeout(watch.measure, needed.ms);
-          } else if (performance.now() - watch.since >= needed.ms) see(watch, fraction);
-        },
-        { threshold: [0, needed.fraction] },
-      );
+      function judge(entries: IntersectionObserverEntry[]): void {
+        if (watch.isDone || entries.length !== boxes.length) {
+          watch.measure();
+          return;
+        }
+        const fraction = document.hidden ? 0 : exposureOf(element, entries);
+        watch.exposure = fraction;
+        watch.needsPolling = !element.clientHeight || entries.some((entry) => entry.isIntersecting);
+        if (!fraction || fraction < needed.fraction) watch.since = undefined;
+        else if (!watch.since) {
+          watch.since = performance.now();
+          setTimeout(watch.measure, needed.ms);
+        } else if (performance.now() - watch.since >= needed.ms) see(watch, fraction);
+      }
+      // In a frame, after the page's own drawing, since a WebGL canvas reads as blank at any other time.
+      const observer = new IntersectionObserver((entries) => requestAnimationFrame(() => judge(entries)), {
+        threshold: [0, needed.fraction],
+      });
       const watch: Watch = {
         element,
         onSeen,
@@ -102,14 +106,15 @@ export function createWatcher(needed: Threshold): Watcher {
           // An observer reports on each element that is new to it, whether or not that has crossed a threshold.
           observer.disconnect();
           watch.needsPolling = false;
-          if (watch.isSeen || !watches.has(reference)) return;
+          if (watch.isDone) return;
           boxes = boxesOf(element);
           for (const box of boxes) observer.observe(box);
           if (!boxes[0]) reset(watch);
         },
         stop() {
           watches.delete(reference);
-          watch.measure();
+          watch.isDone = true;
+          observer.disconnect();
           // Not at once, so that an element which is drawn in its place can take over its time on show.
           setTimeout(reset, 0, watch);
         },

@@ -10,8 +10,6 @@ type List = "acted" | "seen";
 
 /** What the browser client knows, from page to page, of the person at the device. */
 export interface Visitor {
-  /** The user's id as text, or "" for a guest. */
-  user(): string;
   /** A user takes over what was remembered of the guest before, so that the next user does not. */
   setUser(userId: Impression["user_id"]): void;
   /** The session's id. Asking for it counts as activity. */
@@ -31,7 +29,6 @@ export function createVisitor(device: Device): Visitor {
     [device.get<Remembered[]>(list)].flat().filter(Array.isArray) as Remembered[];
 
   return {
-    user: () => user,
     setUser(userId) {
       user = idText(userId);
       for (const list of ["acted", "seen"] as const) {

@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { launchChromium } from "../support/browser.ts";
 import { cards, useCardPages } from "../support/cards.ts";
+import { passTime, stopTime } from "./page-time.ts";
 
 // Which cards are one impression, which clicks are one click, and whose they are.
 
@@ -71,11 +72,14 @@ describe.each([
   test("and are seen, when their list is drawn anew more often than a card takes to be seen", async () => {
     const { page, seen } = await openCards("<main></main>", { request });
     await page.evaluate((list) => {
-      setInterval(() => {
-        for (const handle of handles) handle.stop();
-        document.querySelector("main").innerHTML = list;
-        window.handles = observeAll();
-      }, 100);
+      void (async () => {
+        for (;;) {
+          for (const handle of handles) handle.stop();
+          document.querySelector("main").innerHTML = list;
+          window.handles = observeAll();
+          for (let frame = 0; frame < 6; frame++) await new Promise(requestAnimationFrame);
+        }
+      })();
     }, cards());
     expect(await seen()).toBe("abc");
   });
@@ -90,7 +94,7 @@ test("cards are the same impressions after Back with the page cache", async () =
   await page.getByText("b").click();
   await page.waitForURL("**/b");
   await page.evaluate(() => history.back());
-  await expect.poll(() => page.evaluate(() => window.persisted).catch(() => false), { timeout: 20_000 }).toBe(true);
+  await expect.poll(() => page.evaluate(() => window.persisted).catch(() => false)).toBe(true);
   expect(await seen()).toBe("abc");
 });
 
@@ -186,7 +190,11 @@ describe("one click is logged for", () => {
       "a held Enter",
       async (page) => {
         await page.focus("#button");
-        for (let repeat = 0; repeat < 3; repeat++) await page.keyboard.down("Enter");
+        for (let repeat = 0; repeat < 3; repeat++) {
+          await page.keyboard.down("Enter");
+          // Keyboards wait about this long before they repeat a key.
+          await passTime(page, 660);
+        }
       },
     ],
     [
@@ -199,8 +207,19 @@ describe("one click is logged for", () => {
     ],
   ])("%s", async (_, act) => {
     const { page, sent } = await openCards(CARD);
+    await stopTime(page);
     await act(page);
     expect(await sent("outcome")).toMatchObject([{ action: "click", item_id: "a" }]);
+  });
+
+  test("each of two clicks a second apart that come without a press, as from a screen reader", async () => {
+    const { page, sent } = await openCards(CARD);
+    await stopTime(page);
+    for (let clicks = 0; clicks < 2; clicks++) {
+      await page.locator("#link").dispatchEvent("click");
+      await passTime(page, 1000);
+    }
+    expect(await sent("outcome")).toHaveLength(2);
   });
 
   test("each of two presses", async () => {

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { cards, useCardPages, VISIBLE_MS } from "../support/cards.ts";
+import { resumeTime, stopTime } from "./page-time.ts";
 
 // The window is 800 by 700 pixels, and a card is 200 high unless it says otherwise.
 
@@ -12,6 +13,18 @@ const cover = (style) => `<div id="cover" class="cover" style="${style}"></div>`
 const shadow = (inner) => `<template shadowrootmode="open">${inner}</template>`;
 const tiles = (layer) => each((item) => `<div class="tile" style="position: relative">${cards(item)}${layer}</div>`);
 const OVER = "position: absolute; inset: 0";
+const PASSIVE = "pointer-events: none";
+const FULL = "width: 100%; height: 100%";
+const CLEAR_PICTURE = PICTURE.replace("%3Crect", "%3Cg");
+const svg = (shapes, style = "") => `<svg id="cover" class="cover" style="${FULL}; ${style}">${shapes}</svg>`;
+const rect = (attributes = "") => `<rect width="100%" height="100%" ${attributes}/>`;
+/** `draw` is a script, in which `pen` is the canvas's context. */
+const canvas = (draw, style = "", kind = "2d") =>
+  `<canvas id="cover" class="cover" style="${FULL}; ${style}"></canvas>
+  <script>const pen = cover.getContext("${kind}"); ${draw}</script>`;
+const FILL = "pen.fillRect(0, 0, 300, 150)";
+const clearEachFrame = (alpha) =>
+  `(function draw() { pen.clearColor(0, 0, 0, ${alpha}); pen.clear(pen.COLOR_BUFFER_BIT); requestAnimationFrame(draw) })()`;
 const BLOCK = '<div style="height: 200px; background: red"></div>';
 
 describe("a large card", () => {
@@ -97,6 +110,24 @@ describe("cards are not seen, until it goes, under", () => {
     ["a pseudo-element of the body", `<style id="cover">body::before { content: ""; ${whole} }</style>`],
     ["a web component", `<div id="cover">${shadow(`<div style="${whole}"></div>`)}</div>`],
     ["an overlay with a click-catcher over it", `${cover("background: white")}<div class="cover"></div>`],
+    ["an overlay that lets clicks through", cover(`background: white; ${PASSIVE}`)],
+    ["a backdrop that lets clicks through", cover(`background: rgb(0 0 0 / 50%); ${PASSIVE}`)],
+    ["a child of a boxless layer that does", `<div id="cover" style="${PASSIVE}"><div style="${whole}"></div></div>`],
+    ["a pseudo-element that does", `<style id="cover">main::after { content: ""; ${whole}; ${PASSIVE} }</style>`],
+    [
+      "a transparent layer's pseudo-element that does",
+      `<style>#cover::after { content: ""; ${whole}; ${PASSIVE} }</style>${cover("")}`,
+    ],
+    ["a web component that does", `<div id="cover">${shadow(`<div style="${whole}; ${PASSIVE}"></div>`)}</div>`],
+    ["a picture that does", `<img id="cover" class="cover" src="${PICTURE}" style="${FULL}; ${PASSIVE}">`],
+    ["a background picture that does", cover(`background: url(${PICTURE}) 0 0 / cover; ${PASSIVE}`)],
+    ["an overlay in a page that takes no clicks", `<style>body { ${PASSIVE} }</style>${cover("background: white")}`],
+    ["a painted canvas", canvas(FILL)],
+    ["a painted canvas that lets clicks through", canvas(FILL, PASSIVE)],
+    ["an animation in WebGL", canvas(clearEachFrame(1), PASSIVE, "webgl")],
+    ["a shape in SVG", svg(rect('fill="white"'))],
+    ["a shape in SVG that lets clicks through", svg(`<g>${rect('fill-opacity="0.6"')}</g>`, PASSIVE)],
+    ["a picture in SVG", svg(`<image href="${PICTURE}" width="800" height="800"/>`)],
     ["visibility: hidden", '<style id="cover">main { visibility: hidden }</style>'],
     ["opacity: 0", '<style id="cover">main { opacity: 0 }</style>'],
   ])("%s", async (_, html) => {
@@ -123,16 +154,47 @@ test.each([
 
 test("an overlay that comes before their time is up hides cards", async () => {
   const { page, seen } = await openCards(`<main hidden>${cards()}</main>`);
-  await page.evaluate(async (html) => {
-    document.querySelector("main").hidden = false;
-    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-    document.body.insertAdjacentHTML("beforeend", html);
-  }, cover("background: white"));
+  await stopTime(page);
+  await page.evaluate(() => document.querySelector("main").removeAttribute("hidden"));
+  expect(await seen()).toBe("");
+  await page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html), cover("background: white"));
+  await resumeTime(page);
   expect(await seen()).toBe("");
 });
 
 test("a solid panel on a card's tile hides it", async () => {
   expect(await (await openCards(tiles(`<div style="${OVER}; background: white"></div>`))).seen()).toBe("");
+});
+
+test("a canvas hides the cards where it is painted, also one of a card's size", async () => {
+  expect(await (await openCards(cards() + canvas("pen.fillRect(0, 0, 300, 86)", PASSIVE))).seen()).toBe("c");
+  const scratchCard = canvas(FILL, "position: absolute; height: 200px");
+  expect(await (await openCards(cards() + scratchCard)).seen()).toBe("bc");
+});
+
+test("covers are found under a strict content policy, and the page notices nothing", async () => {
+  const { page, seen } = await openCards(`${cards()}
+    <canvas id="unused" class="cover"></canvas>${cover(`bottom: 300px; background: white; ${PASSIVE}`)}
+    <meta id="policy" http-equiv="Content-Security-Policy" content="default-src 'self'; require-trusted-types-for 'script'">`);
+  await page.evaluate(() => {
+    window.noticed = [];
+    document.head.append(policy);
+    new MutationObserver(() => noticed.push("a mutation")).observe(document, {
+      subtree: true,
+      childList: true,
+      attributes: true,
+    });
+    for (const type of ["securitypolicyviolation", "animationstart", "transitionrun", "unhandledrejection"])
+      addEventListener(type, () => noticed.push(type));
+  });
+  expect(await seen()).toBe("c");
+  await page.mouse.click(700, 300);
+  expect(await seen()).toBe("bc");
+  expect(await page.evaluate(() => [noticed, document.getAnimations(), !unused.getContext("bitmaprenderer")])).toEqual([
+    [],
+    [],
+    false,
+  ]);
 });
 
 test("of a stack of pictures only the top one is seen", async () => {
@@ -163,6 +225,35 @@ test.each([
   ["a faint tint", cards() + cover("background: rgb(0 0 0 / 10%)")],
   ["a gradient that fades out", cards() + cover("background: linear-gradient(transparent 90%, white)")],
   ["a watermark", cards() + cover(`background: url(${PIXEL}); pointer-events: none`)],
+  ["a watermark in a picture", `${cards()}<img class="cover" src="${CLEAR_PICTURE}" style="${FULL}; ${PASSIVE}">`],
+  [
+    "a toast container",
+    `${cards()}<div class="cover" style="${PASSIVE}"><p style="${OVER}; top: 90%; background: black">Saved</p></div>`,
+  ],
+  ["a widget's frame", `${cards()}<iframe class="cover" style="${FULL}; ${PASSIVE}" srcdoc="Chat"></iframe>`],
+  ["a glow", cards() + cover(`background: red; opacity: 0.4; filter: blur(64px); ${PASSIVE}`)],
+  ["a background that lets clicks through", cover(`z-index: 0; background: red; ${PASSIVE}`) + cards()],
+  ["a painted canvas behind them", canvas(FILL, `z-index: 0; ${PASSIVE}`) + cards()],
+  [
+    "a texture on a list that has its background in another pseudo-element",
+    `<style>main::before, main::after { content: ""; position: fixed; inset: 0; ${PASSIVE} }
+      main::before { background: red } main::after { background: url(${PIXEL}) }</style><main>${cards()}</main>`,
+  ],
+  ["a blank canvas", cards() + canvas("")],
+  ["confetti", cards() + canvas("for (let x = 0; x < 300; x += 20) pen.fillRect(x, 3, 2, 2)", PASSIVE)],
+  ["a clear animation in WebGL", cards() + canvas(clearEachFrame(0), PASSIVE, "webgl")],
+  ["an outline in SVG", cards() + svg(rect('fill="none" stroke="red"'), PASSIVE)],
+  ["clear shapes in SVG", cards() + svg(rect('fill="transparent"') + rect('fill-opacity="0.1"'))],
+  [
+    "a pattern in SVG",
+    cards() +
+      svg(`<pattern id="dots" width="0.1" height="0.1"><circle r="1"/></pattern>${rect('fill="url(#dots)"')}`, PASSIVE),
+  ],
+  ["their own icon", holding(`<svg style="${OVER}; ${FULL}; ${PASSIVE}">${rect()}</svg>`)],
+  [
+    "a gradient on their tile",
+    tiles(`<div style="${OVER}; background: linear-gradient(#0000, #000); ${PASSIVE}"></div>`),
+  ],
   ...["difference", "multiply"].map((mode) => [
     `a layer that is blended by ${mode}`,
     cards() + cover(`background: #f80; mix-blend-mode: ${mode}`),
@@ -225,12 +316,12 @@ test("an overlay hides cards that are in a shadow root", async () => {
 
 test("a step of the device's clock does not date an impression after its click", async () => {
   const clock = "<script>var step = 0; { const { now } = Date; Date.now = () => now() + step; }</script>";
-  const { page, sent, impressions } = await openCards(`${clock}<main hidden>${cards("a")}</main>`);
-  await page.evaluate(async () => {
-    document.querySelector("main").hidden = false;
-    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-    window.step = -3_600_000;
-  });
+  const { page, seen, sent, impressions } = await openCards(`${clock}<main hidden>${cards("a")}</main>`);
+  await stopTime(page);
+  await page.evaluate(() => document.querySelector("main").removeAttribute("hidden"));
+  expect(await seen()).toBe("");
+  await page.evaluate("step = -3_600_000");
+  await resumeTime(page);
   const [shown] = await impressions();
   await page.locator(".card").click();
   const [click] = await sent("outcome");

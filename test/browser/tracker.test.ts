@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { launchChromium } from "../support/browser.ts";
 import { CLICKED, DAY, feed } from "../support/events.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
+import { resumeTime, stopTime } from "./page-time.ts";
 
 // The example feed, on an origin other than the collector's. Its cards are 200 pixels high.
 
@@ -12,7 +13,7 @@ const SETTINGS = feed({
   inputs: { rating: "number" },
 });
 const shared = { browser: undefined };
-const soon = (check) => vi.waitFor(check, { timeout: 20_000, interval: 100 });
+const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
 
 beforeAll(async () => {
   shared.browser = await launchChromium();
@@ -79,7 +80,7 @@ const setHidden = (page, hidden) =>
   }, hidden);
 const frames = (page) =>
   page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
-const flush = (page) => page.evaluate(() => tracker.flush());
+const flush = (page) => page.evaluate(() => tracker.flush(60_000));
 
 test("of 200 scored and 30 drawn items only those scrolled into view become examples, and a later purchase names one", async () => {
   const { joinery, site, context, has } = await openSite();
@@ -87,7 +88,9 @@ test("of 200 scored and 30 drawn items only those scrolled into view become exam
   await page.goto(site);
   // Three cards and 45% of the fourth.
   await has("impressions", 3);
+  await stopTime(page);
   for (const top of [2000, 4000]) await page.evaluate((y) => scrollTo(0, y), top).then(() => frames(page));
+  await resumeTime(page);
   await has("impressions", 6);
   expect(await page.locator("a").count()).toBe(30);
   await page.locator("a").nth(21).click();
@@ -179,6 +182,7 @@ test("what is in a hidden tab, transparent or drawn again is no new impression, 
     setTimeout(() => below.click(), 200);
   });
   await has("outcomes", 1);
+  await flush(page);
   expect(await stored("impressions", "item_id, visible_ms, visible_fraction")).toEqual([
     { item_id: "clicked", visible_ms: null, visible_fraction: null },
   ]);
@@ -245,8 +249,11 @@ test("two tabs share a session and multiply nothing, and one takes over what the
   });
   await first.close();
   collector.isDown = false;
-  await second.evaluate(() => dispatchEvent(new Event("pageshow")));
-  await flush(second);
+  // What one tab writes to localStorage reaches another a moment later.
+  await soon(async () => {
+    await second.evaluate(() => dispatchEvent(new Event("pageshow")));
+    expect(await flush(second)).toMatchObject({ delivered: 2 });
+  });
   expect(new Set((await stored("outcomes")).map(({ session_id }) => session_id)).size).toBe(1);
   expect((await joinery.health()).totals).toMatchObject({ outcomes: 3, conflicts: 0 });
   expect(await second.evaluate(() => Object.keys(localStorage).filter((key) => key.includes(" event ")))).toEqual([]);
