@@ -25,7 +25,7 @@ export default defineConfig({
       }),
       project("long", LONG),
       project("capped", CAPPED, { execArgv: ["--max-old-space-size=256"] }),
-      project("browser", ["test/browser/**/*.test.ts"]),
+      project("browser", ["test/browser/**/*.test.ts"], { expect: { poll: { timeout: 30_000 } } }),
       project("upgrade", ["test/upgrade/*.test.ts"], { testTimeout: 600_000 }),
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),

@@ -65,3 +65,26 @@ test("the menu does not pass for having no alerts when they cannot be read", asy
   await page.reload();
   await page.getByRole("link", { name: "Alerts Unknown" }).waitFor();
 });
+
+test("a change of address before the first frame is followed", async () => {
+  const page = await openConsole(await startJoinery(), "alerts");
+  await page.addInitScript(() => addEventListener("DOMContentLoaded", () => location.assign("#/trace")));
+  // Without frames, as in a tab in the background, effects wait for a timer.
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 3_600_000));
+  await page.reload();
+  await page.see("Follow one impression");
+});
+
+test("two days that are set in quick succession both count", async () => {
+  const page = await openConsole(await startJoinery(), "fields?from=2026-03-05&to=2026-03-06");
+  await page.getByLabel("Last day").waitFor();
+  const address = await page.evaluate(async () => {
+    for (const [index, value] of ["2026-02-01", "2026-02-10"].entries()) {
+      const field = Object.assign(document.querySelectorAll("[type=date]")[index], { value });
+      field.dispatchEvent(new Event("change"));
+      await Promise.resolve();
+    }
+    return location.hash;
+  });
+  expect(address).toBe("#/fields?from=2026-02-01&to=2026-02-11");
+});

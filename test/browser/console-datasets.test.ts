@@ -22,7 +22,7 @@ test("positives older than 90 days are charted, over a period that is stated and
   const joinery = await built([impression("old", old), click("old", old + MINUTE), impression("new", T)]);
   const page = await openConsole(joinery, "datasets/feed@1");
   await page.see(/in use|No impression has had/);
-  expect(await wordsOf(card(page, "Delay curve"))).toContain("1 eventual positive among the 2 impressions");
+  await expect.poll(() => wordsOf(card(page, "Delay curve"))).toContain("1 eventual positive among the 2 impressions");
   await page.see("2 examples shown from 2025-08-13 to 2026-03-01");
 
   await page.getByLabel("Period").selectOption("Chosen days");
@@ -32,8 +32,8 @@ test("positives older than 90 days are charted, over a period that is stated and
   await page.reload();
   await page.see("1 example shown at 2026-03-01 10:00 UTC");
   await page.see("None of the 1 impression sampled");
-  expect(await wordsOf(card(page, "Delay curve"))).toContain("2026-02-01 to 2026-03-01");
-  expect(await page.getByLabel("Last day").inputValue()).toBe("2026-03-01");
+  await expect.poll(() => wordsOf(card(page, "Delay curve"))).toContain("2026-02-01 to 2026-03-01");
+  await expect.poll(() => page.getByLabel("Last day").inputValue()).toBe("2026-03-01");
 
   await page.getByLabel("Period").selectOption("7 days");
   await page.see("No example in this period");
@@ -42,14 +42,14 @@ test("positives older than 90 days are charted, over a period that is stated and
 test("positions past 49 are charted", async () => {
   const events = [...many(80, (n) => impression(`i${n}`, T, { position: n })), click("i70", T + MINUTE)];
   const page = await openConsole(await built(events), "datasets/feed@1");
-  expect(await wordsOf(card(page, "by position"))).toContain(" 70 100.0% of 1 ");
+  await expect.poll(() => wordsOf(card(page, "by position"))).toContain(" 70 100.0% of 1 ");
 });
 
 test("a rate of 0.07% is shown with its digits", async () => {
   const events = [...many(10_000, (n) => impression(`i${n}`, T)), ...many(7, (n) => click(`i${n}`, T + MINUTE))];
   const page = await openConsole(await built(events), "datasets/feed@1");
-  expect(await wordsOf(card(page, "by position"))).toContain("0.07%");
-  expect(await wordsOf(page.locator(".stats"))).toContain("7 0.07%");
+  await expect.poll(() => wordsOf(card(page, "by position"))).toContain("0.07%");
+  await expect.poll(() => wordsOf(page.locator(".stats"))).toContain("7 0.07%");
 });
 
 test("a label, revision, period or parameter that does not exist is named, and no figures stand in for it", async () => {
@@ -95,7 +95,7 @@ test("the page opens on the revision with the latest as_of, and shows its warnin
   await joinery.build({ asOf: T + DAY });
   const page = await openConsole(joinery, "datasets/feed@1");
   await page.see("Positive for clicked");
-  expect(await page.locator("h1").innerText()).toBe("feed@1, revision 1");
-  expect(await page.locator(".card.warn").innerText()).toMatch(/\bclick\b/);
+  await expect.poll(() => page.locator("h1").innerText()).toBe("feed@1, revision 1");
+  await expect.poll(() => page.locator(".card.warn").innerText()).toMatch(/\bclick\b/);
   await page.getByRole("row", { name: "Revision 1 Latest 1 warning" }).waitFor();
 });

@@ -17,10 +17,9 @@ test("Live shows one rejection among 150 good events, says how many it leaves ou
   const joinery = (await startJoinery()).at(T);
   const page = await openConsole(joinery, "live");
   await deliver(joinery, [...good(150, "a"), impression("bad", T, { position: -1 })]);
-  await page.locator(".entry").first().waitFor();
-  expect(await page.words()).toMatch(
-    /150 accepted, 0 duplicate, 1 rejected.* 50 not shown.*position must be 0 or more/,
-  );
+  await expect
+    .poll(page.words)
+    .toMatch(/150 accepted, 0 duplicate, 1 rejected.* 50 not shown.*position must be 0 or more/);
 
   await deliver(joinery.at(T + MINUTE), good(300, "b"));
   await page.see("350 not shown");
@@ -37,11 +36,11 @@ test("Live's filters keep what is typed through polls, trim it, and follow the a
   await page.getByLabel("User id").pressSequentially(" an");
   for (let polls = 0; polls < 2; polls++) await page.waitForResponse(/v1\/tail/);
   await page.keyboard.type("a \n");
-  await expect.poll(() => page.locator(".entry").count(), { timeout: 20_000 }).toBe(1);
+  await expect.poll(() => page.locator(".entry").count()).toBe(1);
 
   await page.go("live?app_version=3.0");
   await page.see("Waiting for events that match");
-  expect(await page.getByLabel("App version").inputValue()).toBe("3.0");
+  await expect.poll(() => page.getByLabel("App version").inputValue()).toBe("3.0");
   await page.go("live?type=clicks");
   await page.see('There is no type "clicks"');
 });
@@ -77,7 +76,7 @@ test("Health counts the outcomes that still wait for their impression beside the
   await deliver(joinery, [impression("i1", T), click("i1", T), click("lost1", T), click("lost2", T)]);
   const page = await openConsole(joinery, "health");
   await page.see("0 unmatched, 2 waiting for their impression");
-  expect(await page.words()).toMatch(/Matched Waiting .* 3 100\.0% 2 /);
+  await expect.poll(page.words).toMatch(/Matched Waiting .* 3 100\.0% 2 /);
 });
 
 test("opening Alerts shows one that has fired since the last refresh", async () => {
@@ -116,7 +115,7 @@ test("a trace shows a count of 0 as 0, and only a missing value as not known", a
   await joinery.post(impression("i1", T));
   const page = await openConsole(joinery, "trace?id=i1");
   await page.see("item_clicks");
-  expect(await page.words()).toMatch(/item_clicks 0\b.* item_price Not known/);
+  await expect.poll(page.words).toMatch(/item_clicks 0\b.* item_price Not known/);
 });
 
 test("typing in Find a field filters at once, and the text outlasts a refresh", async () => {
@@ -129,7 +128,7 @@ test("typing in Find a field filters at once, and the text outlasts a refresh", 
   await Promise.all([page.waitForResponse(/v1\/alerts/), page.clock.fastForward(20_000)]);
   await page.keyboard.type("our");
   const fields = () => page.locator("td code").allInnerTexts();
-  await expect.poll(fields, { timeout: 10_000 }).toEqual(["properties.Colour"]);
+  await expect.poll(fields).toEqual(["properties.Colour"]);
   await page.waitForURL(/find=colour$/);
   await page.keyboard.type("s");
   await page.see('No field has "colours"');
@@ -141,6 +140,7 @@ test("the period of Fields is stated and can be set", async () => {
   await deliver(joinery.at(T + 20 * DAY), [impression("b", T + 20 * DAY, { properties: { weight: 1 } })]);
   const page = await openConsole(joinery, "fields");
   await page.see("2026-03-20 11:00 UTC to 2026-03-21 11:00 UTC");
+  await page.see("properties.weight");
   expect(await page.words()).not.toContain("properties.size");
   await page.getByLabel("Received in").selectOption("All time");
   await page.see("properties.size");

@@ -41,8 +41,10 @@ test.each(DEVICES)("on a %s, the evidence is a small release on its days, in a l
   const page = await visit(`${new URL(first.url()).origin}/console/#key=${KEYS.reader}`, device, T + 99 * DAY);
   await page.goto(first.url());
   await page.see("Received 2026-03-01 to 2026-03-13, in app_version 2.0.");
-  expect(await page.words()).toContain("Outcomes matched 0.0% 6 unmatched");
-  expect(await card(page, "Outcome match rate").locator("thead th").allTextContents()).toEqual(["UTC", "all", "2.0"]);
+  await expect.poll(page.words).toContain("Outcomes matched 0.0% 6 unmatched");
+  await expect
+    .poll(() => card(page, "Outcome match rate").locator("thead th").allTextContents())
+    .toEqual(["UTC", "all", "2.0"]);
   await expectUsable(page, `evidence-${name}`);
   await page.getByLabel("Last day").fill("2026-04-30");
   await page.see("8 unmatched");
@@ -80,7 +82,7 @@ test("of 16 alerts, the page comes before the newer warnings", async () => {
   for (const route of ["alerts", "health"]) {
     await page.go(route);
     await page.see(route === "health" ? "See all 16 alerts" : "Who is told");
-    expect(await page.locator("article h2").first().innerText()).toBe("Match rate fell");
+    await expect.poll(() => page.locator("article h2").first().innerText()).toBe("Match rate fell");
   }
 });
 
@@ -99,7 +101,9 @@ test.each(DEVICES)("on a %s, a replay tells its events and reasons, and shows th
   const page = await openConsole(fixed, "quarantine?range=1d", { device });
   await page.getByRole("button", { name: "Replay" }).click();
   await page.see("Replayed 4 events");
-  expect(await page.words()).toMatch(/1 rejected, 6 recovered.*still reject 1 event.*properties\.slot must be .*100/);
+  await expect
+    .poll(page.words)
+    .toMatch(/1 rejected, 6 recovered.*still reject 1 event.*properties\.slot must be .*100/);
   await expectUsable(page, `quarantine-${name}`);
 });
 
@@ -111,6 +115,8 @@ test.each(DEVICES)("on a %s, features are Stale and have No data although no ale
   const page = await openConsole(joinery, "features", { device });
   await page.getByRole("button", { name: "Check now" }).click();
   await page.see("the check at");
-  expect(await card(page, "Freshness").locator(".badge").allTextContents()).toEqual(["Stale", "No data", "Fresh"]);
+  await expect
+    .poll(() => card(page, "Freshness").locator(".badge").allTextContents())
+    .toEqual(["Stale", "No data", "Fresh"]);
   await expectUsable(page, `features-${name}`);
 });

@@ -19,9 +19,11 @@ test("a pasted id is erased with Enter, and a mistyped one after it says that no
 
   await joinery.call("/v1/erasures/runs");
   await page.see("An id may be mistyped");
-  expect(await receipts.allInnerTexts()).toEqual([
-    expect.stringMatching(/^Nobody matched.*0 rows removed/s),
-    expect.stringMatching(/^Verified.*1 row removed/s),
-  ]);
+  await expect
+    .poll(() => receipts.allInnerTexts())
+    .toEqual([
+      expect.stringMatching(/^Nobody matched.*0 rows removed/s),
+      expect.stringMatching(/^Verified.*1 row removed/s),
+    ]);
   await expectUsable(page, "privacy-nobody-matched");
 });

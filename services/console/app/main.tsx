@@ -1,6 +1,6 @@
 import "./style.css";
 import { type JSX, render } from "preact";
-import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { AlertList } from "../../api/alerts.ts";
 import { KEY_CHANGED, setKey, storedKey, useApi } from "./api.ts";
 import { keepDatesWhole } from "./dates.tsx";
@@ -79,7 +79,7 @@ function Shell(): JSX.Element {
     document.title = `${firing ? `(${firing}) ` : ""}${entry.name} · Joinery`;
   }, [entry.name, firing]);
   useEffect(() => void (route.page === "alerts" && alerts.reload()), [route.page, route.item]);
-  useEffect(() => void scrollTo(0, 0), [route.page, route.item]);
+  useLayoutEffect(() => void scrollTo(0, 0), [route.page, route.item]);
   return (
     <div class="shell">
       <header class="side">
@@ -107,7 +107,7 @@ function Shell(): JSX.Element {
 
 function App(): JSX.Element {
   const [{ key, reason }, setSession] = useState<{ key: string | null; reason?: string }>({ key: storedKey() });
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = (event: Event): void =>
       setSession({ key: storedKey(), reason: (event as CustomEvent).detail ?? undefined });
     // Signing out in one tab signs out of the others.

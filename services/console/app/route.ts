@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type Query, withQuery } from "./api.ts";
 
 // All that a page shows is in its address, so that a link can be passed on.
@@ -30,7 +30,8 @@ function readRoute(): Route {
 
 export function useRoute(): Route {
   const [route, setRoute] = useState(readRoute);
-  useEffect(() => {
+  // A plain effect runs after a frame, and would miss a change of address before that.
+  useLayoutEffect(() => {
     const follow = (): void => setRoute(readRoute());
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);
@@ -46,6 +47,8 @@ export function change({ page, item }: Route, changes: Query, { replace = false 
   const current = readRoute();
   if (current.page !== page || current.item !== item) return;
   location[replace ? "replace" : "assign"](link(item ? `${page}/${item}` : page, { ...current.query, ...changes }));
+  // The browser's own event comes later, and a second control that is changed before it would undo this change.
+  dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
 /** What to say if the address gives a parameter a value that is not among its options. */
