@@ -1,4 +1,4 @@
-import { allOf, anyOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, anyOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { findField } from "../../lib/events/fields.ts";
 import { passes, testsOf } from "../../lib/events/where.ts";
 import { fieldText, jsonMember, numberOf, typedValue, whereSql } from "../../lib/events/where-sql.ts";
@@ -20,6 +20,7 @@ import { IS_CARRIED } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { inherits, mayInherit, needsImpression, type ReadTerm, type Term, termReader } from "./inherited.ts";
+import { isPredicted, lacksPredicted, readsPredictions, withPredicted } from "./predicted.ts";
 
 // What one event gives to a feature: a key, a value as JSON text, and the moment from which that is known. Datasets and
 // the online store both start from these expressions, over the columns of an event that has been through `enrich`.
@@ -76,8 +77,10 @@ const isEligible = ({ from, since }: AggregateSource): Sql =>
 export function mayContribute(source: Source): Sql {
   if (isAttribute(source)) return sql`entity = ${source.entity}`;
   const own = termReader(source.from, false);
-  const mayHold = (term: Term): Sql =>
-    originOf(source.from, term.field) === "own" ? own(term) : anyOf([own(term), inherits(source.from, term.field)]);
+  const mayHold = (term: Term): Sql => {
+    if (originOf(source.from, term.field) !== "own") return anyOf([own(term), inherits(source.from, term.field)]);
+    return isPredicted(term.field) ? anyOf([own(term), lacksPredicted(term.field)]) : own(term);
+  };
   return allOf([isEligible(source), ...conditionTerms(source).map(mayHold)]);
 }
 
@@ -129,9 +132,11 @@ export interface Contribution {
   batch: Sql;
   /** It is an outcome whose impression has not come. */
   isWaiting: Sql;
+  /** What takes it back again, for an event that counted until its prediction ruled it out. */
+  retraction?: Contribution;
 }
 
-/** `isWhole` says that the event lacks nothing, and has not been through the join with its impression. */
+/** `isWhole` says that the event lacks nothing, and has not been joined to an impression or a prediction. */
 export function contributionOf(source: Source, isWhole = false): Contribution {
   if (isAttribute(source)) {
     const json = jsonMember(sql`values`, [source.attribute]);
@@ -145,18 +150,52 @@ export function contributionOf(source: Source, isWhole = false): Contribution {
   }
   const mayWait = mayInherit(source) && !isWhole;
   const read = termReader(source.from, mayWait);
-  const [json = sql`'1'`] = valueTerms(source).map(read);
   const isWaiting = mayWait ? sql`(${needsImpression(source)} AND impression_known_at = 0)` : sql`false`;
-  const counts = sql`${isEligible(source)} AND ${allOf(conditionTerms(source).map(read))} AND NOT ${isWaiting} AND ${json} != ''`;
+  const given = (readTerm: ReadTerm): { key: Sql; json: Sql } => {
+    const [json = sql`'1'`] = valueTerms(source).map(readTerm);
+    const counts = sql`${isEligible(source)} AND ${allOf(conditionTerms(source).map(readTerm))} AND NOT ${isWaiting} AND ${json} != ''`;
+    return { key: sql`if(${counts}, ${joinKey(source.by.map((part) => partOf(source, part, readTerm)))}, '')`, json };
+  };
   const later = (own: Sql, impressions: Sql): Sql =>
     mayWait ? sql`if(${needsImpression(source)}, greatest(${own}, ${impressions}), ${own})` : own;
-  return {
-    key: sql`if(${counts}, ${joinKey(source.by.map((part) => partOf(source, part, read)))}, '')`,
-    json,
+  const asSent = {
+    ...given(read),
     knownAt: later(KNOWN_AT, sql`impression_known_at`),
     batch: later(sql`batch`, sql`impression_batch`),
     isWaiting,
   };
+  return isWhole || !readsPredictions(source) ? asSent : withPrediction(source, asSent, given(withPredicted(read)));
+}
+
+/**
+ * A prediction only fills gaps, so it never changes the key or the value of an event that counts as it was sent. It can
+ * make an event count, or rule one out that passed a condition such as `not` for lack of the field.
+ */
+function withPrediction(source: AggregateSource, asSent: Contribution, joined: { key: Sql; json: Sql }): Contribution {
+  const cameLater = sql`prediction_known_at > ${asSent.knownAt}`;
+  const countsAsSent = sql`(${asSent.key} != '' AND (${cameLater} OR ${joined.key} != ''))`;
+  const knownAt = sql`greatest(${asSent.knownAt}, prediction_known_at)`;
+  const batch = sql`greatest(${asSent.batch}, prediction_batch)`;
+  const mayRuleOut = conditionTerms(source).some(({ field, absent }) => isPredicted(field) && absent);
+  const retraction = {
+    key: sql`if(${cameLater} AND ${joined.key} = '', ${asSent.key}, '')`,
+    json: sql`toString(-toFloat64OrZero(${asSent.json}))`,
+    ...{ knownAt, batch, isWaiting: sql`false` },
+  };
+  return {
+    key: sql`if(${countsAsSent}, ${asSent.key}, ${joined.key})`,
+    json: joined.json,
+    knownAt: sql`if(${countsAsSent}, ${asSent.knownAt}, ${knownAt})`,
+    batch: sql`if(${countsAsSent}, ${asSent.batch}, ${batch})`,
+    isWaiting: asSent.isWaiting,
+    ...(mayRuleOut && isSummed(source) && { retraction }),
+  };
+}
+
+/** An event's contribution and its retraction, if there can be one, each with the number of events that it adds. */
+export function signedContributions(source: Source, isWhole = false): (Contribution & { n: number })[] {
+  const { retraction, ...contribution } = contributionOf(source, isWhole);
+  return [{ ...contribution, n: 1 }, ...(retraction ? [{ ...retraction, n: -1 }] : [])];
 }
 
 export const floorTo = (time: Sql, unit: number): Sql => sql`(intDiv(${time}, ${unit}) * ${unit})`;
@@ -184,9 +223,11 @@ export const amountOf = (source: Source): Sql =>
 
 /** What events that have been through `enrich` give: a subquery of `ROW_COLUMNS`, `known_at`, `batch` and `is_waiting`. */
 export function contributionRows(source: Source, enriched: Sql, more: Sql[] = []): Sql {
-  const { key, json, knownAt, batch, isWaiting } = contributionOf(source);
-  const columns = [sql`${knownAt} AS known_at`, sql`${batch} AS batch`, sql`${isWaiting} AS is_waiting`, ...more];
-  return sql`(
-    SELECT *, toInt64(1) AS n, ${amountOf(source)} AS amount
-    FROM (SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${list(columns)} FROM ${enriched}))`;
+  const parts = signedContributions(source).map(({ key, json, knownAt, batch, isWaiting, n }) => {
+    const columns = [sql`${knownAt} AS known_at`, sql`${batch} AS batch`, sql`${isWaiting} AS is_waiting`, ...more];
+    return sql`
+      SELECT *, toInt64(${n}) AS n, ${amountOf(source)} AS amount
+      FROM (SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${list(columns)} FROM ${enriched})`;
+  });
+  return sql`(${unionAll(parts)})`;
 }

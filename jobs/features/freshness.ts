@@ -3,8 +3,17 @@ import { isAttribute, type ServedFeature } from "../../lib/features/definition.t
 import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
 import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
+import { stagePredictions } from "../join/predictions.ts";
 import type { Reader } from "./reader.ts";
-import { keyColumns, keyOf, valueColumn, withValues } from "./values.ts";
+import {
+  keyColumns,
+  keyOf,
+  lookUpValues,
+  momentAndKeys,
+  predictedKeys,
+  valueColumn,
+  withPredictedKeys,
+} from "./values.ts";
 
 export interface Percentiles {
   p50: number | null;
@@ -46,12 +55,14 @@ export async function stageActive(
   const since = now - parseDuration(window);
   const shown = sql`${eventsOf(snapshot, "impression", betweenHours(hourOf(since), hourOf(now)))} WHERE event_time >= ${since} AND consent`;
   const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${shown}`);
-  return db.stage(
-    "active",
-    sql`
-      SELECT DISTINCT toInt64(${now}) AS moment, ${list(keyColumns(features))}
-      FROM ${shown} AND intHash32(event_time) % ${Math.max(1, Math.ceil(rows / SAMPLE_ROWS))} = 0`,
-  );
+  let sample = sql`(
+    SELECT *, event_time AS shown_at, ${list([sql`toInt64(${now}) AS moment`, ...keyColumns(features)])}
+    FROM ${shown} AND intHash32(event_time) % ${Math.max(1, Math.ceil(rows / SAMPLE_ROWS))} = 0)`;
+  if (predictedKeys(features).length > 0) {
+    const predictions = await stagePredictions(db, snapshot, sample);
+    sample = withPredictedKeys(features, sql`(SELECT * FROM ${sample} LEFT JOIN ${predictions} ON id = predicted_id)`);
+  }
+  return db.stage("active", sql`SELECT DISTINCT ${momentAndKeys(features)} FROM ${sample}`);
 }
 
 async function measure(reader: Reader, feature: ServedFeature, active: Sql): Promise<Omit<Freshness, "sampled_from">> {
@@ -71,7 +82,7 @@ async function measure(reader: Reader, feature: ServedFeature, active: Sql): Pro
     FROM (
       SELECT DISTINCT ${keyOf(feature)} AS entity, moment - ${dated} AS age, ${arrived} - ${dated} AS lag,
         ${dated} > 0 AND ${json} != 'null' AS is_known
-      FROM ${await withValues(reader, [{ ...feature, fallback: "keep" }], active)} WHERE entity != '')`);
+      FROM ${await lookUpValues(reader, [{ ...feature, fallback: "keep" }], active)} WHERE entity != '')`);
 }
 
 export async function measureFreshness(

@@ -29,6 +29,7 @@ import {
 } from "./contributions.ts";
 import { enrich } from "./enrich.ts";
 import { mayInherit } from "./inherited.ts";
+import { dependsOnPredictions, readsPredictions } from "./predicted.ts";
 import type { Reader } from "./reader.ts";
 import { readsSnapshots, snapshotLoadsFor, stageSnapshotContributions } from "./snapshot-rows.ts";
 
@@ -74,6 +75,7 @@ export function changesFor({ snapshot }: Reader, source: Source, cursor: Cursor)
   return sql`(${unionAll([
     changed(eventTypeOf(source), mayContribute(source)),
     ...(mayInherit(source) ? [changed("impression", sql`true`)] : []),
+    ...(readsPredictions(source) ? [changed("prediction", sql`NOT shadow`)] : []),
     ...(readsSnapshots(source) ? [loaded(snapshotLoadsFor(snapshot, source))] : []),
     ...groupingsOf(source).flatMap((attribute) => [
       changed("attribute", mayContribute(attribute)),
@@ -89,6 +91,10 @@ function attributeRows(source: AttributeSource, events: Sql, keys: Sql): Sql {
     SELECT key, event_time, received_at, id, arrayJoin([${json}]) AS json, toInt64(1), ${amountOf(source)}, ${knownAt}, batch
     FROM (${events}) WHERE key != '' AND ${keys} AND json != ''`;
 }
+
+/** The same as a range of `KNOWN_AT`, in terms that rule out parts unread. */
+const isKnownBetween = (from: number, until: number): Sql => sql`
+  received_at < ${until} AND replayed_at < ${until} AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
 
 async function openHistory(reader: Reader, source: Source): Promise<History> {
   const { db, snapshot, sliceRows, today, baselinesUpTo = snapshot.position } = reader;
@@ -118,8 +124,15 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
   // An event is never later than its arrival, which bounds the hours to read.
   const arrivals = (from: number, first: number, until: number): Sql => sql`
     SELECT * FROM ${eventsOf(snapshot, type, betweenHours(hourOf(earliestAt(span, first)), hourOf(until)))}
-    WHERE ${mayContribute(source)} AND received_at < ${until} AND replayed_at < ${until}
-      AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
+    WHERE ${mayContribute(source)} AND ${isKnownBetween(from, until)}`;
+
+  /** The events from before `cut` whose prediction may have come since. */
+  async function predictedSince(cut: number, first: number, until: number): Promise<Sql[]> {
+    if (cut === 0) return [];
+    const predictions = sql`(SELECT * FROM ${eventsOf(snapshot, "prediction")} WHERE ${isKnownBetween(cut, until)})`;
+    const depends = await dependsOnPredictions(reader, type, [source], predictions, isKnownBetween(0, cut));
+    return depends ? [sql`${arrivals(0, first, cut)} AND ${depends}`] : [];
+  }
 
   const loadArrivals = (from: number, first: number, until: number): Sql =>
     sql`known_at >= ${from} AND known_at < ${until} AND as_of >= ${earliestAt(span, first)}`;
@@ -130,7 +143,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
     const [baseline, arrived] = [compacted(stored, Math.max(start.cut - 1, 1)), arrivals(start.cut, first, until)];
     if (isAttribute(source)) return sql`(${baseline} UNION ALL ${attributeRows(source, arrived, keys)})`;
-    const [past, events] = [[baseline], [arrived]];
+    const [past, events] = [[baseline], [arrived, ...(await predictedSince(start.cut, first, until))]];
     if (mayInherit(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
       events.push(
@@ -142,10 +155,12 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     const loaded = await stageSnapshotContributions(reader, source, loadArrivals(start.cut, first, until), keys);
     if (loaded) past.push(sql`SELECT * FROM ${loaded}`);
     const rows = contributionRows(source, await enrich(reader, sql`(${unionAll(events)})`, [source], until));
+    // The baseline holds what an event gave before its prediction came.
+    const isNew = !readsPredictions(source) || sql`known_at >= ${start.cut}`;
     return sql`(
       ${unionAll(past)}
       UNION ALL
-      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' OR is_waiting) AND ${keys})`;
+      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' AND ${isNew} OR is_waiting) AND ${keys})`;
   }
 
   async function keep(last: Baseline, cut: number): Promise<Baseline> {

@@ -1,7 +1,10 @@
 import { anyOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
-import { type AggregateSource, fieldOf, idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
+import { type AggregateSource, fieldsOf, idOf, isAttribute, type Source } from "../../lib/features/definition.ts";
 import { originOf, withoutPrefix } from "../../lib/features/inheritance.ts";
+import { findLinked } from "../../lib/store/hashes.ts";
+import { inHours } from "../../lib/store/snapshot.ts";
 import type { EventType } from "../../schemas/index.ts";
 
 // An outcome takes from its impression whatever a feature needs and it lacks. What a feature needs of a field is a term:
@@ -19,17 +22,28 @@ export interface Term {
 /** Gives a term's result for an event, over the columns that `enrich` has given it. */
 export type ReadTerm = (term: Term) => Sql;
 
-const onImpression = ({ field, read }: Term): Sql => read("impression", withoutPrefix(field));
+export const onImpression = ({ field, read }: Term): Sql => read("impression", withoutPrefix(field));
 const inheritedColumn = (term: Term): Sql => identifier(`inherited_${idOf([onImpression(term).text])}`);
 
-/** Over an impression: the columns that it hands to its outcomes, each once. */
-export function inheritedColumns(terms: Term[]): Sql[] {
-  const inherited = terms.filter(({ field }) => originOf("outcome", field) !== "own");
+/** Over an impression: the results of some terms, each once. */
+export function termColumns(terms: Term[], nameOf: (term: Term) => Sql, read: ReadTerm): Sql[] {
   // The cast drops `LowCardinality`, which a table cannot have for a condition.
-  const columns = inherited.map(
-    (term) => sql`CAST(${onImpression(term)}, ${term.absent === "" ? "String" : "Bool"}) AS ${inheritedColumn(term)}`,
+  const columns = terms.map(
+    (term) => sql`CAST(${read(term)}, ${term.absent === "" ? "String" : "Bool"}) AS ${nameOf(term)}`,
   );
   return [...new Map(columns.map((column) => [column.text, column])).values()];
+}
+
+/** Over an impression: the columns that it hands to its outcomes. */
+export function inheritedColumns(terms: Term[]): Sql[] {
+  const inherited = terms.filter(({ field }) => originOf("outcome", field) !== "own");
+  return termColumns(inherited, inheritedColumn, onImpression);
+}
+
+/** Holds for the outcomes that name some impressions. Undefined if there is none. */
+export async function outcomesNaming(db: Db, ids: Sql): Promise<Sql | undefined> {
+  const { hours } = await findLinked(db, "outcome", ids);
+  return hours.length ? sql`${inHours(hours)} AND impression_id IN (${ids})` : undefined;
 }
 
 /** Over an event as stored: it names an impression, and takes this field from it. */
@@ -51,10 +65,8 @@ export const termReader =
       : sql`if(${inherits(from, term.field)}, ${inheritedColumn(term)}, ${own})`;
   };
 
-const inheritableFields = ({ from, by, of, where }: AggregateSource): string[] =>
-  [...by.map(fieldOf), ...(of === null ? [] : [of]), ...Object.keys(where)].filter(
-    (field) => originOf(from, field) !== "own",
-  );
+const inheritableFields = (source: AggregateSource): string[] =>
+  fieldsOf(source).filter((field) => originOf(source.from, field) !== "own");
 
 /** Whether some of its events may need their impression. */
 export const mayInherit = (source: Source): boolean => !isAttribute(source) && inheritableFields(source).length > 0;

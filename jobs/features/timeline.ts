@@ -135,9 +135,9 @@ function summed({ aggregate }: AggregateSource, span: Span): Timeline {
     query: (rows) => running(span, era ? decayed(rows, era) : plain(rows)),
     lane: era ? (moment) => sql`toInt64(${floorTo(moment, era)})` : undefined,
     json(state, moment) {
-      const scale =
-        aggregate === "avg" ? sql`${state}.1` : sql`${era ? 2 ** ERA_HALF_LIVES : 1} / ${growth(span, moment)}`;
-      return sql`toString(${state}.2 / ${scale})`;
+      // Retractions can leave an average with no events.
+      if (aggregate === "avg") return sql`if(${state}.1 = 0, '', toString(${state}.2 / ${state}.1))`;
+      return sql`toString(${state}.2 / ${era ? 2 ** ERA_HALF_LIVES : 1} / ${growth(span, moment)})`;
     },
     empty: aggregate === "avg" ? "" : "0",
   };

@@ -8,6 +8,7 @@ import {
   withSubstitutes,
 } from "../../lib/features/definition.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
+import { isJoinedField, overJoinedField } from "../join/joined-fields.ts";
 import { groupingName, groupOf, joinKey, keyText } from "./contributions.ts";
 import type { History } from "./history.ts";
 import { type Lookup, stageLookup } from "./lookup.ts";
@@ -29,6 +30,22 @@ export const keyColumns = (features: readonly Feature[]): Sql[] =>
     (part) => sql`${keyText("impression", fieldOf(part))} AS ${fieldColumn(part)}`,
   );
 
+/** The names of `moment` and of those columns. */
+export const momentAndKeys = (features: readonly Feature[]): Sql =>
+  list([sql`moment`, ...distinctBy(keyPartsOf(features), fieldOf).map(fieldColumn)]);
+
+/** The fields of the features' keys that a prediction can fill in. */
+export const predictedKeys = (features: readonly Feature[]): string[] =>
+  [...new Set(keyPartsOf(features).map(fieldOf))].filter(isJoinedField);
+
+/** `rows` are impressions with their key columns and their staged predictions, which fill in those columns. */
+export function withPredictedKeys(features: readonly Feature[], rows: Sql): Sql {
+  const filled = predictedKeys(features).map(
+    (field) => sql`${overJoinedField(field, keyText("impression", field))} AS ${fieldColumn(field)}`,
+  );
+  return filled.length ? sql`(SELECT * REPLACE (${list(filled)}) FROM ${rows})` : rows;
+}
+
 /** Over the result of `withValues`. */
 export const keyOf = ({ key }: Feature): Sql =>
   joinKey(
@@ -42,7 +59,7 @@ export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"
  * Adds to `rows`, which have `moment` and the key columns, what each feature and each substitute was known to be.
  * `histories`, by `valueName`, are read in place of those features' own.
  */
-export async function withValues(
+export async function lookUpValues(
   reader: Reader,
   features: readonly Feature[],
   rows: Sql,
@@ -51,10 +68,7 @@ export async function withValues(
   if (features.length === 0) return rows;
   const parts = keyPartsOf(features);
   let joined = rows;
-  let moments = await reader.db.stage(
-    "moments",
-    sql`SELECT moment, ${list(distinctBy(parts, fieldOf).map(fieldColumn))} FROM ${rows}`,
-  );
+  let moments = await reader.db.stage("moments", sql`SELECT ${momentAndKeys(features)} FROM ${rows}`);
 
   const prepare = (source: Feature["source"], key: Sql, moment: Sql, name: string): Promise<Lookup> =>
     stageLookup(
@@ -77,3 +91,7 @@ export async function withValues(
   }
   return joined;
 }
+
+/** The same for examples, which have their predictions' columns too. */
+export const withValues: typeof lookUpValues = (reader, features, examples, histories) =>
+  lookUpValues(reader, features, withPredictedKeys(features, examples), histories);

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 
 // The fields that an example takes from its impression and its prediction together. As in `events`, empty text is missing.
 
@@ -33,3 +33,14 @@ export const JOINED_FIELDS = {
   inputs_ref: ownOr(sql`inputs_ref`, sql`scored_inputs_ref`),
   inputs: merged(INPUT_LAYERS),
 };
+
+const columnOf = (field: string): string => field.split(".")[0] ?? "";
+
+/** Whether a prediction can fill in a field of an impression, such as `experiments.ranker`. */
+export const isJoinedField = (field: string): boolean => Object.hasOwn(JOINED_FIELDS, columnOf(field));
+
+/** `expression` reads one field of an impression. A lambda's argument hides the column, so that it reads the joined one. */
+export function overJoinedField(field: string, expression: Sql): Sql {
+  const column = columnOf(field) as keyof typeof JOINED_FIELDS;
+  return sql`arrayMap(${identifier(column)} -> ${expression}, [${JOINED_FIELDS[column]}])[1]`;
+}

@@ -4,15 +4,21 @@ import { type AttributeSource, fieldOf, idOf, isAttribute } from "../../lib/feat
 import { groupBy } from "../../lib/groups.ts";
 import type { Reach } from "../../lib/online/store.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { findLinked } from "../../lib/store/hashes.ts";
 import { columnsOf, IS_LOADED, loadsOf } from "../../lib/store/loads.ts";
 import { changedSince, committed, eventsOf, inHours, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
-import { contributionOf, eventTypeOf, groupingsOf, mayContribute } from "../features/contributions.ts";
+import {
+  contributionOf,
+  eventTypeOf,
+  groupingsOf,
+  mayContribute,
+  signedContributions,
+} from "../features/contributions.ts";
 import { enrich } from "../features/enrich.ts";
-import { mayInherit, needsImpression } from "../features/inherited.ts";
+import { mayInherit, needsImpression, outcomesNaming } from "../features/inherited.ts";
+import { dependsOnPredictions, needsPrediction } from "../features/predicted.ts";
 import type { Reader } from "../features/reader.ts";
 import { readsSnapshots, stageSnapshotContributions } from "../features/snapshot-rows.ts";
 import type { Row } from "./entry.ts";
@@ -60,7 +66,7 @@ async function readContributions(
 ): Promise<void> {
   const sources = tables.map(({ source }) => source);
   const candidates = sql`(SELECT * FROM ${events} WHERE ${anyOf(sources.map(mayContribute))})`;
-  const all = sources.map((source) => contributionOf(source, areWhole));
+  const all = tables.flatMap((table) => signedContributions(table.source, areWhole).map((one) => ({ ...one, table })));
   const keys = withoutRepeats(all.map(({ key, knownAt, batch }) => sql`if(${isWanted(knownAt, batch)}, ${key}, '')`));
   const values = withoutRepeats(all.map(({ json }) => json));
   const rows = await reader.db.rows<{
@@ -74,20 +80,23 @@ async function readContributions(
     FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MOST_EVENTS + 1}
     SETTINGS max_result_bytes = ${MOST_RESULT_BYTES}`);
   if (rows.length > MOST_EVENTS) throw new TooMany();
-  for (const [index, table] of tables.entries()) {
+  for (const [index, { table, n }] of all.entries()) {
     const [keyAt = 0, valueAt = 0] = [keys.places[index], values.places[index]];
     for (const row of rows) {
       const key = row.keys[keyAt];
-      if (key) take(table, key, [row.time, row.received, row.id, row.values[valueAt] ?? "", 1]);
+      if (key) take(table, key, [row.time, row.received, row.id, row.values[valueAt] ?? "", n]);
     }
   }
 }
 
-/** The outcomes that name some impressions, or undefined if there is none. */
-async function outcomesNaming({ db }: Reader, ids: Sql): Promise<Sql | undefined> {
-  const { hours } = await findLinked(db, "outcome", ids);
-  return hours.length ? sql`${inHours(hours)} AND impression_id IN (${ids})` : undefined;
+/** Holds where one of the conditions that are given does. Undefined if none is given. */
+function anyGiven(conditions: (Sql | undefined)[]): Sql | undefined {
+  const given = conditions.filter((condition) => condition !== undefined);
+  return given.length ? anyOf(given) : undefined;
 }
+
+/** Over an event: the tables had it before this step. */
+const wasRead = ({ position, knownBefore }: Reach): Sql => sql`batch <= ${position} AND ${KNOWN_AT} < ${knownBefore}`;
 
 /** The value of an attribute that is grouped by has changed in the past: for some `keys`, after the moment `first`. */
 interface Regrouping {
@@ -126,7 +135,7 @@ async function regroupedSnapshotKeys(reader: Reader, { source }: Table, first: n
   return keys;
 }
 
-/** Holds for the events whose contributions may have changed: they, their impression or their group is another now. */
+/** Holds for the events whose contributions may have changed: they, their impression, its prediction or their group is another now. */
 async function suspects(
   reader: Reader,
   type: EventType,
@@ -142,16 +151,19 @@ async function suspects(
     const hours = await db.column<number>(sql`SELECT DISTINCT hour ${displaced(type)}`);
     if (hours.length) conditions.push(sql`${inHours(hours)} AND id IN (SELECT id ${displaced(type)})`);
     if (tables.some(({ source }) => mayInherit(source)))
-      conditions.push(await outcomesNaming(reader, sql`SELECT id ${displaced("impression")}`));
+      conditions.push(await outcomesNaming(db, sql`SELECT id ${displaced("impression")}`));
   }
+  const late = sql`(
+    SELECT * FROM ${changedSince({ position: before.position }, snapshot, "prediction")} WHERE ${KNOWN_AT} < ${before.knownBefore})`;
+  const sources = tables.map(({ source }) => source);
+  conditions.push(await dependsOnPredictions(reader, type, sources, late, wasRead(before)));
   for (const { attribute, first, keys } of regrouped) {
     const field = identifier(fieldOf(attribute));
     conditions.push(
       sql`hour >= ${hourOf(first)} AND event_time > ${first} AND (${field} = '' OR ${field} IN (${keys}))`,
     );
   }
-  const found = conditions.filter((condition) => condition !== undefined);
-  return found.length ? anyOf(found) : undefined;
+  return anyGiven(conditions);
 }
 
 async function gather(
@@ -182,7 +194,12 @@ async function gather(
       SELECT * FROM ${eventsOf(snapshot, types)}
       WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} AND (type != 'attribute' OR ${isRead}) LIMIT ${MOST_EVENTS + 1}`,
   );
-  const lacking = anyOf(tables.map(({ source }) => needsImpression(source)));
+  const lacking = anyOf([
+    ...tables.map(({ source }) => needsImpression(source)),
+    needsPrediction((byType.get("impression") ?? []).map(({ source }) => source)),
+  ]);
+  const predictions = sql`(
+    SELECT * FROM ${eventsOf(snapshot, "prediction")} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)})`;
   const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`
     SELECT type, count() AS events, countIf(${lacking}) AS lacking FROM ${fresh} GROUP BY type`);
   if (counts.reduce((sum, { events }) => sum + events, 0) > MOST_EVENTS) throw new TooMany();
@@ -190,11 +207,13 @@ async function gather(
 
   for (const [type, own] of byType) {
     const parts = has(type) ? [sql`SELECT * FROM ${fresh} WHERE type = ${type}`] : [];
-    const waited =
-      type === "outcome" &&
-      lends &&
-      has("impression") &&
-      (await outcomesNaming(reader, sql`SELECT id FROM ${fresh} WHERE type = 'impression'`));
+    const sources = own.map(({ source }) => source);
+    const waited = anyGiven([
+      type === "outcome" && lends && has("impression")
+        ? await outcomesNaming(db, sql`SELECT id FROM ${fresh} WHERE type = 'impression'`)
+        : undefined,
+      await dependsOnPredictions(reader, type, sources, predictions, wasRead(before)),
+    ]);
     if (waited)
       parts.push(sql`SELECT * FROM ${eventsOf(snapshot, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
     if (parts.length) {

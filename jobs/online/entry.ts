@@ -73,7 +73,10 @@ function summed({ aggregate }: AggregateSource, span: Span): Aggregator<Bucket> 
     },
     value(cells, moment) {
       const sum = total(cells, ([latest, , value]) => value * weight(moment - latest));
-      return aggregate !== "avg" ? sum : cells.length ? sum / total(cells, ([, n]) => n) : null;
+      const events = total(cells, ([, n]) => n);
+      // Retractions can leave cells with no events, and with a rounding error for a sum.
+      if (events === 0) return aggregate === "avg" ? null : 0;
+      return aggregate === "avg" ? sum / events : sum;
     },
   };
 }

@@ -9,7 +9,8 @@ import { parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { groupingsOf, mayContribute } from "../features/contributions.ts";
-import { needsImpression } from "../features/inherited.ts";
+import { needsImpression, outcomesNaming } from "../features/inherited.ts";
+import { needsPrediction, readsPredictions } from "../features/predicted.ts";
 import { REQUEST_KEY } from "../join/moments.ts";
 import { hoursReached } from "../join/windows.ts";
 import { isLiveSession, keptOf, pastOf, type Round } from "./round.ts";
@@ -74,6 +75,32 @@ async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
   }
 }
 
+/**
+ * What an impression takes from its prediction is known only once both are. So where an aggregate needs that, an
+ * impression and its outcomes stay as long as the prediction, and the prediction as long as the impression.
+ */
+async function holdForPredictedFields(round: Round, held: Sql, hold: Hold): Promise<void> {
+  if (!round.aggregates.some(readsPredictions)) return;
+  const lacking = sql`(SELECT * FROM ${pastOf(round, "impression")} WHERE ${needsPrediction(round.aggregates)})`;
+  for (const piece of await inPieces(round.db, lacking, round.sliceRows)) {
+    const linked = await findLinked(round.db, "prediction", sql`SELECT request_id AS id FROM ${piece}`);
+    const waiting = await round.db.stage(
+      "needed_ids",
+      sql`
+        SELECT id FROM ${piece} WHERE request_id IN (
+          SELECT request_id FROM ${keptOf(round, "prediction", inHours(linked.hours))} WHERE ${linked.has(sql`request_id`)})`,
+    );
+    await hold(piece, sql`id IN (SELECT id FROM ${waiting})`);
+    const naming = await outcomesNaming(round.db, sql`SELECT id FROM ${waiting}`);
+    if (naming) await hold(pastOf(round, "outcome"), naming);
+  }
+  const requests = await round.db.stage(
+    "needed_ids",
+    sql`SELECT DISTINCT cityHash64(request_id) AS hash FROM ${lacking} WHERE ${ID_HIGH} IN (SELECT * FROM ${held})`,
+  );
+  await hold(pastOf(round, "prediction"), sql`cityHash64(request_id) IN (SELECT hash FROM ${requests})`);
+}
+
 /** Each attribute's latest value. That of the loads stays apart from that of live events, since the next load reads it. */
 async function holdLatestValues(round: Round, held: Sql): Promise<void> {
   const attributes = pastOf(round, "attribute");
@@ -114,6 +141,7 @@ export async function carryEvents(round: Round, datasets: Dataset[]): Promise<Sq
   const sessionMax = Math.max(parseDuration(DEFAULT_SESSION_MAX), ...datasets.map((dataset) => dataset.sessionMax));
   await holdForMoments(round, hold, sessionMax);
   await holdForOutcomes(round, hold);
+  await holdForPredictedFields(round, held, hold);
   await holdLatestValues(round, held);
   await holdForGroupings(round, held, hold);
   const isHeld = sql`${ID_HIGH} IN (SELECT * FROM ${held})`;

@@ -75,6 +75,13 @@ export const RULES_VERSION = 2;
 /** The field that a part reads: for an attribute, the one that names its entity. */
 export const fieldOf = (part: KeyPart): string => (isAttribute(part) ? `${part.entity}_id` : part);
 
+/** The fields that an aggregate reads, in its key, its value and its conditions. */
+export const fieldsOf = ({ by, of, where }: AggregateSource): string[] => [
+  ...by.map(fieldOf),
+  ...(of === null ? [] : [of]),
+  ...Object.keys(where),
+];
+
 export function keyPartOf(name: string): KeyPart {
   if (namesImpression(name)) return PEOPLE_AND_ITEMS.includes(withoutPrefix(name)) ? `${name}_id` : name;
   const [head = "", ...rest] = name.split(".");

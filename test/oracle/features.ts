@@ -1,4 +1,4 @@
-import { byTime, sortOutCopies } from "./events.ts";
+import { byTime, predictionFor, sortOutCopies } from "./events.ts";
 
 // A feature's value at one moment, from all events, with no thought for speed.
 
@@ -48,10 +48,29 @@ function windowStart({ window }, moment) {
   return moment - length - ((moment - length) % step);
 }
 
+/** An impression with the prediction that a dataset would have joined once the impression and some prediction were known. */
+function withPrediction(shown, moment, events) {
+  const known = events.filter((event) => event.type === "prediction" && event.received_at < moment);
+  const arrivals = known.filter((event) => predictionFor(shown, [event]).prediction).map((event) => event.received_at);
+  const chosenAt = Math.max(shown.received_at, Math.min(...arrivals));
+  const { prediction } = predictionFor(
+    shown,
+    known.filter((event) => event.received_at <= chosenAt),
+  );
+  const candidate = prediction?.candidates.find(({ item_id }) => item_id === shown.item_id);
+  return {
+    ...shown,
+    model_version: shown.model_version ?? prediction?.model_version,
+    propensity: shown.propensity ?? candidate?.propensity,
+    experiments: { ...prediction?.experiments, ...shown.experiments },
+    inputs: { ...prediction?.inputs, ...candidate?.inputs, ...shown.inputs },
+  };
+}
+
 /** Reads an event's fields as the feature sees them. Undefined while an impression that it needs is not known. */
 function readerOf(feature, event, moment, events) {
   if (event.type === "attribute") return (field) => (field === `${event.entity}_id` ? event.key : at(event, field));
-  if (event.type === "impression") return (field) => at(event, plain(field));
+  if (event.type === "impression") return (field) => at(withPrediction(event, moment, events), plain(field));
   const isInherited = (field) =>
     event.impression_id !== undefined && !["value", "action"].includes(field) && at(event, field) === undefined;
   const needed = [...[feature.entity].flat().map(fieldOf), feature.of ?? [], Object.keys(feature.from.where ?? {})];
@@ -59,7 +78,13 @@ function readerOf(feature, event, moment, events) {
     (other) => other.type === "impression" && other.id === event.impression_id && isKnown(other, moment),
   );
   if (!shown && needed.flat().some(isInherited)) return undefined;
-  return (field) => (isInherited(field) ? at(shown, plain(field)) : at(event, field));
+  return (field) => (isInherited(field) ? at(withPrediction(shown, moment, events), plain(field)) : at(event, field));
+}
+
+/** The first moment at which an event and the impression that it names, if any, are both known. */
+function firstKnown(event, events) {
+  const shown = events.find((other) => other.type === "impression" && other.id === event.impression_id);
+  return Math.max(event.received_at, shown?.received_at ?? 0) + 1;
 }
 
 /**
@@ -79,6 +104,12 @@ function postedInPlaceOf(loads) {
     });
 }
 
+/** What an example's features are looked up by: its impression's fields, and its prediction's where it has none. */
+export function entityOf(shown, events) {
+  const { prediction } = predictionFor(shown, events);
+  return withPrediction(shown, Infinity, prediction ? [prediction] : []);
+}
+
 export function featureOracle(deliveries, loads = []) {
   const events = [...sortOutCopies(deliveries).events, ...postedInPlaceOf(loads)];
   return (feature, entity, now) => {
@@ -92,19 +123,28 @@ export function featureOracle(deliveries, loads = []) {
     if (key === undefined) return { value: null, age: null };
     const { type, where = {}, ...kind } = feature.from;
     const needsNumber = ["sum", "max", "min", "avg"].includes(feature.aggregate);
-    const counted = events
+    const eligible = events
       .filter((event) => event.type === type && !event.isRemoval && isKnown(event, moment))
       .filter((event) => Object.entries(kind).every(([field, value]) => event[field] === value))
       .filter((event) => event.at >= windowStart(feature, moment))
-      .filter((event) => !feature.half_life || eraOf(feature, event.at) >= eraOf(feature, moment) - 1)
-      .map((event) => ({ ...event, read: readerOf(feature, event, moment, events) }))
-      .filter(({ read }) => read && Object.entries(where).every(([field, test]) => passes(read(field), test)))
-      .filter((event) => keyOf(feature, event.read, event.at, events, event.values) === key)
-      .filter(
-        ({ read }) =>
-          !feature.of || (needsNumber ? typeof read(feature.of) === "number" : read(feature.of) !== undefined),
-      )
-      .sort(byTime);
+      .filter((event) => !feature.half_life || eraOf(feature, event.at) >= eraOf(feature, moment) - 1);
+    const counting = (momentOf) =>
+      eligible
+        .map((event) => ({ ...event, read: readerOf(feature, event, momentOf(event), events) }))
+        .filter(({ read }) => read && Object.entries(where).every(([field, test]) => passes(read(field), test)))
+        .filter((event) => keyOf(feature, event.read, event.at, events, event.values) === key)
+        .filter(
+          ({ read }) =>
+            !feature.of || (needsNumber ? typeof read(feature.of) === "number" : read(feature.of) !== undefined),
+        )
+        .sort(byTime);
+    // An event can count at first, and be ruled out by a prediction that comes later. Only sums take it back.
+    const [present, atFirst] = [
+      counting(() => moment),
+      counting((event) => Math.min(moment, firstKnown(event, events))),
+    ];
+    const ever = [...present, ...atFirst.filter(({ id }) => !present.some((other) => other.id === id))].sort(byTime);
+    const counted = ["count", "sum", "avg"].includes(feature.aggregate) ? present : ever;
     const values = counted.map(({ read }) => (feature.of ? read(feature.of) : 1));
     const weighed = (amounts) =>
       amounts.reduce(
@@ -123,6 +163,6 @@ export function featureOracle(deliveries, loads = []) {
       last: () => orNull(values.at(-1)),
       list: () => values.reverse().slice(0, feature.limit ?? 20),
     }[feature.aggregate]();
-    return { value, age: orNull(now - counted.at(-1)?.at) };
+    return { value, age: value !== null && ever.length ? now - ever.at(-1).at : null };
   };
 }

@@ -1,6 +1,7 @@
 import { checkpoint } from "../../jobs/features/history.ts";
 import { openReader } from "../../jobs/features/reader.ts";
 import { lastBatch } from "../../lib/store/snapshot.ts";
+import { HOUR, MINUTE } from "./events.ts";
 import { aggregate, SERVED } from "./features.ts";
 import { randomDeliveries } from "./random-traffic.ts";
 
@@ -10,6 +11,8 @@ export const ENTITIES = ["u1", "u2", "u3", undefined].flatMap((user_id) =>
     user_id,
     item_id,
     position: 0,
+    model_version: item_id === "c" ? "m2" : "m1",
+    experiments: { ranker: user_id === "u1" ? "b" : "a" },
     context: { surface: item_id === "c" ? "search" : "home" },
   })),
 );
@@ -59,7 +62,22 @@ export function randomFeatures(random) {
       ...more,
     });
   };
+  const predicted = (name, type, kind, window, { entity = random.pick(["item", "user"]), where, of }) =>
+    any(name, kind, window, { entity, from: { type, where }, of });
+  const [anyType, anyWindow] = [["impression", "outcome"], Object.keys(windows)].map((all) => () => random.pick(all));
+  const ruledOut = () => random.pick([{ model_version: { not: "m1" } }, { "experiments.ranker": { not: "a" } }]);
   return [
+    predicted("by_model_all", "impression", "count", "all", { entity: "model_version" }),
+    predicted("by_arm", anyType(), "count", anyWindow(), { entity: ["item", "experiments.ranker"] }),
+    predicted("of_model_all", "outcome", "count", "all", { where: { model_version: "m1" } }),
+    predicted("of_others_all", "impression", "count", "all", { where: { model_version: { not: "m1" } } }),
+    predicted("ruled_out", anyType(), random.pick(AGGREGATES.filter((kind) => kind !== "count")), anyWindow(), {
+      where: ruledOut(),
+      of: "position",
+    }),
+    predicted("of_inputs", anyType(), random.pick(["sum", "avg", "max"]), anyWindow(), {
+      of: random.pick(["propensity", "inputs.prior"]),
+    }),
     ...AGGREGATES.flatMap((kind) => Object.keys(windows).map((window) => any(`${kind}_${window}`, kind, window))),
     // An era is 48 half-lives, so the traffic crosses one.
     any("decayed_sum", "sum", "all", { half_life: "15m" }),
@@ -95,12 +113,16 @@ export const keepBaselines = ({ project }, cut) =>
 /** By its id, so that the copies of an event get the same. */
 const oneOf = ({ id }, choices) => choices[Number.parseInt(id, 10) % choices.length];
 
+const delayed = ({ sent_at, received_at }, delay) => ({ sent_at: sent_at + delay, received_at: received_at + delay });
+
 function forFeatures(event) {
   // Few levels, so that items share a group and move between groups.
   if (event.values?.level) return { ...event, values: { level: event.values.level % 2 } };
   // Outcomes with and without fields of their own that their impressions have too.
   if (event.type === "outcome")
     return { ...event, context: { surface: oneOf(event, ["search", "home", null, null, null]) } };
+  // Many come after their impressions.
+  if (event.type === "prediction") return { ...event, ...delayed(event, oneOf(event, [0, 1, 40 * MINUTE, 3 * HOUR])) };
   if (event.type === "impression") return { ...event, properties: { seconds: oneOf(event, [5, 45, null]) } };
   return event;
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { createRandom } from "../../../lib/simulation/random.ts";
 import { momentOf, sortOutCopies } from "../../oracle/events.ts";
-import { featureOracle } from "../../oracle/features.ts";
+import { entityOf, featureOracle } from "../../oracle/features.ts";
 import { HOUR, impression, LATER, MINUTE, on, price } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
 import { startJoinery } from "../../support/harness.ts";
@@ -48,7 +48,9 @@ test.each(SEEDS)("seed %i: every kind of feature is the oracle's in a dataset, h
     const found = Object.fromEntries(
       features.map(({ name }) => [name, [rounded(example[name]), example[`${name}_age_ms`]]]),
     );
-    expect(found, `impression ${shown.id}`).toEqual(expectedFor(oracle, features, shown, momentOf(shown, events), []));
+    expect(found, `impression ${shown.id}`).toEqual(
+      expectedFor(oracle, features, entityOf(shown, events), momentOf(shown, events), []),
+    );
   }
   expect((await joinery.rows("SELECT uniqExact(source) AS sources FROM baselines"))[0].sources).toBeGreaterThan(5);
   await joinery.alter("TRUNCATE TABLE baselines");
