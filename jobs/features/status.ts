@@ -2,6 +2,7 @@ import type { ServedFeature } from "../../lib/features/definition.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import type { FeatureHealth } from "./monitor.ts";
+import { timelineOf } from "./timeline.ts";
 
 export interface FeatureStatus {
   /** From the last check alone. Alerts, their settings and silences play no part in it. */
@@ -37,11 +38,15 @@ export function staleBecause(
   return `${percent(stale_share)} of ${plural(reads, "read")} of ${name} in the last 15 minutes were stale.`;
 }
 
-function noDataBecause({ entities, sampled_from, window }: FeatureHealth): string {
+/** What a read gives for an entity without events, as JSON text. Empty if it gives no value. */
+const valueWithoutEvents = ({ source }: ServedFeature): string => timelineOf(source).empty;
+
+function noDataBecause(feature: ServedFeature, { entities, sampled_from, window }: FeatureHealth): string {
   if (sampled_from === "feed") return "No entity has a value.";
-  return entities === 0
-    ? `No impression of the last ${window} has its key, so there is nothing to measure.`
-    : `Of the entities shown in the last ${window}, ${count(entities)} were looked at and none has a value.`;
+  if (entities === 0) return `No impression of the last ${window} has its key, so there is nothing to measure.`;
+  const empty = valueWithoutEvents(feature);
+  const lack = empty ? `an event that counts, so reads give ${empty} with no age` : "a value";
+  return `Of the entities shown in the last ${window}, ${count(entities)} were looked at and none has ${lack}.`;
 }
 
 export function statusOf(feature: ServedFeature, health: FeatureHealth | null, now: number): FeatureStatus {
@@ -50,9 +55,9 @@ export function statusOf(feature: ServedFeature, health: FeatureHealth | null, n
   if (Math.abs(now - Date.parse(health.checked_at)) > CHECK_LIFETIME)
     return is("not_checked", `It was last checked at ${health.checked_at}, which does not tell how it is now.`);
   const staleness = staleBecause(feature, health, { entities: 1, reads: 1 });
-  // With nobody to sample, a store that is behind or reads that were stale are all that is known.
-  const hasNoData = health.entities === 0 ? !staleness : health.entities === health.never_known;
-  if (hasNoData) return is("no_data", noDataBecause(health));
+  // A count's 0 goes stale like any value. With nobody to sample, staleness is all that is known.
+  const isStaleAnyway = staleness && (health.entities === 0 || valueWithoutEvents(feature));
+  if (health.entities === health.never_known && !isStaleAnyway) return is("no_data", noDataBecause(feature, health));
   if (staleness) return is("stale", staleness);
   if (health.coverage !== null) return is("fresh", coverageWords(feature, health));
   return health.behind_ms === null

@@ -44,6 +44,19 @@ test("a feature that never had a value has no data", async () => {
   expect(await check(await joinery.catchUp())).toEqual({ item_price: "no_data", clicks: "no_data" });
 });
 
+test("a count without events says that reads give 0, and is stale when they are", async () => {
+  const joinery = await start({ features: [CLICKS] });
+  await joinery.post(shownAt(T));
+  await joinery.at(T + 1).catchUp();
+  const read = async () => (await joinery.read(["clicks"], [{ item_id: "a" }])).rows[0].clicks;
+  expect(await read()).toEqual({ value: 0, age_ms: null, status: "fresh" });
+  expect((await joinery.call("/v1/features/runs")).features).toMatchObject([
+    { status: "no_data", status_reason: expect.stringContaining("none has an event that counts, so reads give 0") },
+  ]);
+  expect(await check(joinery.at(T + HOUR))).toEqual({ clicks: "stale" });
+  expect(await read()).toMatchObject({ status: "stale" });
+});
+
 test("an aggregate is fresh only while the online store keeps up", async () => {
   const joinery = await start({ features: [CLICKS] });
   await joinery.post([...shownAt(T), click(`a ${T}`, T, { item_id: "a" })]);
