@@ -5,6 +5,7 @@ import type { Reader } from "./reader.ts";
 
 // A load writes only what changed, and confirms the rest: a value that an earlier load wrote counts as if the load in
 // force had written it again. So it is as old as that load, and a posted event replaces it only by being newer still.
+// A rollback goes back to an earlier time, and so brings back the posted events that are newer than that.
 // `jobs/online/entry.ts` has the same rule for reads.
 
 /** A table of the load that is in force from each `load_at`, or undefined if the attribute has never been loaded. */
@@ -19,8 +20,8 @@ export async function stageConfirmations(
   return db.stage(
     `${stage}_loads`,
     sql`
-      SELECT true AS load_confirms, load_at, latest.1 AS load_known_at, latest.2 AS load_dated, latest.3 AS load_as_of
-      FROM (SELECT ${knownAt} + 1 AS load_at, max((known_at, dated, as_of)) OVER (ORDER BY load_at) AS latest FROM ${loads})`,
+      SELECT true AS load_confirms, load_at, latest.1 AS load_known_at, latest.2 AS load_as_of
+      FROM (SELECT ${knownAt} + 1 AS load_at, max((known_at, as_of)) OVER (ORDER BY load_at) AS latest FROM ${loads})`,
   );
 }
 
@@ -35,8 +36,8 @@ export function withConfirmedValue(rows: Sql, hasPosted: boolean, loads: Sql, mo
     dated: sql`if(${isConfirmed}, load_as_of, loaded_dated)`,
     arrived: sql`if(${isConfirmed}, load_known_at, loaded_arrived)`,
   };
-  const isReplaced = sql`(posted_dated, posted_arrived) >= (loaded_dated, loaded_arrived)
-    AND (posted_dated, posted_arrived) >= (load_dated, load_known_at)`;
+  const isReplaced = sql`(posted_dated, posted_arrived) >=
+    if(loaded_arrived <= load_known_at, (load_as_of, load_known_at), (loaded_dated, loaded_arrived))`;
   const column = (part: keyof typeof loaded): Sql => {
     const value = hasPosted ? sql`if(${isReplaced}, ${identifier(`posted_${part}`)}, ${loaded[part]})` : loaded[part];
     return sql`${value} AS ${identifier(`${name}_${part}`)}`;

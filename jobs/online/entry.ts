@@ -36,14 +36,16 @@ function newest(limit: number, isList: boolean): Aggregator<Kept> {
   };
 }
 
-/** An attribute keeps its newest value and, behind one that was posted, the newest that was loaded. */
+const isLoaded = (cell: Kept): boolean => cell[2].startsWith(LOAD_PREFIX);
+
+/** An attribute keeps the newest value that was posted and the newest that was loaded: the load in force decides. */
 const attribute: Aggregator<Kept> = {
   ...newest(1, false),
   add(cells, [time, received, id, json]) {
     cells.push([time, received, id, json]);
-    const loaded = cells.sort(newestFirst).find((cell) => cell[2].startsWith(LOAD_PREFIX));
+    const other = cells.sort(newestFirst).find((cell) => isLoaded(cell) !== isLoaded(cells[0] as Kept));
     cells.length = 1;
-    if (loaded && loaded !== cells[0]) cells.push(loaded);
+    if (other) cells.push(other);
   },
 };
 
@@ -195,11 +197,12 @@ export const isConfirmed = (cell?: Cell): boolean =>
 
 export type Confirmation = NonNullable<NonNullable<Cursor["served"]>["loads"]>[string];
 
-/** An attribute's entry, without a posted value that is older than the load which has confirmed the one behind it. */
-export function withoutOverruled(text: string, { dated = 0, knownAt = 0 }: Confirmation): string {
+/** An attribute's entry, with only the newer of a posted value and one that a load has confirmed. */
+export function withoutOverruled(text: string, { asOf, knownAt = 0 }: Confirmation): string {
   // Most entries have one cell, and are not parsed twice.
   if (!text.includes("],[")) return text;
-  const [step, posted, loaded] = JSON.parse(text) as [number, Kept, Kept?];
-  const isOverruled = loaded && isConfirmed(loaded) && (dated - posted[0] || knownAt - posted[1]) > 0;
-  return isOverruled ? writeEntry({ step, cells: [loaded] }) : text;
+  const [step, ...cells] = JSON.parse(text) as [number, ...Kept[]];
+  const [loaded, posted] = [cells.find(isConfirmed), cells.find((cell) => !isLoaded(cell))];
+  if (!loaded || !posted || loaded[1] > knownAt) return text;
+  return writeEntry({ step, cells: [(asOf - posted[0] || knownAt - posted[1]) > 0 ? loaded : posted] });
 }

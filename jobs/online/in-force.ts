@@ -11,7 +11,7 @@ import type { Shelf, Table } from "./tables.ts";
 
 /** The latest load of an attribute. */
 export interface LoadInForce
-  extends Pick<Load, "entity" | "batch" | "as_of" | "dated" | "known_at" | "written" | "written_bytes"> {
+  extends Pick<Load, "entity" | "batch" | "as_of" | "known_at" | "written" | "written_bytes"> {
   attribute: string;
   /** The last batch of any of the attribute's snapshots, which may be history. 0 for a vector. */
   snapshot_batch: number;
@@ -24,7 +24,7 @@ const MOST_BYTES = 32 * 2 ** 20;
 
 export const readLoadsInForce = (db: Db, snapshot: Snapshot, moment: number): Promise<LoadInForce[]> =>
   db.rows(sql`
-    SELECT entity, attribute, batch, as_of, dated, known_at, written, written_bytes,
+    SELECT entity, attribute, batch, as_of, known_at, written, written_bytes,
       maxIf(batch, ${IS_SNAPSHOT_LOAD}) OVER (PARTITION BY entity, attribute) AS snapshot_batch
     FROM loads ARRAY JOIN attributes AS attribute
     WHERE kind != 'new' AND known_at < ${moment} AND ${committed(snapshot)} ORDER BY known_at DESC LIMIT 1 BY entity, attribute`);
@@ -50,7 +50,7 @@ export const loadsOn = ({ tables }: Shelf, loads: LoadInForce[]): Served["loads"
     tables.flatMap((table) => {
       const load = loadOn(table, loads);
       if (!load) return [];
-      return [[table.name, { batch: load.batch, asOf: load.as_of, dated: load.dated, knownAt: load.known_at }]];
+      return [[table.name, { batch: load.batch, asOf: load.as_of, knownAt: load.known_at }]];
     }),
   );
 

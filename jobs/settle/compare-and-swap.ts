@@ -38,13 +38,13 @@ export async function readAttributes(
   const snapshot = await settleUpToNow(project);
   const events = eventsOfKey(project, snapshot, wanted);
   const confirmations = sql`
-    SELECT name, argMax((dated, known_at), known_at) AS confirmed FROM loads ARRAY JOIN attributes AS name
+    SELECT name, argMax((as_of, known_at), known_at) AS confirmed FROM loads ARRAY JOIN attributes AS name
     WHERE entity = ${wanted.entity} AND kind != 'new' AND ${committed(snapshot)} GROUP BY name`;
   const latest = sql`
     SELECT member.1 AS name, max((event_time, received_at, id, member.2)) AS version
     FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name, ${IS_LOADED}`;
   // As in a feature, what a load wrote is as new as the last load that confirmed it.
-  const time = sql`greatest((version.1, version.2), if(startsWith(version.3, ${MARKS.confirmed}), confirmed, (0, 0)))`;
+  const time = sql`if(startsWith(version.3, ${MARKS.confirmed}) AND version.2 <= confirmed.2, confirmed, (version.1, version.2))`;
   return project.store.use("attributes", async (db) => {
     const members = await db.rows<{ name: string; json: string }>(sql`
       SELECT name, argMax(version.4, (${time}, version.3)) AS json

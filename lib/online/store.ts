@@ -22,7 +22,7 @@ export interface Cursor {
     /** When `position` last moved. */
     movedAt: number;
     /** For each table that loads bear on, the one in force. */
-    loads?: Record<string, { batch: number; asOf: number; dated?: number; knownAt?: number }>;
+    loads?: Record<string, { batch: number; asOf: number; knownAt?: number }>;
   };
   /** The step that is being applied. Entries carry its number, so that it can be applied again after a crash. */
   pending?: Reach;

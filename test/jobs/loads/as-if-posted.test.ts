@@ -39,6 +39,26 @@ test("an event that is older than a snapshot's confirmation does not replace it,
   expect(column(await joinery.examples(), "price")).toEqual({ "12:10": 10, "12:20": 12 });
 });
 
+test("a rollback brings back a live event that is newer than the version that it returns to", async () => {
+  const joinery = await startWithCatalog([attribute("price")]);
+  await joinery.at(on("09:00")).loadRows({ book: { price: 10 } });
+  const steps = [
+    ["09:30", () => joinery.post([price("live", on("09:30"), 12)]), 12],
+    ["10:00", () => joinery.loadRows({ book: { price: 0 } }), 0],
+    ["10:10", () => joinery.call("/v1/snapshots/catalog/rollbacks"), 12],
+    ["11:00", () => joinery.loadRows({ book: { price: 10 } }), 10],
+  ];
+  for (const [now, act, value] of steps) {
+    joinery.at(on(now));
+    await act();
+    expect(await served(joinery, ["price"], ["book"]), now).toMatchObject([{ price: { value } }]);
+    expect((await joinery.call("/v1/attributes/read", { entity: "item", key: "book" })).values.price).toBe(value);
+    await joinery.post(impression(now, on(now) + 1));
+  }
+  await joinery.at(LATER).build();
+  expect(column(await joinery.examples(), "price")).toEqual({ "09:30": 12, "10:00": 0, "10:10": 12, "11:00": 10 });
+});
+
 test("an aggregate that is declared later counts earlier loads, and their rows count once through expiry", async () => {
   const before = await startWithCatalog([attribute("price")]);
   const rows = { a: { price: 1 }, b: { price: 2 } };
