@@ -17,12 +17,12 @@ import {
   whenever,
 } from "../../lib/store/marks.ts";
 import { inUpkeep, notePurge, type Purge, purgesSince, requestsWithPurge } from "../../lib/store/purges.ts";
-import { countRows, deleteRows, outwaitOldParts } from "../../lib/store/remove.ts";
+import { countRows, deleteRows, outwaitOldParts, rewriteRows } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { BASELINE_POSITION } from "../features/history.ts";
 import { updateHealth } from "../health/update.ts";
 import type { Updater } from "../online/update.ts";
-import { amendManifests, recount } from "../pull/amend.ts";
+import { amendManifests, dropOutdatedRecounts, recount } from "../pull/amend.ts";
 import { commitMarker } from "../settle/batch.ts";
 import { correctTombstonesAhead } from "../settle/erased.ts";
 import { sweepInbox } from "../settle/sweep.ts";
@@ -30,6 +30,7 @@ import { settleToWatermark } from "../settle/watermark.ts";
 import { discover } from "./discover.ts";
 import { createFindings, type Findings } from "./findings.ts";
 import { mirrorLedger } from "./ledger-file.ts";
+import { findMentions } from "./mentions.ts";
 import { outwaitOnline } from "./online.ts";
 import { allPlaces, EVENT_PLACES, examplePlaces, type Place } from "./places.ts";
 import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "./receipts.ts";
@@ -184,7 +185,12 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
     for (const { table, traits } of await examplePlaces(db)) {
       // An example of what they did after the request may have features of what they did before.
       const goes = isTheirs(whenever(traits), persons);
-      await recount(db, table, goes);
+      const mentions = await findMentions(db, table, persons);
+      await recount(db, table, goes, mentions);
+      if (mentions) {
+        await dropOutdatedRecounts(store);
+        await rewriteRows(store, table, mentions);
+      }
       await deleteRows(store, table, goes);
     }
     await amendManifests(db, (manifest) => ({

@@ -12,6 +12,7 @@ import { nodesOf } from "../../lib/store/topology.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { listFeeds } from "../loads/runs.ts";
 import { ownerMarks } from "./discover.ts";
+import { findMentions } from "./mentions.ts";
 import { EVENT_PLACES, examplePlaces } from "./places.ts";
 import { addDownloads, ERASURES, idsOf, type Receipt, requestedUsers } from "./receipts.ts";
 import type { Sessions } from "./sessions.ts";
@@ -129,8 +130,16 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
       // The inbox only holds what is in other tables too, or is about to be dropped.
       for (const { table, traits } of EVENT_PLACES) if (table !== "inbox") await countTable(table, traits, sql`0`);
       for (const { table, traits } of await examplePlaces(db)) {
-        const held = await countTable(table, whenever(traits), sql`(_hour, toString(_run))`);
+        const place = sql`(_hour, toString(_run))`;
+        const held = await countTable(table, whenever(traits), place);
         if (held) await noteRevisions(table, held);
+        const mentions = await findMentions(db, table, persons);
+        if (!mentions) continue;
+        const mentioning = sql`
+          SELECT DISTINCT place, erasure
+          FROM (SELECT ${place} AS place, arrayJoin(${mentions.marks}) AS mark FROM ${identifier(table)} WHERE ${mentions.where})
+          JOIN ${persons.tombstones} USING mark`;
+        await noteRevisions(table, await db.stage("mentioning", mentioning));
       }
       for (const [id, users] of await countUsers(sql`(mark, erasure) IN (SELECT * FROM ${matched})`)) {
         const receipt = receiptOf(id);

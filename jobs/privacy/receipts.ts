@@ -26,7 +26,7 @@ export interface Receipt {
   verified_at: string | null;
   /** Rows, by table. */
   removed: Record<string, number>;
-  /** The revisions that lost rows, such as `feed@1/3`. */
+  /** The revisions that lost rows or ids, such as `feed@1/3`. */
   revisions: string[];
   /** Copies that are out of reach, whose holders should be told. */
   downloads: Download[];

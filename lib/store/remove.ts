@@ -5,7 +5,7 @@ import { Refusal } from "../refusal.ts";
 import { MINUTE } from "../time/duration.ts";
 import { homesOf, nodesOf } from "./topology.ts";
 
-// The only ways in which stored rows go. Both rewrite or drop whole parts, so nothing is merely hidden.
+// The only ways in which stored rows and values go. All rewrite or drop whole parts, so nothing is merely hidden.
 
 const POLL_MS = 100;
 const PATIENCE = 10 * MINUTE;
@@ -30,6 +30,26 @@ export async function deleteRows(store: Store, table: string, condition: Sql): P
     deleted += await store.use("delete", remove, node);
   }
   return deleted;
+}
+
+/** New values for some columns of the rows for which `where` holds. */
+export interface Rewrite {
+  where: Sql;
+  values: Record<string, Sql>;
+}
+
+/** As with `deleteRows`, the expressions must hold no personal data. */
+export async function rewriteRows(store: Store, table: string, { where, values }: Rewrite): Promise<void> {
+  const assignments = list(Object.entries(values).map(([column, value]) => sql`${identifier(column)} = ${value}`));
+  for (const { node, name } of homesOf(store, table)) {
+    const rewrite = async (db: Db): Promise<void> => {
+      if (await countRows(db, name, where))
+        await db.run(
+          sql`ALTER TABLE ${identifier(name)} UPDATE ${assignments} WHERE ${where} SETTINGS mutations_sync = 1`,
+        );
+    };
+    await store.use("delete", rewrite, node);
+  }
 }
 
 /** For a table that is partitioned by the day stored. `condition` is on `day`, as text. Gives the number of rows. */

@@ -1,8 +1,8 @@
 import { v4 as uuid } from "uuid";
 import type { Cell } from "../../jobs/online/entry.ts";
+import { kindOfIds } from "../../jobs/privacy/mentions.ts";
 import { readWithheld, type Withheld } from "../../jobs/privacy/withheld.ts";
 import { fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
-import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import type { FeatureRows, Screen, ScreenOf } from "./read.ts";
@@ -30,8 +30,7 @@ async function screenOf({ source, key }: ServedFeature, withheld: Withheld): Pro
     (isWithheld: (cell: Kept) => boolean): Screen =>
     (cells) =>
       (cells as Kept[]).filter((cell) => !isWithheld(cell));
-  if (withoutPrefix(source.of ?? "") === "user_id")
-    return without(([, , , json]) => withheld.has("user", String(JSON.parse(json))));
+  if (kindOfIds(source) === "user") return without(([, , , json]) => withheld.has("user", String(JSON.parse(json))));
   const mayBeTheirs = await withheld.events();
   if (mayBeTheirs) return without(([time, received, id]) => mayBeTheirs(id, time, received));
   return (cells) => (cells.length === 0 ? cells : undefined);
