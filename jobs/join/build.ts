@@ -1,6 +1,6 @@
 import { v4 as uuid } from "uuid";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
-import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
 import { columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
@@ -29,7 +29,7 @@ import { checkDefinition, withdrawBefore } from "./definition-guard.ts";
 import { settleFeatureTypes } from "./feature-types.ts";
 import { openJoin } from "./open-join.ts";
 import { summarise } from "./summary.ts";
-import { addTally, type BuiltHours, EMPTY_TALLY, readHours } from "./tally.ts";
+import { addTally, type BuiltHours, EMPTY_TALLY, insertHours, readHours } from "./tally.ts";
 import { definitionHash, withHashedUsers } from "./version.ts";
 import { longestWindow } from "./windows.ts";
 
@@ -172,13 +172,12 @@ async function buildNext(
     return undefined;
   }
   const entry = { dataset: datasetKey(dataset), revision: manifest.revision, build: uuid() };
-  const rows = [...computed.hours].map(([hour, { run, tally }]) => ({
+  await insertHours(db, "dataset_hours", [...computed.hours], ([hour, { run, tally }]) => ({
     ...entry,
     hour,
     run,
     tally: JSON.stringify(tally),
   }));
-  await db.insert("dataset_hours", toJsonLines(rows));
   const revision: Revision = {
     manifest,
     table: plan.table,
