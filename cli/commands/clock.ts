@@ -4,12 +4,12 @@ import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
 
-function describeClock({ time, wall_clock, jumped, retention_waits }: ClockStatus): string {
+function describeClock({ time, wall_clock, jumped, builds_wait, retention_waits }: ClockStatus): string {
   const times = table([
     ["Joinery's time", time],
     ["the machine's clock", wall_clock],
   ]);
-  return `${times}\n\n${[jumped, retention_waits].filter(Boolean).join("\n") || "No jump is in doubt."}`;
+  return `${times}\n\n${[jumped, builds_wait, retention_waits].filter(Boolean).join("\n") || "No jump is in doubt."}`;
 }
 
 export function addClock(program: Command): void {
@@ -22,7 +22,7 @@ export function addClock(program: Command): void {
     },
   );
 
-  addCommand(group, "accept", "say that the machine's clock is right, so that retention goes by it").action(
+  addCommand(group, "accept", "say that the machine's clock is right, so that retention and builds go by it").action(
     async (options: SharedOptions) => {
       const status = await withBackend(options, (backend) => backend.post<ClockStatus>("/v1/clock/acceptances", {}));
       report(options, status, describeClock);
