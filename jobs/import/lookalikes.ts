@@ -3,13 +3,14 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { plural } from "../../lib/figures.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { ID_HIGH } from "../../lib/store/hashes.ts";
 import { IMPORT_PRODUCER, type ImportedLog } from "../../lib/store/imports.ts";
 import { countByHour, planSlices, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { betweenHours, eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 
 // A generated id is a hash of every field, so a row gets a new one when a mapping or a later export changes any of them,
-// and would then count twice. An earlier event is a lookalike if this import lacks its id but has an event with its time,
+// and would then count twice. An earlier event is a lookalike if this import lacks its id but has a new event with its time,
 // item and action that does not contradict it. A few lookalikes are chance. When most events are, the log is the same one.
 
 const OCCURRENCE = sql`sipHash64(toString(type), device_time, item_id, action)`;
@@ -38,7 +39,8 @@ async function findOverlaps(db: Db, earlier: Sql, incoming: Sql): Promise<Overla
   const facts = [...TELLING_FIELDS, PROPERTIES, PROPERTY_NAMES].map((field) => factKey(field));
   const keys = await db.stage(
     "incoming",
-    sql`SELECT DISTINCT arrayJoin([${OCCURRENCE}, ${list(facts)}]) AS key FROM ${incoming}`,
+    sql`SELECT DISTINCT arrayJoin([${OCCURRENCE}, ${list(facts)}]) AS key
+      FROM ${incoming} WHERE ${ID_HIGH} NOT IN (SELECT ${ID_HIGH} FROM ${earlier})`,
   );
   const agrees = [
     ...TELLING_FIELDS.map(
@@ -49,7 +51,7 @@ async function findOverlaps(db: Db, earlier: Sql, incoming: Sql): Promise<Overla
   ];
   return db.rows(sql`
     SELECT batch, type, count() AS unrepeated, countIf(${OCCURRENCE} IN ${keys} AND ${allOf(agrees)}) AS lookalikes
-    FROM ${earlier} WHERE sipHash64(toString(type), id) NOT IN (SELECT sipHash64(toString(type), id) FROM ${incoming})
+    FROM ${earlier} WHERE ${ID_HIGH} NOT IN (SELECT ${ID_HIGH} FROM ${incoming})
     GROUP BY batch, type`);
 }
 

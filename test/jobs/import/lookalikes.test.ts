@@ -47,3 +47,11 @@ test("rows that gain a user or an id are lookalikes, and those of other users ar
   expect(await load("bob", { user_id: "user" })).toMatchObject({ stored: 1 });
   expect(await load("bob", { user_id: "user", id: "row" }, { allow_lookalikes: true })).toMatchObject({ stored: 1 });
 });
+
+test("a file with some of an earlier one's identical rows has no lookalikes", async () => {
+  const joinery = (await startJoinery(feed())).at(LATER);
+  const load = (rows) =>
+    joinery.importFile("log.csv", `at,item,clicked${"\n2026-03-01 10:00,pen,0".repeat(rows)}`, MAPPING);
+  await load(3);
+  expect(await load(1)).toMatchObject({ stored: 0, already_imported: 1 });
+});
