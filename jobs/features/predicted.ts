@@ -7,7 +7,7 @@ import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { isJoinedField, JOINED_FIELDS, overJoinedField } from "../join/joined-fields.ts";
-import { LOGGING_DELAY, matchPredictions, scoredItems } from "../join/predictions.ts";
+import { LOGGING_DELAY, scoredItems } from "../join/predictions.ts";
 import { onImpression, outcomesNaming, type ReadTerm, type Term, termColumns } from "./inherited.ts";
 import type { Reader } from "./reader.ts";
 
@@ -56,21 +56,29 @@ export async function stagePredictedTerms(
       FROM ${impressions}`,
   );
   const more = [sql`${KNOWN_AT} AS scored_known_at`, sql`batch AS scored_batch`, sql`user_id AS scored_user`];
-  const choices = await db.stage(
-    "prediction_choices",
+  const scored = await db.stage(
+    "ranked_scorings",
     sql`
-      SELECT *, greatest(shown_known_at, min(scored_known_at) OVER (PARTITION BY id)) AS chosen_at
-      FROM ${await scoredItems(db, snapshot, asking, 0, more)}
-      JOIN (SELECT id, request_id, item_id, model_version, shown_at, shown_known_at FROM ${asking})
-      ON scored_request = request_id AND scored_item = item_id
-      WHERE scored_known_at < ${until} AND scored_at <= shown_at + ${LOGGING_DELAY}
-        AND (model_version = '' OR model_version = scored_model)
-      QUALIFY scored_known_at <= chosen_at`,
+      SELECT *,
+        row_number() OVER (
+          PARTITION BY scored_request, scored_item ORDER BY scored_at, scored_received_at, scored_id, place) AS from_first,
+        row_number() OVER (
+          PARTITION BY scored_request, scored_item
+          ORDER BY scored_at DESC, scored_received_at DESC, scored_id DESC, place) AS from_latest
+      FROM ${await scoredItems(db, snapshot, asking, 0, more)} WHERE scored_known_at < ${until}`,
   );
-  // Two impressions of one request may have different choices, so each one's id stands in for its request's.
-  const chosen = matchPredictions(
-    sql`(SELECT * EXCEPT (id, request_id, item_id, model_version, shown_at, scored_request), id AS scored_request FROM ${choices})`,
-    sql`(SELECT id, id AS request_id, item_id, model_version, shown_at FROM ${asking})`,
+  // Each impression had its own predictions to choose from, so a dataset's shared timeline does not serve. The pairs
+  // are reduced as they are made, since a client that reuses one request id has too many of them to hold.
+  const chosen = await db.stage(
+    "chosen_scorings",
+    sql`
+      WITH greatest(shown_known_at, scored_known_at) AS both_known_at, scored_at > shown_at AS is_after
+      SELECT id AS predicted_id, min(both_known_at) AS prediction_known_at,
+        argMax(scored_batch, (-both_known_at, scored_batch)) AS prediction_batch,
+        argMin(from_first, (both_known_at, is_after, if(is_after, from_first, from_latest))) AS choice
+      FROM ${asking} JOIN ${scored} ON request_id = scored_request AND item_id = scored_item
+      WHERE scored_at <= shown_at + ${LOGGING_DELAY} AND (model_version = '' OR model_version = scored_model)
+      GROUP BY id HAVING min((both_known_at, scored_model)).2 = max((-both_known_at, scored_model)).2`,
   );
   const columns = termColumns(
     terms.filter(({ field }) => isPredicted(field)),
@@ -80,13 +88,9 @@ export async function stagePredictedTerms(
   return db.stage(
     "predicted_terms",
     sql`
-      SELECT predicted_id, prediction_known_at, prediction_batch, prediction_user, ${list(columns)}
-      FROM (SELECT * FROM ${asking} JOIN (${chosen}) ON id = predicted_id)
-      JOIN (
-        SELECT id AS chooser_id, max(chosen_at) AS prediction_known_at, max(scored_batch) AS prediction_batch,
-          max(scored_user) AS prediction_user
-        FROM ${choices} GROUP BY id)
-      ON predicted_id = chooser_id`,
+      SELECT predicted_id, prediction_known_at, prediction_batch, scored_user AS prediction_user, ${list(columns)}
+      FROM (SELECT * FROM ${asking} JOIN ${chosen} ON id = predicted_id)
+      JOIN ${scored} ON request_id = scored_request AND item_id = scored_item AND choice = from_first`,
   );
 }
 

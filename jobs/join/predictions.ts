@@ -57,33 +57,32 @@ export function withModels(impressions: Sql, scored: Sql): Sql {
     ON request_id = scored_request AND item_id = scored_item AND model_version = named_model)`;
 }
 
-/** A query for each impression's prediction among `scored`: the latest at or before it, else the first soon after. */
-export function matchPredictions(scored: Sql, impressions: Sql): Sql {
-  const scoring = sql`scored_request, scored_item, scored_model`;
-  const requested = sql`(SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions} WHERE request_id != '')`;
-  return sql`
-    WITH
-      ranked AS (
-        SELECT *,
-          row_number() OVER (
-            PARTITION BY ${scoring} ORDER BY scored_at, scored_received_at, scored_id, place) = 1 AS is_first,
-          row_number() OVER (
-            PARTITION BY ${scoring}, scored_at ORDER BY scored_received_at DESC, scored_id DESC, place) = 1 AS is_latest
-        FROM ${scored}),
-      timeline AS (
-        SELECT *, valid_from FROM ranked
-        ARRAY JOIN arrayFilter(
-          (start, applies) -> applies, [scored_at - ${LOGGING_DELAY}, scored_at], [is_first, is_latest]) AS valid_from)
-    SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_id, scored_model, score, scored_propensity,
-      shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
-    FROM (
-      SELECT id, request_id, item_id, shown_at, models[1] AS model
-      FROM ${withModels(requested, scored)} WHERE length(models) = 1)
-    ASOF JOIN timeline
-    ON request_id = scored_request AND item_id = scored_item AND model = scored_model AND shown_at >= valid_from`;
-}
-
+/** Each impression's prediction: the latest at or before it, else the first soon after. */
 export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: Sql, mostLookups = 0): Promise<Sql> {
   const scored = await db.stage("scored", await scoredItems(db, snapshot, impressions, mostLookups));
-  return db.stage("predictions", matchPredictions(scored, impressions));
+  const scoring = sql`scored_request, scored_item, scored_model`;
+  const requested = sql`(SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions} WHERE request_id != '')`;
+  return db.stage(
+    "predictions",
+    sql`
+      WITH
+        ranked AS (
+          SELECT *,
+            row_number() OVER (
+              PARTITION BY ${scoring} ORDER BY scored_at, scored_received_at, scored_id, place) = 1 AS is_first,
+            row_number() OVER (
+              PARTITION BY ${scoring}, scored_at ORDER BY scored_received_at DESC, scored_id DESC, place) = 1 AS is_latest
+          FROM ${scored}),
+        timeline AS (
+          SELECT *, valid_from FROM ranked
+          ARRAY JOIN arrayFilter(
+            (start, applies) -> applies, [scored_at - ${LOGGING_DELAY}, scored_at], [is_first, is_latest]) AS valid_from)
+      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_id, scored_model, score, scored_propensity,
+        shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
+      FROM (
+        SELECT id, request_id, item_id, shown_at, models[1] AS model
+        FROM ${withModels(requested, scored)} WHERE length(models) = 1)
+      ASOF JOIN timeline
+      ON request_id = scored_request AND item_id = scored_item AND model = scored_model AND shown_at >= valid_from`,
+  );
 }

@@ -105,3 +105,14 @@ test("an input that has outlasted its prediction goes with an erasure of the pre
   await joinery.call("/v1/erasures", { user_ids: ["ana"] });
   expect(await tablesHolding(joinery.project, ["ana-secret"])).toEqual([]);
 });
+
+test("thousands of impressions and predictions with one request id fit in memory", async () => {
+  const joinery = await startJoinery({ features: [FEATURES[0]] });
+  const inputs = { text: "x".repeat(200) };
+  const pairs = Array.from({ length: 3000 }, (_, n) => [
+    scoring(`p${n}`, T + n, { inputs }),
+    impression(`i${n}`, T + n, BOOK),
+  ]);
+  await joinery.at(LATER).load(pairs.flat());
+  expect(await valuesOf(await joinery.catchUp(), ["by_m2"], ENTITY)).toEqual({ by_m2: 3000 });
+});
