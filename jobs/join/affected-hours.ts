@@ -23,6 +23,7 @@ import { changesFor } from "../features/history.ts";
 import { conditionsReadPredictions } from "./conditions.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
+import { isJoinedField } from "./joined-fields.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
 import { periodsThatDiffer } from "./log-ends.ts";
 import { REQUEST_KEY } from "./moments.ts";
@@ -93,7 +94,7 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
   const reach = sql`intDiv(known_at, ${HOUR}) AS first, ${FOREVER} AS last`;
   const ofSource = (source: Source, key: KeyPart[]): Influence => {
     const [field] = key;
-    if (!isAttribute(source) || typeof field !== "string") {
+    if (!isAttribute(source) || typeof field !== "string" || isJoinedField(field)) {
       return { changes: sql`SELECT ${reach} FROM ${changesFor(join, source, cursor)}`, bearsOn: () => sql`true` };
     }
     return {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { by, click, DAY, feed, HOUR, impression, LATER, MINUTE, on, prediction } from "../../support/events.ts";
-import { aggregate, valuesOf } from "../../support/features.ts";
+import { by, click, DAY, feed, HOUR, impression, LATER, MINUTE, on, prediction, price } from "../../support/events.ts";
+import { aggregate, SERVED, valuesOf } from "../../support/features.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { tablesHolding } from "../../support/person.ts";
 import { keepBaselines } from "../../support/random-features.ts";
@@ -115,4 +115,13 @@ test("thousands of impressions and predictions with one request id fit in memory
   ]);
   await joinery.at(LATER).load(pairs.flat());
   expect(await valuesOf(await joinery.catchUp(), ["by_m2"], ENTITY)).toEqual({ by_m2: 3000 });
+});
+
+test("an attribute that is looked up by a predicted field reaches examples that were built before it was imported", async () => {
+  const features = [{ name: "size", ...SERVED, entity: "model", key: "model_version", attribute: "size" }];
+  const joinery = await startJoinery(feed({ features: ["size"] }, { features }));
+  await joinery.at(LATER).load([scoring("p", T), ...CLICKED]);
+  expect(await exampleOf(joinery, "i")).toMatchObject({ size: null });
+  await joinery.load([price("size", T - MINUTE, 0, { entity: "model", key: "m2", values: { size: 7 } })]);
+  expect(await exampleOf(joinery, "i")).toMatchObject({ size: 7 });
 });
