@@ -4,7 +4,7 @@ import { plural } from "../../lib/figures.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import { ID_HIGH } from "../../lib/store/hashes.ts";
-import { IMPORT_PRODUCER, type ImportedLog } from "../../lib/store/imports.ts";
+import { IMPORT_PRODUCER, type ImportedLog, listImports } from "../../lib/store/imports.ts";
 import { countByHour, planSlices, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { betweenHours, eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
@@ -29,6 +29,8 @@ interface Overlap {
   /** The events of that import and type, in the time of this one, whose ids this one lacks. */
   unrepeated: number;
   lookalikes: number;
+  /** The identity of one of those. */
+  example: string;
 }
 
 /** Stands for "an event of this occurrence has `value` in `field`". */
@@ -50,9 +52,18 @@ async function findOverlaps(db: Db, earlier: Sql, incoming: Sql): Promise<Overla
     sql`user_id != '' OR session_id != '' OR ${factKey(PROPERTIES)} IN ${keys} OR ${factKey(PROPERTY_NAMES)} NOT IN ${keys}`,
   ];
   return db.rows(sql`
-    SELECT batch, type, count() AS unrepeated, countIf(${OCCURRENCE} IN ${keys} AND ${allOf(agrees)}) AS lookalikes
+    SELECT batch, type, count() AS unrepeated, countIf((${OCCURRENCE} IN ${keys} AND ${allOf(agrees)}) AS is_alike) AS lookalikes,
+      toString(maxIf(${ID_HIGH}, is_alike)) AS example
     FROM ${earlier} WHERE ${ID_HIGH} NOT IN (SELECT ${ID_HIGH} FROM ${incoming})
     GROUP BY batch, type`);
+}
+
+/** The standing imports that brought an event. It stays until all of them are undone. */
+async function importsOf(db: Db, identity: string): Promise<number[]> {
+  const batches = await db.column<number>(
+    sql`SELECT DISTINCT batch FROM deliveries WHERE id_high = toUInt64(${identity})`,
+  );
+  return (await listImports(db)).flatMap(({ id, undone }) => (!undone && batches.includes(id) ? id : [])).reverse();
 }
 
 /** Refuses the events waiting in `source` of the inbox if they repeat an earlier import under other ids. */
@@ -82,9 +93,13 @@ export async function refuseLookalikes(
         sql`(SELECT * FROM ${earlier} WHERE ${inHours(hours)} AND ${shard})`,
         incoming,
       )) {
-        const { unrepeated = 0, lookalikes = 0 } = totals.get(`${found.batch} ${found.type}`) ?? {};
+        const {
+          unrepeated = 0,
+          lookalikes = 0,
+          example = found.example,
+        } = totals.get(`${found.batch} ${found.type}`) ?? {};
         const sums = { unrepeated: unrepeated + found.unrepeated, lookalikes: lookalikes + found.lookalikes };
-        totals.set(`${found.batch} ${found.type}`, { ...found, ...sums });
+        totals.set(`${found.batch} ${found.type}`, { ...found, ...sums, ...(lookalikes > 0 && { example }) });
       }
     }
   }
@@ -92,11 +107,12 @@ export async function refuseLookalikes(
     ({ type, unrepeated, lookalikes }) => 2 * lookalikes > Math.min(unrepeated, counts[type] ?? 0),
   );
   if (!repeated) return;
-  const { batch, type, lookalikes } = repeated;
+  const { type, lookalikes, example } = repeated;
+  const imports = await importsOf(db, example);
   throw new Refusal(
     "conflict",
-    `Nothing was imported: import ${batch} has the time, user and item of ${plural(lookalikes, type)} of these files, under ` +
-      `other ids. The same rows with a field added or changed would count twice, so run \`${invocation()} import --undo ${batch}\` ` +
-      "first. If they are different events, give --allow-lookalikes.",
+    `Nothing was imported: an earlier import has the time, user and item of ${plural(lookalikes, type)} of these files, ` +
+      "under other ids. The same rows with a field added or changed would count twice, so run " +
+      `\`${invocation()} import --undo ${imports.join(" ")}\` first. If they are different events, give --allow-lookalikes.`,
   );
 }

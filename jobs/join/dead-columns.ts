@@ -15,20 +15,26 @@ const NEAR_EDITS = 2;
 /** Most features show a value within this many rows, which spares reading their whole column. */
 const FIRST_LOOK_ROWS = 10_000;
 
-async function explainLabel({ db, snapshot }: Join, name: string, { action }: Label): Promise<string> {
+/** How many outcomes have an action, and sentences that name the actions which do occur. */
+async function lookForAction({ db, snapshot }: Join, action: string): Promise<{ outcomes: number; words: string }> {
   const found = await db.rows<{ action: string; outcomes: number }>(sql`
     SELECT toString(action) AS action, count() AS outcomes FROM ${eventsOf(snapshot, "outcome")} GROUP BY action
     ORDER BY least(editDistance(lower(action), lower(${action})), ${NEAR_EDITS + 1}), outcomes DESC, action
     LIMIT ${MAX_ACTIONS + 1}`);
-  const dead = `The label ${name} has no positive.`;
-  if (found.length === 0) return `${dead} The store has no outcome at all.`;
+  if (found.length === 0) return { outcomes: 0, words: "The store has no outcome at all." };
   const listed = found.slice(0, MAX_ACTIONS).map((one) => JSON.stringify(one.action));
   const occurring = `The actions that occur are ${listed.join(", ")}${found.length > MAX_ACTIONS ? " and others" : ""}.`;
-  const own = found.find((one) => one.action === action);
-  const cause = own
-    ? `The store has ${plural(own.outcomes, "outcome")} with its action, so check its where, window and attribution.`
-    : `No outcome has the action ${JSON.stringify(action)}.`;
-  return `${dead} ${cause} ${occurring}`;
+  const outcomes = found.find((one) => one.action === action)?.outcomes ?? 0;
+  return {
+    outcomes,
+    words: outcomes ? occurring : `No outcome has the action ${JSON.stringify(action)}. ${occurring}`,
+  };
+}
+
+async function explainLabel(join: Join, name: string, { action }: Label): Promise<string> {
+  const { outcomes, words } = await lookForAction(join, action);
+  const cause = `The store has ${plural(outcomes, "outcome")} with its action, so check its where, window and attribution. `;
+  return `The label ${name} has no positive. ${outcomes ? cause : ""}${words}`;
 }
 
 function hasSignal({ name, type }: Column): Sql {
@@ -46,12 +52,13 @@ async function deadAmong({ db }: Join, columns: Column[], rows: Sql): Promise<Co
   return columns.filter((_, index) => !signals[index]);
 }
 
-function explainFeature({ name, type }: Column): string {
+async function explainFeature(join: Join, { name, type }: Column): Promise<string> {
   const nothing = type.endsWith("list") ? "empty" : type === "text" ? "null" : "null or 0";
-  return (
-    `The feature ${name} is ${nothing} in every row. Check the names in its definition, ` +
-    "and that its events arrived before the impressions."
-  );
+  const source = join.definition.features[name]?.source;
+  const action = source && "where" in source ? source.where.action : undefined;
+  const sought = typeof action === "string" ? await lookForAction(join, action) : undefined;
+  const advice = "Check the names in its definition, and that its events arrived before the impressions.";
+  return `The feature ${name} is ${nothing} in every row. ${sought?.outcomes === 0 ? sought.words : advice}`;
 }
 
 /** `hours` and `total` are those of the whole revision, which need not be published yet. */
@@ -65,5 +72,6 @@ export async function findDeadColumns(join: Join, plan: Plan, hours: BuiltHours,
   if (columns.length === 0) return warnings;
   const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE ${await stageRuns(join.db, hours)}`;
   const suspects = await deadAmong(join, columns, sql`${examples} LIMIT ${FIRST_LOOK_ROWS}`);
-  return [...warnings, ...(await deadAmong(join, suspects, examples)).map(explainFeature)];
+  for (const column of await deadAmong(join, suspects, examples)) warnings.push(await explainFeature(join, column));
+  return warnings;
 }

@@ -19,7 +19,10 @@ test("a later export that fills in a field of an impression is refused until the
       MAPPING,
     );
   const first = await load("0,");
-  await expect(load("1,30")).rejects.toThrow(`import --undo ${first.id}`);
+  const repeat = await load("0,");
+  await expect(load("1,30")).rejects.toThrow(`import --undo ${first.id} ${repeat.id}\``);
+  await joinery.call("/v1/imports/undo", { imports: [String(first.id)] });
+  await expect(load("1,30")).rejects.toThrow(`import --undo ${repeat.id}\``);
   expect(await joinery.build()).toMatchObject({ rows: 2, positives: { clicked: 0 } });
   await joinery.call("/v1/imports/undo");
   await load("1,30");

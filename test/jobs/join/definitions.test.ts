@@ -60,9 +60,11 @@ test("a feature that is null, 0 or empty in every row is warned of, also by a bu
   ];
   const joinery = await startJoinery(feed({ features: features.map(({ name }) => name) }, { features }));
   await joinery.load([...EVENTS, price("p", T - HOUR, 5)]);
-  const expected = ["zero is null or 0", "no_list is empty", "unknown is null or 0"].map((words) =>
-    expect.stringContaining(words),
-  );
+  const expected = [
+    'zero is null or 0 in every row. No outcome has the action "clik". The actions that occur are "click"',
+    "no_list is empty",
+    "unknown is null or 0",
+  ].map((words) => expect.stringContaining(words));
   expect((await joinery.at(LATER).build()).warnings).toEqual(expected);
   expect(await joinery.build()).toMatchObject({ hours: { computed: 0 }, warnings: expected });
 });
