@@ -18,12 +18,14 @@ import { inPieces } from "../../lib/store/slices.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { compact, ROW_COLUMNS } from "../features/compact.ts";
-import { contributionRows, mayContribute } from "../features/contributions.ts";
+import { contributionRows, keyTerm, mayContribute } from "../features/contributions.ts";
 import { enrich, userOf } from "../features/enrich.ts";
 import { remainsOf } from "../features/history.ts";
+import { mayInherit, termReader } from "../features/inherited.ts";
 import type { Reader } from "../features/reader.ts";
 import { isExpiredLoad, snapshotRows } from "../features/snapshot-rows.ts";
 import { isLiveSession, pastOf, type Round } from "./round.ts";
+import { withSignIns } from "./sign-ins.ts";
 
 /** An aggregate that is no longer declared is carried for this long, in case that was a mistake. */
 const GRACE = 30 * DAY;
@@ -80,6 +82,14 @@ function partOfKey({ by }: AggregateSource, index: number): Sql {
   return sql`substring(${rest}, position(${rest}, ':') + 1, ${lengthOf(rest)})`;
 }
 
+const keepsEvents = ({ aggregate }: AggregateSource): boolean => aggregate === "last" || aggregate === "list";
+
+/** Over an event that is enriched for `source`: the mark of its user or, if it is a guest's, of its session. */
+function ownerMark(source: AggregateSource): Sql {
+  const [user, session] = [userOf(source), termReader(source.from, mayInherit(source))(keyTerm("session_id"))];
+  return sql`if(${user} != '', ${markOf("user", user)}, ${markOf("session", session)})`;
+}
+
 /** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
 function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
   const inKey = source.by
@@ -89,11 +99,10 @@ function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
     );
   const counted = PERSON_FIELDS[withoutPrefix(source.of ?? "")];
   const marks = marksOf(...inKey, ...(counted ? [markOf(counted, sql`JSONExtractString(json)`)] : []));
-  const keepsEvents = source.aggregate === "last" || source.aggregate === "list";
   const compacted = sql`(${compact(source, rows, cut)})`;
   return sql`
-    SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents ? sql`own` : marksOf()}))) AS marks
-    FROM ${keepsEvents ? sql`${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)` : compacted}`;
+    SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents(source) ? sql`own` : marksOf()}))) AS marks
+    FROM ${keepsEvents(source) ? sql`${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)` : compacted}`;
 }
 
 /** Writes what the events that go, and those that went before, still give to each aggregate. */
@@ -110,10 +119,12 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
     // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
     const going = sql`(
       SELECT * FROM ${pastOf(round, source.from)} WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld}))`;
-    const marks = sql`${marksOf(markOf("user", userOf(source)))} AS marks`;
+    // An outcome may say whose it is only through its impression, which `enrich` joins if a key needs it.
+    const withOwner = keepsEvents(source) ? { ...source, by: [...source.by, ...Object.keys(PERSON_FIELDS)] } : source;
+    const marks = sql`${keepsEvents(source) ? marksOf(ownerMark(withOwner)) : marksOf()} AS marks`;
     const loaded = await snapshotRows(round, source, isExpiredLoad(next));
     for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
-      const given = contributionRows(source, await enrich(round, piece, [source], FAR_FUTURE), [marks]);
+      const given = contributionRows(source, await enrich(round, piece, [withOwner], FAR_FUTURE), [marks]);
       const rows = await db.stage(
         "going",
         sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
@@ -123,8 +134,12 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
     }
     const session = source.by.map(asShown).indexOf("session_id");
     const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
+    const compacted = sql`(SELECT * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept})`;
+    const kept = keepsEvents(source)
+      ? await withSignIns(round, await db.stage("kept_remains", sql`SELECT * FROM ${compacted}`))
+      : compacted;
     await db.run(sql`
       INSERT INTO remains (stored_on, source, ${ROW_COLUMNS}, marks)
-      SELECT ${next.carriedOn}, ${idOf(source)}, * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept}`);
+      SELECT ${next.carriedOn}, ${idOf(source)}, ${ROW_COLUMNS}, marks FROM ${kept}`);
   }
 }

@@ -1,0 +1,35 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { EVENT_MARKS, EVENT_TRAITS, markOf } from "../../lib/store/marks.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { findSessions } from "../privacy/sessions.ts";
+import { pastOf, type Round } from "./round.ts";
+
+/**
+ * Erasure finds a guest's session through the events that name a user in it. Before those expire, this adds the user's
+ * mark to the `marks` of those `rows` that bear the session's. Whose session it is is judged as an erasure would judge it.
+ */
+export async function withSignIns(round: Round, rows: Sql): Promise<Sql> {
+  const { db } = round;
+  const { owner } = EVENT_TRAITS;
+  // Each user stands for an erasure request that is named after their mark, which tells their sessions apart.
+  const tombstones = await db.stage(
+    "signed_in",
+    sql`
+      SELECT DISTINCT ${markOf("user", owner)} AS mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position,
+        toString(mark) AS erasure
+      FROM ${pastOf(round, ["impression", "prediction", "outcome", "attribute"])}
+      WHERE ${owner} != '' AND ${EVENT_MARKS.session} IN (SELECT arrayJoin(marks) FROM ${rows})`,
+  );
+  if ((await db.rows(sql`SELECT 1 FROM ${tombstones} LIMIT 1`)).length === 0) return rows;
+  const { own } = await findSessions(db, { tombstones, now: FAR_FUTURE });
+  const users = sql`(
+    SELECT mark AS session_mark, toUInt128(any(erasure)) AS user_mark FROM ${own}
+    GROUP BY mark HAVING uniqExact(erasure) = 1)`;
+  return sql`(
+    SELECT * EXCEPT user_marks REPLACE (arrayDistinct(arrayConcat(marks, user_marks)) AS marks)
+    FROM ${rows} LEFT JOIN (
+      SELECT key, id, groupUniqArray(user_mark) AS user_marks
+      FROM (SELECT key, id, arrayJoin(marks) AS session_mark FROM ${rows}) JOIN ${users} USING session_mark
+      GROUP BY key, id)
+    USING (key, id))`;
+}
