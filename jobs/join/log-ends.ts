@@ -16,16 +16,14 @@ import { longestWindow, windowLength } from "./windows.ts";
 //   2. read the periods of live traffic just after each of those, and join them on in the same way;
 //   3. an impression has its whole window if one of the resulting periods holds both its time and its window's end.
 //
-// Two kinds of impression are cut short all the same. One is in a log that ends inside a hole of another import: a row
-// with a wrong date makes an import of June seem to start in January, but it holds no outcome of March. The other has
-// flags for some actions, and a label's action comes from another log, which ends too soon.
+// Two kinds of impression are cut short all the same. One is in a log that another import would have to carry across a
+// hole: a row with a wrong date makes an import of June seem to start in January, but it holds no outcome of March. The
+// other has flags for some actions, and a label's action comes from another log, which ends too soon.
 
 /** A period that imported logs cover or, with `cuts`, the times of the impressions of that kind that are cut short. */
 export interface LogPeriod extends Period {
   cuts?: "open_ended" | "flagged";
 }
-
-type Carrier = Period & Pick<ImportedLog, "holes">;
 
 const LONGEST_GAP = DAY;
 
@@ -44,14 +42,18 @@ async function readLiveDays(db: Db, snapshot: Snapshot, periods: Period[]): Prom
     GROUP BY intDiv(hour, 24)`);
 }
 
-const isInHole = (time: number, { holes = [] }: Carrier): boolean =>
-  holes.some(({ from, to }) => from + LONGEST_GAP < time && time + LONGEST_GAP < to);
+/** The parts of a log between its holes. Each carries other logs on by itself. */
+const stretchesOf = ({ from, to, holes = [] }: ImportedLog): Period[] =>
+  [from, ...holes.map((hole) => hole.to)].map((start, index) => ({
+    from: start,
+    to: Math.min(holes[index]?.from ?? to, to),
+  }));
 
 /** How far `carriers` carry on a log that ends at `end`. It stops looking at `needed`. */
-function reachOf(end: number, needed: number, carriers: readonly Carrier[]): number {
+function reachOf(end: number, needed: number, carriers: readonly Period[]): number {
   let reach = end;
   while (reach < needed) {
-    const next = carriers.find((log) => log.from <= reach + LONGEST_GAP && log.to > reach && !isInHole(reach, log));
+    const next = carriers.find((log) => log.from <= reach + LONGEST_GAP && log.to > reach);
     if (!next) return reach;
     reach = next.to;
   }
@@ -59,7 +61,7 @@ function reachOf(end: number, needed: number, carriers: readonly Carrier[]): num
 }
 
 /** The impressions of `log` that need `window` and do not get it, if there are any. */
-function cutOf(log: ImportedLog, window: number, carriers: readonly Carrier[], cuts: LogPeriod["cuts"]): LogPeriod[] {
+function cutOf(log: ImportedLog, window: number, carriers: readonly Period[], cuts: LogPeriod["cuts"]): LogPeriod[] {
   const from = Math.max(log.from, reachOf(log.to, log.latestEvent + window, carriers) - window + 1);
   return from <= log.latestEvent ? [{ from, to: log.latestEvent, cuts }] : [];
 }
@@ -117,21 +119,21 @@ export async function readLogPeriods(
       needed: parts.reduce((latest, { latestEvent }) => Math.max(latest, latestEvent), from) + window,
     }));
   if (waiting.length === 0) return [];
-  const hasHoles = (parts: ImportedLog[]): boolean => parts.length > 1 && parts.some(({ holes }) => holes?.length);
+  const hasHoles = logs.length > 1 && logs.some(({ holes }) => holes?.length);
   const live = await readLiveDays(
     db,
     snapshot,
-    waiting.map(({ from, to, parts, needed }) => ({ from: hasHoles(parts) ? from : to, to: needed + LONGEST_GAP })),
+    waiting.map(({ from, to, needed }) => ({ from: hasHoles ? from : to, to: needed + LONGEST_GAP })),
   );
   const carriedOn = joinPeriods<Period>([...imported, ...live], LONGEST_GAP);
-  const carriers = [...logs, ...joinPeriods(live, LONGEST_GAP)];
+  const carriers = [...logs.flatMap(stretchesOf), ...joinPeriods(live, LONGEST_GAP)];
   return [
     ...waiting.map(({ from, to, needed }) => ({
       from,
       to: Math.min(needed, carriedOn.find((period) => period.to >= to)?.to ?? to),
     })),
     ...waiting
-      .flatMap(({ parts }) => (hasHoles(parts) ? parts : []))
+      .flatMap(({ parts }) => (hasHoles ? parts : []))
       .flatMap((log) => (log.openEnded ? cutOf(log, window, carriers, "open_ended") : [])),
     ...flagged.flatMap((wait) => cutOf(wait.log, wait.window, carriers, "flagged")),
   ];

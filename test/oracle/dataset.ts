@@ -46,16 +46,31 @@ function labelValue(rule, outcomes) {
 
 const isLogged = ({ type }) => type === "impression" || type === "outcome";
 
+const timesOf = (deliveries) => deliveries.filter(isLogged).map((delivery) => sortOutCopies([delivery]).events[0].at);
+
 /** The first and the last time that an import covers. */
 function periodOf({ deliveries, ends_at }) {
-  const times = deliveries.filter(isLogged).map((delivery) => sortOutCopies([delivery]).events[0].at);
+  const times = timesOf(deliveries);
   return { start: Math.min(...times), end: times.length && ends_at ? Date.parse(ends_at) : Math.max(...times) };
+}
+
+/** The parts of an import's period that lie between its holes. */
+function stretchesOf(imported) {
+  const times = timesOf(imported.deliveries).sort((a, b) => a - b);
+  const days = new Set(times.map((time) => Math.floor(time / ms("1d"))));
+  const longestPause = ms(times.length >= 100 * days.size ? "2d" : "30d");
+  const starts = times.filter((time, index) => index === 0 || time - times[index - 1] > longestPause);
+  const { end } = periodOf(imported);
+  return starts.map((start, index) => ({
+    start,
+    end: Math.min(end, times.findLast((time) => time < starts[index + 1]) ?? end),
+  }));
 }
 
 /** How far the log of an imported impression reaches. Each live event is a log of one instant. */
 function logEndOf(shown, imports, events) {
   const live = events.filter((event) => isLogged(event) && event.open_ended === undefined);
-  const logs = [...imports.map(periodOf), ...live.map(({ at }) => ({ start: at, end: at }))];
+  const logs = [...imports.flatMap(stretchesOf), ...live.map(({ at }) => ({ start: at, end: at }))];
   const own = imports.filter(({ deliveries }) =>
     deliveries.some(({ type, id }) => type === shown.type && id === shown.id),
   );

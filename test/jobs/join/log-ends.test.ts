@@ -83,6 +83,18 @@ test.each([
   expect(await cutShort(joinery)).toBe(0);
 });
 
+test.each([
+  ["at its end", 0],
+  ["after live traffic", 2],
+])("an import that takes over from a log %s carries it on only up to a hole", async (_, liveDays) => {
+  const joinery = await startCutShort();
+  if (liveDays) await joinery.at(MONTHS_LATER).post(daily(T + DAY, liveDays));
+  await joinery.load([...daily(T + liveDays * DAY + HOUR, 2), scroll(T + 90 * DAY)], {});
+  expect(await cutShort(joinery)).toBe(1);
+  await joinery.post(daily(T + (liveDays + 2) * DAY, 7));
+  expect(await cutShort(joinery)).toBe(0);
+});
+
 test("an impression with a click flag waits for a label whose outcomes come from another log", async () => {
   const labels = { ...WEEK.labels, bought: { action: "purchase", window: "2d", grace: "0m" } };
   const joinery = (await startJoinery(feed({ labels }))).at(MONTHS_LATER);
@@ -200,6 +212,8 @@ test.each(SEEDS)("seed %i: logs that come and go over weeks end where the oracle
       const [{ id }] = imports.splice(random.between(0, imports.length - 1), 1);
       await joinery.call("/v1/imports/undo", { imports: [String(id)] });
     } else {
+      // A stray row leaves a hole, in which the logs that come before this one end.
+      if (random.chance(0.4)) times.push(after(start - 52 * DAY, 24));
       const deliveries = times.map((time, index) => impression(`${step}-${index}`, time, { received_at: time }));
       const ends_at = random.chance(0.3) ? iso(after(Math.max(...times), 4)) : undefined;
       imports.push({ deliveries, ends_at, id: (await joinery.load(deliveries, { ends_at })).id });
