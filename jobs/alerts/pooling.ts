@@ -11,6 +11,8 @@ export interface Pooling {
   names: string[];
   /** How busy a row is. */
   weight: Sql;
+  /** Holds for the rows whose values are named before all others, however busy those are. */
+  isPreferred?: Sql;
   /** The values in these stay apart however rare they are, or an alert would lose sight of its slice. */
   kept: Slice[];
   mostValues: number;
@@ -22,16 +24,17 @@ const textOf = (name: string): Sql => sql`toString(${identifier(name)})`;
 
 /** Gives an expression over `rows` for their slice, as a map, in which the rare values are `OTHER`. */
 export async function pooledSlice(db: Db, rows: Sql, pooling: Pooling): Promise<Sql> {
-  const { fixed, names, weight, kept, mostValues, mostSlices } = pooling;
+  const { fixed, names, weight, isPreferred = false, kept, mostValues, mostSlices } = pooling;
   const columns = list([...fixed, ...names].map(identifier));
   const slices = await db.stage(
     "slices",
-    sql`SELECT ${columns}, sum(${weight}) AS weight FROM ${rows} GROUP BY ${columns}`,
+    sql`SELECT ${columns}, sum(${weight}) AS weight, max(${isPreferred}) AS is_preferred FROM ${rows} GROUP BY ${columns}`,
   );
   const ranked = await db.rows<{ name: string; value: string }>(sql`
     SELECT pair.1 AS name, pair.2 AS value FROM ${slices}
     ARRAY JOIN ${names.map((name) => sql`(${name}, ${textOf(name)})`)} AS pair
-    GROUP BY name, value HAVING sum(weight) > 0 ORDER BY sum(weight) DESC, value LIMIT ${mostValues} BY name`);
+    GROUP BY name, value HAVING sum(weight) > 0
+    ORDER BY sumIf(weight, is_preferred) DESC, sum(weight) DESC, value LIMIT ${mostValues} BY name`);
   const dimensions = names.map((name) => ({
     name,
     busiest: ranked.filter((row) => row.name === name).map(({ value }) => value),

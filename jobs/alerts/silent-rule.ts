@@ -2,6 +2,7 @@ import { type Alert, isFiring } from "../../lib/alerts/alert.ts";
 import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { LOOKBACK, MOST_COUNT_SLICES, minutesBetween } from "./cells.ts";
 import { type Sized, takeLargest } from "./crowding.ts";
@@ -35,6 +36,8 @@ async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]
     fixed: ["type"],
     names: ["producer", "platform", "action"],
     weight,
+    // Values that are invented with a public key must not push the team's own sources into the pool.
+    isPreferred: sql`NOT ${await sentByPublicKey(db)}`,
     kept,
     mostValues: MOST_SOURCES,
     mostSlices: MOST_COUNT_SLICES,

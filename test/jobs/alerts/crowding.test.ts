@@ -70,3 +70,21 @@ test("one more alert counts the findings that are withheld, until they have thei
   const roomy = await send(5 * MINUTE, crowded.actions);
   expect([roomy.actions.length, roomy.count]).toEqual([3 + 1, undefined]);
 });
+
+test("busier values from a client key do not hide the silence of an action that the team's own key sends", async () => {
+  const joinery = await startJoinery({ alerts: { rules: { source_silent: { min_sample: 3 } } } }, { now: NOW });
+  for (let step = 0; step < 4; step++) {
+    const now = joinery.pass(HOUR / 2).project.clock();
+    const actions = step < 3 ? ["click", "purchase"] : ["click"];
+    if (step === 3) joinery.pass(2 * HOUR);
+    const time = joinery.project.clock();
+    await joinery.post(actions.map((action) => outcome(`${now}-${action}`, time, { action })));
+  }
+  const now = joinery.project.clock();
+  for (let copy = 0; copy < 4; copy++) {
+    const invented = many(500, (index) => outcome(`${copy}-${index}`, now, { action: `fake-${index}` }));
+    await joinery.post(invented, { key: KEYS.client });
+  }
+  const silent = (await joinery.pass(5 * MINUTE).alerts()).filter(({ rule }) => rule === "source_silent");
+  expect(silent.map(({ slice }) => slice)).toEqual([{ action: "purchase" }]);
+});
