@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { VersionListing } from "../../../../jobs/pull/catalog.ts";
+import { wasWithdrawn } from "../../../../jobs/pull/withdrawn.ts";
 import type { Manifest } from "../../../../lib/datasets/manifest.ts";
 import { count, plural } from "../../../../lib/figures.ts";
 import { useApi } from "../api.ts";
@@ -23,9 +24,9 @@ const perLabel = (counts: Record<string, number>): JSX.Element => (
   </>
 );
 
-const Flags = ({ manifest }: { manifest: Manifest }): JSX.Element => (
+const Flags = ({ manifest, revisions = [] }: { manifest: Manifest; revisions?: Manifest[] }): JSX.Element => (
   <>
-    {manifest.expired_at && <Badge>Expired</Badge>}
+    {manifest.expired_at && <Badge>{wasWithdrawn(manifest, revisions) ? "Withdrawn" : "Expired"}</Badge>}
     {manifest.warnings.length > 0 && <Badge tone="warn">{plural(manifest.warnings.length, "warning")}</Badge>}
     {openAlerts(manifest).length > 0 && <Badge tone="warn">Spans an alert</Badge>}
   </>
@@ -46,7 +47,7 @@ function Revisions({ route, revisions }: { route: Route; revisions: Manifest[] }
               Revision {each.revision}
             </a>
             {each.revision === latest && <Badge>Latest</Badge>}
-            <Flags manifest={each} />
+            <Flags manifest={each} revisions={revisions} />
           </span>,
           time(each.as_of),
           <code key="checksum">{each.checksum}</code>,
@@ -60,7 +61,7 @@ function Revisions({ route, revisions }: { route: Route; revisions: Manifest[] }
 }
 
 /** The revision and the label that the address names. It never shows another in their place. */
-function Chosen({ route }: { route: Route }): JSX.Element {
+function Chosen({ route, revisions }: { route: Route; revisions: Manifest[] }): JSX.Element {
   const wanted = route.query.revision || "latest";
   // As a part of a path, dots would lead elsewhere.
   const chosen = useApi<Manifest>(`${revisionsPath(route)}/${encodeURIComponent(wanted.replaceAll(".", "_"))}`);
@@ -88,7 +89,7 @@ function Chosen({ route }: { route: Route }): JSX.Element {
           problem ? (
             <Notice tone="bad">{problem}</Notice>
           ) : (
-            <Revision manifest={manifest} label={label} period={period} />
+            <Revision manifest={manifest} revisions={revisions} label={label} period={period} />
           )
         }
       </Loaded>
@@ -101,7 +102,7 @@ function Dataset({ route }: { route: Route }): JSX.Element {
   const revisions = listing.data?.revisions ?? [];
   return revisions.length ? (
     <>
-      <Chosen route={route} />
+      <Chosen route={route} revisions={revisions} />
       <Revisions route={route} revisions={revisions} />
     </>
   ) : (

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import type { ListedAlert } from "../../../../jobs/alerts/describe.ts";
 import type { HealthCounts, HealthReport, HealthSlice, History } from "../../../../jobs/health/report.ts";
+import { COUNTED_BY } from "../../../../jobs/quarantine/words.ts";
 import { NONE, OTHER, sliceName } from "../../../../lib/alerts/slice.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";
@@ -77,6 +78,7 @@ function Figures({ counts, scope }: { counts: HealthCounts; scope: string }): JS
           ["Rejected", count(counts.rejected), `of ${plural(delivered(counts), "event")}${recovered}`],
         ]}
       />
+      {counts.rejected + counts.recovered > 0 && <p class="quiet">{COUNTED_BY.health}</p>}
       {counts.placeholder_ids > 0 && (
         <Notice>
           {plural(counts.placeholder_ids, "event")} had a placeholder such as "undefined" for an id, which counts as

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { QuarantineReport, RejectedEvent } from "../../../../jobs/quarantine/browse.ts";
 import type { ReplayReport } from "../../../../jobs/quarantine/replay.ts";
-import { replayLines } from "../../../../jobs/quarantine/words.ts";
+import { COUNTED_BY, replayLines } from "../../../../jobs/quarantine/words.ts";
 import { sliceName } from "../../../../lib/alerts/slice.ts";
 import { count, plural } from "../../../../lib/figures.ts";
 import { request, useApi, withQuery } from "../api.ts";
@@ -46,6 +46,7 @@ function Reasons({ report: { totals, groups }, view }: { report: QuarantineRepor
         twice counts twice.
         {totals.groups > groups.length && ` The ${groups.length} largest of ${count(totals.groups)} groups are listed.`}
       </p>
+      <p class="quiet">{COUNTED_BY.quarantine}</p>
       <Table
         name="Reasons"
         textColumns={6}
@@ -99,7 +100,7 @@ function Rejections({ view, reloadAlerts }: { view: View; reloadAlerts(): Promis
           </>
         ) : (
           <Empty title={Object.values(query).some(Boolean) ? "No rejected event matches" : "Nothing has been rejected"}>
-            <p>An event that breaks a schema is kept here, with the reason.</p>
+            <p>An event that breaks a schema is kept here, with the reason. {COUNTED_BY.quarantine}</p>
           </Empty>
         )
       }

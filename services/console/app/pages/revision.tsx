@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { wasWithdrawn } from "../../../../jobs/pull/withdrawn.ts";
 import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../../../lib/datasets/manifest.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { apiUrl } from "../api.ts";
@@ -78,12 +79,22 @@ function LeftOut({ manifest }: Props): JSX.Element {
   );
 }
 
-export function Revision({ manifest, label, period }: Props & { label: string; period: Period }): JSX.Element {
+export function Revision({
+  manifest,
+  revisions,
+  label,
+  period,
+}: Props & { revisions: Manifest[]; label: string; period: Period }): JSX.Element {
   const { rows, span, revision } = manifest;
   if (manifest.expired_at) {
+    const [title, reason] = wasWithdrawn(manifest, revisions)
+      ? ["This revision was withdrawn", "Its definition was corrected"]
+      : ["This revision has expired", "It was superseded and never pulled"];
     return (
-      <Empty title="This revision has expired">
-        <p>It was superseded and never pulled, and its examples were removed at {time(manifest.expired_at)}.</p>
+      <Empty title={title}>
+        <p>
+          {reason}, and its examples were removed at {time(manifest.expired_at)}.
+        </p>
       </Empty>
     );
   }
