@@ -3,6 +3,7 @@ import { ALERTS, SILENCES, type Silence } from "../../lib/alerts/alert.ts";
 import { RULES, type RuleName } from "../../lib/alerts/settings.ts";
 import { isWithin } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { invocation } from "../../lib/invocation.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -53,7 +54,7 @@ async function findTarget(db: Db, name: string): Promise<Target> {
   if (target) return target;
   throw new Refusal(
     "not_found",
-    `There is no alert ${name}. Give an id from \`joinery alerts list\`, or one of ${Object.keys(RULES).join(", ")}.`,
+    `There is no alert ${name}. Give an id from \`${invocation()} alerts list\`, or one of ${Object.keys(RULES).join(", ")}.`,
   );
 }
 

@@ -9,6 +9,7 @@ import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { createExamplesTable, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import { IS_REVISION } from "../../lib/datasets/revisions.ts";
+import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -116,7 +117,7 @@ function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: 
   if (store.engine.exclusive && existsSync(own)) return own;
   throw new Refusal(
     "invalid",
-    "A backup may hold people who have been erased since. Run `joinery erasures save FILE` on the old store and give " +
+    `A backup may hold people who have been erased since. Run \`${invocation()} erasures save FILE\` on the old store and give ` +
       `--erasures FILE, or, if it was embedded, the ${LEDGER_FILE} of its data folder. If nobody has been, give --without-erasures.`,
   );
 }

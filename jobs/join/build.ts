@@ -6,6 +6,7 @@ import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { type Revision, RULES, readLastBuilt, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
+import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
@@ -14,7 +15,7 @@ import { formatOf } from "../../lib/store/migrate.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { eventsOf, type TimedSnapshot } from "../../lib/store/snapshot.ts";
-import { HOW_TO_ACCEPT, type SureTime } from "../../lib/time/doubts.ts";
+import { howToAccept, type SureTime } from "../../lib/time/doubts.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { alertsOver } from "../alerts/impact.ts";
 import { matchRates } from "../health/report.ts";
@@ -50,7 +51,7 @@ async function takeSnapshot(
   latest?: Revision,
 ): Promise<TimedSnapshot> {
   if (sure.heldBecause && wanted !== undefined && wanted > sure.time)
-    throw new Refusal("conflict", `${sure.heldBecause} Give an earlier as_of, or none. ${HOW_TO_ACCEPT}`);
+    throw new Refusal("conflict", `${sure.heldBecause} Give an earlier as_of, or none. ${howToAccept(invocation())}`);
   const limit = Math.min(wanted ?? Infinity, sure.time);
   const snapshot = await settleToWatermark(project, limit);
   // The store had every event up to the latest revision's as_of, so it still has. One in the future proves nothing.

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
+import { invocation } from "../invocation.ts";
 import { Refusal } from "../refusal.ts";
 import { defineRecords, type Records } from "../store/records.ts";
 import { formatTime } from "../time/instant.ts";
@@ -87,7 +88,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
       await refresh(db);
       const revoked = standing(name).map((key) => ({ ...key, revoked_at: formatTime(now) }));
       if (!revoked[0])
-        throw new Refusal("not_found", `No key in use is called ${name}. \`joinery keys list\` shows them.`);
+        throw new Refusal("not_found", `No key in use is called ${name}. \`${invocation()} keys list\` shows them.`);
       await write(db, revoked);
       return listed(revoked[0]);
     },

@@ -1,5 +1,6 @@
 import { identifier, Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
+import { invocation } from "../invocation.ts";
 import { Refusal } from "../refusal.ts";
 
 // On shards, a table that is large or that builds read is `<name>_local` on every node, with a Distributed table under
@@ -91,7 +92,7 @@ export async function checkTopology(store: Store): Promise<void> {
     throw new Refusal(
       "conflict",
       `This database was created as ${other}, and CLICKHOUSE_URL and CLICKHOUSE_CLUSTER make it ${place}. ` +
-        "To change the topology, use `joinery backup`, and `joinery restore` into a new database.",
+        `To change the topology, use \`${invocation()} backup\`, and \`${invocation()} restore\` into a new database.`,
     );
   }
 }

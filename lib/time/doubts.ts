@@ -5,7 +5,9 @@ import type { ClockState } from "./steady-clock.ts";
 
 // What retention and builds may do while the time is in doubt, and the words that say why.
 
-export const HOW_TO_ACCEPT = "If the clock is right, run `joinery clock accept`.";
+export const howToAccept = (program: string): string => `If the clock is right, run \`${program} clock accept\`.`;
+/** For manifests, alerts and traces, which are read on other machines, where a path of this one would be wrong. */
+export const HOW_TO_ACCEPT = howToAccept("joinery");
 
 /** The time by which labels may mature. */
 export interface SureTime {

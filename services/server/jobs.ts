@@ -11,6 +11,7 @@ import { settle } from "../../jobs/settle/settle.ts";
 import { sweepInbox } from "../../jobs/settle/sweep.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
+import { invocation } from "../../lib/invocation.ts";
 import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
@@ -127,7 +128,8 @@ export function clockJob({ steady }: Project, log: FastifyBaseLogger): Job {
     schedule: () => SECOND,
     async run() {
       const isInDoubt = steady.isInDoubt();
-      if (isInDoubt && !wasInDoubt) log.warn("This machine's clock has jumped. `joinery clock` shows what that means");
+      if (isInDoubt && !wasInDoubt)
+        log.warn(`This machine's clock has jumped. \`${invocation()} clock\` shows what that means`);
       wasInDoubt = isInDoubt;
       await steady.syncIfDue().catch(() => {});
     },

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { invocation } from "../../lib/invocation.ts";
 import { CLICKED, click, column, DAY, feed, HOUR, impression, MINUTE, on, SECOND } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
 
@@ -55,7 +56,7 @@ test("during a jump an old log builds, a schedule repeats no revision, and as_of
   const { as_of, position, checksum } = await joinery.build();
   expect(await labels(joinery)).toEqual({ old: 1, imported: 1 });
   expect(await joinery.pass(2 * DAY).build({ onlyIfAffected: true })).toMatchObject({ revision: 1 });
-  await expect(joinery.build({ asOf: T + 2 * DAY })).rejects.toThrow("joinery clock accept");
+  await expect(joinery.build({ asOf: T + 2 * DAY })).rejects.toThrow(`\`${invocation()} clock accept`);
   expect(await joinery.build({ asOf: Date.parse(as_of), position })).toMatchObject({ checksum, warnings: [] });
 });
 
