@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { basename, delimiter, dirname, join } from "node:path";
 import { shellWord } from "./shell.ts";
 
-const PACKAGE = dirname(createRequire(import.meta.url).resolve("joinery/package.json"));
+export const PACKAGE = dirname(createRequire(import.meta.url).resolve("joinery/package.json"));
 const SCRIPT = join(PACKAGE, "bin", "joinery.cjs");
 
 const isThisProgram = (path: string): boolean => existsSync(path) && realpathSync(path) === realpathSync(SCRIPT);

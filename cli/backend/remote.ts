@@ -112,7 +112,7 @@ export function remoteBackend(url: string, key: string): Backend {
     },
     async importFiles({ files, ...options }, onProgress) {
       const body: ImportBody = { ...options, files: [] };
-      for (const { name, path } of files) body.files.push({ name, upload: await upload(path, onProgress) });
+      for (const { path, ...part } of files) body.files.push({ ...part, upload: await upload(path, onProgress) });
       return backend.post("/v1/imports", body, {}, onProgress);
     },
     upload,

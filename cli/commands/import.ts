@@ -4,8 +4,8 @@ import { readTextFile } from "../../lib/config/yaml-file.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import type { ImportListing } from "../../lib/store/imports.ts";
+import { listParts } from "../../lib/tabular/parts.ts";
 import { withBackend } from "../backend/connect.ts";
-import { requireFile } from "../files.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table, warn } from "../output.ts";
 
@@ -65,7 +65,7 @@ async function undo(names: string[], options: Options): Promise<void> {
 }
 
 export function addImport(program: Command): void {
-  addCommand(program, "import [files...]", "import CSV, TSV, NDJSON or Parquet files, plain or gzipped")
+  addCommand(program, "import [files...]", "import files, folders or patterns of CSV, TSV, JSON or Parquet")
     .option("--mapping <file>", "says which events each row yields; a file of events needs none")
     .option("--format <name>", "csv, tsv, ndjson or parquet, if the extension does not say")
     .option("--ends-at <time>", "when the log ends, if not at its latest impression or outcome")
@@ -81,9 +81,8 @@ export function addImport(program: Command): void {
         return report(options, imports, describeImports);
       }
       if (names.length === 0) throw new Refusal("invalid", "Name the files to import.");
-      for (const name of names) requireFile(name);
       const request = {
-        files: names.map((name) => ({ name, path: name })),
+        files: names.flatMap(listParts).map((part) => ({ ...part, path: part.name })),
         mapping: options.mapping === undefined ? undefined : readTextFile(options.mapping),
         format: options.format,
         complete: options.complete,

@@ -58,16 +58,10 @@ async function fromDatabase({ localEngine }: Project, url: URL, source: Snapshot
       ? sql`MySQL(${`${url.hostname}:${url.port || 3306}`}, ${database}, ${table}, ${user}, ${password})`
       : sql`PostgreSQL(${`${url.hostname}:${url.port || 5432}`}, ${database}, ${name}, ${user}, ${password}, ${schema})`;
   const columns = neededBy(source).map((column) => sql`${identifier(column)} Nullable(String)`);
-  // PostgreSQL prints a list as {1,2}.
-  const selected = neededBy(source).map((column) =>
-    source.columns[column] === "list"
-      ? sql`translate(${identifier(column)}, '{}', '[]') AS ${identifier(column)}`
-      : identifier(column),
-  );
   const { client, exportTo } = await localEngine.connect();
   try {
     await client.command({ query: sql`CREATE TEMPORARY TABLE source (${list(columns)}) ENGINE = ${engine}`.text });
-    await exportTo(path, sql`SELECT ${list(selected)} FROM source`.text, "JSONEachRow");
+    await exportTo(path, sql`SELECT * FROM source`.text, "JSONEachRow");
   } finally {
     await client.close();
   }

@@ -1,20 +1,21 @@
 import { stat } from "node:fs/promises";
+import { BadCell } from "../../lib/cells/bad-cell.ts";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import { type SnapshotSource, timeColumnOf } from "../../lib/features/feeds.ts";
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
+import { type Columns, openColumns } from "../../lib/mapping/columns.ts";
+import { addFindings, checkMarks, noFindings } from "../../lib/mapping/findings.ts";
+import { parseMapping } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { Refusal } from "../../lib/refusal.ts";
+import { workInOrder } from "../../lib/tabular/chunks.ts";
+import { createTableReader } from "../../lib/tabular/open.ts";
+import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
+import type { Chunk, Table } from "../../lib/tabular/table.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
-import { BadCell } from "../import/bad-cell.ts";
-import { readNested } from "../import/cells.ts";
-import { openColumns } from "../import/columns.ts";
-import { createFieldReaders, type ReadField } from "../import/field-readers.ts";
-import { parseMapping } from "../import/mapping.ts";
-import { formatOf, openTable } from "../import/tables/open.ts";
-import type { Row, Table } from "../import/tables/table.ts";
 import { type Fetched, neededBy } from "./fetch.ts";
 
 /** What is known of a source once all its rows have been read. */
@@ -24,59 +25,47 @@ export interface Reading {
   filled: number[];
 }
 
-const CHUNK_BYTES = 4096;
+/** Small, since requests wait while a chunk is parsed. */
+const CHUNK_CHARACTERS = 4096;
 const BATCH_ROWS = 100;
 const LISTED_FAULTS = 3;
+/** What each way of reading a cell must give. */
+const KINDS = { id: "string", text: "string", number: "number", time: "number", boolean: "boolean", list: "object" };
 
 /** Refusals go out in alerts, so those of such a source quote no cell. */
 const isPersonal = ({ entity }: SnapshotSource): boolean => describesPerson({ type: "attribute", entity });
 
-/** Only so that the readers of an import know which columns to look for. */
-function mappingOf(source: SnapshotSource): MappingFile {
-  const settings = parseMapping({ name: `The mapping of ${source.name}`, text: JSON.stringify(source.mapping ?? {}) });
-  return { ...settings, events: [{ type: "attribute", columns: Object.fromEntries(neededBy(source).entries()) }] };
+function settingsOf(source: SnapshotSource): MappingFile {
+  return parseMapping({ name: `The mapping of ${source.name}`, text: JSON.stringify(source.mapping ?? {}) });
 }
 
 /** Gives a function that makes a row's line, nothing for one without consent, or says what is wrong with it. */
 function compile(
   project: Project,
   source: SnapshotSource,
-  name: string,
-  table: Table,
-  sample: Row[],
+  columns: Columns,
   reading: Reading,
 ): (cells: unknown) => string | BadCell | undefined {
-  const mapping = mappingOf(source);
-  const [columns, readers] = [openColumns(name, table, mapping), createFieldReaders(mapping, table, sample)];
   const { entity, key, attributes, consent } = source;
   const as_of = timeColumnOf(source);
-  const cellOf = (column: string, read: ReadField, isRequired = false): ((cells: unknown) => unknown) => {
-    const cellAt = columns.reader(column);
+  const cellOf = (name: string, kind: keyof typeof KINDS, isRequired = false): ((cells: unknown) => unknown) => {
+    const { cellAt, read } = columns.column(name);
     return (cells) => {
       const cell = cellAt({ cells });
-      const value = cell === undefined ? (isRequired ? new BadCell("is empty") : null) : read(cell);
-      return value instanceof BadCell
-        ? new BadCell(
-            `${column} ${value.rule}${column === key || isPersonal(source) || cell === undefined ? "" : `, got ${show(cell)}`}`,
-          )
-        : value;
+      const value = cell === undefined || cell instanceof BadCell ? cell : read[kind](cell);
+      if (value === undefined) return isRequired ? new BadCell(`${name} is empty`) : null;
+      if (!(value instanceof BadCell) && typeof value === KINDS[kind]) return value;
+      const rule = value instanceof BadCell ? value.rule : `must be ${kind === "id" ? "text or an integer" : kind}`;
+      return new BadCell(`${name} ${rule}${name === key || isPersonal(source) ? "" : `, got ${show(cell)}`}`);
     };
   };
-  const valueReaders = Object.entries(source.columns).map(([column, type]) => {
-    const read = type === "list" ? readNested : readers.forType(type, column);
-    const kind = { number: "number", text: "string", boolean: "boolean", list: "object" }[type];
-    return cellOf(column, (cell) => {
-      const value = read(cell);
-      return value instanceof BadCell || typeof value === kind ? value : new BadCell(`must be a ${type}`);
-    });
-  });
   const cellReaders = [
-    cellOf(key, readers.forField("key", key), true),
+    cellOf(key, "id", true),
     typeof consent === "string"
-      ? cellOf(consent, readers.forType("boolean", consent))
+      ? cellOf(consent, "boolean")
       : () => consent ?? (isPersonal(source) ? project.config.defaultConsent : true),
-    as_of ? cellOf(as_of, readers.forField("time", as_of), true) : () => undefined,
-    ...valueReaders,
+    as_of ? cellOf(as_of, "time", true) : () => undefined,
+    ...Object.entries(source.columns).map(([column, type]) => cellOf(column, type)),
   ];
   const now = project.clock();
   const delivery: Delivery = {
@@ -112,43 +101,77 @@ function compile(
   };
 }
 
+/** A refusal of the header shows the nearest thing to one, which may be a row, and gives advice for imports. */
+function forSnapshots(error: unknown, source: SnapshotSource): never {
+  const rest = isPersonal(source) ? / Line \d+ has: .*/s : / A (table that is not made of events|--mapping).*/s;
+  throw error instanceof Refusal ? new Refusal(error.code, error.message.replace(rest, "")) : error;
+}
+
+interface Faults {
+  count: number;
+  first: string[];
+}
+
+async function* readLines(
+  project: Project,
+  source: SnapshotSource,
+  { layout, chunks }: Table,
+  reading: Reading,
+  faults: Faults,
+): AsyncGenerator<string[]> {
+  let compiled: { columns: Columns; lineOf: ReturnType<typeof compile> } | undefined;
+  const findings = noFindings();
+  async function* tasks(): AsyncGenerator<{ chunk: Chunk }> {
+    for await (const chunk of chunks) yield { chunk };
+  }
+  for await (const [, { rows }] of workInOrder(tasks(), async ({ chunk }) => parseChunk(chunk, layout), 0)) {
+    if (!compiled) {
+      const columns = openColumns({ ...layout, sample: () => sampleOf(rows) }, settingsOf(source));
+      compiled = { columns, lineOf: compile(project, source, columns, reading) };
+    }
+    for (let first = 0; first < rows.length; first += BATCH_ROWS) {
+      const lines: string[] = [];
+      for (const { line, cells, problem } of rows.slice(first, first + BATCH_ROWS)) {
+        const made = problem ? new BadCell(problem) : compiled.lineOf(cells);
+        if (typeof made === "string") lines.push(made);
+        else if (made && ++faults.count <= LISTED_FAULTS) faults.first.push(`${layout.name}:${line}: ${made.rule}`);
+      }
+      addFindings(findings, compiled.columns.takeFindings());
+      checkMarks(findings);
+      yield faults.count ? [] : lines;
+    }
+  }
+}
+
 /** The rows go through the same checks as live events. If one fails, it throws at the end. */
 export async function* readSource(
   project: Project,
   source: SnapshotSource,
-  fetched: Fetched,
+  { name, path, format }: Fetched,
   folder: string,
   reading: Reading,
   onProgress: OnProgress,
 ): AsyncGenerator<string[]> {
-  const { name, path } = fetched;
-  const { format, gzipped } = formatOf(name, fetched.format);
   const onRead = (done: number): void => onProgress({ step: `Reading ${name}`, done, total: 1 });
   const before = await stat(path);
-  const table = await openTable(
-    project,
-    { name, path, gzipped, onRead, chunkBytes: CHUNK_BYTES },
-    format,
-    mappingOf(source),
-    folder,
-  ).catch((error) => {
-    // The rest shows the nearest thing to a header, which may be a row, and gives advice for imports.
-    const rest = isPersonal(source) ? / Line \d+ has: .*/s : / A table that is not made of events.*/s;
-    throw error instanceof Refusal ? new Refusal(error.code, error.message.replace(rest, "")) : error;
+  const faults: Faults = { count: 0, first: [] };
+  const reader = createTableReader({
+    settings: settingsOf(source),
+    wanted: [],
+    exact: true,
+    rowLimit: project.config.limits.body_bytes,
+    chunkSize: CHUNK_CHARACTERS,
+    engine: project.localEngine,
+    scratchDir: folder,
   });
-  const faults = { count: 0, first: [] as string[] };
-  let lineOf: ReturnType<typeof compile> | undefined;
-  for await (const rows of table.batches) {
-    for (let first = 0; first < rows.length; first += BATCH_ROWS) {
-      lineOf ??= compile(project, source, name, table, rows, reading);
-      const lines: string[] = [];
-      for (const { line, cells, problem } of rows.slice(first, first + BATCH_ROWS)) {
-        const made = problem ? new BadCell(problem) : lineOf(cells);
-        if (typeof made === "string") lines.push(made);
-        else if (made && ++faults.count <= LISTED_FAULTS) faults.first.push(`${name}:${line}: ${made.rule}`);
-      }
-      yield faults.count ? [] : lines;
-    }
+  try {
+    const table = await reader
+      .open({ name, path, format, onRead }, neededBy(source))
+      .catch((error) => forSnapshots(error, source));
+    if (!table) throw new Refusal("invalid", `${name} is empty`);
+    yield* readLines(project, source, table, reading, faults);
+  } finally {
+    await reader.close();
   }
   const after = await stat(path);
   if (after.mtimeMs !== before.mtimeMs || after.size !== before.size)

@@ -3,25 +3,24 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { type ImportedLog, noteImport } from "../../lib/store/imports.ts";
-import { IMPORT_SOURCE_PREFIX, newSource } from "../../lib/store/inbox.ts";
+import { IMPORT_BUCKETS, IMPORT_SOURCE_PREFIX, newSource } from "../../lib/store/inbox.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate, type Settled } from "./deduplicate.ts";
 import { dropSources } from "./sweep.ts";
 
-const BUCKETS = 4096;
-
 /** Conditions that split a source of the inbox into steps of bounded size. */
 async function bucketRanges(db: Db, source: string): Promise<Sql[]> {
   const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM inbox WHERE source = ${source}`);
-  const width = Math.ceil(BUCKETS / Math.max(1, Math.ceil(rows / SLICE_ROWS)));
+  const width = Math.ceil(IMPORT_BUCKETS / Math.max(1, Math.ceil(rows / SLICE_ROWS)));
   return Array.from(
-    { length: Math.ceil(BUCKETS / width) },
+    { length: Math.ceil(IMPORT_BUCKETS / width) },
     (_, step) => sql`source = ${source} AND bucket >= ${step * width} AND bucket < ${(step + 1) * width}`,
   );
 }
 
-function settleImport(
+/** Settles a source of the inbox as one batch, which appears at once or not at all. */
+export function settleImport(
   { store, clock }: Project,
   source: string,
   note: { files: string[]; log: ImportedLog | null },
@@ -45,23 +44,28 @@ function settleImport(
   );
 }
 
-/**
- * Lets `fill` write a source of the inbox, and settles it as one batch, which appears at once or not at all. `logOf` is
- * asked afterwards what time the events cover, if they are from files.
- */
-export async function storeAsImport(
-  project: Project,
-  names: string[],
-  fill: (db: Db, source: string) => Promise<void>,
-  onProgress: OnProgress,
-  logOf: () => ImportedLog | null = () => null,
-): Promise<Settled & { batch: number }> {
+/** Lends `work` a new source of the inbox, which nothing else reads, and empties it afterwards. */
+export async function withImportSource<Result>(
+  { store }: Project,
+  work: (source: string) => Promise<Result>,
+): Promise<Result> {
   const source = newSource(IMPORT_SOURCE_PREFIX);
   try {
-    await project.store.use("import", (db) => fill(db, source));
-    return await settleImport(project, source, { files: names, log: logOf() }, onProgress);
+    return await work(source);
   } finally {
     // What this cannot drop is dropped when a server next starts.
-    await project.store.use("import", (db) => dropSources(db, [source])).catch(() => {});
+    await store.use("import", (db) => dropSources(db, [source])).catch(() => {});
   }
 }
+
+/** Lets `fill` write a source of the inbox with events that are no log, and settles it. */
+export const storeAsImport = (
+  project: Project,
+  files: string[],
+  fill: (db: Db, source: string) => Promise<void>,
+  onProgress: OnProgress,
+): Promise<Settled & { batch: number }> =>
+  withImportSource(project, async (source) => {
+    await project.store.use("import", (db) => fill(db, source));
+    return settleImport(project, source, { files, log: null }, onProgress);
+  });

@@ -2,7 +2,7 @@ import type { ClickHouseClient } from "@clickhouse/client";
 import { sql } from "./sql.ts";
 
 /** A Native file is compressed with zstd, and its name ends in `.zst`. */
-export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow" | "Native";
+export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow" | "JSONCompactEachRow" | "Native";
 
 /** The seam between the embedded engine and a server. A connection runs one statement at a time. */
 export interface Connection {

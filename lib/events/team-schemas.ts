@@ -19,6 +19,8 @@ export type SchemaPart = (typeof SCHEMA_PARTS)[number];
 const LONGEST_RULE = 300;
 
 export interface TeamSchema extends Pick<TeamSchemaEntry, "name" | "owner" | "version" | "type"> {
+  /** With the schemas themselves in place of their files' names. */
+  entry: TeamSchemaEntry;
   covers(event: WireEvent): boolean;
   parts: Partial<Record<SchemaPart, ValidateFunction>>;
 }
@@ -47,8 +49,11 @@ function compileCover({ type, where = {} }: TeamSchemaEntry): TeamSchema["covers
 
 export function compileTeamSchema(entry: TeamSchemaEntry, configPath: string): TeamSchema {
   const { name, owner, version, type } = entry;
-  const parts = SCHEMA_PARTS.flatMap((part) => (entry[part] ? [[part, compilePart(entry[part], configPath)]] : []));
-  return { name, owner, version, type, covers: compileCover(entry), parts: Object.fromEntries(parts) };
+  const parts = SCHEMA_PARTS.flatMap((part) =>
+    entry[part] ? [[part, compilePart(entry[part], configPath)] as const] : [],
+  );
+  const whole = { ...entry, ...Object.fromEntries(parts.map(([part, { schema }]) => [part, schema])) };
+  return { name, owner, version, type, entry: whole, covers: compileCover(entry), parts: Object.fromEntries(parts) };
 }
 
 /** A prediction's inputs are checked as the model saw them: each candidate's over the shared ones. */

@@ -8,6 +8,8 @@ import type { Db } from "../clickhouse/store.ts";
 
 export const IMPORT_SOURCE_PREFIX = "import-";
 export const KAFKA_SOURCE_PREFIX = "kafka-";
+/** The rows of an import are spread over this many values of `bucket`, by their ids. */
+export const IMPORT_BUCKETS = 4096;
 
 export const newSource = (prefix: string): string => `${prefix}${randomBytes(8).toString("hex")}`;
 export const streamOf = (source: string): string => source.replace(/#.*/, "");

@@ -290,6 +290,7 @@ export interface SourceEntry {
     timezone?: string;
     time_format?: string;
     header?: boolean;
+    escape?: string;
     quotes?: boolean;
     delimiter?: string;
     decimal?: "." | ",";

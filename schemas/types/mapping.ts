@@ -24,6 +24,7 @@ export interface MappingFile {
   consent?: boolean;
   header?: boolean;
   quotes?: boolean;
+  escape?: string;
   delimiter?: string;
   decimal?: "." | ",";
   encoding?: string;
@@ -38,12 +39,19 @@ export interface MappingFile {
 }
 export interface EventTemplate {
   type: "impression" | "prediction" | "outcome" | "attribute";
-  each?: string;
+  /**
+   * @minItems 1
+   */
+  each?: string | string[];
   separator?: string;
+  pattern?: string;
   when?: string | Record<string, string | number | boolean | object>;
   where?: Where;
   columns?: {
-    [k: string]: string | number;
+    /**
+     * @minItems 1
+     */
+    [k: string]: string | number | (string | number)[];
   };
   constants?: {
     [k: string]: unknown;

@@ -3,11 +3,12 @@ import type { FastifyInstance } from "fastify";
 import { type ImportRequest, importFiles } from "../../jobs/import/import.ts";
 import { type UndoRequest, undoImports } from "../../jobs/import/undo.ts";
 import { listImports } from "../../lib/store/imports.ts";
+import type { Part } from "../../lib/tabular/parts.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { type ApiOptions, needs, object, TEXT_FILE } from "./shapes.ts";
 import { findUpload, UPLOAD } from "./uploads.ts";
 
-export type ImportBody = Omit<ImportRequest, "files"> & { files: { name: string; upload: string }[] };
+export type ImportBody = Omit<ImportRequest, "files"> & { files: (Part & { upload: string })[] };
 
 export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
   const onRequest = needs(authorize);
@@ -44,13 +45,17 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
         summary: "Import uploaded files, all at once or not at all",
         description:
           "Needs the admin key. `ends_at` is the time up to which the files hold every outcome: by default, that of their " +
-          "latest impression or outcome. `complete` says that they hold every outcome of their impressions.",
+          "latest impression or outcome. `complete` says that they hold every outcome of their impressions. Files that follow each other " +
+          "with the same `table` are parts of one, and `name=value` folders in a name are columns.",
         body: object(
           {
             files: {
               type: "array",
               minItems: 1,
-              items: object({ name: { type: "string" }, upload: UPLOAD }, ["name", "upload"]),
+              items: object({ name: { type: "string" }, table: { type: "string" }, upload: UPLOAD }, [
+                "name",
+                "upload",
+              ]),
             },
             mapping: TEXT_FILE,
             format: { type: "string" },
@@ -64,7 +69,10 @@ export function importRoutes(app: FastifyInstance, { project, authorize }: ApiOp
       },
     },
     (request, reply) => {
-      const files = request.body.files.map(({ name, upload }) => ({ name, path: findUpload(project, upload, name) }));
+      const files = request.body.files.map(({ upload, ...part }) => ({
+        ...part,
+        path: findUpload(project, upload, part.name),
+      }));
       return replyWhenDone(request, reply, (onProgress) =>
         importFiles(project, { ...request.body, files }, onProgress).finally(() =>
           Promise.all(files.map(({ path }) => rm(path, { force: true }))),

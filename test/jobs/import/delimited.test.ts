@@ -1,7 +1,17 @@
 import { expect, test } from "vitest";
-import { openDelimited } from "../../../jobs/import/tables/delimited.ts";
+import { workInOrder } from "../../../lib/tabular/chunks.ts";
+import { openDelimited } from "../../../lib/tabular/delimited.ts";
+import { parseChunk } from "../../../lib/tabular/parse.ts";
 
-const LAYOUT = { name: "log.csv", needed: ["n"], hasHeader: true, delimiters: [","], quotes: true, rowLimit: 1000 };
+const LAYOUT = {
+  name: "log.csv",
+  needed: ["n"],
+  hasHeader: true,
+  delimiters: [","],
+  quotes: true,
+  rowLimit: 1000,
+  chunkSize: 991,
+};
 const ROWS = 9000;
 const TEXT = `n,note\r\n${Array.from({ length: ROWS }, (_, n) => `${n},"a ""b""\r\nç"\r\n`).join("")}`;
 
@@ -10,8 +20,13 @@ async function read(text) {
     // An odd size, so that the cuts fall inside quotes and line breaks too.
     for (let first = 0; first < text.length; first += 997) yield text.slice(first, first + 997);
   }
+  const table = await openDelimited(chunks(), LAYOUT);
+  async function* tasks() {
+    for await (const chunk of table.chunks) yield { chunk };
+  }
   const rows = [];
-  for await (const batch of (await openDelimited(chunks(), LAYOUT)).batches) rows.push(...batch);
+  for await (const [, parsed] of workInOrder(tasks(), async ({ chunk }) => parseChunk(chunk, table.layout), 4))
+    rows.push(...parsed.rows);
   return rows;
 }
 

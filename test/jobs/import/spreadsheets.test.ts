@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { BadCell } from "../../../jobs/import/bad-cell.ts";
-import { createTimeReader } from "../../../jobs/import/times.ts";
+import { BadCell } from "../../../lib/cells/bad-cell.ts";
+import { createTimeReader } from "../../../lib/cells/times.ts";
 import { LATER } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 

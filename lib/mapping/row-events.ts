@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import { admit, type Delivery, type Door, type Rejection } from "../../lib/events/admit.ts";
-import type { InboxRow } from "../../lib/events/row.ts";
-import { canonicalJson, type JsonObject } from "../../lib/json/canonical.ts";
-import type { Draft } from "./templates.ts";
+import { admit, type Delivery, type Door, type Rejection } from "../events/admit.ts";
+import type { InboxRow } from "../events/row.ts";
+import { canonicalJson, type JsonObject } from "../json/canonical.ts";
+import type { Draft } from "./drafts.ts";
+import { createImpressionFinder } from "./row-impressions.ts";
 
 export interface Admitted {
   draft: Draft;
@@ -27,38 +28,28 @@ function generateId({ draft, row }: Admitted, taken: Set<string>): string {
   return id;
 }
 
-/** Several if the mapping does not say which. */
-function impressionsFor({ event, each, index }: Draft, impressions: Admitted[]): Admitted[] {
-  const [first] = impressions;
-  if (impressions.length === 1 && !each && !first?.draft.each) return impressions;
-  const atIndex = impressions.filter(({ draft }) => each !== undefined && draft.index === index);
-  if (event.item_id === undefined) return first?.draft.each && each ? atIndex : impressions;
-  const isSameItem = ({ row }: Admitted): boolean => row.item_id === String(event.item_id);
-  const found = atIndex.find(({ draft }) => draft.each === each) ?? impressions.find(isSameItem);
-  return found && isSameItem(found) ? [found] : impressions.filter(isSameItem).slice(0, 1);
-}
-
 /** A row is taken or rejected whole: an impression kept without its unreadable click would be a false negative. */
 export function admitRow(drafts: Draft[], delivery: Delivery, door: Door): RowVerdict {
   const admitted: Admitted[] = [];
   const impressions: Admitted[] = [];
   const taken = new Set<string>();
+  const findImpressions = createImpressionFinder(impressions);
   const isOutcome = ({ event }: Draft): number => Number(event.type === "outcome");
   for (const draft of drafts.length > 1 ? drafts.toSorted((a, b) => isOutcome(a) - isOutcome(b)) : drafts) {
     const { event, fault } = draft;
     if (fault) return { event, rejection: { code: "unreadable", ...fault } };
-    const [parent, rival] = isOutcome(draft) && draft.joinsInRow ? impressionsFor(draft, impressions) : [];
+    const [parent, rival] = draft.entry.joinsInRow ? findImpressions(draft) : [];
     if (rival) {
       const rule = "is needed to tell which of the row's impressions the outcome belongs to";
       return { event, rejection: { code: "schema", path: ["item_id"], rule } };
     }
     if (parent) event.impression_id = parent.row.id;
-    if (draft.needsId) event.id = "generated";
+    if (draft.entry.needsId) event.id = "generated";
     const { row, literal, rejection } = admit(event, delivery, door);
-    if (rejection) return { event: draft.needsId ? { ...event, id: undefined } : event, rejection };
+    if (rejection) return { event: draft.entry.needsId ? { ...event, id: undefined } : event, rejection };
     const made = { draft, row, parent };
     // A placeholder such as NaN is hashed as it was written, so that a file keeps the ids that it was first imported with.
-    if (draft.needsId) event.id = row.id = generateId({ draft, row: literal ?? row }, taken);
+    if (draft.entry.needsId) event.id = row.id = generateId({ draft, row: literal ?? row }, taken);
     admitted.push(made);
     if (row.type === "impression") impressions.push(made);
   }

@@ -1,8 +1,9 @@
 import { Info, type Zone } from "luxon";
-import { DAY, HOUR, MINUTE } from "../../lib/time/duration.ts";
-import { calendarTime, parseRfc3339 } from "../../lib/time/instant.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
+import { DAY, HOUR, MINUTE } from "../time/duration.ts";
+import { calendarTime, parseRfc3339 } from "../time/instant.ts";
 import { BadCell } from "./bad-cell.ts";
+import { EPOCH_FORMATS, readEpoch } from "./epochs.ts";
 
 /** Gives epoch milliseconds. */
 export type ReadTime = (cell: unknown) => number | BadCell;
@@ -57,29 +58,55 @@ function compileFormat(format: string): RegExp {
     return directive;
   });
   if (!["year", "month", "day"].every((part) => pattern.includes(`<${part}>`))) {
-    throw new RangeError("it must be epoch_s, epoch_ms, or hold a year, a month and a day, such as %d/%m/%Y %H:%M");
+    throw new RangeError(
+      "it must be epoch_s, epoch_ms, epoch_us or epoch_ns, or hold a year, a month and a day, such as %d/%m/%Y %H:%M",
+    );
   }
   if (expanded.includes("%I") && !expanded.includes("%p")) throw new RangeError("%I needs %p, for AM or PM");
   return new RegExp(`^${pattern}$`, "i");
 }
 
-/** Whether dates such as 13/01/2026 among these cells show the day to come first, if they agree. */
-export function findDayOrder(cells: readonly string[]): boolean | undefined {
-  const pattern = new RegExp(`^${NUMBERS_EITHER_WAY}\\b`);
-  const dates = cells.map((cell) => pattern.exec(cell)?.groups);
-  const [dayFirst, monthFirst] = ["first", "next"].map((part) => dates.some((date) => Number(date?.[part]) > 12));
-  return dayFirst === monthFirst ? undefined : dayFirst;
+/** What a column's other dates, or `time_format`, say of one that is all numbers. Undefined where they do not say. */
+export interface DateOrder {
+  dayFirst?: boolean;
+  yearFirst?: false;
 }
 
-function wallClock(parts: Parts, dayFirst?: boolean): number | BadCell {
+/** Such as 26/12/01, which is in 2026 in Japan and in 2001 in Europe. */
+const THREE_PAIRS = /^\d\d([-/.])(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])(?!\d)/;
+
+/** Dates such as 13/01/2026 show the day to come first, if they agree. One such as 2/13/26 does not begin with its year. */
+export function findDateOrder(cells: readonly unknown[]): DateOrder {
+  const pattern = new RegExp(`^${NUMBERS_EITHER_WAY}(?!\\d)`);
+  const dates = cells.map((cell) => pattern.exec(String(cell))?.groups);
+  const [dayFirst, monthFirst] = ["first", "next"].map((part) => dates.some((date) => Number(date?.[part]) > 12));
+  const endsInYear = cells.some(
+    (cell) => /^\d\d?[-/.]\d\d?[-/.]\d\d/.test(String(cell)) && !THREE_PAIRS.test(String(cell)),
+  );
+  return { dayFirst: dayFirst === monthFirst ? undefined : dayFirst, yearFirst: endsInYear ? false : undefined };
+}
+
+function orderOf({ source }: RegExp): DateOrder {
+  const [year, month, day] = ["<year>", "<month>", "<day>"].map((part) => source.indexOf(part)) as [
+    number,
+    number,
+    number,
+  ];
+  return year > month ? { dayFirst: day < month, yearFirst: false } : {};
+}
+
+const ambiguous = (doubt: string): BadCell =>
+  new BadCell(
+    `is ambiguous, as it could have ${doubt} first: set time_format in the mapping, such as "%d/%m/%Y %H:%M"`,
+  );
+
+function wallClock(parts: Parts, order: () => DateOrder): number | BadCell {
   let { day, month = "" } = parts;
   const { first, next = "", year = "", hour = "0", minute = 0, second = 0, fraction, half } = parts;
   if (first !== undefined) {
-    if (dayFirst === undefined && Number(first) !== Number(next) && Math.max(Number(first), Number(next)) <= 12) {
-      return new BadCell(
-        'could have the day or the month first: set time_format in the mapping, such as "%d/%m/%Y %H:%M"',
-      );
-    }
+    const { dayFirst } = order();
+    if (dayFirst === undefined && Number(first) !== Number(next) && Math.max(Number(first), Number(next)) <= 12)
+      return ambiguous("the day or the month");
     [day, month] = (dayFirst ?? Number(first) > 12) ? [first, next] : [next, first];
   }
   const monthNumber = Number(month) || MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
@@ -120,27 +147,24 @@ function createZoneReader(name?: string): (wall: number) => number | BadCell {
   };
 }
 
-function readEpoch(count: number, format?: string): number | BadCell {
-  if (format === "epoch_s") return Math.floor(Math.round(count * 1e6) / 1000);
-  if (count > 36_500 && count < 73_000)
-    return new BadCell("looks like a spreadsheet's day number: format it as a date");
-  return format === undefined && count > 9e8 && count < 1e10
-    ? new BadCell("looks like epoch seconds: set time_format: epoch_s in the mapping")
-    : count;
-}
-
 /** A spelling that `time_format` does not describe is still read if it is a common one and unambiguous. */
-export function createTimeReader(mapping: Pick<MappingFile, "timezone" | "time_format">, dayFirst?: boolean): ReadTime {
-  const format = mapping.time_format;
-  const own = format === undefined || /^epoch_m?s$/.test(format) ? undefined : compileFormat(format);
-  const dayComesFirst = own ? own.source.indexOf("<day>") < own.source.indexOf("<month>") : dayFirst;
-  const fromZone = createZoneReader(mapping.timezone);
+export function createTimeReader(
+  { timezone, time_format: format }: Pick<MappingFile, "timezone" | "time_format">,
+  columnOrder: () => DateOrder = () => ({}),
+): ReadTime {
+  const own = format === undefined || EPOCH_FORMATS.includes(format) ? undefined : compileFormat(format);
+  const order = own ? () => orderOf(own) : columnOrder;
+  const fromZone = createZoneReader(timezone);
   return (cell) => {
     const text = String(cell).trim();
     const usual = own ? undefined : parseRfc3339(text);
     if (usual !== undefined) return usual;
     let parts = own?.exec(text)?.groups;
-    if (!parts && /^\d+(\.\d+)?$/.test(text)) return readEpoch(Number(text), format);
+    if (!parts) {
+      const counted = readEpoch(text, format);
+      if (counted !== undefined) return counted;
+      if (THREE_PAIRS.test(text) && order().yearFirst === undefined) return ambiguous("the year, the day or the month");
+    }
     for (const spelling of COMMON_SPELLINGS) parts ??= spelling.exec(text)?.groups;
     if (!parts) {
       return new BadCell(
@@ -149,7 +173,7 @@ export function createTimeReader(mapping: Pick<MappingFile, "timezone" | "time_f
           : "is not a known spelling of a time: set time_format in the mapping",
       );
     }
-    const wall = wallClock(parts, dayComesFirst);
+    const wall = wallClock(parts, order);
     if (wall instanceof BadCell) return wall;
     return parts.offset ? wall - offsetOf(parts.offset) : fromZone(wall);
   };

@@ -1,6 +1,6 @@
 import type { EventTemplate } from "../../schemas/types/mapping.ts";
-import { givenFields, isElementName, testedColumns } from "./mapping.ts";
-import { looseName } from "./tables/table.ts";
+import { looseName } from "../tabular/names.ts";
+import { givenFields, isElementName, listsOf, testedColumns } from "./mapping.ts";
 
 // How the outcomes of a mapping relate to the impressions in the same row.
 
@@ -9,10 +9,11 @@ export const takesRowsImpression = (template: EventTemplate): boolean =>
   template.type === "outcome" && !givenFields(template).includes("impression_id");
 
 /** Where a field's value comes from, as text that is equal for two templates that read the same cell or constant. */
-function sourceOf({ columns, constants, each = "" }: EventTemplate, field: string): string {
-  const column = columns?.[field];
-  if (column === undefined) return JSON.stringify({ constant: constants?.[field] });
-  return JSON.stringify(isElementName(String(column)) ? [looseName(each), column] : [looseName(String(column))]);
+function sourceOf(template: EventTemplate, field: string): string {
+  const column = template.columns?.[field];
+  if (column === undefined) return JSON.stringify({ constant: template.constants?.[field] });
+  const names = [column].flat().map(String);
+  return JSON.stringify([names.some(isElementName) ? listsOf(template).map(looseName) : [], names.map(looseName)]);
 }
 
 /**

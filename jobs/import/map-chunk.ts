@@ -1,0 +1,115 @@
+import { basename } from "node:path";
+import type { Delivery, Door, Rejection } from "../../lib/events/admit.ts";
+import { quarantineRow } from "../../lib/events/quarantine.ts";
+import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
+import { type Findings, noFindings } from "../../lib/mapping/findings.ts";
+import { compileMapping, type Mapper } from "../../lib/mapping/mapper.ts";
+import { admitRow, digest, type RowVerdict } from "../../lib/mapping/row-events.ts";
+import { Refusal } from "../../lib/refusal.ts";
+import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
+import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
+import type { MappingFile } from "../../schemas/types/mapping.ts";
+import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
+import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts";
+
+// The work of an import that can be shared out: from a chunk of a file's text to checked events. All that goes in and
+// comes out is plain data, and no chunk needs to know of another.
+
+/** What is the same for all chunks of an import. */
+export interface Setup {
+  mapping: MappingFile;
+  delivery: Delivery;
+  /** Of the inbox. */
+  source: string;
+  complete: boolean;
+}
+
+export interface OpenFile {
+  /** Its place among the files of the import. */
+  number: number;
+  /** The place of its table, from 1. The parts of a folder share one. */
+  table: number;
+  layout: Layout;
+  partitions: [column: string, value: string][];
+  /** It is one of the files of a folder or a pattern. */
+  isPart: boolean;
+}
+
+export interface Task {
+  file: OpenFile;
+  chunk: Chunk;
+  /** Its place among the chunks of the import. */
+  number: number;
+  /** Unless this is the file's first chunk: the text of that one, as UTF-8 in memory that the threads share. */
+  firstChunk?: Uint8Array;
+}
+
+export interface Mapped extends Pick<Parsed, "rest"> {
+  tally: Tally;
+  findings: Findings;
+  lines: InboxLines;
+  /** Why the file cannot be read on. An error would lose its class on the way from a thread. */
+  refusal?: string;
+}
+
+export function createChunkMapper({ mapping, delivery, source, complete }: Setup, door: Door): (task: Task) => Mapped {
+  let current: { file: number; mapper: Mapper } | undefined;
+
+  function mapperOf({ file, firstChunk }: Task, rows: Row[]): Mapper {
+    if (current?.file === file.number) return current.mapper;
+    const { layout, partitions, isPart } = file;
+    const firstRows = (): Row[] =>
+      firstChunk ? parseChunk({ text: Buffer.from(firstChunk).toString(), line: 1, isLast: false }, layout).rows : rows;
+    const mapper = compileMapping(mapping, {
+      ...layout,
+      partitions,
+      keepsPartitions: isPart,
+      sample: () => sampleOf(firstRows()),
+    });
+    current = { file: file.number, mapper };
+    return mapper;
+  }
+
+  return (task) => {
+    const { layout, table } = task.file;
+    const [tally, writer] = [emptyTally(mapping.events?.length ?? 0), createLineWriter(source, table, task.number)];
+
+    function reject(line: number, event: unknown, rejection: Rejection): void {
+      if (++tally.rejected <= LISTED_REJECTIONS)
+        tally.rejections.push({
+          file: layout.name,
+          line,
+          field: fieldName(rejection.path) || null,
+          message: sentence(rejection),
+        });
+      const row = quarantineRow("", event, { ...rejection, rule: `${rejection.rule} (line ${line})` }, delivery, door);
+      // The same row of the same file is quarantined once, however often it is imported.
+      writer.addRejected({ ...row, id: digest(String(row.rejection)), producer: `import ${basename(layout.name)}` });
+    }
+
+    function mapRow({ line, cells, problem }: Row, { draftsOf }: Mapper): void {
+      const verdict: RowVerdict = problem
+        ? { event: undefined, rejection: { code: "unreadable", path: [], rule: problem } }
+        : admitRow(draftsOf(cells), delivery, door);
+      if (!("admitted" in verdict)) {
+        reject(line, verdict.event, verdict.rejection);
+        return;
+      }
+      for (const { row, draft } of verdict.admitted)
+        if (row.type === "impression") row.open_ended = !complete && !draft.entry.hasOnlyFlags;
+      countRow(tally, verdict.admitted);
+      writer.add(verdict.admitted);
+    }
+
+    try {
+      const { rows, rest } = parseChunk(task.chunk, layout);
+      const mapper = mapperOf(task, rows);
+      for (const row of rows) mapRow(row, mapper);
+      tally.rows = rows.length;
+      return { tally, rest, findings: mapper.takeFindings(), lines: writer.finish() };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return { tally, findings: noFindings(), lines: writer.finish(), refusal: error.message };
+    }
+  };
+}

@@ -1,0 +1,77 @@
+import type { JsonObject } from "../../lib/json/canonical.ts";
+import type { Admitted } from "../../lib/mapping/row-events.ts";
+import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
+import { addRowToDays, addToDays, type Days } from "./log-meter.ts";
+
+export interface ListedRejection {
+  file: string;
+  line: number;
+  field: string | null;
+  message: string;
+}
+
+/** What some rows of an import came to. It is plain data, so that the tallies of several threads can be added up. */
+export interface Tally {
+  rows: number;
+  rejected: number;
+  /** The first of them. */
+  rejections: ListedRejection[];
+  events: Record<EventType, number>;
+  /** The first of each type. */
+  samples: JsonObject[];
+  /** For each entry of the mapping: its events, and how many rows gave one. */
+  entries: { events: number; rows: number }[];
+  days: Days;
+  actions: Set<string>;
+  /** Some impressions wait for their log to go on, and some do not. */
+  hasOpenEnded: boolean;
+  hasClosed: boolean;
+}
+
+export const LISTED_REJECTIONS = 1000;
+const SAMPLES_PER_TYPE = 3;
+
+export const emptyTally = (entries: number): Tally => ({
+  rows: 0,
+  rejected: 0,
+  rejections: [],
+  events: { impression: 0, prediction: 0, outcome: 0, attribute: 0 },
+  samples: [],
+  entries: Array.from({ length: entries }, () => ({ events: 0, rows: 0 })),
+  days: new Map(),
+  actions: new Set(),
+  hasOpenEnded: false,
+  hasClosed: false,
+});
+
+/** The events of one row, in which those of an entry follow each other. */
+export function countRow(tally: Tally, admitted: Admitted[]): void {
+  let previous: Tally["entries"][number] | undefined;
+  for (const { row, draft } of admitted) {
+    if (++tally.events[row.type as EventType] <= SAMPLES_PER_TYPE) tally.samples.push(draft.event);
+    if (row.type === "impression") tally[row.open_ended ? "hasOpenEnded" : "hasClosed"] = true;
+    if (row.type === "outcome") tally.actions.add(String(row.action));
+    addRowToDays(tally.days, row);
+    const entry = draft.entry.number === undefined ? undefined : tally.entries[draft.entry.number];
+    if (entry) entry.events++;
+    if (entry && entry !== previous) entry.rows++;
+    previous = entry;
+  }
+}
+
+export function addTally(total: Tally, more: Tally): void {
+  total.rows += more.rows;
+  total.rejected += more.rejected;
+  total.rejections.push(...more.rejections.slice(0, LISTED_REJECTIONS - total.rejections.length));
+  for (const type of EVENT_TYPES) total.events[type] += more.events[type];
+  for (const event of more.samples)
+    if (total.samples.filter(({ type }) => type === event.type).length < SAMPLES_PER_TYPE) total.samples.push(event);
+  for (const [number, entry] of total.entries.entries()) {
+    entry.events += more.entries[number]?.events ?? 0;
+    entry.rows += more.entries[number]?.rows ?? 0;
+  }
+  for (const { first, last, events } of more.days.values()) addToDays(total.days, first, last, events);
+  for (const action of more.actions) total.actions.add(action);
+  total.hasOpenEnded ||= more.hasOpenEnded;
+  total.hasClosed ||= more.hasClosed;
+}

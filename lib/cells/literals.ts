@@ -1,0 +1,103 @@
+import { BadCell } from "./bad-cell.ts";
+import { isMissingText } from "./missing.ts";
+import { mustStayText, PLAIN_NUMBER } from "./numbers.ts";
+
+// One grammar reads the lists and records that tools print into a cell when they do not write JSON:
+//
+//   Python       ['a', None]  ('a',)  {'sku': 'a'}  [np.int64(1)]      Athena      [a, b]  [{sku=a, hit=true}]
+//   numpy        ['a' 'b']  [1. 2.]  array([1, 2])                     PostgreSQL  {a,"b c",NULL}
+//   ClickHouse   ['a','b']  [('a',1)]                                  DuckDB      [a, 'b, c']  [{'sku': a}]
+
+const QUOTED = String.raw`'[^'\\]*(?:\\[^][^'\\]*)*'|"[^"\\]*(?:\\[^][^"\\]*)*"`;
+const sticky = (pattern: string): RegExp => new RegExp(pattern, "y");
+const STRING = sticky(QUOTED);
+const KEY = sticky(String.raw`\s*(?:(${QUOTED})\s*[:=]|(\d+):\s|([\w.-]+)=)`);
+const CALL = sticky(String.raw`(?:np\.\w+|array|Decimal|Timestamp|UUID)\(`);
+const TUPLE = sticky(String.raw`\((?=['"\d-])`);
+const SPACE = sticky(String.raw`\s*`);
+const BARE: Record<string, RegExp> = { "]": /[^,\]]*/y, ")": /[^,)]*/y, "}": /[^,}]*/y };
+const WORD = /[^\s\]]*/y;
+const ESCAPES: Record<string, string> = { n: "\n", t: "\t", r: "\r", 0: "\0" };
+const DEEPEST = 32;
+
+const MALFORMED = new BadCell('must be JSON, or a list such as ["a", "b"]');
+export const ABRIDGED = new BadCell(
+  'has "..." in place of some elements, as numpy prints a long array: call tolist() before saving',
+);
+
+const unquote = (quoted: string): string =>
+  quoted
+    .slice(1, -1)
+    .replaceAll(/\\(?:x([\da-f]{2})|u([\da-f]{4})|U(000[\da-f]{5})|([\s\S]))/g, (_, x, u, long, other) =>
+      other ? (ESCAPES[other] ?? other) : String.fromCodePoint(Number.parseInt(x ?? u ?? long, 16)),
+    );
+
+/** numpy puts only spaces between elements, but it quotes text. So `[1 2]` has two elements, and `[New York]` one. */
+const isSpaced = (text: string): boolean =>
+  text.startsWith("[") &&
+  text
+    .replaceAll(new RegExp(QUOTED, "g"), " ")
+    .split(/[\s[\]]+/)
+    .every((word) => PLAIN_NUMBER.test(word) || /^(|True|False|None|nan|-?inf|\.\.\.)$/.test(word));
+
+/** A word outside quotes as the number or flag that it spells, if it does. */
+export function typedWord(word: string): unknown {
+  if (/^(true|false)$/i.test(word)) return word.length === 4;
+  return PLAIN_NUMBER.test(word) && !mustStayText(word) ? Number(word) : word;
+}
+
+/** `readWord` gives the value of a word outside quotes. */
+export function parseLiteral(text: string, readWord: (word: string) => unknown): unknown {
+  const spaced = isSpaced(text);
+  let at = 0;
+  let fault: BadCell | undefined;
+
+  function take(pattern: RegExp): RegExpExecArray | null {
+    pattern.lastIndex = at;
+    const match = pattern.exec(text);
+    if (match) at = pattern.lastIndex;
+    return match;
+  }
+
+  function itemsUpTo<Item>(closer: string, readItem: () => Item): Item[] {
+    const items: Item[] = [];
+    for (take(SPACE); text[at] !== closer && !fault; take(SPACE)) {
+      items.push(readItem());
+      const gap = take(SPACE)?.[0];
+      if (text[at] === ",") at++;
+      else if (at >= text.length || (text[at] !== closer && !gap)) fault ??= MALFORMED;
+    }
+    at++;
+    return items;
+  }
+
+  function readMember(depth: number): [string, unknown] {
+    const [, quoted, number, word = ""] = take(KEY) ?? [];
+    if (!quoted && !number && !word) fault ??= MALFORMED;
+    take(SPACE);
+    return [quoted ? unquote(quoted) : (number ?? word), readValue("}", depth)];
+  }
+
+  function readValue(closer: string, depth: number): unknown {
+    if (depth > DEEPEST) fault ??= new BadCell(`is nested beyond the limit of ${DEEPEST} levels`);
+    if (fault) return undefined;
+    const listUpTo = (end: string): unknown[] => itemsUpTo(end, () => readValue(end, depth + 1));
+    const opener = text[at];
+    if (opener === "[" || opener === "{" || (opener === "(" && depth === 0)) {
+      KEY.lastIndex = ++at;
+      if (opener === "{" && KEY.test(text)) return Object.fromEntries(itemsUpTo("}", () => readMember(depth + 1)));
+      return listUpTo(opener === "[" ? "]" : opener === "{" ? "}" : ")");
+    }
+    const quoted = take(STRING)?.[0];
+    if (quoted) return unquote(quoted);
+    if (take(TUPLE)) return listUpTo(")");
+    if (take(CALL)) return listUpTo(")")[0];
+    if (depth === 0 || opener === "'" || opener === '"') fault = MALFORMED;
+    const word = take(spaced ? WORD : (BARE[closer] ?? WORD))?.[0].trim() ?? "";
+    if (word === "...") fault = ABRIDGED;
+    return word === "None" || isMissingText(word) ? null : readWord(word);
+  }
+
+  const value = readValue("", 0);
+  return fault ?? (at === text.length ? value : MALFORMED);
+}

@@ -1,0 +1,161 @@
+import type { MappingFile, ScalarType } from "../../schemas/types/mapping.ts";
+import { isObject } from "../json/canonical.ts";
+import { once } from "../once.ts";
+import { BadCell } from "./bad-cell.ts";
+import { asFlag } from "./flags.ts";
+import { readId } from "./ids.ts";
+import { looksNested, readNested } from "./lists.ts";
+import { ABRIDGED } from "./literals.ts";
+import { isHollow, isMissing, isMissingText, isNeverSet, isSpreadsheetError } from "./missing.ts";
+import { createNumberParser, looksLikeNumber, mustStayText, type NumberColumn } from "./numbers.ts";
+import { createTimeReader, findDateOrder, type ReadTime } from "./times.ts";
+
+/** Gives the value, undefined if it is missing, or a `BadCell`. It is not called for an empty cell. */
+export type ReadCell<Value = unknown> = (cell: unknown) => Value | undefined | BadCell;
+
+/** What a column's first cells hold. In a column of "numbers", at least half are numbers or flags. */
+export type Contents = "flags" | "numbers" | "nested" | "text" | "nothing";
+
+/**
+ * The one place that says what the cells of a column mean, whatever the file's format, and whether they are read for a
+ * condition, a field, a property or a snapshot.
+ */
+export interface CellReader {
+  contents(): Contents;
+  /** The mapping calls the column text, so every word in it stands for itself. */
+  isDeclaredText: boolean;
+  text: ReadCell;
+  id: ReadCell;
+  number: ReadCell<number>;
+  boolean: ReadCell<boolean>;
+  time: ReadCell<number>;
+  /** A list or a record. */
+  nested: ReadCell;
+  list: ReadCell<unknown[]>;
+  /** A cell of no declared type. `isUntyped` says that it was text in a place where a number is text too, as in CSV. */
+  inferred(cell: unknown, isUntyped: boolean): unknown;
+  /** Whether it holds anything. */
+  exists(cell: unknown): boolean | BadCell;
+  /** Whether it holds anything but 0 or false. */
+  isSet(cell: unknown): boolean | BadCell;
+}
+
+export interface ColumnFacts extends Pick<NumberColumn, "sample" | "onMark"> {
+  settings: Pick<MappingFile, "decimal" | "timezone" | "time_format">;
+  declared?: ScalarType;
+  /** Of delimited text. */
+  delimiter?: string;
+  /** Of a column of floats whose size is known. */
+  floatBits?: number;
+}
+
+const NO_NUMBER = new BadCell("must be a number (if it stands for missing, list it under null_values)");
+const NO_FLAG = new BadCell("must be true or false (if it stands for missing, list it under null_values)");
+const SPREADSHEET_ERROR = new BadCell("is a spreadsheet's error");
+const MINUS_ONE = new BadCell("could mean no, yes or missing: say which values count, as in when: { column: 1 }");
+
+function findContents(sample: readonly unknown[]): Contents {
+  const cells = sample.filter((cell) => !isMissing(cell) && !isSpreadsheetError(cell));
+  if (cells.length === 0) return "nothing";
+  if (cells.every((cell) => asFlag(cell) !== undefined)) return "flags";
+  if (2 * cells.filter((cell) => looksLikeNumber(cell) || asFlag(cell) !== undefined).length >= cells.length)
+    return "numbers";
+  const isNested = (cell: unknown): boolean => (looksNested(cell) ? !cell.startsWith("(") : typeof cell === "object");
+  return cells.every(isNested) ? "nested" : "text";
+}
+
+export function createCellReader({
+  settings,
+  declared,
+  delimiter,
+  floatBits,
+  onMark,
+  ...facts
+}: ColumnFacts): CellReader {
+  const sample = once(facts.sample);
+  const contents = once(() => (declared === "text" ? "text" : findContents(sample())));
+  const pointIsUsual = delimiter === undefined || delimiter === ",";
+  const parseNumber = createNumberParser({ declared: settings.decimal, sample, pointIsUsual, onMark });
+  const readTime = once(
+    (): ReadTime =>
+      createTimeReader(
+        settings,
+        once(() => findDateOrder(sample())),
+      ),
+  );
+  const hasOnlySigns = once(() =>
+    sample().every((cell) => isMissing(cell) || asFlag(cell) !== undefined || Number(cell) === -1),
+  );
+  // Between commas, "1,2" is more likely a list than a number.
+  const commasAreText = delimiter === "," && !settings.decimal;
+  const isAbsentText = (cell: unknown): boolean =>
+    declared !== "text" && typeof cell === "string" && isMissingText(cell);
+
+  function number(cell: unknown): number | undefined | BadCell {
+    const value = typeof cell === "string" ? parseNumber(cell.trim()) : cell;
+    if (value instanceof BadCell || Number.isFinite(value)) return value as number | BadCell;
+    return isMissing(cell) ? undefined : isSpreadsheetError(cell) ? SPREADSHEET_ERROR : NO_NUMBER;
+  }
+
+  const boolean: ReadCell<boolean> = (cell) => asFlag(cell) ?? (isMissing(cell) ? undefined : NO_FLAG);
+  const text: ReadCell = (cell) => (typeof cell === "object" ? cell : isAbsentText(cell) ? undefined : String(cell));
+
+  function inferText(cell: string): unknown {
+    if (/^(true|false)$/i.test(cell)) return asFlag(cell);
+    if (looksNested(cell)) {
+      const nested = /^\[[-+.,\de\s]*\]$/i.test(cell) || contents() === "nested" ? readNested(cell) : cell;
+      return nested instanceof BadCell && nested !== ABRIDGED ? cell : nested;
+    }
+    return mustStayText(cell) || (commasAreText && /^[^.]*,[^.]*$/.test(cell)) ? cell : (parseNumber(cell) ?? cell);
+  }
+
+  function inferred(cell: unknown, isUntyped: boolean): unknown {
+    if (declared) return { text, number, boolean }[declared](cell);
+    if (typeof cell !== "string")
+      return isObject(cell) && Object.keys(cell).length > 0 && isHollow(cell) ? undefined : cell;
+    if (isMissingText(cell)) return undefined;
+    if (isMissing(cell) && contents() !== "text" && contents() !== "nothing") return undefined;
+    if (isSpreadsheetError(cell) && contents() !== "text") return SPREADSHEET_ERROR;
+    return isUntyped ? inferText(cell) : cell;
+  }
+
+  function exists(cell: unknown): boolean | BadCell {
+    if (declared === "text") return cell !== undefined;
+    if (isMissing(cell) || isNeverSet(cell)) return false;
+    if (isSpreadsheetError(cell)) return SPREADSHEET_ERROR;
+    return !isHollow(looksNested(cell) ? readNested(cell) : cell);
+  }
+
+  function isSet(cell: unknown): boolean | BadCell {
+    const flag = asFlag(cell);
+    if (flag !== undefined) return flag;
+    const holds = exists(cell);
+    if (holds !== true || typeof cell === "object") return holds;
+    if (Number(cell) === -1 && hasOnlySigns()) return MINUS_ONE;
+    // An id or a time among zeros is set. A word such as "maybe" among flags says neither yes nor no.
+    return /\d/.test(String(cell)) || (contents() !== "flags" && contents() !== "numbers") ? true : NO_FLAG;
+  }
+
+  return {
+    contents,
+    isDeclaredText: declared === "text",
+    text,
+    number,
+    boolean,
+    inferred,
+    exists,
+    isSet,
+    id(cell) {
+      if (declared === "text" && typeof cell === "string") return cell;
+      if (isSpreadsheetError(cell)) return SPREADSHEET_ERROR;
+      return isAbsentText(cell) ? undefined : readId(cell, floatBits === 32 ? 2 ** 24 - 1 : undefined);
+    },
+    time: (cell) => (isMissing(cell) ? undefined : readTime()(cell)),
+    nested: (cell) => (isMissing(cell) ? undefined : readNested(cell)),
+    list(cell) {
+      if (isMissing(cell)) return undefined;
+      const list = cell === "{}" ? [] : readNested(cell);
+      return Array.isArray(list) || list instanceof BadCell ? list : new BadCell("must be a list");
+    },
+  };
+}

@@ -1,0 +1,232 @@
+import type { MappingFile } from "../../schemas/types/mapping.ts";
+import { BadCell } from "../cells/bad-cell.ts";
+import { type CellReader, createCellReader } from "../cells/reader.ts";
+import type { JsonObject } from "../json/canonical.ts";
+import { once } from "../once.ts";
+import { Refusal } from "../refusal.ts";
+import { holdersOf, looseName, splitsOf, suggestName } from "../tabular/names.ts";
+import { type Findings, noFindings, noteLack, noteMark } from "./findings.ts";
+import { isElementName, neededColumns } from "./mapping.ts";
+import { follow, NO_HOLDER, pathsIn } from "./paths.ts";
+
+/** Where records come from. With only a name, they are objects that are mapped one at a time. */
+export interface Source {
+  name: string;
+  /** If given, a record is a list of cells in this order. */
+  columns?: string[];
+  /** Set for delimited text, in which every cell is text. */
+  delimiter?: string;
+  floatBits?: number[];
+  /** Columns that have one value in all records. */
+  partitions?: [column: string, value: string][];
+  /** Those count as unmapped columns too. */
+  keepsPartitions?: boolean;
+  /** The first records, which show what each column holds. */
+  sample?(): readonly unknown[];
+}
+
+/** A record, and with `each` one element of its list. */
+export interface Place {
+  cells: unknown;
+  element?: unknown;
+  index?: number;
+  /** What `pattern` found in the element. */
+  groups?: JsonObject;
+  /** The element is text that does not say its type. */
+  isUntyped?: boolean;
+}
+
+export interface Column {
+  name: string;
+  /** Undefined if the cell is empty or one of `null_values`. A `BadCell` if a path leads into text that is not JSON. */
+  cellAt(place: Place): unknown;
+  isUntypedAt(place: Place): boolean;
+  read: CellReader;
+}
+
+/** The columns of a record, or those and the names of one entry's elements. */
+export interface Scope {
+  column(name: string): Column;
+  /** Notes which of the names that were asked for so far a place has. */
+  watch(place: Place): void;
+}
+
+export interface Columns extends Scope {
+  /** `placesOf` gives the elements of a record. */
+  forElements(placesOf: (cells: unknown) => Place[]): Scope;
+  /** The columns of a record that the mapping names nowhere. */
+  unmapped(cells: unknown): Column[];
+  /** What was found since the last call. */
+  takeFindings(): Findings;
+}
+
+interface Lookup extends Pick<Column, "isUntypedAt"> {
+  find(place: Place): unknown;
+  /** Unless every place has the name: the names that a place does have. */
+  namesAt?(place: Place): string[];
+  floatBits?: number;
+}
+
+/** Listing a record's names is slow, and a few records give enough to suggest one. */
+const RECORDS_FOR_SUGGESTIONS = 20;
+const REMEMBERED_UNMAPPED = 10_000;
+
+function indexOfColumn({ name: file, columns = [] }: Source, name: string): number | undefined {
+  const indexesOf = (same: (column: string) => boolean): number[] =>
+    [...columns.keys()].filter((at) => same(columns[at] ?? ""));
+  const exact = indexesOf((column) => column === name);
+  const found = exact.length ? exact : indexesOf((column) => looseName(column) === looseName(name));
+  if (found.length > 1)
+    throw new Refusal("invalid", `${file} has ${found.length} columns named ${name}. Rename all but one.`);
+  return found[0];
+}
+
+function lookUpElement(name: string): Lookup {
+  const isUntypedAt = ({ isUntyped, groups }: Place): boolean => Boolean(isUntyped || groups);
+  if (name === "$index") return { find: ({ index }) => index, isUntypedAt };
+  if (name === "$value") return { find: ({ element }) => element, isUntypedAt };
+  const path = name.slice("$value.".length);
+  return {
+    find: ({ element, groups }) => follow(groups ?? element, path),
+    namesAt: ({ element, groups }) => pathsIn(groups ?? element, "$value."),
+    isUntypedAt,
+  };
+}
+
+function lookUpIndex({ delimiter, floatBits }: Source, index: number): Lookup {
+  const find = delimiter
+    ? ({ cells }: Place) => (cells as string[])[index]?.trim()
+    : ({ cells }: Place) => (cells as unknown[])[index];
+  return { find, isUntypedAt: () => Boolean(delimiter), floatBits: floatBits?.[index] };
+}
+
+/** A record's own column comes before a partition of the same name. */
+function lookUp(source: Source, name: string): Lookup {
+  const partition = source.partitions?.findLast(([column]) => looseName(column) === looseName(name))?.[1];
+  const { columns } = source;
+  if (!columns) {
+    const own = ({ cells }: Place): unknown => follow(cells, name);
+    if (partition === undefined)
+      return { find: own, namesAt: ({ cells }) => pathsIn(cells, ""), isUntypedAt: () => false };
+    return { find: (place) => own(place) ?? partition, isUntypedAt: (place) => (own(place) ?? null) === null };
+  }
+  for (const [column, path] of splitsOf(name)) {
+    const index = indexOfColumn(source, column);
+    if (index === undefined) continue;
+    const holder = lookUpIndex(source, index);
+    if (!path) return holder;
+    return {
+      find: (place) => follow(holder.find(place), path),
+      namesAt: (place) => [...columns, ...pathsIn(holder.find(place), `${column}.`)],
+      isUntypedAt: () => false,
+    };
+  }
+  if (partition !== undefined) return { find: () => partition, isUntypedAt: () => true };
+  throw new Refusal(
+    "invalid",
+    `${source.name} has no column ${name}.${suggestName(name, columns)} It has: ${columns.join(", ")}. A --mapping names the columns to use.`,
+  );
+}
+
+export function openColumns(source: Source, mapping: MappingFile): Columns {
+  const nulls = new Set(["", ...(mapping.null_values ?? []).map(String)]);
+  const declared = new Map(Object.entries(mapping.types ?? {}).map(([column, type]) => [looseName(column), type]));
+  const records = once(() => source.sample?.() ?? []);
+  let findings = noFindings();
+
+  // -999.0 is the -999 of `null_values` in a column of floats.
+  const isListed = (cell: unknown): boolean =>
+    nulls.size > 1 &&
+    typeof cell !== "object" &&
+    (nulls.has(String(cell)) || nulls.has(String(cell).replace(/(?<=^-?\d+)\.0+$/, "")));
+
+  function toColumn(name: string, { find, isUntypedAt, floatBits }: Lookup, places: () => Place[]): Column {
+    function cellAt(place: Place): unknown {
+      const cell = find(place);
+      return cell === "" || cell === null || cell === NO_HOLDER || isListed(cell) ? undefined : cell;
+    }
+    const read = createCellReader({
+      settings: mapping,
+      declared: declared.get(looseName(name)),
+      delimiter: source.delimiter,
+      floatBits,
+      sample: () => places().map(cellAt),
+      onMark: (mark, isAssumed) => noteMark(findings, name, mark, isAssumed),
+    });
+    return { name, cellAt, isUntypedAt, read };
+  }
+
+  function createScope(lookUpName: (name: string) => Lookup, places: () => Place[]): Scope {
+    const known = new Map<string, Column>();
+    const watched: { name: string; lookup: Lookup; lacks: number }[] = [];
+    let [unseen, unseenIn]: [typeof watched, Findings?] = [[], undefined];
+
+    function isSeenAt(place: Place, one: (typeof watched)[number]): boolean {
+      const found = one.lookup.find(place);
+      if (found === undefined && one.lacks++ < RECORDS_FOR_SUGGESTIONS)
+        noteLack(findings, one.name, one.lookup.namesAt?.(place) ?? []);
+      if (found === undefined || found === NO_HOLDER || found instanceof BadCell) return false;
+      findings.present.add(one.name);
+      return true;
+    }
+
+    return {
+      column(name) {
+        const made = known.get(name);
+        if (made) return made;
+        const lookup = lookUpName(name);
+        if (lookup.namesAt) watched.push({ name, lookup, lacks: 0 });
+        const column = toColumn(name, lookup, places);
+        known.set(name, column);
+        return column;
+      },
+      watch(place) {
+        if (unseenIn !== findings) [unseen, unseenIn] = [watched.map((one) => ({ ...one })), findings];
+        if (unseen.length) unseen = unseen.filter((one) => !isSeenAt(place, one));
+      },
+    };
+  }
+
+  const rowPlaces = once(() => records().map((cells) => ({ cells })));
+  const rows = createScope((name) => lookUp(source, name), rowPlaces);
+  const mapped = new Set(neededColumns(mapping).flatMap(holdersOf));
+  const isUnmapped = (name: string): boolean => name !== "" && !mapped.has(looseName(name));
+
+  const unmappedEverywhere = once(() => {
+    const own = (source.columns ?? []).map((name, index) => toColumn(name, lookUpIndex(source, index), rowPlaces));
+    const partitions = (source.keepsPartitions ? (source.partitions ?? []) : [])
+      .filter(([name]) => !own.some((column) => looseName(column.name) === looseName(name)))
+      .map(([name]) => toColumn(name, lookUp(source, name), rowPlaces));
+    return [...own, ...partitions].filter(({ name }) => isUnmapped(name));
+  });
+  const members = new Map<string, Column | undefined>(
+    source.columns ? [] : unmappedEverywhere().map(({ name }) => [name, undefined]),
+  );
+
+  function unmappedMember(name: string): Column | undefined {
+    if (members.has(name)) return members.get(name);
+    const column = isUnmapped(name) ? toColumn(name, lookUp(source, name), rowPlaces) : undefined;
+    if (members.size < REMEMBERED_UNMAPPED) members.set(name, column);
+    return column;
+  }
+
+  return {
+    ...rows,
+    forElements(placesOf) {
+      const elements = createScope(
+        lookUpElement,
+        once(() => records().flatMap(placesOf)),
+      );
+      return { column: (name) => (isElementName(name) ? elements : rows).column(name), watch: elements.watch };
+    },
+    unmapped: (cells) =>
+      source.columns
+        ? unmappedEverywhere()
+        : [...Object.keys(cells as object).flatMap((name) => unmappedMember(name) ?? []), ...unmappedEverywhere()],
+    takeFindings() {
+      const taken = findings;
+      findings = noFindings();
+      return taken;
+    },
+  };
+}

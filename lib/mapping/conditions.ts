@@ -1,0 +1,137 @@
+import type { EventTemplate, MappingFile } from "../../schemas/types/mapping.ts";
+import { BadCell, faultIn } from "../cells/bad-cell.ts";
+import { asFlag } from "../cells/flags.ts";
+import { readId } from "../cells/ids.ts";
+import { isMissing, isSpreadsheetError } from "../cells/missing.ts";
+import { PLAIN_NUMBER } from "../cells/numbers.ts";
+import { createTimeReader } from "../cells/times.ts";
+import { passes, type Scalar, type Test, testsOf } from "../events/where.ts";
+import type { Violation } from "../json/schema-errors.ts";
+import type { Column, Place, Scope } from "./columns.ts";
+import { conditionsOf, isElementName } from "./mapping.ts";
+
+// A condition compares what a cell means with what the mapping says, however either is spelt. It has three answers: yes, no,
+// or that it cannot read the cell. The last rejects the row, since either guess could be a wrong label.
+
+type Judge = (cell: unknown) => boolean | BadCell;
+
+/** Whether an entry applies at a place, or the cell that leaves it open. `rowOnly` leaves out the tests of an element. */
+export type Condition = (place: Place, rowOnly?: boolean) => boolean | Violation;
+
+const NO_SINGLE_VALUE = new BadCell("must be a single value to be compared: name one of its members, or use each");
+
+/** A flag counts as 1 or 0. */
+function readQuantity({ read }: Column, cell: unknown): number | undefined | BadCell {
+  const flag = asFlag(cell);
+  const number = read.number(cell);
+  return number instanceof BadCell && flag !== undefined ? Number(flag) : number;
+}
+
+function textEquals(column: Column, text: string, isCaseSensitive: boolean): Judge {
+  const [flag, folded] = [asFlag(text), text.toLowerCase()];
+  const number = PLAIN_NUMBER.test(text) ? Number(text) : undefined;
+  return (cell) => {
+    if (cell === text) return true;
+    if (typeof cell === "object") return NO_SINGLE_VALUE;
+    if (isSpreadsheetError(cell)) return column.read.exists(cell);
+    if (flag !== undefined && column.read.contents() === "flags") {
+      const own = column.read.boolean(cell);
+      return own instanceof BadCell ? own : own === flag;
+    }
+    if (number !== undefined) {
+      const id = readId(cell);
+      return id instanceof BadCell ? id : id === text || id === number;
+    }
+    return (
+      (isCaseSensitive ? String(cell).trim() : String(cell).trim().toLowerCase()) === (isCaseSensitive ? text : folded)
+    );
+  };
+}
+
+function equals(column: Column, operand: Scalar, isCaseSensitive: boolean): Judge {
+  if (typeof operand === "string") return textEquals(column, operand, isCaseSensitive);
+  return (cell) => {
+    const value = typeof operand === "boolean" ? column.read.boolean(cell) : readQuantity(column, cell);
+    return value instanceof BadCell ? value : value === operand;
+  };
+}
+
+/** A cell can be read if it can be compared with any one of the operands. */
+function isAmong(judges: Judge[]): Judge {
+  return (cell) => {
+    let verdict: boolean | BadCell | undefined;
+    for (const judge of judges) {
+      const own = judge(cell);
+      if (own === true) return true;
+      if (verdict !== false) verdict = own;
+    }
+    return verdict ?? false;
+  };
+}
+
+/** The bound says whether cells are ordered as numbers, as times or as text. */
+function compileOrder(column: Column, { operator, values: [bound] }: Test, mapping: MappingFile): Judge {
+  const time = createTimeReader({ timezone: mapping.timezone ?? "UTC" })(bound);
+  const [limit, read]: [unknown, (cell: unknown) => unknown] = PLAIN_NUMBER.test(String(bound))
+    ? [Number(bound), (cell) => readQuantity(column, cell)]
+    : typeof time === "number"
+      ? [time, column.read.time]
+      : [bound, (cell) => (typeof cell === "object" ? NO_SINGLE_VALUE : isMissing(cell) ? undefined : String(cell))];
+  const test = { operator, values: [limit] } as Test;
+  return (cell) => {
+    const value = read(cell);
+    return value instanceof BadCell ? value : passes(value, test);
+  };
+}
+
+const negated =
+  (judge: Judge): Judge =>
+  (cell) => {
+    const verdict = judge(cell);
+    return verdict instanceof BadCell ? verdict : !verdict;
+  };
+
+/** Letter case counts only where the mapping itself tells two spellings apart. */
+function hasTwin(operand: Scalar, column: string, { events = [] }: MappingFile): boolean {
+  const all = events.flatMap(conditionsOf).flatMap(([name, condition]) => (name === column ? testsOf(condition) : []));
+  return all.some(({ values }) =>
+    values.some((one) => one !== operand && String(one).toLowerCase() === String(operand).toLowerCase()),
+  );
+}
+
+function compileTest(column: Column, test: Test, mapping: MappingFile): Judge {
+  const { operator, values } = test;
+  if (operator === "exists" || operator === "missing")
+    return operator === "exists" ? column.read.exists : negated(column.read.exists);
+  const holds =
+    operator === "in" || operator === "not"
+      ? isAmong(values.map((operand) => equals(column, operand, hasTwin(operand, column.name, mapping))))
+      : compileOrder(column, test, mapping);
+  const holdsIfGiven: Judge = (cell) => cell !== undefined && holds(cell);
+  return operator === "not" ? negated(holdsIfGiven) : holdsIfGiven;
+}
+
+/** An unreadable cell does not matter in a row that another of the entry's tests rules out. */
+export function compileCondition(template: EventTemplate, scope: Scope, mapping: MappingFile): Condition {
+  const checks = conditionsOf(template).flatMap(([name, condition]) =>
+    testsOf(condition).map((test) => ({
+      column: scope.column(name),
+      judge: compileTest(scope.column(name), test, mapping),
+    })),
+  );
+  if (typeof template.when === "string") {
+    const column = scope.column(template.when);
+    checks.push({ column, judge: column.read.isSet });
+  }
+  return (place, rowOnly) => {
+    let doubt: Violation | undefined;
+    for (const { column, judge } of checks) {
+      if (rowOnly && isElementName(column.name)) continue;
+      const cell = column.cellAt(place);
+      const verdict = cell instanceof BadCell ? cell : judge(cell);
+      if (verdict === false) return false;
+      if (verdict !== true) doubt ??= faultIn([column.name], verdict, cell);
+    }
+    return doubt ?? true;
+  };
+}

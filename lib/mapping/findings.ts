@@ -1,0 +1,46 @@
+import { SET_DECIMAL } from "../cells/numbers.ts";
+import { Refusal } from "../refusal.ts";
+
+/** What some rows showed about their columns. It is plain data, so that those of several threads can be put together. */
+export interface Findings {
+  /** Mapped names that a row had. */
+  present: Set<string>;
+  /** Mapped names that a row lacked, each with some names that such rows did have. */
+  lacked: Map<string, Set<string>>;
+  /** For each column of numbers, the decimal marks that its cells showed or were assumed to have. */
+  marks: Map<string, { used: Set<string>; isAssumed: boolean }>;
+}
+
+const MOST_NAMES = 2000;
+
+export const noFindings = (): Findings => ({ present: new Set(), lacked: new Map(), marks: new Map() });
+
+export function noteLack({ lacked }: Findings, name: string, others: Iterable<string>): void {
+  const known = lacked.get(name) ?? new Set();
+  for (const other of others) if (known.size < MOST_NAMES) known.add(other);
+  lacked.set(name, known);
+}
+
+export function noteMark({ marks }: Findings, column: string, mark: string, isAssumed: boolean): void {
+  const known = marks.get(column);
+  if (!known) marks.set(column, { used: new Set([mark]), isAssumed });
+  else [known.used, known.isAssumed] = [known.used.add(mark), known.isAssumed || isAssumed];
+}
+
+export function addFindings(total: Findings, { present, lacked, marks }: Findings): void {
+  for (const name of present) total.present.add(name);
+  for (const [name, others] of lacked) noteLack(total, name, others);
+  for (const [column, { used, isAssumed }] of marks) for (const mark of used) noteMark(total, column, mark, isAssumed);
+}
+
+/** The mapped names that no row had, each with the names that rows did have. */
+export const neverPresent = ({ present, lacked }: Findings): [name: string, others: string[]][] =>
+  [...lacked].flatMap(([name, others]) => (present.has(name) ? [] : [[name, [...others]]]));
+
+/** Refuses a file in which 1.250 was read with one decimal mark while another cell of its column shows the other. */
+export function checkMarks({ marks }: Findings): void {
+  for (const [column, { used, isAssumed }] of marks) {
+    if (isAssumed && used.size > 1)
+      throw new Refusal("invalid", `The column ${column} has numbers that could be read in two ways: ${SET_DECIMAL}.`);
+  }
+}

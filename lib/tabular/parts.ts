@@ -1,0 +1,65 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { unescape as percentDecode } from "node:querystring";
+import { globSync, isDynamicPattern } from "tinyglobby";
+import { Refusal } from "../refusal.ts";
+
+/** A file to read. The files of one folder or pattern have its name as their `table`. */
+export interface Part {
+  name: string;
+  table?: string;
+}
+
+/** Writers keep their notes in hidden files and in those such as `_SUCCESS`. A partition's name may begin with `_`. */
+const isData = (path: string): boolean => !/(^|\/)_[^/=]*(\/|$)|_\$folder\$$/.test(path);
+/** The folder of such a table also holds files whose rows were since changed or deleted. */
+const TABLE_LOGS = { "Delta Lake": "_delta_log", Hudi: ".hoodie", Iceberg: "metadata/*.metadata.json" };
+const NO_VALUE = "__HIVE_DEFAULT_PARTITION__";
+
+function listFolder(folder: string): string[] {
+  for (const [kind, log] of Object.entries(TABLE_LOGS)) {
+    if (globSync(log, { cwd: folder, dot: true, onlyFiles: false, expandDirectories: false }).length === 0) continue;
+    throw new Refusal(
+      "invalid",
+      `${folder} is a table of ${kind}, whose files also hold deleted rows. Export it as plain Parquet, and import that.`,
+    );
+  }
+  return globSync("**", { cwd: folder })
+    .filter(isData)
+    .map((path) => join(folder, path));
+}
+
+function listMatches(pattern: string): string[] {
+  const fixed = pattern.slice(0, pattern.lastIndexOf("/", pattern.search(/[*?[{(]/)) + 1);
+  const matches = globSync(pattern.slice(fixed.length), {
+    cwd: fixed || ".",
+    onlyFiles: false,
+    expandDirectories: false,
+  });
+  return matches
+    .filter(isData)
+    .map((path) => join(fixed, path))
+    .flatMap((path) => (statSync(path).isDirectory() ? listFolder(path) : path));
+}
+
+/** The files that a file's name, a folder or a pattern stands for, in order of path. */
+export function listParts(name: string): Part[] {
+  const found = statSync(name, { throwIfNoEntry: false });
+  if (found?.isFile()) return [{ name }];
+  if (found ? !found.isDirectory() : !isDynamicPattern(name))
+    throw new Refusal("invalid", `${name} does not exist, or is not a regular file or a folder`);
+  const paths = [...new Set(found ? listFolder(name) : listMatches(name))].sort();
+  if (paths.length === 0) throw new Refusal("invalid", found ? `${name} holds no files` : `No file matches ${name}`);
+  return paths.map((path) => ({ name: path, table: name }));
+}
+
+/** The columns that the folders of a path stand for, as in `day=2026-03-01/part-0.parquet`. A missing value is empty text. */
+export function partitionsOf(path: string): [column: string, value: string][] {
+  return path
+    .split(/[/\\]/)
+    .slice(0, -1)
+    .flatMap((folder): [string, string][] => {
+      const [, column, value = ""] = /^([^=]+)=(.*)$/.exec(folder) ?? [];
+      return column ? [[percentDecode(column), value === NO_VALUE ? "" : percentDecode(value)]] : [];
+    });
+}
