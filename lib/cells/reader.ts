@@ -86,6 +86,8 @@ export function createCellReader({
   const hasOnlySigns = once(() =>
     sample().every((cell) => isMissing(cell) || asFlag(cell) !== undefined || Number(cell) === -1),
   );
+  // PostgreSQL's empty list is spelt like JSON's empty record.
+  const holdsLists = once(() => sample().some((cell) => looksNested(cell) && Array.isArray(readNested(cell))));
   // Between commas, "1,2" is more likely a list than a number.
   const commasAreText = delimiter === "," && !settings.decimal;
   const isAbsentText = (cell: unknown): boolean =>
@@ -102,6 +104,7 @@ export function createCellReader({
 
   function inferText(cell: string): unknown {
     if (/^(true|false)$/i.test(cell)) return asFlag(cell);
+    if (cell === "{}" && holdsLists()) return [];
     if (looksNested(cell)) {
       const nested = /^\[[-+.,\de\s]*\]$/i.test(cell) || contents() === "nested" ? readNested(cell) : cell;
       return nested instanceof BadCell && nested !== ABRIDGED ? cell : nested;

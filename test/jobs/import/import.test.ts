@@ -221,6 +221,6 @@ test("a dry run shows samples and counts, and a failed import leaves nothing", a
     "Cannot read cut.ndjson.gz",
   );
   await expect(joinery.importFile("text.parquet", "text")).rejects.toThrow("Cannot read text.parquet as Parquet");
-  await expect(joinery.importFile("log.xlsx", "")).rejects.toThrow("--format");
+  await expect(joinery.importFile("log.dat", "")).rejects.toThrow("--format");
   expect(await joinery.query("SELECT id FROM events UNION ALL SELECT id FROM inbox")).toEqual([]);
 });

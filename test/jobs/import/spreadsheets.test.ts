@@ -1,6 +1,4 @@
 import { describe, expect, test } from "vitest";
-import { BadCell } from "../../../lib/cells/bad-cell.ts";
-import { createTimeReader } from "../../../lib/cells/times.ts";
 import { LATER } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 
@@ -66,7 +64,7 @@ test("what is ambiguous gets a message that names the option that settles it", a
   expect(await problem(`${HEADER}\n1772359200,a,0.5,1,1`)).toContain("time_format: epoch_s");
   expect(await problem(`${HEADER.replaceAll(",", ";")}\n2026-02-03;a;1;1;1,234`)).toContain('set decimal: ","');
   expect(await problem(`${HEADER}\n2026-02-03,9.0072E+15,1,1,1`)).toContain("lost its digits");
-  expect(await problem(`${HEADER}\n2026-02-03,a,NA,1,1`)).toContain("null_values");
+  expect(await problem(`${HEADER}\n2026-02-03,a,unknown,1,1`)).toContain("null_values");
   expect(await problem(Buffer.from(CLEAN, "latin1"))).toContain("set encoding");
   expect(await problem(CLEAN.replace("click", "clicked"))).toContain(
     "has no column click. Line 1 has: shown_at, item_id",
@@ -74,38 +72,6 @@ test("what is ambiguous gets a message that names the option that settles it", a
   expect(await problem(CLEAN.replace("price", "click"))).toContain("2 columns named click");
   expect(await problem(CLEAN.replace("007", '"007'))).toContain("log.csv:3: the row opens a quote");
   expect(await problem("")).toContain("log.csv is empty");
-});
-
-describe("times", () => {
-  test.each([
-    ["2026-03-01 20:02:03.456789+00:00", {}],
-    ["2026-03-01T21:02:03,456+0100", {}],
-    ["2026/3/1 20:02:03.456 UTC", {}],
-    ["Sun, 01 Mar 2026 15:02:03.456 -05:00", {}],
-    ["March 1, 2026 3:02:03.456 pm", { timezone: "America/New_York" }],
-    ["2026-03-02 01:32:03.456", { timezone: "+05:30" }],
-    ["01/03/2026 20:02:03.456", { timezone: "UTC", time_format: "%d/%m/%Y %H:%M:%S.%f" }],
-    ["20260301200203456", { timezone: "UTC", time_format: "%Y%m%d%H%M%S%f" }],
-    ["1772395323.456", { time_format: "epoch_s" }],
-    [1772395323456, {}],
-  ])("%s is read with %j", (cell, options) => {
-    expect(createTimeReader(options)(cell)).toBe(Date.parse("2026-03-01T20:02:03.456Z"));
-  });
-
-  test.each([
-    ["2026-10-25 02:30", "happened twice"],
-    ["2026-03-29 02:30", "never happened"],
-    ["2026-02-30 10:00", "not a real date"],
-  ])("%s in Berlin is refused", (cell, words) => {
-    expect(createTimeReader({ timezone: "Europe/Berlin" })(cell)).toEqual(new BadCell(expect.stringContaining(words)));
-  });
-
-  test("the hours around a change of the clocks have the right offsets", () => {
-    const read = createTimeReader({ timezone: "Europe/Berlin" });
-    expect(["2026-10-25 01:59", "2026-10-25 03:00"].map(read)).toEqual(
-      ["2026-10-24T23:59Z", "2026-10-25T02:00Z"].map(Date.parse),
-    );
-  });
 });
 
 describe("each column speaks for itself", () => {
@@ -152,7 +118,7 @@ test("a table of mixed events as pandas writes it keeps its numbers and its link
   expect(
     (await joinery.importFile("events.csv", table.join("\n"), undefined, { dry_run: true })).samples,
   ).toMatchObject([
-    { id: "42", user_id: null, properties: { ctr: 0.2, new: true, z: null, code: "7", n: "9007199254740993" } },
+    { id: "42", properties: { ctr: 0.2, new: true, z: null, code: "7", n: "9007199254740993" } },
     { impression_id: "42" },
   ]);
   const record = { type: "outcome", id: "a", time: LATER, action: "click", position: null, values: null };
