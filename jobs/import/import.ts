@@ -52,6 +52,13 @@ export interface ImportReport {
   samples: JsonObject[];
 }
 
+interface Import {
+  project: Project;
+  request: ImportRequest;
+  mapping: MappingFile;
+  onProgress: OnProgress;
+}
+
 /** Events that wait in the inbox, checked and ready to be settled. */
 interface Staged {
   tally: Tally;
@@ -69,16 +76,24 @@ function logOf(tally: Tally, { mapping, complete }: Setup, statedEnd?: number): 
   return span ? { ...span, openEnded: tally.hasOpenEnded, complete, flaggedActions } : null;
 }
 
-async function stage(
-  project: Project,
-  db: Db,
-  request: ImportRequest,
-  setup: Setup,
-  onProgress: OnProgress,
-): Promise<Staged> {
-  const { mapping, source, delivery } = setup;
-  const statedEnd = request.ends_at === undefined ? undefined : parseEnd(request.ends_at, delivery.now);
-  const staging = await openStaging(db);
+async function stage({ project, request, mapping, onProgress }: Import, db: Db, source: string): Promise<Staged> {
+  const now = project.clock();
+  const statedEnd = request.ends_at === undefined ? undefined : parseEnd(request.ends_at, now);
+  const staging = await openStaging(db, source);
+  const setup: Setup = {
+    mapping,
+    destination: staging.destination,
+    complete: request.complete ?? false,
+    delivery: {
+      now,
+      producer: IMPORT_PRODUCER,
+      allowedTypes: EVENT_TYPES,
+      consent: mapping.consent,
+      correction: 0,
+      bytes: Infinity,
+      imported: true,
+    },
+  };
   const reading = await readFiles(project, request, setup, staging, onProgress);
   await staging.finish();
 
@@ -89,26 +104,6 @@ async function stage(
     hasIds.includes(true) && eventsIn(tally) > 0 ? await measureConflicts(db, source, eventsIn(tally)) : [];
   return { tally, log, warnings: listWarnings(mapping, reading, conflicts, log) };
 }
-
-const setupOf = (
-  project: Project,
-  { complete = false }: ImportRequest,
-  mapping: MappingFile,
-  source: string,
-): Setup => ({
-  mapping,
-  source,
-  complete,
-  delivery: {
-    now: project.clock(),
-    producer: IMPORT_PRODUCER,
-    allowedTypes: EVENT_TYPES,
-    consent: mapping.consent,
-    correction: 0,
-    bytes: Infinity,
-    imported: true,
-  },
-});
 
 const dryReport = ({
   tally: { rows, events, rejected, rejections, samples },
@@ -142,8 +137,9 @@ export async function importFiles(
   const files = [...new Set(request.files.map(tableOf))].map((name) => basename(name));
 
   async function importFrom(source: string): Promise<ImportReport> {
-    const setup = setupOf(project, request, mapping, source);
-    const staged = await project.store.use("import", (db) => stage(project, db, request, setup, onProgress));
+    const staged = await project.store.use("import", (db) =>
+      stage({ project, request, mapping, onProgress }, db, source),
+    );
     if (request.dry_run) return dryReport(staged);
     const { batch, duplicates, repeated, erased } = await settleImport(
       project,

@@ -1,18 +1,24 @@
+import { createLineFormat } from "../../lib/clickhouse/tab-separated.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Admitted } from "../../lib/mapping/row-events.ts";
-import { inboxLine } from "../../lib/store/inbox.ts";
 
 // Identical events with generated ids must stay apart, so the second and later get a number. Counting them in memory would
 // take some for every row of the file, so they go through a table on disk, where `staging.ts` numbers them. A `unit` is an
 // event with the outcomes of its row, which share its number; a `family` is a range of ids.
 
-/** The events of one chunk of a file, as lines of JSON for the engine. */
+/** The events of one chunk of a file, as lines for the engine. */
 export interface InboxLines {
   ready: string;
   /** Events with generated ids, and their outcomes. */
   unnumbered: string;
   unnumberedCount: number;
+}
+
+/** Where the lines go: a source of the inbox, and the columns of the two tables. */
+export interface Destination {
+  source: string;
+  columns: Record<"ready" | "unnumbered", string[]>;
 }
 
 export interface LineWriter {
@@ -31,21 +37,28 @@ function rankOf(outcomes: Admitted[]): string {
 }
 
 /** `table` and `chunk` count the tables and the chunks of the import, the first from 1. */
-export function createLineWriter(source: string, table: number, chunk: number): LineWriter {
+export function createLineWriter({ source, columns }: Destination, table: number, chunk: number): LineWriter {
   const [ready, unnumbered]: [string[], string[]] = [[], []];
   let offset = chunk * OFFSETS_PER_CHUNK;
 
+  const [readyLine, unnumberedLine] = [createLineFormat(columns.ready), createLineFormat(columns.unnumbered)];
+
   function push(lines: string[], row: InboxRow): void {
+    row.source = source;
+    row.offset = ++offset;
     row.file = table;
-    lines.push(inboxLine(JSON.stringify(row), source, ++offset));
+    lines.push(lines === ready ? readyLine(row) : unnumberedLine(row));
   }
 
   function addUnit(head: Admitted, outcomes: Admitted[]): void {
     const [family, unit] = [Number.parseInt(head.row.id.slice(0, 3), 16), offset + 1];
     head.row.rank = rankOf(outcomes);
     for (const { row, draft } of [head, ...outcomes]) {
-      const numbers = { family, unit, numbers_id: draft.entry.needsId, numbers_link: row !== head.row };
-      push(unnumbered, Object.assign(row, numbers));
+      row.family = family;
+      row.unit = unit;
+      row.numbers_id = draft.entry.needsId;
+      row.numbers_link = row !== head.row;
+      push(unnumbered, row);
     }
   }
 

@@ -9,7 +9,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
-import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
+import { createLineWriter, type Destination, type InboxLines } from "./inbox-lines.ts";
 import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts";
 
 // The work of an import that can be shared out: from a chunk of a file's text to checked events. All that goes in and
@@ -19,8 +19,7 @@ import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts"
 export interface Setup {
   mapping: MappingFile;
   delivery: Delivery;
-  /** Of the inbox. */
-  source: string;
+  destination: Destination;
   complete: boolean;
 }
 
@@ -52,7 +51,10 @@ export interface Mapped extends Pick<Parsed, "rest"> {
   refusal?: string;
 }
 
-export function createChunkMapper({ mapping, delivery, source, complete }: Setup, door: Door): (task: Task) => Mapped {
+export function createChunkMapper(
+  { mapping, delivery, destination, complete }: Setup,
+  door: Door,
+): (task: Task) => Mapped {
   let current: { file: number; mapper: Mapper } | undefined;
 
   function mapperOf({ file, firstChunk }: Task, rows: Row[]): Mapper {
@@ -72,7 +74,10 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
 
   return (task) => {
     const { layout, table } = task.file;
-    const [tally, writer] = [emptyTally(mapping.events?.length ?? 0), createLineWriter(source, table, task.number)];
+    const [tally, writer] = [
+      emptyTally(mapping.events?.length ?? 0),
+      createLineWriter(destination, table, task.number),
+    ];
 
     function reject(line: number, event: unknown, rejection: Rejection): void {
       if (++tally.rejected <= LISTED_REJECTIONS)

@@ -49,6 +49,8 @@ export function openPool(project: Project, setup: Setup): Pool {
       maxThreads: threads,
       // A thread has its next task at hand when it ends one.
       concurrentTasksPerWorker: 2,
+      // A chunk's rows are then garbage before they are ever copied.
+      resourceLimits: { maxYoungGenerationSizeMb: 96 },
       recordTiming: false,
       execArgv: [],
       workerData,

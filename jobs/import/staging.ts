@@ -1,10 +1,11 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import type { InboxLines } from "./inbox-lines.ts";
+import type { Destination, InboxLines } from "./inbox-lines.ts";
 
 /** Gathers an import's events in the inbox, where nothing sees them until they are settled. */
 export interface Staging {
+  destination: Destination;
   /** Writes what has gathered if it is much. The write goes on while the next rows are read. */
   add(lines: InboxLines): Promise<void>;
   finish(): Promise<void>;
@@ -32,7 +33,7 @@ function numberedInto(unnumbered: Sql, range: Sql): Sql {
     ON unit = repeated_unit`;
 }
 
-export async function openStaging(db: Db): Promise<Staging> {
+export async function openStaging(db: Db, source: string): Promise<Staging> {
   const unnumbered = await db.stage(
     "unnumbered",
     sql`
@@ -40,6 +41,11 @@ export async function openStaging(db: Db): Promise<Staging> {
       FROM inbox LIMIT 0`,
     sql`MergeTree ORDER BY family SETTINGS index_granularity = 2048, min_bytes_for_wide_part = 1073741824`,
   );
+  async function columnsOf(table: Sql): Promise<string[]> {
+    const others = await db.rows<{ name: string }>(sql`DESCRIBE (SELECT * EXCEPT (offset, file) FROM ${table})`);
+    return ["offset", ...others.map(({ name }) => name), "file"];
+  }
+  const columns = { ready: await columnsOf(sql`inbox`), unnumbered: await columnsOf(unnumbered) };
   const waiting: InboxLines[] = [];
   let characters = 0;
   let toNumber = 0;
@@ -50,12 +56,15 @@ export async function openStaging(db: Db): Promise<Staging> {
     const chunks = waiting.splice(0);
     const joined = (part: "ready" | "unnumbered"): string => chunks.flatMap((lines) => lines[part] || []).join("\n");
     characters = 0;
-    writing = db.insert("inbox", joined("ready")).then(() => db.insert(unnumbered, joined("unnumbered")));
+    writing = db
+      .insertTabSeparated(sql`inbox`, columns.ready, joined("ready"))
+      .then(() => db.insertTabSeparated(unnumbered, columns.unnumbered, joined("unnumbered")));
     // The failure is thrown by the next flush.
     writing.catch(() => {});
   }
 
   return {
+    destination: { source, columns },
     async add(lines) {
       waiting.push(lines);
       characters += lines.ready.length + lines.unnumbered.length;

@@ -1,7 +1,7 @@
 import { Info, type Zone } from "luxon";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { DAY, HOUR, MINUTE } from "../time/duration.ts";
-import { calendarTime, parseRfc3339 } from "../time/instant.ts";
+import { calendarTime } from "../time/instant.ts";
 import { BadCell } from "./bad-cell.ts";
 import { EPOCH_FORMATS, readEpoch } from "./epochs.ts";
 
@@ -22,6 +22,9 @@ const COMMON_SPELLINGS = [
   String.raw`${WEEKDAY}(?<day>\d\d?)[ -](?<month>[a-z]{3,9})\.?[ -](?<year>\d{4}|\d\d)`,
   String.raw`${WEEKDAY}(?<month>[a-z]{3,9})\.? (?<day>\d\d?),? (?<year>\d{4})`,
 ].map((date) => new RegExp(`^${date}${CLOCK}$`, "i"));
+
+const USUAL = /^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:)([0-5]\d)(?:\.(\d{1,3})\d*)?([Z +-].{0,9}|)$/;
+const REMEMBERED_MINUTES = 50_000;
 
 const DIRECTIVES: Record<string, string> = {
   Y: String.raw`(?<year>\d{4})`,
@@ -155,10 +158,24 @@ export function createTimeReader(
   const own = format === undefined || EPOCH_FORMATS.includes(format) ? undefined : compileFormat(format);
   const order = own ? () => orderOf(own) : columnOrder;
   const fromZone = createZoneReader(timezone);
-  return (cell) => {
+  const minutes = new Map<string, number | BadCell>();
+
+  /** The rows of a log share their minutes, so only the seconds of the usual spelling are read anew. */
+  function readUsual(cell: unknown): number | BadCell {
+    const [, minute, second, fraction = "", offset] = (!own && typeof cell === "string" && USUAL.exec(cell)) || [];
+    if (minute === undefined) return readAny(cell);
+    const key = `${minute}00${offset}`;
+    let start = minutes.get(key);
+    if (start === undefined) {
+      if (minutes.size >= REMEMBERED_MINUTES) minutes.clear();
+      start = readAny(key);
+      minutes.set(key, start);
+    }
+    return start instanceof BadCell ? start : start + 1000 * Number(second) + Number(fraction.padEnd(3, "0"));
+  }
+
+  function readAny(cell: unknown): number | BadCell {
     const text = String(cell).trim();
-    const usual = own ? undefined : parseRfc3339(text);
-    if (usual !== undefined) return usual;
     let parts = own?.exec(text)?.groups;
     if (!parts) {
       const counted = readEpoch(text, format);
@@ -176,5 +193,6 @@ export function createTimeReader(
     const wall = wallClock(parts, order);
     if (wall instanceof BadCell) return wall;
     return parts.offset ? wall - offsetOf(parts.offset) : fromZone(wall);
-  };
+  }
+  return readUsual;
 }

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { Refusal } from "../refusal.ts";
 import type { Connection, Engine, ExportFormat } from "./connection.ts";
-import { identifier, type Sql, sql } from "./sql.ts";
+import { identifier, list, type Sql, sql } from "./sql.ts";
 
 /** One connection, lent for one piece of work. Await each call before making the next. */
 export interface Db {
@@ -13,6 +13,8 @@ export interface Db {
   column<Value>(query: Sql): Promise<Value[]>;
   /** `jsonLines` holds one object a line. `signal` ends the wait for a server, and the insert may still land. */
   insert(table: string | Sql, jsonLines: string, signal?: AbortSignal): Promise<void>;
+  /** `lines` are from `createLineFormat`. */
+  insertTabSeparated(table: Sql, columns: readonly string[], lines: string): Promise<void>;
   /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
   stage(name: string, query: Sql, engineOnDisk?: Sql): Promise<Sql>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
@@ -79,6 +81,14 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
         // The embedded engine would run on, and its connection could not be closed.
         abort_signal: engine.exclusive ? undefined : signal,
       });
+      await confirmWrites?.();
+    },
+    async insertTabSeparated(table, columns, lines) {
+      if (!lines) return;
+      const insert = sql`
+        INSERT INTO ${table} (${list(columns.map(identifier))})
+        SETTINGS input_format_parallel_parsing = 0, input_format_tsv_empty_as_default = 1, input_format_tsv_detect_header = 0`;
+      await client.command({ query: `${tagged(insert)} FORMAT TabSeparated\n${lines}` });
       await confirmWrites?.();
     },
     async stage(name, query, onDisk) {

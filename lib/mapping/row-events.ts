@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { admit, type Delivery, type Door, type Rejection } from "../events/admit.ts";
 import type { InboxRow } from "../events/row.ts";
-import { canonicalJson, type JsonObject } from "../json/canonical.ts";
+import { createCanonicalWriter, type JsonObject } from "../json/canonical.ts";
 import type { Draft } from "./drafts.ts";
 import { createImpressionFinder } from "./row-impressions.ts";
 
@@ -16,13 +16,15 @@ export type RowVerdict = { admitted: Admitted[] } | { event: JsonObject | undefi
 
 export const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
 
+/** How it arrived, and its own id, are no part of what an event says. */
+const contentOf = createCanonicalWriter(["id", "event_time", "received_at", "arrival_assumed", "producer"]);
+
 /**
  * A hash of what the event says, as it is stored, so that it gives away no user id. Stored ids depend on this:
  * a change would make every file that is imported again count twice.
  */
 function generateId({ draft, row }: Admitted, taken: Set<string>): string {
-  const { id: _, event_time, received_at, arrival_assumed, producer, ...content } = row;
-  let id = digest(`${canonicalJson(content)}${draft.index ?? ""}`);
+  let id = digest(`${contentOf(row)}${draft.index ?? ""}`);
   while (taken.has(id)) id = digest(id);
   taken.add(id);
   return id;
