@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { once } from "../lib/once.ts";
 import { benchDuckDb, benchFeast, benchScale } from "./build.ts";
 import { benchContention } from "./contention.ts";
 import { benchFeatures } from "./features.ts";
@@ -15,9 +16,13 @@ import { requirePeers } from "./peers.ts";
 import { benchSnapshot } from "./snapshot.ts";
 import { benchStorage } from "./storage.ts";
 
-const { values, positionals } = parseArgs({
+const {
+  values: { against, ...values },
+  positionals,
+} = parseArgs({
   allowPositionals: true,
   options: {
+    against: { type: "string" },
     runs: { type: "string", default: "3" },
     seconds: { type: "string", default: "30" },
     entities: { type: "string", default: "1000000" },
@@ -34,23 +39,15 @@ for (const name of ["CLICKHOUSE_URL", "KAFKA_BROKERS", "REDIS_URL", "JOINERY_URL
 const root = mkdtempSync(join(tmpdir(), "joinery-bench-"));
 const newFolder = (): string => mkdtempSync(join(root, "run-"));
 
-/** What several benchmarks need is made once, by the first that asks. */
-function shared<Result>(make: () => Promise<Result>): () => Promise<Result> {
-  let made: Promise<Result> | undefined;
-  return () => {
-    made ??= make();
-    return made;
-  };
-}
-const ingestRate = shared(() => benchIngest(newFolder(), seconds, runs));
-const month = shared(() => storeMonth(newFolder(), impressions));
+/** Several benchmarks need it, and the first that asks makes it. */
+const month = once(() => storeMonth(newFolder(), impressions));
 let monthSeconds: number | undefined;
 
 // In this order, since `rebuild` and `contention` add to the month's events, and `online` and `features` lower the
 // priority of this process's threads for good.
 const BENCHMARKS: Record<string, (folder: string) => Promise<unknown>> = {
-  ingest: ingestRate,
-  import: async (folder) => benchImport(folder, impressions, runs, await ingestRate()),
+  ingest: (folder) => benchIngest(folder, seconds, runs),
+  import: (folder) => benchImport(folder, impressions, runs, against),
   async build() {
     monthSeconds = await benchDuckDb(await month(), runs);
   },

@@ -4,7 +4,6 @@ import { readTextFile } from "../../lib/config/yaml-file.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { Refusal } from "../../lib/refusal.ts";
 import type { ImportListing } from "../../lib/store/imports.ts";
-import { listParts } from "../../lib/tabular/parts.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table, warn } from "../output.ts";
@@ -81,6 +80,8 @@ export function addImport(program: Command): void {
         return report(options, imports, describeImports);
       }
       if (names.length === 0) throw new Refusal("invalid", "Name the files to import.");
+      // Loaded late, so that other commands do not wait for the library of patterns.
+      const { listParts } = await import("../../lib/tabular/parts.ts");
       const request = {
         files: names.flatMap(listParts).map((part) => ({ ...part, path: part.name })),
         mapping: options.mapping === undefined ? undefined : readTextFile(options.mapping),

@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { unescape as percentDecode } from "node:querystring";
 import { globSync, isDynamicPattern } from "tinyglobby";
 import { Refusal } from "../refusal.ts";
 
@@ -14,7 +13,6 @@ export interface Part {
 const isData = (path: string): boolean => !/(^|\/)_[^/=]*(\/|$)|_\$folder\$$/.test(path);
 /** The folder of such a table also holds files whose rows were since changed or deleted. */
 const TABLE_LOGS = { "Delta Lake": "_delta_log", Hudi: ".hoodie", Iceberg: "metadata/*.metadata.json" };
-const NO_VALUE = "__HIVE_DEFAULT_PARTITION__";
 
 function listFolder(folder: string): string[] {
   for (const [kind, log] of Object.entries(TABLE_LOGS)) {
@@ -51,15 +49,4 @@ export function listParts(name: string): Part[] {
   const paths = [...new Set(found ? listFolder(name) : listMatches(name))].sort();
   if (paths.length === 0) throw new Refusal("invalid", found ? `${name} holds no files` : `No file matches ${name}`);
   return paths.map((path) => ({ name: path, table: name }));
-}
-
-/** The columns that the folders of a path stand for, as in `day=2026-03-01/part-0.parquet`. A missing value is empty text. */
-export function partitionsOf(path: string): [column: string, value: string][] {
-  return path
-    .split(/[/\\]/)
-    .slice(0, -1)
-    .flatMap((folder): [string, string][] => {
-      const [, column, value = ""] = /^([^=]+)=(.*)$/.exec(folder) ?? [];
-      return column ? [[percentDecode(column), value === NO_VALUE ? "" : percentDecode(value)]] : [];
-    });
 }
