@@ -27,10 +27,11 @@ export interface Pool {
 const THREAD_FILE = join(PACKAGE, "dist", "jobs", "import", "thread.js");
 /** The engine, which takes the events from one connection, keeps up with no more. */
 const MOST_THREADS = 8;
-/** An import of less text than this is done before a thread has started. */
-const CHARACTERS_WITHOUT_THREADS = 512 * 1024;
+/** With less text than this, starting threads and warming them up takes longer than they save. */
+const CHARACTERS_WITHOUT_THREADS = 6 * 2 ** 20;
 
-export function openPool(project: Project, setup: Setup): Pool {
+/** `bytes` is the size of the files, which may be compressed. */
+export function openPool(project: Project, setup: Setup, bytes: number): Pool {
   const { config, secret } = project;
   const threads = Math.min(availableParallelism(), MOST_THREADS);
   const mapHere = createChunkMapper(setup, project);
@@ -60,7 +61,7 @@ export function openPool(project: Project, setup: Setup): Pool {
     capacity: 3 * threads,
     async map(task) {
       characters += task.chunk.text.length;
-      isStarted ||= characters > CHARACTERS_WITHOUT_THREADS;
+      isStarted ||= Math.max(bytes, characters) > CHARACTERS_WITHOUT_THREADS;
       return isStarted ? (await started()).run(task) : mapHere(task);
     },
     async close() {

@@ -1,4 +1,6 @@
+import { statSync } from "node:fs";
 import { basename } from "node:path";
+import { sumOf } from "../../lib/groups.ts";
 import { addFindings, checkMarks, type Findings, neverPresent, noFindings } from "../../lib/mapping/findings.ts";
 import { neededColumns, wantedColumns } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -98,7 +100,11 @@ export async function readFiles(
     engine: project.localEngine,
     scratchDir: project.scratchDir,
   });
-  const pool = openPool(project, setup);
+  const pool = openPool(
+    project,
+    setup,
+    sumOf(request.files, ({ path }) => statSync(path).size),
+  );
   const [tally, empty] = [emptyTally(mapping.events?.length ?? 0), new Set(request.files.map(tableOf))];
   const lackedBy = new Map<string, string[]>();
   let [ofFile, ofAll] = [noFindings(), noFindings()];

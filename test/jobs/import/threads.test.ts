@@ -17,7 +17,7 @@ const recordOf = (n) => ({
   item: `i${n % 5000}`,
   user: "ana",
   click: n % 10 ? 0 : 1,
-  note: `"a",\n\n${"b".repeat(90)}`,
+  note: `"a",\n\n${"b".repeat(550)}`,
   rank: 1,
 });
 const records = Array.from({ length: ROWS }, (_, n) => recordOf(n));
