@@ -1,7 +1,7 @@
 import { createLineFormat } from "../../lib/clickhouse/tab-separated.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
 import { groupBy } from "../../lib/groups.ts";
-import type { Admitted } from "../../lib/mapping/row-events.ts";
+import type { Admitted } from "../../lib/mapping/drafts.ts";
 
 // Identical events with generated ids must stay apart, so the second and later get a number. Counting them in memory would
 // take some for every row of the file, so they go through a table on disk, where `staging.ts` numbers them. A `unit` is an

@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../lib/json/canonical.ts";
-import type { Admitted } from "../../lib/mapping/row-events.ts";
+import type { Admitted } from "../../lib/mapping/drafts.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { addRowToDays, addToDays, type Days } from "./log-meter.ts";
 

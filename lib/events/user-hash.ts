@@ -18,7 +18,8 @@ export function createUserHash(secret: string, mode: "hashed" | "as_sent"): Hash
       hash = createHmac("sha256", key).update(String(id)).digest("hex").slice(0, 32);
       if (String(id).length > LONGEST_REMEMBERED) return hash;
       if (recent.size >= REMEMBERED_USERS) recent.clear();
-      recent.set(id, hash);
+      // A copy, since an id that was cut out of a file's text keeps all of that text in memory.
+      recent.set(typeof id === "string" ? Buffer.from(id).toString() : id, hash);
     }
     return hash;
   };

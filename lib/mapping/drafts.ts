@@ -1,5 +1,6 @@
 import { BadCell, faultIn } from "../cells/bad-cell.ts";
 import { isPlaceholder, LINKING_IDS } from "../events/placeholders.ts";
+import type { InboxRow } from "../events/row.ts";
 import { isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import type { Column, Place, Scope, Source } from "./columns.ts";
@@ -25,6 +26,14 @@ export interface Draft {
   /** The first cell that could not be read. */
   fault: Violation | undefined;
   index: number | undefined;
+}
+
+/** A draft that has passed the checks at the door. */
+export interface Admitted {
+  draft: Draft;
+  row: InboxRow;
+  /** The impression of the same row that this outcome belongs to. */
+  parent?: Admitted;
 }
 
 export type DraftRecord = (cells: unknown) => Draft[];

@@ -1,16 +1,8 @@
 import { createHash } from "node:crypto";
 import { admit, type Delivery, type Door, type Rejection } from "../events/admit.ts";
-import type { InboxRow } from "../events/row.ts";
 import { createCanonicalWriter, type JsonObject } from "../json/canonical.ts";
-import type { Draft } from "./drafts.ts";
+import type { Admitted, Draft } from "./drafts.ts";
 import { createImpressionFinder } from "./row-impressions.ts";
-
-export interface Admitted {
-  draft: Draft;
-  row: InboxRow;
-  /** The impression of the same row that this outcome belongs to. */
-  parent?: Admitted;
-}
 
 export type RowVerdict = { admitted: Admitted[] } | { event: JsonObject | undefined; rejection: Rejection };
 

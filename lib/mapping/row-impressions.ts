@@ -1,7 +1,6 @@
 import { groupBy } from "../groups.ts";
 import { once } from "../once.ts";
-import type { Draft } from "./drafts.ts";
-import type { Admitted } from "./row-events.ts";
+import type { Admitted, Draft } from "./drafts.ts";
 
 const timeOf = ({ draft }: Admitted): number => Number(draft.event.time);
 
