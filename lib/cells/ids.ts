@@ -6,6 +6,7 @@ import { BadCell } from "./bad-cell.ts";
 const WITH_ZEROS = /^(-?(?:0|[1-9]\d*))\.0*$/;
 /** With a point or a plus sign. `12e45` has neither, and may be part of a hash. */
 const SCIENTIFIC = /^(-?)([1-9])(?:[.,](\d*)(e)(\+?)|(e)(\+))(\d{1,3})$/i;
+const ZERO = /^0\.0*e\+00$/i;
 const LOST_DIGITS = new BadCell(
   "has lost its digits by being stored as a float: export the column as text or as integers",
 );
@@ -31,6 +32,7 @@ export function readId(cell: unknown, largest = Number.MAX_SAFE_INTEGER): unknow
   if (typeof cell === "number")
     return Number.isInteger(cell) ? (Math.abs(cell) <= largest ? String(cell) : LOST_DIGITS) : cell;
   if (typeof cell !== "string" || !(cell.charAt(0) <= "9")) return cell;
+  if (ZERO.test(cell)) return "0";
   const digits = WITH_ZEROS.exec(cell)?.[1];
   if (digits !== undefined) return Number.isSafeInteger(Number(digits)) ? digits : LOST_DIGITS;
   const scientific = SCIENTIFIC.exec(cell);

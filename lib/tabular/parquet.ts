@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Connection } from "../clickhouse/connection.ts";
 import { identifier, list, type Sql, sql } from "../clickhouse/sql.ts";
+import { isObject } from "../json/canonical.ts";
 import { parseLenient } from "../json/parse.ts";
 import { shorten } from "../json/schema-errors.ts";
 import { messageOf, Refusal } from "../refusal.ts";
@@ -40,6 +41,9 @@ const READ_SETTINGS = sql`
 const ROW_NUMBERS = /^__index_level_\d+__$/;
 const DATE = /^(Nullable\()?Date32\)?$/;
 
+const FLOAT = /\bFloat\d+(?=[,)]|$)/g;
+const LONG_NUMBER = String.raw`[:,\[]-?\d{16}`;
+
 const floatBitsOf = ({ type }: Column): number => Number(/^(?:Array\(|Nullable\()*Float(\d+)\)*$/.exec(type)?.[1] ?? 0);
 
 /** A date is read as its number of days, since the engine's own type cannot hold 9999-12-31. */
@@ -49,9 +53,21 @@ function selected(column: Column): Sql {
   const [name, { type }] = [identifier(column.name), column];
   if (DATE.test(type)) return sql`left(toString(fromUnixTimestamp64Milli(toInt64(${name}) * ${DAY}, 'UTC')), 10)`;
   // As JSON, a large float would pass for an exact integer, and a timestamp without a zone for one in UTC.
-  const asText = type.replaceAll(floatBitsOf(column) ? /Float\d+/g : /DateTime64\(\d\)/g, "String");
+  const asText = type.replaceAll(floatBitsOf(column) ? FLOAT : /DateTime64\(\d\)/g, "String");
   return asText === type ? name : sql`CAST(${name}, ${asText})`;
 }
+
+/**
+ * Floats in a struct or a map come as JSON, so a large one passes for an exact integer there. For a cell that has so long a
+ * number, this gives the JSON of a copy with flags in place of its floats, which shows where they are.
+ */
+function floatMask(column: Column): Sql {
+  const name = identifier(column.name);
+  const withFlags = sql`CAST(${name}, ${column.type.replaceAll(FLOAT, "Bool")})`;
+  return sql`if(match(toJSONString(${name}), ${LONG_NUMBER}), toJSONString(${withFlags}), NULL)`;
+}
+
+const hasNestedFloats = (column: Column): boolean => !floatBitsOf(column) && column.type.search(FLOAT) >= 0;
 
 function chooseColumns(file: string, all: Column[], { needed, wanted }: ParquetOptions): Column[] {
   const names = all.map(({ name }) => name);
@@ -77,6 +93,8 @@ async function convert(name: string, parquet: string, jsonLines: string, options
   const columns = chooseColumns(name, all, options);
   const structure = columns.map((column) => `${identifier(column.name).text} ${typeToRead(column)}`).join(", ");
   const cells = columns.map((column, index) => sql`${selected(column)} AS ${identifier(`cell ${index}`)}`);
+  if (columns.some(hasNestedFloats))
+    cells.push(sql`[${list(columns.map((column) => (hasNestedFloats(column) ? floatMask(column) : sql`NULL`)))}]`);
   const rows = sql`SELECT ${list(cells)} FROM file(${parquet}, 'Parquet', ${structure}) SETTINGS ${READ_SETTINGS}`;
   await exportTo(jsonLines, rows.text, "JSONCompactEachRow");
   return columns;
@@ -119,8 +137,21 @@ function toFloats(cell: unknown): unknown {
   return Number(cell.replace("inf", "Infinity"));
 }
 
+/** Turns back into numbers the floats that were taken for long integers, and so kept as digits. */
+function restoreFloats(cell: unknown, mask: unknown): unknown {
+  if (typeof mask === "boolean") return typeof cell === "string" ? Number(cell) : cell;
+  if (Array.isArray(cell) && Array.isArray(mask)) return cell.map((element, at) => restoreFloats(element, mask[at]));
+  if (!isObject(cell) || !isObject(mask)) return cell;
+  return Object.fromEntries(Object.entries(cell).map(([name, member]) => [name, restoreFloats(member, mask[name])]));
+}
+
 export function parseParquetRow(text: string, { floatBits }: ParquetLayout): unknown[] {
   const cells = parseLenient(text, true) as unknown[];
-  for (let index = 0; index < cells.length; index++) if (floatBits[index]) cells[index] = toFloats(cells[index]);
+  const masks = (cells.length > floatBits.length ? cells.pop() : []) as (string | null)[];
+  for (let index = 0; index < cells.length; index++) {
+    const mask = masks[index];
+    if (floatBits[index]) cells[index] = toFloats(cells[index]);
+    else if (mask) cells[index] = restoreFloats(cells[index], JSON.parse(mask));
+  }
   return cells;
 }

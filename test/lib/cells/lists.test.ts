@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { BadCell } from "../../../lib/cells/bad-cell.ts";
+import { readId } from "../../../lib/cells/ids.ts";
 import { readList, readNested } from "../../../lib/cells/lists.ts";
 
 const elementsOf = (cell, separator) => readList(cell, separator).elements;
@@ -44,6 +45,39 @@ test.each([
   ]),
 );
 
+test.each([
+  ["[np.True_, np.False_]", [true, false]],
+  [
+    "[(NULL,'a'),(false,'b')]",
+    [
+      [null, "a"],
+      [false, "b"],
+    ],
+  ],
+  ["[1 <NA> 3]", [1, null, 3]],
+  [
+    "[None {'city': 'New York', 'ids': array([1, 2])} None None]",
+    [null, { city: "New York", ids: [1, 2] }, null, null],
+  ],
+  ["[{'city': New York, 'tags': [1 a]}]", [{ city: "New York", tags: ["1 a"] }]],
+  ["{'title': ...}", { title: "..." }],
+  [String.raw`['a\bb\fc']`, ["a\bb\fc"]],
+  [
+    "[datetime.datetime(2026, 3, 2, 4, 5), datetime.datetime(2026, 3, 2, 4, 5, 6, 7000, tzinfo=datetime.timezone.utc), datetime.date(2026, 3, 2)]",
+    ["2026-03-02 04:05:00", "2026-03-02 04:05:06.007000Z", "2026-03-02"],
+  ],
+])("%s is read whole", (cell, value) => expect(readNested(cell)).toEqual(value));
+
+test.each(["[1.00e+09 3.62e+02 nan]", "array([1.00e+09, 3.62e+02, nan])"])(
+  "%s may have held the id 1000000001, which numpy prints the same",
+  (cell) =>
+    expect(elementsOf(cell).map((element) => readId(element))).toEqual([
+      new BadCell(expect.stringContaining("lost its digits")),
+      "362",
+      null,
+    ]),
+);
+
 test("quotes, commas and escapes inside an element are kept", () => {
   expect(elementsOf(String.raw`["it's", 'a, b', 'say "\'"', 'caf\xe9\n', '[x]']`)).toEqual([
     "it's",
@@ -74,6 +108,8 @@ test("a separator does not put a list's brackets into its elements", () => {
 
 test.each([
   ["[0 1 2 ... 997 998 999]", "numpy"],
+  ["[{'a': 1} ... {'a': 2}]", "numpy"],
+  ["[datetime.datetime(2026, 3, 2, 4, 5, tzinfo=zoneinfo.ZoneInfo(key='Asia/Tokyo'))]", "isoformat"],
   ["['a', 'b'", "must be a list"],
   ["['a'x, 'b']", "must be JSON, or a list"],
   ["[a], [b]", "must be JSON, or a list"],
