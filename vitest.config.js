@@ -21,12 +21,13 @@ export default defineConfig({
   test: {
     projects: [
       project("node", ["test/**/*.test.ts"], {
-        exclude: ["test/browser/**", "test/stack/**", "test/upgrade/**", ...LONG, ...CAPPED],
+        exclude: ["test/browser/**", "test/stack/**", "test/upgrade/**", "test/writers/**", ...LONG, ...CAPPED],
       }),
       project("long", LONG),
       project("capped", CAPPED, { execArgv: ["--max-old-space-size=256"] }),
       project("browser", ["test/browser/**/*.test.ts"], { expect: { poll: { timeout: 30_000 } } }),
       project("upgrade", ["test/upgrade/*.test.ts"], { testTimeout: 600_000 }),
+      project("writers", ["test/writers/*.test.ts"]),
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],
