@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .dataset import Dataset, pull
-from .events import encode, new_id, plain
+from .events import encode, new_id, plain_fields, present
 from .http import Answer, Server
 from .sender import Problem, Report, Sender, Settings
 
@@ -52,7 +52,7 @@ class Client:
         if not key or not url.startswith(("http://", "https://")):
             raise ValueError("Give an http or https url and a key, or set JOINERY_URL and JOINERY_KEY")
         self._server = Server(url, key)
-        self._consent, self._context, self._cache = consent, context or {}, cache
+        self._shared, self._cache = present(plain_fields({"consent": consent, "context": context})), cache
         self._settings = Settings(
             transport or self._server.post_events,
             on_problem,
@@ -70,10 +70,16 @@ class Client:
 
     def _log(self, kind: str, fields: Mapping[str, Any]) -> str:
         now = self._settings.now_ms()
-        given = {name: value for name, value in fields.items() if value is not None}
-        event = {"id": new_id(now), "time": now, "consent": self._consent, **given, "type": kind}
+        event: dict[str, Any] = {"id": new_id(now), "time": now, **self._shared}
         try:
-            event["context"] = {**self._context, **given.get("context", {})} or None
+            # The id comes first, so that the caller gets it back whatever is wrong with the rest.
+            event |= present(plain_fields({"id": fields.get("id")}))
+            given = present(plain_fields(fields))
+            event |= {
+                **given,
+                "type": kind,
+                "context": {**event.get("context", {}), **given.get("context", {})} or None,
+            }
             self._sender().add(encode(event), kind == "outcome")
         except Exception as error:
             self._sender().drop(f"The {kind} cannot be sent: {error}")
@@ -112,7 +118,7 @@ class Client:
         self, features: Sequence[str], entities: Sequence[Object], *, request_id: Id | None = None, timeout: float = 1
     ) -> dict[str, Any]:
         """Gives `rows`, in the order of the entities. It is not tried again: a ranker cannot wait."""
-        body = json.dumps(plain({"features": features, "entities": entities, "request_id": request_id}))
+        body = json.dumps(plain_fields({"features": features, "entities": entities, "request_id": request_id}))
         with self._server.open("features/read", body.encode(), timeout) as response:
             answer: dict[str, Any] = json.load(response)
         return answer

@@ -5,12 +5,14 @@ import math
 import os
 import uuid
 from collections.abc import Mapping
-from datetime import date, datetime
-from decimal import Decimal
+from datetime import datetime
 from typing import Any
 
+from .values import numpy_type, plain, plain_id, unwrapped
+
 PERSONAL_FIELDS = ("user_id", "session_id", "properties", "inputs", "inputs_ref")
-LARGEST_EXACT_INTEGER = 2**53 - 1
+ID_FIELDS = ("id", "user_id", "session_id", "item_id", "request_id", "impression_id", "model_version", "key")
+FLAG_FIELDS = ("consent", "shadow")
 
 
 def new_id(now_ms: int) -> str:
@@ -25,26 +27,32 @@ def to_milliseconds(moment: datetime) -> int:
     return math.floor(round(moment.timestamp() * 1000, 3))
 
 
-def plain(value: Any) -> Any:
-    """A value that JSON can hold. As in JavaScript, NaN and infinity become null."""
-    if value is None or isinstance(value, str | bool):
-        return value
-    if isinstance(value, int):
-        return value if abs(value) <= LARGEST_EXACT_INTEGER else str(value)
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(name): plain(member) for name, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(element) for element in value]
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, uuid.UUID):
-        return str(value)
-    # NumPy's and PyTorch's arrays and scalars.
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+def plain_field(name: str, value: Any) -> Any:
+    if name in ID_FIELDS:
+        return plain_id(name, value)
+    if name in ("candidates", "entities"):
+        records = unwrapped(value) if hasattr(value, "tolist") else value
+        if isinstance(records, list | tuple):
+            return [plain_fields(record) if isinstance(record, Mapping) else plain(record) for record in records]
+    sent = plain(value)
+    if name in FLAG_FIELDS and sent in (0, 1):
+        return bool(sent)
+    if name == "time" and sent is not None:
+        if isinstance(value, datetime):
+            return to_milliseconds(value)
+        # It cannot have a zone. It counts from the epoch, and pandas gives the times of any zone so.
+        if numpy_type(value).startswith("datetime64"):
+            return int(value.astype("datetime64[ms]").astype("int64"))
+    return sent
+
+
+def plain_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an event, a candidate, a read of features or one of its entities."""
+    return {name: plain_field(name, value) for name, value in fields.items()}
+
+
+def present(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def without_person(event: dict[str, Any]) -> dict[str, Any]:
@@ -60,8 +68,6 @@ def without_person(event: dict[str, Any]) -> dict[str, Any]:
 
 
 def encode(fields: Mapping[str, Any]) -> bytes:
-    given = {name: value for name, value in fields.items() if value is not None}
-    if isinstance(given["time"], datetime):
-        given["time"] = to_milliseconds(given["time"])
-    event = plain(given)
+    """The fields are plain already."""
+    event = present(fields)
     return json.dumps(without_person(event) if event.get("consent") is False else event, separators=(",", ":")).encode()
