@@ -71,7 +71,7 @@ const SHARED_FIELDS = [
 const OWN_FIELDS: Record<EventType, Sql[]> = {
   impression: [
     ...["request_id", "model_version", "inputs_ref", "experiments"].map(present),
-    ...["position", "propensity", "visible_fraction", "visible_ms"].map((name) => number(name)),
+    ...["position", "score", "propensity", "visible_fraction", "visible_ms"].map((name) => number(name)),
     members("inputs"),
   ],
   prediction: [

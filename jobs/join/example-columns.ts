@@ -38,7 +38,7 @@ export function exampleColumns(definition: Definition, features: readonly TypedF
     ["shown_at", sql`fromUnixTimestamp64Milli(shown_at, 'UTC')`],
     ["experiments", orNull(JOINED_FIELDS.experiments)],
     ["model_version", orNull(JOINED_FIELDS.model_version)],
-    ["score", sql`score`],
+    ["score", JOINED_FIELDS.score],
     ["propensity", JOINED_FIELDS.propensity],
     ["inputs_ref", orNull(JOINED_FIELDS.inputs_ref)],
     ["weight", sql`if(${isAnyPositive(definition)}, 1, ${1 / definition.keep_negatives})`],

@@ -29,6 +29,7 @@ export const INPUT_LAYERS = [sql`shared_inputs`, sql`scored_inputs`, sql`inputs`
 export const JOINED_FIELDS = {
   experiments: merged([sql`scored_experiments`, sql`experiments`]),
   model_version: ownOr(sql`toString(model_version)`, sql`scored_model`),
+  score: sql`coalesce(score, scored_score)`,
   propensity: sql`coalesce(propensity, scored_propensity)`,
   inputs_ref: ownOr(sql`inputs_ref`, sql`scored_inputs_ref`),
   inputs: merged(INPUT_LAYERS),

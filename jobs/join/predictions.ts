@@ -26,13 +26,13 @@ export async function scoredItems(
   return sql`(
     SELECT request_id AS scored_request, scored_item, toString(model_version) AS scored_model,
       event_time AS scored_at, received_at AS scored_received_at, id AS scored_id, place,
-      score, scored_propensity, scored_inputs, inputs AS shared_inputs, inputs_ref AS scored_inputs_ref,
+      scored_score, scored_propensity, scored_inputs, inputs AS shared_inputs, inputs_ref AS scored_inputs_ref,
       ${list([sql`experiments AS scored_experiments`, ...more])}
     FROM (
       SELECT * FROM ${eventsOf(snapshot, "prediction", inHours(linked.hours))}
       WHERE NOT shadow AND ${linked.has(sql`request_id`)})
-    ARRAY JOIN candidate_items AS scored_item, candidate_scores AS score, candidate_propensities AS scored_propensity,
-      candidate_inputs AS scored_inputs, arrayEnumerate(candidate_items) AS place
+    ARRAY JOIN candidate_items AS scored_item, candidate_scores AS scored_score,
+      candidate_propensities AS scored_propensity, candidate_inputs AS scored_inputs, arrayEnumerate(candidate_items) AS place
     WHERE (request_id, scored_item) IN (SELECT request_id, item_id FROM ${impressions} WHERE request_id != ''))`;
 }
 
@@ -77,8 +77,8 @@ export async function stagePredictions(db: Db, snapshot: Snapshot, impressions: 
           SELECT *, valid_from FROM ranked
           ARRAY JOIN arrayFilter(
             (start, applies) -> applies, [scored_at - ${LOGGING_DELAY}, scored_at], [is_first, is_latest]) AS valid_from)
-      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_id, scored_model, score, scored_propensity,
-        shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
+      SELECT id AS predicted_id, toNullable(scored_at) AS predicted_at, scored_id, scored_model, scored_score,
+        scored_propensity, shared_inputs, scored_inputs, scored_inputs_ref, scored_experiments
       FROM (
         SELECT id, request_id, item_id, shown_at, models[1] AS model
         FROM ${withModels(requested, scored)} WHERE length(models) = 1)

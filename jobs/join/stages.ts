@@ -16,7 +16,7 @@ export function stageCandidates({ db, definition }: Join, impressions: Sql, wasD
     "candidates",
     sql`
       SELECT id, hour, event_time AS shown_at, request_id, user_id, session_id, item_id, position, experiments,
-        propensity, inputs, inputs_ref, properties, ${wasDropped} AS was_dropped,
+        score, propensity, inputs, inputs_ref, properties, ${wasDropped} AS was_dropped,
         ${list([...lowCardinality, ...keyColumns(Object.values(definition.features))])}
       FROM ${impressions}`,
   );

@@ -102,9 +102,11 @@ function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Re
 }
 
 function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
-  // Nothing adds up a prediction's numbers, and models mask a candidate with the lowest float.
+  // Models mask an item with the lowest float, so a prediction's numbers and an impression's score may be any finite
+  // number. The schema checks that of the score, and a feature passes over one that is too large to add up.
   const largest = event.type === "prediction" ? Number.MAX_VALUE : LARGEST_NUMBER;
-  const flaw = findFlaw(event, limits, largest);
+  const isMasked = typeof event.score === "number" && Math.abs(event.score) > largest;
+  const flaw = findFlaw(isMasked ? { ...event, score: null } : event, limits, largest);
   if (flaw) return describeFlaw(flaw, limits, largest);
   if (bytes <= limits.event_bytes || mostBytesOf(event) <= limits.event_bytes) return undefined;
   if (Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;

@@ -20,7 +20,7 @@ const KINDS: Record<FieldKind, string[]> = {
     ...["id", "user_id", "session_id", "item_id", "request_id", "model_version", "inputs_ref"],
     ...["action", "impression_id", "entity", "key"],
   ],
-  number: ["schema_version", "position", "propensity", "visible_fraction", "visible_ms", "value"],
+  number: ["schema_version", "position", "score", "propensity", "visible_fraction", "visible_ms", "value"],
   boolean: ["consent", "shadow"],
   time: ["time"],
   json: ["properties", "inputs", "experiments", "values"],

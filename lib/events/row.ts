@@ -53,6 +53,7 @@ function addOwnFields(row: InboxRow, event: WireEvent, hashUser: HashUser, conse
   if (event.type === "impression") {
     row.item_id = text(event.item_id);
     row.position = event.position;
+    row.score = event.score ?? undefined;
     row.propensity = event.propensity;
     row.visible_fraction = event.visible_fraction;
     row.visible_ms = event.visible_ms;

@@ -28,7 +28,7 @@ export interface StoredEvent extends JsonObject {
 
 const PLAIN_FIELDS = [
   ...["action", "impression_id", "entity", "key", "item_id", "position", "value", "request_id", "model_version"],
-  ...["propensity", "visible_fraction", "visible_ms", "inputs_ref", "user_id", "session_id", "consent"],
+  ...["score", "propensity", "visible_fraction", "visible_ms", "inputs_ref", "user_id", "session_id", "consent"],
   ...["schema_version", "producer"],
 ];
 const JSON_FIELDS = ["properties", "inputs", "experiments", "values"];

@@ -6,7 +6,7 @@ export const EVENT_COLUMNS = sql`
   session_id, app_version, platform, surface, locale, region, properties, item_id, position, request_id, model_version,
   experiments, propensity, visible_fraction, visible_ms, inputs, inputs_ref, shadow, candidate_items,
   candidate_scores, candidate_propensities, candidate_inputs, action, impression_id, value, entity, key, values,
-  had_placeholder`;
+  had_placeholder, score`;
 
 /** From when serving could have known an event. */
 export const KNOWN_AT = sql`greatest(received_at, replayed_at)`;

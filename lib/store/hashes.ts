@@ -14,14 +14,19 @@ export const ID_LOW = idLow(sql`type`, sql`id`);
 /** Orders the deliveries of an id, the winner first. Equal times are settled by content, not by order of arrival. */
 export const PRECEDENCE = sql`yields, received_at, content`;
 
-/** Everything that the sender said of an event, over the columns of the inbox. */
-export const CONTENT_HASH = sql`cityHash64(
+const FORMAT_7_CONTENT = sql`cityHash64(
   device_time, schema_version, consent, user_id, session_id, app_version, platform, surface, locale, region,
   properties, item_id, ifNull(position, -1), request_id, model_version, experiments, ifNull(propensity, nan),
   ifNull(visible_fraction, nan), ifNull(visible_ms, nan), inputs, inputs_ref, shadow, candidate_items,
   arrayMap(score -> ifNull(score, nan), candidate_scores),
   arrayMap(propensity -> ifNull(propensity, nan), candidate_propensities),
   candidate_inputs, action, impression_id, ifNull(value, nan), entity, key, values)`;
+
+/**
+ * Everything that the sender said of an event, over the columns of the inbox. Format 7 had no `score`, so an event without
+ * one keeps the hash that it was stored with then.
+ */
+export const CONTENT_HASH = sql`bitXor(${FORMAT_7_CONTENT}, if(score IS NULL, 0, cityHash64('score', ifNull(score, 0))))`;
 
 /** Finds suspects only: whoever follows a link compares the ids themselves. */
 export const linkTarget = (id: Sql): Sql => sql`cityHash64(${id})`;

@@ -52,6 +52,10 @@ export interface Impression {
     [k: string]: string | number | boolean | null;
   } | null;
   /**
+   * What the model gave this item. It comes before the score in the request's prediction.
+   */
+  score?: number | null;
+  /**
    * The probability with which the policy chose this item.
    */
   propensity?: number | null;

@@ -132,7 +132,7 @@ export function expectedDataset(deliveries, config, asOf, imports = []) {
     return {
       ...shown,
       model_version: shown.model_version ?? prediction?.model_version,
-      score: candidate?.score,
+      score: shown.score ?? candidate?.score,
       propensity: shown.propensity ?? candidate?.propensity,
       experiments: { ...prediction?.experiments, ...shown.experiments },
       inputs: { ...prediction?.inputs, ...candidate?.inputs, ...shown.inputs },

@@ -61,6 +61,7 @@ function withPrediction(shown, moment, events) {
   return {
     ...shown,
     model_version: shown.model_version ?? prediction?.model_version,
+    score: shown.score ?? candidate?.score,
     propensity: shown.propensity ?? candidate?.propensity,
     experiments: { ...prediction?.experiments, ...shown.experiments },
     inputs: { ...prediction?.inputs, ...candidate?.inputs, ...shown.inputs },

@@ -74,6 +74,7 @@ export function hostileBursts(random, now, known) {
               position: random.pick([0, 2 ** 31 - 1]),
               request_id: oddText(),
               model_version: oddText(),
+              score: random.pick(ODD_NUMBERS),
               propensity: random.pick([5e-324, 1]),
               visible_ms: random.pick([null, 1000, 1e100]),
               inputs: { age: oddValue() },

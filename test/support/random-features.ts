@@ -76,7 +76,7 @@ export function randomFeatures(random) {
       of: "position",
     }),
     predicted("of_inputs", anyType(), random.pick(["sum", "avg", "max"]), anyWindow(), {
-      of: random.pick(["propensity", "inputs.prior"]),
+      of: random.pick(["score", "propensity", "inputs.prior"]),
     }),
     ...AGGREGATES.flatMap((kind) => Object.keys(windows).map((window) => any(`${kind}_${window}`, kind, window))),
     // An era is 48 half-lives, so the traffic crosses one.

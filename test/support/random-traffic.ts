@@ -14,6 +14,7 @@ export const PREDICTED_CONDITIONS = [
   { model_version: "m2" },
   { model_version: { exists: false }, "context.app_version": "2" },
   { propensity: { gte: 0.5 } },
+  { score: { lt: 0.4 } },
   { "experiments.ranker": "b" },
   { "inputs.prior": { gte: 5 } },
 ];
@@ -89,6 +90,7 @@ function randomEvents(random) {
     session_id: anySession(),
     request_id: maybeId(0.8, `r${random.between(1, 12)}`),
     model_version: maybe(0.3, random.pick(["m1", "m2"])),
+    score: maybe(0.25, random.pick([0, -2.5, 0.75, -Number.MAX_VALUE])),
     propensity: maybe(0.2, 0.25),
     visible_ms: maybe(0.3, random.pick([999, 1000, 5000])),
     visible_fraction: maybe(0.2, random.pick([0.49, 0.5, 1])),

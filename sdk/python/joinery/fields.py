@@ -38,6 +38,7 @@ class ModelFields(Common, total=False):
 class ImpressionFields(ModelFields, total=False):
     request_id: Id | None
     model_version: Id | None
+    score: float | None
     propensity: float | None
     visible_fraction: float | None
     visible_ms: float | None
