@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { LATER } from "../../support/events.ts";
+import { feed, LATER } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { importPaths, parquetOf, storedLabels, writeFolder } from "../../support/import.ts";
 
@@ -9,9 +9,11 @@ import { importPaths, parquetOf, storedLabels, writeFolder } from "../../support
 const MANUAL = readFileSync("docs/mappings.md", "utf8");
 const mappingUnder = (heading) => /```yaml\n(.*?)```/s.exec(MANUAL.slice(MANUAL.indexOf(`# ${heading}\n`)))[1];
 
-async function load(heading, filesOf) {
-  const joinery = (await startJoinery()).at(LATER);
-  const report = await importPaths(joinery, [writeFolder(await filesOf(joinery))], mappingUnder(heading));
+async function load(heading, filesOf, settings = undefined) {
+  const joinery = (await startJoinery(settings)).at(LATER);
+  const report = await importPaths(joinery, [writeFolder(await filesOf(joinery))], mappingUnder(heading), {
+    complete: true,
+  });
   expect(report).toMatchObject({ rejections: [], warnings: [] });
   return joinery;
 }
@@ -80,4 +82,43 @@ test("a Spark folder", async () => {
     { surface: "home", position: 2 },
     { surface: "search", position: 2 },
   ]);
+});
+
+const TS = "2026-03-01T10:00:00Z";
+const REQUEST = `${TS},r1,m1`;
+
+test.each([
+  ["A score beside each impression", `ts,item,model_score\n${TS},a,0.75\n${TS},b,NaN`, null, { a: 0.75, b: null }],
+  [
+    "A score beside each impression",
+    `ts,item,model_score\n${TS},a,0\n${TS},b,-1.7976931348623157e+308`,
+    null,
+    { a: 0, b: -Number.MAX_VALUE },
+  ],
+  [
+    "Candidates in parallel lists",
+    `ts,request,model,items,scores,shown\n${REQUEST},"['c', 'a', 'b']",[0.1 0.75 0.5],"['a', 'b']"`,
+    "m1",
+    { a: 0.75, b: 0.5 },
+  ],
+  [
+    "Candidates in one column",
+    `ts,request,model,ranked,shown\n${REQUEST},"[{'item_id': 'c', 'score': 0.1}, {'item_id': 'a', 'score': 0.75}]",['a']`,
+    "m1",
+    { a: 0.75 },
+  ],
+  ["Candidates in one column", `ts,request,model,ranked,shown\n${REQUEST},"['c', 'a']",['a']`, "m1", { a: null }],
+  [
+    "One candidate a row",
+    `ts,request,model,item,model_score,was_shown\n${REQUEST},a,0.75,1\n${REQUEST},b,0.5,1\n${REQUEST},c,0.1,0`,
+    "m1",
+    { a: 0.75, b: 0.5 },
+  ],
+])("%s: examples get their model and score (%#)", async (heading, log, model, scores) => {
+  const joinery = await load(heading, () => ({ "log.csv": log }), feed());
+  await joinery.build();
+  const examples = await joinery.examples();
+  expect(examples.map(({ item_id, model_version, score }) => [item_id, model_version, score]).sort()).toEqual(
+    Object.entries(scores).map(([item, score]) => [item, model, score]),
+  );
 });
