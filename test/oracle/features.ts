@@ -124,6 +124,7 @@ export function featureOracle(deliveries, loads = []) {
     if (key === undefined) return { value: null, age: null };
     const { type, where = {}, ...kind } = feature.from;
     const needsNumber = ["sum", "max", "min", "avg"].includes(feature.aggregate);
+    const isUsable = (value) => typeof value === "number" && Math.abs(value) <= 1e20;
     const eligible = events
       .filter((event) => event.type === type && !event.isRemoval && isKnown(event, moment))
       .filter((event) => Object.entries(kind).every(([field, value]) => event[field] === value))
@@ -135,8 +136,7 @@ export function featureOracle(deliveries, loads = []) {
         .filter(({ read }) => read && Object.entries(where).every(([field, test]) => passes(read(field), test)))
         .filter((event) => keyOf(feature, event.read, event.at, events, event.values) === key)
         .filter(
-          ({ read }) =>
-            !feature.of || (needsNumber ? typeof read(feature.of) === "number" : read(feature.of) !== undefined),
+          ({ read }) => !feature.of || (needsNumber ? isUsable(read(feature.of)) : read(feature.of) !== undefined),
         )
         .sort(byTime);
     // An event can count at first, and be ruled out by a prediction that comes later. Only sums take it back.
