@@ -32,8 +32,10 @@ test("a restored store has every row, revision and count, and goes on as the fir
   const settings = { ...randomConfig(random), sources };
   const deliveries = randomDeliveries(random);
   const first = await startJoinery(settings);
-  await first.load(deliveries.slice(0, 100));
-  await first.load(deliveries.slice(100, 180));
+  // The copy that was received first is stored second, so that a row is displaced whatever the random traffic holds.
+  const copy = (delay) => impression("twice", T, { received_at: T + delay, score: 0.5 });
+  await first.load([...deliveries.slice(0, 100), copy(2)]);
+  await first.load([...deliveries.slice(100, 180), copy(1)]);
   await first.at(LATER).post(impression("bad", T, { position: -1 }));
   await first.build();
   await first.get("/v1/datasets/feed@1/revisions/1/examples");
