@@ -29,6 +29,7 @@ export interface Reading {
   empty: string[];
   /** For each mapped name, the files in which no row has it. */
   lackedBy: Map<string, string[]>;
+  doubts: string[];
 }
 
 const CHUNK_CHARACTERS = 256 * 1024;
@@ -131,5 +132,5 @@ export async function readFiles(
     await Promise.all([pool.close(), reader.close(), staging.idle()]);
   }
   refuseNeverPresent(ofAll, request);
-  return { tally, empty: [...empty], lackedBy };
+  return { tally, empty: [...empty], lackedBy, doubts: [...ofAll.doubts] };
 }

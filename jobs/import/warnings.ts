@@ -44,7 +44,7 @@ function describeConflicts({ type, share }: Conflicts, { events = [] }: MappingF
 
 export function listWarnings(
   mapping: MappingFile,
-  { tally, empty, lackedBy }: Reading,
+  { tally, empty, lackedBy, doubts }: Reading,
   conflicts: Conflicts[],
   log: ImportedLog | null,
 ): string[] {
@@ -56,6 +56,7 @@ export function listWarnings(
         `No row of ${first}${others.length ? ` or of ${plural(others.length, "other file")}` : ""} has ${column}.`,
     ),
     ...(mapping.events ?? []).flatMap((template, number) => describeEntry(template, number, tally)),
+    ...doubts,
     ...conflicts.flatMap((found) => describeConflicts(found, mapping)),
     ...(endsEarly
       ? [`The log is said to end at ${formatTime(log.to)}, but has events up to ${formatTime(log.latestEvent)}.`]

@@ -11,7 +11,7 @@ export type ReadTime = (cell: unknown) => number | BadCell;
 type Parts = Record<string, string | undefined>;
 
 const MONTHS = "january february march april may june july august september october november december".split(" ");
-const OFFSET = String.raw`(?<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)`;
+const OFFSET = String.raw`(?<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|[a-z]+/[\w/+-]+)`;
 const CLOCK = String.raw`(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?\s*(?<half>[AP]M)?\s*${OFFSET}?)?`;
 const NUMBERS_EITHER_WAY = String.raw`(?<first>\d\d?)[/-](?<next>\d\d?)[/-](?<year>\d{4}|\d\d)`;
 const WEEKDAY = String.raw`(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?`;
@@ -65,6 +65,8 @@ function compileFormat(format: string): RegExp {
       "it must be epoch_s, epoch_ms, epoch_us or epoch_ns, or hold a year, a month and a day, such as %d/%m/%Y %H:%M",
     );
   }
+  const [, twice] = /<(\w+)>.*<\1>/.exec(pattern) ?? [];
+  if (twice) throw new RangeError(`it holds the ${twice} twice (%m is the month, and %M the minute)`);
   if (expanded.includes("%I") && !expanded.includes("%p")) throw new RangeError("%I needs %p, for AM or PM");
   return new RegExp(`^${pattern}$`, "i");
 }
@@ -150,6 +152,15 @@ function createZoneReader(name?: string): (wall: number) => number | BadCell {
   };
 }
 
+const NAMED_ZONES = new Map<string, ReturnType<typeof createZoneReader>>();
+
+/** Athena and Trino write a zone's name after each time. */
+function inNamedZone(name: string, wall: number): number | BadCell {
+  const key = name.toLowerCase();
+  if (!NAMED_ZONES.has(key) && Info.isValidIANAZone(name)) NAMED_ZONES.set(key, createZoneReader(name));
+  return NAMED_ZONES.get(key)?.(wall) ?? new BadCell("ends in a time zone that is not known");
+}
+
 /** A spelling that `time_format` does not describe is still read if it is a common one and unambiguous. */
 export function createTimeReader(
   { timezone, time_format: format }: Pick<MappingFile, "timezone" | "time_format">,
@@ -183,6 +194,8 @@ export function createTimeReader(
       if (THREE_PAIRS.test(text) && order().yearFirst === undefined) return ambiguous("the year, the day or the month");
     }
     for (const spelling of COMMON_SPELLINGS) parts ??= spelling.exec(text)?.groups;
+    if (!parts && /:\d\d(\.\d+)? [A-Z]{2,3}T$/.test(text))
+      return new BadCell("ends in an abbreviation that several zones may share: export times with an offset");
     if (!parts) {
       return new BadCell(
         own
@@ -192,6 +205,7 @@ export function createTimeReader(
     }
     const wall = wallClock(parts, order);
     if (wall instanceof BadCell) return wall;
+    if (parts.offset?.includes("/")) return inNamedZone(parts.offset, wall);
     return parts.offset ? wall - offsetOf(parts.offset) : fromZone(wall);
   }
   return readUsual;

@@ -13,6 +13,7 @@ export interface Entry {
   /** The lists that it goes through, as text that is equal for entries with the same lists. */
   each?: string;
   needsId?: boolean;
+  namesItem?: boolean;
   /** An outcome that takes the id of its row's impression. */
   joinsInRow?: boolean;
   /** An impression whose outcomes are all flags in its own row, with no time of their own. */

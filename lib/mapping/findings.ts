@@ -9,11 +9,13 @@ export interface Findings {
   lacked: Map<string, Set<string>>;
   /** For each column of numbers, the decimal marks that its cells showed or were assumed to have. */
   marks: Map<string, { used: Set<string>; isAssumed: boolean }>;
+  /** Sentences about cells that were read by the rules, but perhaps not as meant. */
+  doubts: Set<string>;
 }
 
 const MOST_NAMES = 2000;
 
-export const noFindings = (): Findings => ({ present: new Set(), lacked: new Map(), marks: new Map() });
+export const noFindings = (): Findings => ({ present: new Set(), lacked: new Map(), marks: new Map(), doubts: new Set() });
 
 export function noteLack({ lacked }: Findings, name: string, others: Iterable<string>): void {
   const known = lacked.get(name) ?? new Set();
@@ -27,7 +29,8 @@ export function noteMark({ marks }: Findings, column: string, mark: string, isAs
   else [known.used, known.isAssumed] = [known.used.add(mark), known.isAssumed || isAssumed];
 }
 
-export function addFindings(total: Findings, { present, lacked, marks }: Findings): void {
+export function addFindings(total: Findings, { present, lacked, marks, doubts }: Findings): void {
+  for (const doubt of doubts) total.doubts.add(doubt);
   for (const name of present) total.present.add(name);
   for (const [name, others] of lacked) noteLack(total, name, others);
   for (const [column, { used, isAssumed }] of marks) for (const mark of used) noteMark(total, column, mark, isAssumed);

@@ -35,11 +35,15 @@ export function createImpressionFinder(impressions: readonly Admitted[]): (outco
       ({ row }) => row.item_id,
     ),
   );
-  return ({ event, entry: { each }, index }) => {
+  return ({ event, entry: { each, namesItem }, index }) => {
     const areElements = impressions[0]?.draft.entry.each !== undefined;
     if (impressions.length === 1 && !each && !areElements) return impressions;
     const atIndex = (each && byIndex().get(index)) || [];
-    if (event.item_id === undefined) return areElements && each ? atIndex : impressions;
+    if (event.item_id === undefined) {
+      // A list of items has an order of its own. A list of flags has that of the impressions.
+      const goesByPlace = !namesItem || atIndex.some(({ draft }) => draft.entry.each === each);
+      return areElements && each && goesByPlace ? atIndex : impressions;
+    }
     const [item, time] = [String(event.item_id), Number(event.time)];
     // An element that yields both events, such as an item with its click flag, links them.
     const own = atIndex.find(({ draft, row }) => draft.entry.each === each && row.item_id === item);

@@ -74,6 +74,7 @@ export function compileTemplate(
     number,
     each: listsOf(template).map(looseName).join() || undefined,
     needsId: !givenFields(template).includes("id"),
+    namesItem: givenFields(template).includes("item_id"),
     joinsInRow: takesRowsImpression(template),
     hasOnlyFlags: hasOnlyFlags(template, mapping.events ?? []),
   };

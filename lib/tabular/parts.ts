@@ -9,8 +9,11 @@ export interface Part {
   table?: string;
 }
 
-/** Writers keep their notes in hidden files and in those such as `_SUCCESS`. A partition's name may begin with `_`. */
-const isData = (path: string): boolean => !/(^|\/)_[^/=]*(\/|$)|_\$folder\$$/.test(path);
+/**
+ * Writers keep their notes in hidden files, in those such as `_SUCCESS`, and in Athena's and Redshift's lists of what they
+ * wrote. A partition's name may begin with `_`.
+ */
+const isData = (path: string): boolean => !/(^|\/)_[^/=]*(\/|$)|(_\$folder\$|\.metadata|manifest|-manifest\.csv)$/.test(path);
 /** The folder of such a table also holds files whose rows were since changed or deleted. */
 const TABLE_LOGS = { "Delta Lake": "_delta_log", Hudi: ".hoodie", Iceberg: "metadata/*.metadata.json" };
 

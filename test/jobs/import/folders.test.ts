@@ -13,6 +13,8 @@ const MAPPING = {
 };
 const SPARK = {
   "log/_SUCCESS": "",
+  "log/query.csv.metadata": "\n",
+  "log/manifest": "{}",
   "log/_temporary/0/part-9.csv": PART,
   "log/surface=home%2Ftop/hour=10/.part-0.csv.crc": "crc",
   "log/surface=home%2Ftop/hour=10/part-0.csv": PART,
