@@ -14,8 +14,10 @@ const NO_LIST = new BadCell('must be a list such as ["a", "b"], or set separator
 export const looksNested = (cell: unknown): cell is string =>
   typeof cell === "string" && /^(\[.*\]|\{.*\}|(array)?\(.*\))$/s.test(cell);
 
-/** A list or a record, from JSON or from what a tool printed. */
-export function readNested(cell: unknown): unknown {
+const speltWord = (word: string): unknown => (typeof typedWord(word) === "number" ? word : typedWord(word));
+
+/** A list or a record, from JSON or from what a tool printed. `asSpelt` keeps as text the numbers that are not in JSON. */
+export function readNested(cell: unknown, asSpelt = false): unknown {
   if (typeof cell !== "string") return cell;
   const text = cell.trim();
   if (!/^[[{\s]*['a-zA-Z(]/.test(text)) {
@@ -25,13 +27,13 @@ export function readNested(cell: unknown): unknown {
       // PostgreSQL's {1,2} and numpy's [1 2] begin as JSON does.
     }
   }
-  return parseLiteral(text, typedWord);
+  return parseLiteral(text, asSpelt ? speltWord : typedWord);
 }
 
-function parseList(text: string): List | BadCell {
+function parseList(text: string, asSpelt: boolean): List | BadCell {
   // Without quotes, words keep their spelling: the id 1.10 is not 1.1.
   const isUntyped = !/['"]/.test(text);
-  const elements = isUntyped ? parseLiteral(text, (word) => word) : readNested(text);
+  const elements = isUntyped ? parseLiteral(text, (word) => word) : readNested(text, asSpelt);
   return Array.isArray(elements) ? { elements, isUntyped } : elements instanceof BadCell ? elements : NO_LIST;
 }
 
@@ -41,14 +43,14 @@ const split = (text: string, separator: string): List => ({
 });
 
 /** A list in brackets is read as one even where `separator` is set, or its brackets would end up in two elements. */
-export function readList(cell: unknown, separator?: string): List | BadCell {
+export function readList(cell: unknown, separator?: string, asSpelt = false): List | BadCell {
   if (Array.isArray(cell)) return { elements: cell, isUntyped: false };
   if (isMissing(cell) || isHollow(cell)) return { elements: [], isUntyped: false };
   if (typeof cell !== "string") return separator === undefined ? NO_LIST : { elements: [cell], isUntyped: false };
   const text = cell.trim();
-  if (separator === undefined) return looksNested(text) ? parseList(text) : NO_LIST;
+  if (separator === undefined) return looksNested(text) ? parseList(text, asSpelt) : NO_LIST;
   const list =
-    /^\[.*\]$/s.test(text) || (separator.trim() === "," && /^\{.*\}$/s.test(text)) ? parseList(text) : NO_LIST;
+    /^\[.*\]$/s.test(text) || (separator.trim() === "," && /^\{.*\}$/s.test(text)) ? parseList(text, asSpelt) : NO_LIST;
   if (list instanceof BadCell) return list === ABRIDGED ? list : split(text, separator);
   const [only, other] = list.elements;
   return list.isUntyped && typeof only === "string" && other === undefined ? split(only, separator) : list;

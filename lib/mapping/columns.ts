@@ -34,12 +34,16 @@ export interface Place {
   groups?: JsonObject;
   /** The element is text that does not say its type. */
   isUntyped?: boolean;
+  /** The element with its numbers as they were printed, if its list was text. */
+  speltElement?(): unknown;
 }
 
 export interface Column {
   name: string;
   /** Undefined if the cell is empty or one of `null_values`. A `BadCell` if a path leads into text that is not JSON. */
   cellAt(place: Place): unknown;
+  /** DuckDB and Athena print text in a list or a record without quotes. This gives 2.10 there as "2.10", not as 2.1. */
+  spellingAt(place: Place): unknown;
   isUntypedAt(place: Place): boolean;
   read: CellReader;
 }
@@ -61,7 +65,7 @@ export interface Columns extends Scope {
 }
 
 interface Lookup extends Pick<Column, "isUntypedAt"> {
-  find(place: Place): unknown;
+  find(place: Place, asSpelt?: boolean): unknown;
   /** Unless every place has the name: the names that a place does have. */
   namesAt?(place: Place): string[];
   floatBits?: number;
@@ -84,10 +88,12 @@ function indexOfColumn({ name: file, columns = [] }: Source, name: string): numb
 function lookUpElement(name: string): Lookup {
   const isUntypedAt = ({ isUntyped, groups }: Place): boolean => Boolean(isUntyped || groups);
   if (name === "$index") return { find: ({ index }) => index, isUntypedAt };
-  if (name === "$value") return { find: ({ element }) => element, isUntypedAt };
+  const elementAt = ({ element, speltElement }: Place, asSpelt?: boolean): unknown =>
+    asSpelt && speltElement ? speltElement() : element;
+  if (name === "$value") return { find: elementAt, isUntypedAt };
   const path = name.slice("$value.".length);
   return {
-    find: ({ element, groups }) => follow(groups ?? element, path),
+    find: (place, asSpelt) => follow(place.groups ?? elementAt(place, asSpelt), path, asSpelt),
     namesAt: ({ element, groups }) => pathsIn(groups ?? element, "$value."),
     isUntypedAt,
   };
@@ -116,7 +122,7 @@ function lookUp(source: Source, name: string): Lookup {
     const holder = lookUpIndex(source, index);
     if (!path) return holder;
     return {
-      find: (place) => follow(holder.find(place), path),
+      find: (place, asSpelt) => follow(holder.find(place), path, asSpelt),
       namesAt: (place) => [...columns, ...pathsIn(holder.find(place), `${column}.`)],
       isUntypedAt: () => false,
     };
@@ -153,7 +159,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       sample: () => places().map(cellAt),
       onMark: (mark, isAssumed) => noteMark(findings, name, mark, isAssumed),
     });
-    return { name, cellAt, isUntypedAt, read };
+    return { name, cellAt, spellingAt: (place) => find(place, true), isUntypedAt, read };
   }
 
   function createScope(lookUpName: (name: string) => Lookup, places: () => Place[]): Scope {

@@ -2,6 +2,7 @@ import type { EventTemplate } from "../../schemas/types/mapping.ts";
 import { BadCell, faultIn } from "../cells/bad-cell.ts";
 import { type List, readList } from "../cells/lists.ts";
 import { show, type Violation } from "../json/schema-errors.ts";
+import { once } from "../once.ts";
 import type { Place, Scope } from "./columns.ts";
 import { compilePattern, listsOf } from "./mapping.ts";
 
@@ -26,17 +27,24 @@ export function compileElements(template: EventTemplate, rows: Scope): ReadEleme
   const names = listsOf(template);
   const columns = names.map((name) => rows.column(name));
   const pattern = template.pattern === undefined ? undefined : compilePattern(template.pattern);
-  return (cells) => {
+
+  function elementsOf(cells: unknown, asSpelt: boolean): List | Violation {
     const lists: List[] = [];
     for (const column of columns) {
       const cell = column.cellAt({ cells });
-      const list = cell instanceof BadCell ? cell : readList(cell, template.separator);
+      const list = cell instanceof BadCell ? cell : readList(cell, template.separator, asSpelt);
       if (list instanceof BadCell) return faultIn([column.name], list, cell);
       lists.push(list);
     }
     const elements = Array.isArray(template.each) ? zip(names, lists) : (lists[0]?.elements ?? []);
-    if (!Array.isArray(elements)) return elements;
-    const isUntyped = lists.some((list) => list.isUntyped);
+    return Array.isArray(elements) ? { elements, isUntyped: lists.some((list) => list.isUntyped) } : elements;
+  }
+
+  return (cells) => {
+    const list = elementsOf(cells, false);
+    if (!("elements" in list)) return list;
+    const { elements, isUntyped } = list;
+    const spelt = once(() => (elementsOf(cells, true) as List).elements);
     const places: Place[] = [];
     for (const [index, element] of elements.entries()) {
       if (element === "") continue;
@@ -46,7 +54,7 @@ export function compileElements(template: EventTemplate, rows: Scope): ReadEleme
       // A group that took no part in the match is missing, and not misspelt.
       const groups = match?.groups;
       for (const name in groups) groups[name] ??= "";
-      places.push({ cells, element, index, groups, isUntyped });
+      places.push({ cells, element, index, groups, isUntyped, speltElement: () => spelt()[index] });
     }
     return places;
   };

@@ -54,16 +54,19 @@ export function fieldReader(field: string, column: Column, { columns, delimiter 
   const { read } = column;
   const isParquet = columns !== undefined && delimiter === undefined;
   const whole = (cell: unknown): unknown => (isParquet ? withoutNulls(cell) : cell);
+  const spelt = (readCell: (cell: unknown) => unknown): ReadField =>
+    delimiter ? (cell, place) => readCell(typeof cell === "number" ? column.spellingAt(place) : cell) : readCell;
   if (TIME_FIELDS.includes(field)) return read.time;
   if (NUMBER_FIELDS.includes(field)) return read.number;
   if (NESTED_FIELDS.includes(field)) return (cell) => read.nested(whole(cell));
   if (field === "type") return (cell) => String(cell).toLowerCase();
   if (field === "candidates") return (cell) => readCandidates(whole(cell), column);
   if (field === "id" || (LINKING_IDS as readonly string[]).includes(field))
-    return (cell) => readLinkingId(cell, column);
-  if (["item_id", "candidates.item_id", "key"].includes(field)) return read.id;
-  if (/^(context|experiments)\./.test(field)) return read.text;
+    return spelt((cell) => readLinkingId(cell, column));
+  if (["item_id", "candidates.item_id", "key"].includes(field)) return spelt(read.id);
+  if (/^(context|experiments)\./.test(field)) return spelt(read.text);
   const kind = EVENT_TYPES.map((type) => findField(type, field.replace(/^candidates\./, ""))?.kind).find(Boolean);
+  if (kind === "json" && read.isDeclaredText) return spelt(read.text);
   if (kind === "json") return (cell, place) => read.inferred(cell, column.isUntypedAt(place));
-  return kind === "number" || kind === "boolean" ? read[kind] : read.text;
+  return kind === "number" || kind === "boolean" ? read[kind] : spelt(read.text);
 }

@@ -14,12 +14,16 @@ const ONE_OF_TYPES = /^(string|int|float|double|bool|boolean)_value$/;
 const DEEPEST_SUGGESTION = 3;
 
 /** Several fields often lead into the same cell, which is then parsed once. */
-let lastParsed: [text: string, value: unknown] = ["", undefined];
+const lastParsed = {
+  typed: { text: "", value: undefined as unknown },
+  spelt: { text: "", value: undefined as unknown },
+};
 
-function opened(value: unknown): unknown {
+function opened(value: unknown, asSpelt = false): unknown {
   if (typeof value !== "string") return value;
-  if (lastParsed[0] !== value) lastParsed = [value, readNested(value)];
-  return lastParsed[1];
+  const last = asSpelt ? lastParsed.spelt : lastParsed.typed;
+  if (last.text !== value) [last.text, last.value] = [value, readNested(value, asSpelt)];
+  return last.value;
 }
 
 const keyOf = (entry: unknown): unknown =>
@@ -53,9 +57,9 @@ function ownMember(record: JsonObject, name: string): unknown {
 }
 
 /** The value at `path`: undefined if there is no such name, `NO_HOLDER`, or a `BadCell` if a cell on the way is not JSON. */
-export function follow(holder: unknown, path: string): unknown {
+export function follow(holder: unknown, path: string, asSpelt = false): unknown {
   if (isMissing(holder)) return NO_HOLDER;
-  const value = opened(holder);
+  const value = opened(holder, asSpelt);
   if (value instanceof BadCell) return value;
   if (typeof value !== "object" || value === null) return undefined;
   const isList = Array.isArray(value);
@@ -67,8 +71,8 @@ export function follow(holder: unknown, path: string): unknown {
     const [member, rest] = [ownMember(record, path.slice(0, dot)), path.slice(dot + 1)];
     if (member === undefined) continue;
     if (isList && rest === "value" && !(isObject(member) && "value" in member)) return withoutTypes(member);
-    const found = follow(member, rest);
-    return found === undefined && isList ? follow(member, rest.replace(/^value\./, "")) : found;
+    const found = follow(member, rest, asSpelt);
+    return found === undefined && isList ? follow(member, rest.replace(/^value\./, ""), asSpelt) : found;
   }
   return undefined;
 }

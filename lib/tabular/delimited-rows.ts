@@ -1,5 +1,7 @@
 import type { CsvError, Options } from "csv-parse";
 import { parse } from "csv-parse/sync";
+import { BadCell } from "../cells/bad-cell.ts";
+import { looksNested, readNested } from "../cells/lists.ts";
 import { Refusal } from "../refusal.ts";
 import { countBreaks, LINE_BREAK } from "./chunks.ts";
 import type { Chunk, DelimitedLayout, Layout, Parsed, Row } from "./table.ts";
@@ -45,10 +47,14 @@ export function splitRecords(text: string, dialect: Dialect): { records: string[
   }
 }
 
-/** A cell that begins with a stray quote runs on to the next one, and takes in the rows between. */
+/**
+ * A cell that begins with a stray quote runs on to the next one, and takes in the rows between. A list or a record may
+ * have as many commas by chance.
+ */
 function holdsRows(cell: string, { columns, delimiter }: DelimitedLayout): boolean {
   const breaks = countBreaks(cell);
-  return breaks > 0 && columns.length > 1 && cell.split(delimiter).length - 1 === breaks * (columns.length - 1);
+  const fits = breaks > 0 && columns.length > 1 && cell.split(delimiter).length - 1 === breaks * (columns.length - 1);
+  return fits && (!looksNested(cell) || readNested(cell) instanceof BadCell);
 }
 
 const isBlank = (cell: string): boolean => cell.trim() === "";

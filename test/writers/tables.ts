@@ -10,7 +10,7 @@ export const ZONE = "Asia/Tokyo";
 export const ZONE_OFFSET = 9 * 60 * MINUTE;
 const ROWS = 60;
 
-const TEXT_IDS = ["007", "7", "12e45", "0x1F", "A-1", "a b", "NA", "00", "9007199254740993", "é,1", "it's"];
+const TEXT_IDS = ["007", "7", "12e45", "0x1F", "1.10", "A-1", "a b", "NA", "00", "9007199254740993", "é,1", "it's"];
 const WORDS = [
   ...["NA", "None", "N/A", "-", "no", "plain", "naïve 日本 🙂", "a, b", "a; b", "tab\there", "x=1", "k: v", "#1"],
   ...['55" TV', '"quoted"', "it's", `'a' "b"`, "C:\\dir\\", "\\n", '\\"', "a/b", "two\nlines", "two\r\nlines"],
