@@ -1,7 +1,7 @@
 import { parseLenient } from "../json/parse.ts";
 import { BadCell } from "./bad-cell.ts";
 import { ABRIDGED, parseLiteral, typedWord } from "./literals.ts";
-import { isHollow, isMissing } from "./missing.ts";
+import { isHollow, isMissing, standsForNothing } from "./missing.ts";
 
 export interface List {
   elements: unknown[];
@@ -45,7 +45,8 @@ const split = (text: string, separator: string): List => ({
 /** A list in brackets is read as one even where `separator` is set, or its brackets would end up in two elements. */
 export function readList(cell: unknown, separator?: string, asSpelt = false): List | BadCell {
   if (Array.isArray(cell)) return { elements: cell, isUntyped: false };
-  if (isMissing(cell) || isHollow(cell)) return { elements: [], isUntyped: false };
+  if (isMissing(cell) || isHollow(cell) || (/\)$/.test(String(cell)) && standsForNothing(cell)))
+    return { elements: [], isUntyped: false };
   if (typeof cell !== "string") return separator === undefined ? NO_LIST : { elements: [cell], isUntyped: false };
   const text = cell.trim();
   if (separator === undefined) return looksNested(text) ? parseList(text, asSpelt) : NO_LIST;

@@ -124,7 +124,9 @@ export function parseLiteral(text: string, readWord: (word: string) => unknown):
     if (depth === 0 || opener === "'" || opener === '"') fault = MALFORMED;
     const word = take(spaced ? WORD : (BARE[closer] ?? WORD))?.[0].trim() ?? "";
     if (word === "..." && closer === "]") fault = ABRIDGED;
-    return word === "None" || isMissingText(word) ? null : readWord(spaced || hasArrays ? withAllDecimals(word) : word);
+    return word === "None" || word === "undefined" || isMissingText(word)
+      ? null
+      : readWord(spaced || hasArrays ? withAllDecimals(word) : word);
   }
 
   const value = readValue("", 0, isSpaced(text));

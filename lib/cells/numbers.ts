@@ -21,7 +21,9 @@ function markOf(text: string): DecimalMark {
 function parseNumber(text: string, decimal: DecimalMark): number | undefined {
   if (decimal === "," && WITH_COMMA.test(text)) return Number(text.replaceAll(/[.\s]/g, "").replace(",", "."));
   if (PLAIN_NUMBER.test(text)) return Number(text);
-  return WITH_POINT.test(text) ? Number(text.replaceAll(",", "")) : undefined;
+  if (WITH_POINT.test(text)) return Number(text.replaceAll(",", ""));
+  // Japanese and Chinese keyboards type digits of full width.
+  return /[０-９]/.test(text) ? parseNumber(text.normalize("NFKC"), decimal) : undefined;
 }
 
 /** With either decimal mark. */

@@ -6,7 +6,7 @@ import { asFlag } from "./flags.ts";
 import { readId } from "./ids.ts";
 import { looksNested, readNested } from "./lists.ts";
 import { ABRIDGED } from "./literals.ts";
-import { isHollow, isMissing, isMissingText, isNeverSet, isSpreadsheetError } from "./missing.ts";
+import { isHollow, isMissing, isMissingText, isSpreadsheetError, standsForNothing } from "./missing.ts";
 import { createNumberParser, looksLikeNumber, mustStayText, type NumberColumn } from "./numbers.ts";
 import { createTimeReader, findDateOrder, type ReadTime } from "./times.ts";
 
@@ -47,12 +47,23 @@ export interface ColumnFacts extends Pick<NumberColumn, "sample" | "onMark"> {
   delimiter?: string;
   /** Of a column of floats whose size is known. */
   floatBits?: number;
+  /** Told the end of a sentence about the column, if a cell was read by the rules but perhaps not as meant. */
+  onDoubt(words: string): void;
 }
 
 const NO_NUMBER = new BadCell("must be a number (if it stands for missing, list it under null_values)");
 const NO_FLAG = new BadCell("must be true or false (if it stands for missing, list it under null_values)");
 const SPREADSHEET_ERROR = new BadCell("is a spreadsheet's error");
 const MINUS_ONE = new BadCell("could mean no, yes or missing: say which values count, as in when: { column: 1 }");
+const NO_PLAIN_NUMBER = new BadCell(
+  "must be a plain number like the rest of its column, or call the column text under types",
+);
+/** An infinity, or a number with a currency or a percent sign. */
+const DRESSED_NUMBER = /^[+-]?(inf|infinity|\p{Sc}\s?-?[\d.,]+|[\d.,]+\s?[\p{Sc}%])$/iu;
+/** Such as $0.00, 00:00:00 and 0 days. */
+const DRESSED_ZERO = /^[^\p{L}\d]*0[0\s\p{P}\p{Sc}]*(m?s|days?[ 0:]*|[A-Z]{3})?$/u;
+/** Avro's JSON wraps a value that may be null in the name of its type. */
+const AVRO_TYPES = ["boolean", "int", "long", "float", "double", "string"];
 
 function findContents(sample: readonly unknown[]): Contents {
   const cells = sample.filter((cell) => !isMissing(cell) && !isSpreadsheetError(cell));
@@ -70,6 +81,7 @@ export function createCellReader({
   delimiter,
   floatBits,
   onMark,
+  onDoubt,
   ...facts
 }: ColumnFacts): CellReader {
   const sample = once(facts.sample);
@@ -119,12 +131,19 @@ export function createCellReader({
     if (isMissingText(cell)) return undefined;
     if (isMissing(cell) && contents() !== "text" && contents() !== "nothing") return undefined;
     if (isSpreadsheetError(cell) && contents() !== "text") return SPREADSHEET_ERROR;
-    return isUntyped ? inferText(cell) : cell;
+    const value = isUntyped ? inferText(cell) : cell;
+    if (typeof value !== "string" || contents() !== "numbers" || looksLikeNumber(value) || asFlag(value) !== undefined)
+      return value;
+    if (DRESSED_NUMBER.test(value)) return NO_PLAIN_NUMBER;
+    onDoubt(
+      "holds mostly numbers, but also words, which stay text. List those under null_values, or set its type under types.",
+    );
+    return value;
   }
 
   function exists(cell: unknown): boolean | BadCell {
     if (declared === "text") return cell !== undefined;
-    if (isMissing(cell) || isNeverSet(cell)) return false;
+    if (isMissing(cell) || standsForNothing(cell)) return false;
     if (isSpreadsheetError(cell)) return SPREADSHEET_ERROR;
     return !isHollow(looksNested(cell) ? readNested(cell) : cell);
   }
@@ -132,8 +151,11 @@ export function createCellReader({
   function isSet(cell: unknown): boolean | BadCell {
     const flag = asFlag(cell);
     if (flag !== undefined) return flag;
+    const [[type, wrapped] = [], other] = isObject(cell) ? Object.entries(cell) : [];
+    if (type && !other && AVRO_TYPES.includes(type)) return isSet(wrapped);
     const holds = exists(cell);
     if (holds !== true || typeof cell === "object") return holds;
+    if (DRESSED_ZERO.test(String(cell)) && !looksNested(cell)) return false;
     if (Number(cell) === -1 && hasOnlySigns()) return MINUS_ONE;
     // An id or a time among zeros is set. A word such as "maybe" among flags says neither yes nor no.
     return /\d/.test(String(cell)) || (contents() !== "flags" && contents() !== "numbers") ? true : NO_FLAG;

@@ -12,7 +12,7 @@ type Parts = Record<string, string | undefined>;
 
 const MONTHS = "january february march april may june july august september october november december".split(" ");
 const OFFSET = String.raw`(?<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|[a-z]+/[\w/+-]+)`;
-const CLOCK = String.raw`(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?\s*(?<half>[AP]M)?\s*${OFFSET}?)?`;
+const CLOCK = String.raw`(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?\s*(?<half>[AP]M(?![a-z]+/))?\s*${OFFSET}?)?`;
 const NUMBERS_EITHER_WAY = String.raw`(?<first>\d\d?)[/-](?<next>\d\d?)[/-](?<year>\d{4}|\d\d)`;
 const WEEKDAY = String.raw`(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?`;
 const COMMON_SPELLINGS = [

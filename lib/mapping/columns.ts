@@ -46,6 +46,8 @@ export interface Column {
   spellingAt(place: Place): unknown;
   isUntypedAt(place: Place): boolean;
   read: CellReader;
+  /** Notes a warning about the column, given the end of its sentence. */
+  doubt(words: string): void;
 }
 
 /** The columns of a record, or those and the names of one entry's elements. */
@@ -151,7 +153,9 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       const cell = find(place);
       return cell === "" || cell === null || cell === NO_HOLDER || isListed(cell) ? undefined : cell;
     }
+    const doubt = (words: string): void => void findings.doubts.add(`The column ${name} ${words}`);
     const read = createCellReader({
+      onDoubt: doubt,
       settings: mapping,
       declared: declared.get(looseName(name)),
       delimiter: source.delimiter,
@@ -159,7 +163,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       sample: () => places().map(cellAt),
       onMark: (mark, isAssumed) => noteMark(findings, name, mark, isAssumed),
     });
-    return { name, cellAt, spellingAt: (place) => find(place, true), isUntypedAt, read };
+    return { name, cellAt, spellingAt: (place) => find(place, true), isUntypedAt, read, doubt };
   }
 
   function createScope(lookUpName: (name: string) => Lookup, places: () => Place[]): Scope {

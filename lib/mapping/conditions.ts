@@ -27,8 +27,19 @@ function readQuantity({ read }: Column, cell: unknown): number | undefined | Bad
   return number instanceof BadCell && flag !== undefined ? Number(flag) : number;
 }
 
+/** Without what typing or pasting may add to a word: another form of its letters, invisible characters, a full stop. */
+const plain = (word: string): string =>
+  /^[\w-]*$/.test(word)
+    ? word
+    : word
+        .normalize("NFKC")
+        .replaceAll(/\p{Cf}/gu, "")
+        .trim()
+        .replace(/(?<=\p{L}{2})\.$/u, "");
+
 function textEquals(column: Column, text: string, isCaseSensitive: boolean): Judge {
-  const [flag, folded] = [asFlag(text), text.toLowerCase()];
+  const fold = isCaseSensitive ? plain : (word: string) => plain(word).toLowerCase();
+  const [flag, folded] = [asFlag(text), fold(text)];
   const number = PLAIN_NUMBER.test(text) ? Number(text) : undefined;
   return (cell) => {
     if (cell === text) return true;
@@ -42,9 +53,7 @@ function textEquals(column: Column, text: string, isCaseSensitive: boolean): Jud
       const id = readId(cell);
       return id instanceof BadCell ? id : id === text || id === number;
     }
-    return (
-      (isCaseSensitive ? String(cell).trim() : String(cell).trim().toLowerCase()) === (isCaseSensitive ? text : folded)
-    );
+    return fold(String(cell)) === folded;
   };
 }
 
@@ -111,13 +120,32 @@ function compileTest(column: Column, test: Test, mapping: MappingFile): Judge {
   return operator === "not" ? negated(holdsIfGiven) : holdsIfGiven;
 }
 
+/** Notes where a test holds by its rule, but an outcome was probably not meant to follow. */
+function withDoubts(column: Column, { operator, values }: Test, judge: Judge): Judge {
+  const isNotZero = operator === "not" && values.some((value) => asFlag(value) === false);
+  if (!isNotZero && operator !== "exists") return judge;
+  return (cell) => {
+    if (isNotZero && isMissing(cell))
+      column.doubt(
+        "has missing cells, which pass not and so yield an outcome. Add exists: true to the condition if they should not.",
+      );
+    if (!isNotZero && asFlag(cell) === false && column.read.contents() === "flags")
+      column.doubt(
+        "holds flags, and false ones pass exists too. Name the column alone under when if only true ones should.",
+      );
+    return judge(cell);
+  };
+}
+
 /** An unreadable cell does not matter in a row that another of the entry's tests rules out. */
 export function compileCondition(template: EventTemplate, scope: Scope, mapping: MappingFile): Condition {
   const checks = conditionsOf(template).flatMap(([name, condition]) =>
-    testsOf(condition).map((test) => ({
-      column: scope.column(name),
-      judge: compileTest(scope.column(name), test, mapping),
-    })),
+    testsOf(condition).map((test) => {
+      const column = scope.column(name);
+      const judge = compileTest(column, test, mapping);
+      const isAlone = template.type === "outcome" && testsOf(condition).length === 1;
+      return { column, judge: isAlone ? withDoubts(column, test, judge) : judge };
+    }),
   );
   if (typeof template.when === "string") {
     const column = scope.column(template.when);

@@ -1,6 +1,7 @@
 import type { EventTemplate } from "../../schemas/types/mapping.ts";
 import { BadCell, faultIn } from "../cells/bad-cell.ts";
 import { type List, readList } from "../cells/lists.ts";
+import { isHollow, isMissingText } from "../cells/missing.ts";
 import { show, type Violation } from "../json/schema-errors.ts";
 import { once } from "../once.ts";
 import type { Place, Scope } from "./columns.ts";
@@ -47,7 +48,8 @@ export function compileElements(template: EventTemplate, rows: Scope): ReadEleme
     const spelt = once(() => (elementsOf(cells, true) as List).elements);
     const places: Place[] = [];
     for (const [index, element] of elements.entries()) {
-      if (element === "") continue;
+      // SQL's array_agg gives [null] where there was nothing to gather.
+      if (element === "" || isHollow(element) || (isUntyped && isMissingText(String(element)))) continue;
       const match = pattern?.exec(String(element));
       if (match === null)
         return { path: names, rule: "has an element that does not match the pattern", got: show(element) };

@@ -45,6 +45,8 @@ function readCandidates(cell: unknown, { read }: Column): unknown {
  * for the door to clear and health to count, but a database's own spelling of null is as good as an empty cell.
  */
 function readLinkingId(cell: unknown, { read }: Column): unknown {
+  // As database clients show a null. Elsewhere it is a list.
+  if (cell === "[NULL]") return undefined;
   if (!isMissing(cell) || read.isDeclaredText) return read.id(cell);
   return isPlaceholder(cell) && cell !== "NULL" && cell !== "\\N" ? cell : undefined;
 }

@@ -15,7 +15,12 @@ export interface Findings {
 
 const MOST_NAMES = 2000;
 
-export const noFindings = (): Findings => ({ present: new Set(), lacked: new Map(), marks: new Map(), doubts: new Set() });
+export const noFindings = (): Findings => ({
+  present: new Set(),
+  lacked: new Map(),
+  marks: new Map(),
+  doubts: new Set(),
+});
 
 export function noteLack({ lacked }: Findings, name: string, others: Iterable<string>): void {
   const known = lacked.get(name) ?? new Set();

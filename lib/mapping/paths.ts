@@ -61,6 +61,8 @@ export function follow(holder: unknown, path: string, asSpelt = false): unknown 
   if (isMissing(holder)) return NO_HOLDER;
   const value = opened(holder, asSpelt);
   if (value instanceof BadCell) return value;
+  // JSON that was encoded twice.
+  if (typeof value === "string") return follow(value, path, asSpelt);
   if (typeof value !== "object" || value === null) return undefined;
   const isList = Array.isArray(value);
   if (isList && value.length === 0) return NO_HOLDER;

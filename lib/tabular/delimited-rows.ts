@@ -69,7 +69,9 @@ function toRow(cells: string[], line: number, layout: DelimitedLayout, spansLine
   if (cells.length === columns.length) return { line, cells };
   const isShort = columns.some((column, index) => column !== "" && index >= cells.length);
   if (!isShort && cells.slice(columns.length).every(isBlank)) return { line, cells };
-  const hint = isShort ? "" : ": a value that holds the separator needs quotes, and row numbers need a name in the header";
+  const hint = isShort
+    ? ""
+    : ": a value that holds the separator needs quotes, and row numbers need a name in the header";
   return {
     line,
     cells,

@@ -13,7 +13,7 @@ import { cutAtLines } from "./chunks.ts";
 import type { Compression } from "./formats.ts";
 import { holdersOf, looseName, suggestName } from "./names.ts";
 import type { Chunk, ParquetLayout, SourceFile, Table } from "./table.ts";
-import { readBytes, readText } from "./text.ts";
+import { NotText, readBytes, readText } from "./text.ts";
 
 export interface ParquetOptions {
   connection: Connection;
@@ -124,7 +124,16 @@ export async function openParquet(
   }
   async function* chunks(): AsyncGenerator<Chunk> {
     const text = readText(readBytes({ ...file, path: jsonLines }), name);
-    yield* cutAtLines(text, { firstLine: 1, size: chunkSize, lineLimit: rowLimit });
+    try {
+      yield* cutAtLines(text, { firstLine: 1, size: chunkSize, lineLimit: rowLimit });
+    } catch (error) {
+      if (!(error instanceof NotText)) throw error;
+      const suspects = columns.filter(({ type }) => type.includes("String")).map((column) => column.name);
+      throw new Refusal(
+        "invalid",
+        `${name} holds bytes that are not text in one of the columns ${suspects.join(", ")}. Export it as hex, or map only the others.`,
+      );
+    }
     await rm(folder, { recursive: true });
   }
   const [names, floatBits] = [columns.map((column) => column.name), columns.map(floatBitsOf)];

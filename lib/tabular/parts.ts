@@ -13,7 +13,8 @@ export interface Part {
  * Writers keep their notes in hidden files, in those such as `_SUCCESS`, and in Athena's and Redshift's lists of what they
  * wrote. A partition's name may begin with `_`.
  */
-const isData = (path: string): boolean => !/(^|\/)_[^/=]*(\/|$)|(_\$folder\$|\.metadata|manifest|-manifest\.csv)$/.test(path);
+const isData = (path: string): boolean =>
+  !/(^|\/)_[^/=]*(\/|$)|(_\$folder\$|\.metadata|manifest|-manifest\.csv)$/.test(path);
 /** The folder of such a table also holds files whose rows were since changed or deleted. */
 const TABLE_LOGS = { "Delta Lake": "_delta_log", Hudi: ".hoodie", Iceberg: "metadata/*.metadata.json" };
 

@@ -33,6 +33,9 @@ export function readBytes({ path, onRead }: SourceFile, compression?: Compressio
   return compression ? pipeline(stream, createGunzip({ chunkSize: READ_BYTES }), () => {}) : stream;
 }
 
+/** The bytes are not in the encoding that they were read with. */
+export class NotText extends Refusal {}
+
 /** A byte-order mark overrides `encoding`, as it does in a browser. */
 export async function* readText(
   bytes: AsyncIterable<Uint8Array>,
@@ -50,7 +53,7 @@ export async function* readText(
     if ((error as NodeJS.ErrnoException).code !== "ERR_ENCODING_INVALID_ENCODED_DATA") {
       throw new Refusal("invalid", `Cannot read ${name}: ${messageOf(error)}`);
     }
-    throw new Refusal(
+    throw new NotText(
       "invalid",
       `${name} is not ${decoder?.encoding} text. Save it as UTF-8, or set encoding in the mapping, such as windows-1252. ` +
         "If it is a workbook, save it as CSV. If it is compressed, its name must end in .gz or .zst.",

@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { pino } from "pino";
 import { Registry } from "prom-client";
 import { Webhook } from "standardwebhooks";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { notify } from "../../../jobs/alerts/notify.ts";
 import { ALERTS } from "../../../lib/alerts/alert.ts";
 import { Refusal } from "../../../lib/refusal.ts";
@@ -183,8 +183,10 @@ test("a job that keeps failing or hangs alerts, and the heartbeat is pinged each
   const log = pino({ level: "silent" });
   const gate = new EventEmitter();
   let broken = true;
+  const alerts = (await scheduledJobs(joinery.project, () => SITE, log)).find(({ name }) => name === "alerts");
+  const run = vi.fn(alerts.run);
   const jobs = [
-    (await scheduledJobs(joinery.project, () => SITE, log)).find(({ name }) => name === "alerts"),
+    { ...alerts, run },
     {
       name: "failing",
       schedule: "1m",
@@ -203,7 +205,8 @@ test("a job that keeps failing or hangs alerts, and the heartbeat is pinged each
       .sort();
   };
   const hanging = tick();
-  await expect.poll(() => heartbeat.requests.length).toBe(1);
+  // A job that is still running is not started again, and its minute would have no ping.
+  await expect.poll(() => run).toHaveResolved();
   expect(await alertsAt(0.5, 1)).toEqual([]);
   expect(await alertsAt(3)).toEqual(["job_failed failing firing"]);
   expect(await alertsAt(61)).toEqual(["job_failed failing firing", "job_overdue hanging firing"]);

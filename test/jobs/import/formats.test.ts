@@ -157,3 +157,10 @@ test("GA4's export is read, with its microseconds and its parameters", async () 
     ],
   });
 });
+
+test("bytes in a Parquet column are refused as that, unless the column is not mapped", async () => {
+  const joinery = await start();
+  const file = await parquetOf(joinery, twoRows("number AS click, unhex('FF00') AS digest"));
+  await expect(dryRun(joinery, "log.parquet", file, WITH_REST)).rejects.toThrow(/bytes that are not text.*digest/);
+  expect(await dryRun(joinery, "log.parquet", file)).toMatchObject({ rows: 2, rejected: 0 });
+});

@@ -91,3 +91,31 @@ test("many conflicts are reported, within a file or with the store, and copies a
   expect(await load(["r1,a", "r2,a"], true)).toEqual([]);
   expect(await load(["r1,c", "r2,c"], false)).toEqual(conflicts(100));
 });
+
+test("a condition that missing or false flags pass is reported", async () => {
+  const joinery = await start();
+  const log = `ts,item,hit\n${AT},a,1\n${AT},b,0\n${AT},c,NULL`;
+  const warningsOf = async (hit) =>
+    (await joinery.importFile("log.csv", log, { events: [shown(), click({ hit })] }, { dry_run: true })).warnings;
+  expect(await warningsOf({ not: 0 })).toEqual([expect.stringContaining("The column hit has missing cells")]);
+  expect(await warningsOf({ exists: true })).toEqual([expect.stringContaining("false ones pass exists")]);
+  expect(await warningsOf({ not: 0, exists: true })).toEqual([]);
+});
+
+test("in a column of numbers, a price with its currency rejects its row and a word is reported", async () => {
+  const log = [
+    "ts,item,price",
+    ...["１２．５", "3", "4", "5", "$6", "inf", "free"].map((price) => `${AT},a,${price}`),
+  ].join("\n");
+  const report = await (await start()).importFile(
+    "log.csv",
+    log,
+    { events: [shown({}, { properties: "rest" })] },
+    { dry_run: true },
+  );
+  expect(report).toMatchObject({
+    rejections: [{ line: 6 }, { line: 7 }],
+    warnings: [expect.stringContaining("price holds mostly numbers")],
+  });
+  expect(report.samples[0].properties).toEqual({ price: 12.5 });
+});

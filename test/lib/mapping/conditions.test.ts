@@ -119,3 +119,54 @@ test("types: text makes every word a value, and null_values any word missing", (
   expect(judge({ c: { exists: true } }, ["NA", "NULL", ""], { types: { c: "text" } })).toEqual([1, 1, 0]);
   expect(judge("c", ["-999", "-999.0", -999, "7"], { null_values: [-999] })).toEqual([0, 0, 0, 1]);
 });
+
+test.each(["c", { c: { exists: true } }])(
+  "what a warehouse writes for never or for nothing does not pass %j",
+  (when) => {
+    const times = [
+      "1969-12-31 16:00:00.000 -0800",
+      "1970-01-01 01:00:00",
+      "1900-01-01 00:00:00.000",
+      "9999-12-31 23:59:59",
+      "-infinity",
+    ];
+    const empty = [
+      "[NULL]",
+      "{NULL}",
+      [null],
+      "{null, null}",
+      "(,)",
+      "set()",
+      "WrappedArray()",
+      "character(0)",
+      "-9223372036854775808",
+    ];
+    const something = ["1970-01-01 10:31:07", "1965-04-02", [null, "a"]];
+    expect(judge(when, [...times, ...empty, ...something])).toEqual([
+      ...all(times, 0),
+      ...all(empty, 0),
+      ...all(something, 1),
+    ]);
+  },
+);
+
+test("a zero is no outcome however it is dressed", () => {
+  const zeros = [
+    "\\0",
+    "b'\\x00'",
+    "0x00",
+    "$0.00",
+    "0,00 €",
+    "00:00:00",
+    "0 days 00:00:00",
+    "0s",
+    { boolean: false },
+    { long: 0 },
+  ];
+  const others = ["b'\\x01'", "$0.50", "00:00:07", "A0", "0a", { boolean: true }];
+  expect(judge("c", [...zeros, ...others])).toEqual([...all(zeros, 0), ...all(others, 1)]);
+});
+
+test("a word is the same in wide letters, with an invisible character or with a full stop", () => {
+  expect(judge({ c: "click" }, ["ｃｌｉｃｋ", "click\u200b", "click.", "click2"])).toEqual([1, 1, 1, 0]);
+});

@@ -68,9 +68,9 @@ test("an unreadable list does not reject a row that its entry does not apply to"
 });
 
 test("of several columns for a field, the first that has a value counts", () => {
-  const records = ["ana", null, "", "NULL", "NaN", "undefined", "NA"].map((user) => ({ user, device: "d1" }));
+  const records = ["ana", null, "", "NULL", "NaN", "undefined", "NA", "[NULL]"].map((user) => ({ user, device: "d1" }));
   const made = mapRecords({ events: [shown({ item_id: "device", user_id: ["user", "device"] })] }, records);
-  expect(made.map(([{ user_id }]) => user_id)).toEqual(["ana", ...Array(6).fill("d1")]);
+  expect(made.map(([{ user_id }]) => user_id)).toEqual(["ana", ...Array(7).fill("d1")]);
 });
 
 test.each([
@@ -140,4 +140,22 @@ test("a property is missing or text by what else its column holds", () => {
     { title: "#WIN!" },
     `properties.price is a spreadsheet's error, got "#DIV/0!"`,
   ]);
+});
+
+test.each([[[null]], ["{NULL}"], ["[nan]"], ["[undefined]"], [[{ sku: null }]]])(
+  "a list of clicked items that is %j gives no click",
+  (hits) => {
+    const item_id = hits[0]?.sku === null ? "$value.sku" : "$value";
+    const events = [shown({ item_id: "$value" }, { each: "items" }), acted({ item_id }, { each: "hits" })];
+    expect(mapOne(events, { items: [1, 2], hits }).map(({ type }) => type)).toEqual(["impression", "impression"]);
+  },
+);
+
+test("a click that lacks its item is not given to the impression in the same place", () => {
+  const events = [shown({ item_id: "$value" }, { each: "items" }), acted({ item_id: "$value.sku" }, { each: "hits" })];
+  expect(mapOne(events, { items: [1, 2], hits: [{ sku: null, at: 5 }] })).toContain("item_id is needed");
+});
+
+test("JSON that was encoded twice is read", () => {
+  expect(mapOne([acted({}, { when: "data.hit" })], { data: JSON.stringify('{"hit": true}') })).toHaveLength(1);
 });

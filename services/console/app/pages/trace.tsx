@@ -27,7 +27,7 @@ function eventMoment(title: string, tone: Tone, event: EventView): Moment {
     Happened: exact(event.event_time),
     "Device clock": exact(event.device_time),
     Received: exact(event.received_at),
-    Score: text(candidate?.score),
+    Score: text(event.score ?? candidate?.score),
     Inputs:
       event.inputs || candidate?.inputs
         ? text({ ...(event.inputs as object), ...(candidate?.inputs as object) })
