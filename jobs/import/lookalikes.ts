@@ -14,12 +14,17 @@ import { hourOf } from "../../lib/time/instant.ts";
 // item and action that does not contradict it. A few lookalikes are chance. When most events are, the log is the same one.
 
 const OCCURRENCE = sql`sipHash64(toString(type), device_time, item_id, action)`;
+const TELLING_TEXTS = [
+  "user_id",
+  "session_id",
+  "request_id",
+  "impression_id",
+  "surface",
+  "platform",
+  "model_version",
+].map(identifier);
 /** Two events that both state one of these, and differ in it, are different events. */
-const TELLING_FIELDS = [
-  ...["user_id", "session_id", "request_id", "impression_id", "surface", "platform", "model_version"].map(identifier),
-  sql`ifNull(toString(position), '')`,
-  sql`ifNull(toString(propensity), '')`,
-];
+const TELLING_FIELDS = [...TELLING_TEXTS, sql`ifNull(toString(position), '')`, sql`ifNull(toString(propensity), '')`];
 const [PROPERTIES, PROPERTY_NAMES] = [sql`properties`, sql`toString(JSONExtractKeys(properties))`];
 const HAS_GENERATED_ID = sql`match(id, '^[0-9a-f]{32}(-[0-9]+)?$')`;
 
@@ -88,11 +93,14 @@ export async function refuseLookalikes(
       const incoming = sql`(
         SELECT * FROM (SELECT *, intDiv(event_time, 3600000) AS hour FROM inbox WHERE source = ${source})
         WHERE ${inHours(hours)} AND ${shard})`;
-      for (const found of await findOverlaps(
-        db,
-        sql`(SELECT * FROM ${earlier} WHERE ${inHours(hours)} AND ${shard})`,
-        incoming,
-      )) {
+      // Copied out, since the other shards have no inbox to compare their events with.
+      const slice = await db.stage(
+        "earlier",
+        sql`
+          SELECT batch, type, id, device_time, item_id, action, properties, position, propensity, ${list(TELLING_TEXTS)}
+          FROM ${earlier} WHERE ${inHours(hours)} AND ${shard}`,
+      );
+      for (const found of await findOverlaps(db, slice, incoming)) {
         const {
           unrepeated = 0,
           lookalikes = 0,

@@ -16,10 +16,20 @@ try {
   const contract = ["--project", "node", "test/services", "test/jobs/pull"];
   const suites = {
     server: [
-      [...contract, "backup", "test/lib/store", "settle", "import/import", "test/jobs/health", "quarantine", "notify"],
+      [
+        ...contract,
+        "backup",
+        "test/lib/store",
+        "settle",
+        "import/import",
+        "import/mistakes",
+        "test/jobs/health",
+        "quarantine",
+        "notify",
+      ],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [[...contract, "test/jobs/join", "health/oracle", "loads/snapshots", "retention"], onShards],
+    shards: [[...contract, "test/jobs/join", "health/oracle", "loads/snapshots", "retention", "lookalikes"], onShards],
     "more-shards": [["--project", "node", "backup", "trace", "features/serving", "loads/vectors"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],

@@ -44,8 +44,8 @@ test.each(SEEDS)("seed %i: loads, rollbacks, history and live events give what w
   const inForce = (moment) => versions.filter(({ at }) => at < moment).sort((a, b) => b.at - a.at)[0];
   function expected(key, moment) {
     const [version, event] = [inForce(moment), live.findLast((one) => one.key === key && one.time < moment)];
-    const value = event && event.time > version.dated ? event.values.price : (version?.rows.get(key) ?? null);
-    return [value, value === null ? null : moment - (event && event.time > version.dated ? event.time : version.asOf)];
+    const value = event && event.time > version.asOf ? event.values.price : (version?.rows.get(key) ?? null);
+    return [value, value === null ? null : moment - (event && event.time > version.asOf ? event.time : version.asOf)];
   }
 
   for (let hour = 0; hour < 8; hour++) {
@@ -64,7 +64,6 @@ test.each(SEEDS)("seed %i: loads, rollbacks, history and live events give what w
       rows,
       version: report.version,
       asOf: target ? target.asOf : at,
-      dated: target ? before.dated : at,
     });
     if (hour % 3 === 2) {
       live.push(price(`live-${hour}`, at + MINUTE, 9, { key: "a" }));
@@ -85,7 +84,7 @@ test.each(SEEDS)("seed %i: loads, rollbacks, history and live events give what w
   for (const at of [T + 3.5 * HOUR, T - HOUR, T + 0.5 * HOUR]) {
     const rows = draw();
     expect(await load(rows, { known_at: new Date(at).toISOString() })).toMatchObject({ keys: rows.size });
-    versions.push({ at, rows, asOf: at, dated: at });
+    versions.push({ at, rows, asOf: at });
   }
   await joinery.build();
   const found = (await joinery.examples()).map((row) => [row.impression_id, [row.price, row.price_age_ms]]);
