@@ -39,21 +39,21 @@ interface Case {
 }
 
 /** The fields of the events that `ingest` posts, and a click flag. */
-function logOf(rows: number): Sql {
+function logOf(rows: number, first = 0): Sql {
   const visit = sql`intDiv(number, 10)`;
   return sql`
     SELECT ${uuidOf("impression", sql`number`)} AS id, fromUnixTimestamp64Milli(toInt64(${START} + number * 200), 'UTC') AS time,
       concat('user-', toString(cityHash64(${visit}) % 1000000)) AS user_id, ${uuidOf("request", visit)} AS request_id,
       concat('item-', toString(cityHash64(number) % 100000)) AS item_id, number % 10 AS position, '5.1.0' AS app_version,
-      'ios' AS platform, 'feed' AS slot, toInt8(number % ${CLICK_EVERY} = 0) AS clicked, intDiv(number, ${TINY_FILE_ROWS}) AS part
-    FROM numbers(${rows})`;
+      'ios' AS platform, 'feed' AS slot, toInt8(number % ${CLICK_EVERY} = 0) AS clicked
+    FROM numbers(${first}, ${rows})`;
 }
 
 async function writeCases(db: Db, folder: string, rows: number): Promise<Case[]> {
   const cases: Case[] = [];
   for (const [extension, format] of Object.entries(FORMATS)) {
     const file = join(folder, `log.${extension}`);
-    await db.exportTo(file, sql`SELECT * EXCEPT part FROM (${logOf(rows)})`, format);
+    await db.exportTo(file, logOf(rows), format);
     cases.push({ name: `${rows} rows of ${extension}`, files: [file], mapping: "ids", rows });
   }
   cases.push({
@@ -66,9 +66,12 @@ async function writeCases(db: Db, folder: string, rows: number): Promise<Case[]>
   for (const extension of ["csv", "parquet"] as const) {
     const parts = join(folder, extension);
     mkdirSync(parts);
-    await db.run(sql`
-      INSERT INTO FUNCTION file(${join(parts, `{_partition_id}.${extension}`)}, ${FORMATS[extension]}) PARTITION BY part
-      ${logOf(count * TINY_FILE_ROWS)}`);
+    for (let part = 0; part < count; part++)
+      await db.exportTo(
+        join(parts, `${part}.${extension}`),
+        logOf(TINY_FILE_ROWS, part * TINY_FILE_ROWS),
+        FORMATS[extension],
+      );
     const files = readdirSync(parts).map((name) => join(parts, name));
     cases.push({ name: `${count} tiny files of ${extension}`, files, mapping: "ids", rows: count * TINY_FILE_ROWS });
   }
