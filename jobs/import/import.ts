@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { TextFile } from "../../lib/config/yaml-file.ts";
 import { plural } from "../../lib/figures.ts";
@@ -79,10 +79,10 @@ function logOf(tally: Tally, { mapping, complete }: Setup, statedEnd?: number): 
 async function stage({ project, request, mapping, onProgress }: Import, db: Db, source: string): Promise<Staged> {
   const now = project.clock();
   const statedEnd = request.ends_at === undefined ? undefined : parseEnd(request.ends_at, now);
-  const staging = await openStaging(db, source);
+  const staging = await openStaging(db, join(project.scratchDir, `${source}.tsv`));
   const setup: Setup = {
     mapping,
-    destination: staging.destination,
+    source,
     complete: request.complete ?? false,
     delivery: {
       now,

@@ -1,4 +1,8 @@
-import { createLineFormat } from "../../lib/clickhouse/tab-separated.ts";
+import {
+  createTabSeparatedWriter,
+  type TabSeparated,
+  type TabSeparatedWriter,
+} from "../../lib/clickhouse/tab-separated.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Admitted } from "../../lib/mapping/drafts.ts";
@@ -9,22 +13,18 @@ import type { Admitted } from "../../lib/mapping/drafts.ts";
 
 /** The events of one chunk of a file, as lines for the engine. */
 export interface InboxLines {
-  ready: string;
+  ready: TabSeparated[];
   /** Events with generated ids, and their outcomes. */
-  unnumbered: string;
+  unnumbered: TabSeparated[];
   unnumberedCount: number;
 }
 
-/** Where the lines go: a source of the inbox, and the columns of the two tables. */
-export interface Destination {
-  source: string;
-  columns: Record<"ready" | "unnumbered", string[]>;
-}
-
 export interface LineWriter {
+  /** `table` and `chunk` count the tables and the chunks of the import, the first from 1. */
+  startChunk(table: number, chunk: number): void;
   add(admitted: Admitted[]): void;
   addRejected(row: InboxRow): void;
-  finish(): InboxLines;
+  endChunk(): InboxLines;
 }
 
 /** Each chunk has offsets of its own, so that it need not know how many events came before it. */
@@ -36,18 +36,16 @@ function rankOf(outcomes: Admitted[]): string {
   return `${marks.sort().join("")}~`;
 }
 
-/** `table` and `chunk` count the tables and the chunks of the import, the first from 1. */
-export function createLineWriter({ source, columns }: Destination, table: number, chunk: number): LineWriter {
-  const [ready, unnumbered]: [string[], string[]] = [[], []];
-  let offset = chunk * OFFSETS_PER_CHUNK;
+/** Writes the events that go to `source` of the inbox. */
+export function createLineWriter(source: string): LineWriter {
+  const [ready, unnumbered] = [createTabSeparatedWriter(), createTabSeparatedWriter()];
+  let [file, offset, unnumberedCount] = [0, 0, 0];
 
-  const [readyLine, unnumberedLine] = [createLineFormat(columns.ready), createLineFormat(columns.unnumbered)];
-
-  function push(lines: string[], row: InboxRow): void {
+  function push(lines: TabSeparatedWriter, row: InboxRow): void {
     row.source = source;
     row.offset = ++offset;
-    row.file = table;
-    lines.push(lines === ready ? readyLine(row) : unnumberedLine(row));
+    row.file = file;
+    lines.add(row);
   }
 
   function addUnit(head: Admitted, outcomes: Admitted[]): void {
@@ -59,10 +57,14 @@ export function createLineWriter({ source, columns }: Destination, table: number
       row.numbers_id = draft.entry.needsId;
       row.numbers_link = row !== head.row;
       push(unnumbered, row);
+      unnumberedCount++;
     }
   }
 
   return {
+    startChunk(table, chunk) {
+      [file, offset, unnumberedCount] = [table, chunk * OFFSETS_PER_CHUNK, 0];
+    },
     add(admitted) {
       const outcomesOf = admitted.length > 1 ? groupBy(admitted, ({ parent }) => parent) : undefined;
       for (const event of admitted) {
@@ -72,6 +74,6 @@ export function createLineWriter({ source, columns }: Destination, table: number
       }
     },
     addRejected: (row) => push(ready, row),
-    finish: () => ({ ready: ready.join("\n"), unnumbered: unnumbered.join("\n"), unnumberedCount: unnumbered.length }),
+    endChunk: () => ({ ready: ready.take(), unnumbered: unnumbered.take(), unnumberedCount }),
   };
 }

@@ -9,7 +9,7 @@ import { Refusal } from "../../lib/refusal.ts";
 import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
-import { createLineWriter, type Destination, type InboxLines } from "./inbox-lines.ts";
+import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
 import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts";
 
 // The work of an import that can be shared out: from a chunk of a file's text to checked events. All that goes in and
@@ -19,7 +19,8 @@ import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts"
 export interface Setup {
   mapping: MappingFile;
   delivery: Delivery;
-  destination: Destination;
+  /** The source of the inbox that takes the events. */
+  source: string;
   complete: boolean;
 }
 
@@ -51,10 +52,8 @@ export interface Mapped extends Pick<Parsed, "rest"> {
   refusal?: string;
 }
 
-export function createChunkMapper(
-  { mapping, delivery, destination, complete }: Setup,
-  door: Door,
-): (task: Task) => Mapped {
+export function createChunkMapper({ mapping, delivery, source, complete }: Setup, door: Door): (task: Task) => Mapped {
+  const writer = createLineWriter(source);
   let current: { file: number; mapper: Mapper } | undefined;
 
   function mapperOf({ file, firstChunk }: Task, rows: Row[]): Mapper {
@@ -74,10 +73,8 @@ export function createChunkMapper(
 
   return (task) => {
     const { layout, table } = task.file;
-    const [tally, writer] = [
-      emptyTally(mapping.events?.length ?? 0),
-      createLineWriter(destination, table, task.number),
-    ];
+    const tally = emptyTally(mapping.events?.length ?? 0);
+    writer.startChunk(table, task.number);
 
     function reject(line: number, event: unknown, rejection: Rejection): void {
       if (++tally.rejected <= LISTED_REJECTIONS)
@@ -111,10 +108,10 @@ export function createChunkMapper(
       const mapper = mapperOf(task, rows);
       for (const row of rows) mapRow(row, mapper);
       tally.rows = rows.length;
-      return { tally, rest, findings: mapper.takeFindings(), lines: writer.finish() };
+      return { tally, rest, findings: mapper.takeFindings(), lines: writer.endChunk() };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      return { tally, findings: noFindings(), lines: writer.finish(), refusal: error.message };
+      return { tally, findings: noFindings(), lines: writer.endChunk(), refusal: error.message };
     }
   };
 }

@@ -1,11 +1,12 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { insertTabSeparated } from "../../lib/clickhouse/tab-separated.ts";
+import { sumOf } from "../../lib/groups.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import type { Destination, InboxLines } from "./inbox-lines.ts";
+import type { InboxLines } from "./inbox-lines.ts";
 
 /** Gathers an import's events in the inbox, where nothing sees them until they are settled. */
 export interface Staging {
-  destination: Destination;
   /** Writes what has gathered if it is much. The write goes on while the next rows are read. */
   add(lines: InboxLines): Promise<void>;
   finish(): Promise<void>;
@@ -13,7 +14,7 @@ export interface Staging {
   idle(): Promise<void>;
 }
 
-const INSERT_CHARACTERS = 8 * 2 ** 20;
+const INSERT_BYTES = 8 * 2 ** 20;
 const FAMILIES = 0x1000;
 
 /** Gives the second and later of identical units in a table a number after their ids: see `inbox-lines.ts`. */
@@ -33,7 +34,7 @@ function numberedInto(unnumbered: Sql, range: Sql): Sql {
     ON unit = repeated_unit`;
 }
 
-export async function openStaging(db: Db, source: string): Promise<Staging> {
+export async function openStaging(db: Db, scratchFile: string): Promise<Staging> {
   const unnumbered = await db.stage(
     "unnumbered",
     sql`
@@ -41,35 +42,33 @@ export async function openStaging(db: Db, source: string): Promise<Staging> {
       FROM inbox LIMIT 0`,
     sql`MergeTree ORDER BY family SETTINGS index_granularity = 2048, min_bytes_for_wide_part = 1073741824`,
   );
-  async function columnsOf(table: Sql): Promise<string[]> {
-    const others = await db.rows<{ name: string }>(sql`DESCRIBE (SELECT * EXCEPT (offset, file) FROM ${table})`);
-    return ["offset", ...others.map(({ name }) => name), "file"];
-  }
-  const columns = { ready: await columnsOf(sql`inbox`), unnumbered: await columnsOf(unnumbered) };
   const waiting: InboxLines[] = [];
-  let characters = 0;
+  let bytes = 0;
   let toNumber = 0;
   let writing: Promise<void> = Promise.resolve();
 
   async function flush(): Promise<void> {
     await writing;
     const chunks = waiting.splice(0);
-    const joined = (part: "ready" | "unnumbered"): string => chunks.flatMap((lines) => lines[part] || []).join("\n");
-    characters = 0;
-    writing = db
-      .insertTabSeparated(sql`inbox`, columns.ready, joined("ready"))
-      .then(() => db.insertTabSeparated(unnumbered, columns.unnumbered, joined("unnumbered")));
+    bytes = 0;
+    const write = (table: Sql, part: "ready" | "unnumbered"): Promise<void> =>
+      insertTabSeparated(
+        db,
+        table,
+        chunks.flatMap((lines) => lines[part]),
+        scratchFile,
+      );
+    writing = write(sql`inbox`, "ready").then(() => write(unnumbered, "unnumbered"));
     // The failure is thrown by the next flush.
     writing.catch(() => {});
   }
 
   return {
-    destination: { source, columns },
     async add(lines) {
       waiting.push(lines);
-      characters += lines.ready.length + lines.unnumbered.length;
+      bytes += sumOf([...lines.ready, ...lines.unnumbered], (piece) => piece.bytes.length);
       toNumber += lines.unnumberedCount;
-      if (characters >= INSERT_CHARACTERS) await flush();
+      if (bytes >= INSERT_BYTES) await flush();
     },
     async finish() {
       await flush();

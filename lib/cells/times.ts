@@ -170,19 +170,23 @@ export function createTimeReader(
   const order = own ? () => orderOf(own) : columnOrder;
   const fromZone = createZoneReader(timezone);
   const minutes = new Map<string, number | BadCell>();
+  let last: { minute?: string; offset?: string; start: number | BadCell } = { start: 0 };
 
   /** The rows of a log share their minutes, so only the seconds of the usual spelling are read anew. */
   function readUsual(cell: unknown): number | BadCell {
-    const [, minute, second, fraction = "", offset] = (!own && typeof cell === "string" && USUAL.exec(cell)) || [];
-    if (minute === undefined) return readAny(cell);
-    const key = `${minute}00${offset}`;
-    let start = minutes.get(key);
-    if (start === undefined) {
-      if (minutes.size >= REMEMBERED_MINUTES) minutes.clear();
-      start = readAny(key);
-      minutes.set(key, start);
-    }
-    return start instanceof BadCell ? start : start + 1000 * Number(second) + Number(fraction.padEnd(3, "0"));
+    const parts = !own && typeof cell === "string" && USUAL.exec(cell);
+    if (!parts) return readAny(cell);
+    if (parts[1] !== last.minute || parts[4] !== last.offset)
+      last = { minute: parts[1], offset: parts[4], start: readMinute(`${parts[1]}00${parts[4]}`) };
+    const { start } = last;
+    return start instanceof BadCell ? start : start + 1000 * Number(parts[2]) + Number(parts[3]?.padEnd(3, "0") ?? 0);
+  }
+
+  function readMinute(text: string): number | BadCell {
+    if (minutes.size >= REMEMBERED_MINUTES) minutes.clear();
+    const start = minutes.get(text) ?? readAny(text);
+    minutes.set(text, start);
+    return start;
   }
 
   function readAny(cell: unknown): number | BadCell {

@@ -4,13 +4,15 @@ import { sql } from "./sql.ts";
 /** A Native file is compressed with zstd, and its name ends in `.zst`. */
 export type ExportFormat = "Parquet" | "CSVWithNames" | "JSONEachRow" | "JSONCompactEachRow" | "Native";
 
+export type ImportFormat = "Native" | "TabSeparatedWithNames";
+
 /** The seam between the embedded engine and a server. A connection runs one statement at a time. */
 export interface Connection {
   client: ClickHouseClient;
   /** Writes a query's result to a local file without holding it in memory. */
   exportTo(file: string, query: string, format: ExportFormat): Promise<void>;
-  /** Inserts a local Native file, matching columns by name. `table` is quoted. */
-  importFrom(file: string, table: string): Promise<void>;
+  /** Inserts a local file, matching columns by name. `table` is quoted. */
+  importFrom(file: string, table: string, format: ImportFormat): Promise<void>;
   /** Of an engine that keeps quiet about failed writes: see `failed-writes.ts`. */
   guardWrites?(): () => Promise<void>;
   watchMerges?(): () => Promise<void>;
@@ -51,6 +53,8 @@ export const SETTINGS: Record<string, string | number> = {
   compile_sort_description: 0,
   use_query_condition_cache: 0,
   input_format_skip_unknown_fields: 0,
+  input_format_with_names_use_header: 1,
+  input_format_tsv_empty_as_default: 1,
   output_format_json_quote_64bit_integers: 0,
   output_format_json_escape_forward_slashes: 0,
   output_format_json_named_tuples_as_objects: 1,

@@ -42,8 +42,10 @@ export function embeddedEngine(path: string): Engine {
         await client.command({ query: sql`INSERT INTO FUNCTION file(${file}, ${format}) ${new Sql(query)}`.text });
         await confirmWrites();
       },
-      async importFrom(file, table) {
-        await client.command({ query: sql`INSERT INTO ${new Sql(table)} FROM INFILE ${file} FORMAT Native`.text });
+      async importFrom(file, table, format) {
+        const insert = sql`
+          INSERT INTO ${new Sql(table)} FROM INFILE ${file} SETTINGS input_format_parallel_parsing = 0 FORMAT ${new Sql(format)}`;
+        await client.command({ query: insert.text });
       },
     };
   }

@@ -46,11 +46,11 @@ export function serverEngine(urls: readonly string[], cluster?: string): Engine 
         });
         await pipeline(stream, createWriteStream(file));
       },
-      async importFrom(file, table) {
+      async importFrom(file, table, format) {
         const { stream } = await client.exec({
-          query: `INSERT INTO ${table} FORMAT Native`,
+          query: `INSERT INTO ${table} FORMAT ${format}`,
           values: createReadStream(file),
-          http_headers: { "Content-Encoding": "zstd" },
+          http_headers: format === "Native" ? { "Content-Encoding": "zstd" } : {},
         });
         await stream.toArray();
       },

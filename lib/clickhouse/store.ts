@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { Refusal } from "../refusal.ts";
-import type { Connection, Engine, ExportFormat } from "./connection.ts";
-import { identifier, list, type Sql, sql } from "./sql.ts";
+import type { Connection, Engine, ExportFormat, ImportFormat } from "./connection.ts";
+import { identifier, type Sql, sql } from "./sql.ts";
 
 /** One connection, lent for one piece of work. Await each call before making the next. */
 export interface Db {
@@ -13,12 +13,11 @@ export interface Db {
   column<Value>(query: Sql): Promise<Value[]>;
   /** `jsonLines` holds one object a line. `signal` ends the wait for a server, and the insert may still land. */
   insert(table: string | Sql, jsonLines: string, signal?: AbortSignal): Promise<void>;
-  /** `lines` are from `createLineFormat`. */
-  insertTabSeparated(table: Sql, columns: readonly string[], lines: string): Promise<void>;
   /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
   stage(name: string, query: Sql, engineOnDisk?: Sql): Promise<Sql>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
-  importFrom(file: string, table: Sql): Promise<void>;
+  /** For bulk: the embedded engine reads a file three times as fast as the same rows in a statement. */
+  importFrom(file: string, table: Sql, format?: ImportFormat): Promise<void>;
 }
 
 export interface Store {
@@ -83,14 +82,6 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
       });
       await confirmWrites?.();
     },
-    async insertTabSeparated(table, columns, lines) {
-      if (!lines) return;
-      const insert = sql`
-        INSERT INTO ${table} (${list(columns.map(identifier))})
-        SETTINGS input_format_parallel_parsing = 0, input_format_tsv_empty_as_default = 1, input_format_tsv_detect_header = 0`;
-      await client.command({ query: `${tagged(insert)} FORMAT TabSeparated\n${lines}` });
-      await confirmWrites?.();
-    },
     async stage(name, query, onDisk) {
       const table = identifier(`stage_${name}`);
       await unstage(name);
@@ -99,7 +90,8 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
       return table;
     },
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
-    importFrom: (file, table) => connection.importFrom(file, tagged(table)).then(confirmWrites),
+    importFrom: (file, table, format = "Native") =>
+      connection.importFrom(file, tagged(table), format).then(confirmWrites),
   };
   return { db, unstage };
 }

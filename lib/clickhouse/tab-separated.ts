@@ -1,3 +1,8 @@
+import { rm, writeFile } from "node:fs/promises";
+import { groupBy } from "../groups.ts";
+import type { Sql } from "./sql.ts";
+import type { Db } from "./store.ts";
+
 // For bulk inserts. Lines without names are half the size of JSON, and cost less both to write and to parse.
 
 const SPECIAL = /[\t\n\r\0\\]/;
@@ -15,22 +20,80 @@ function field(value: unknown): string {
   return Array.isArray(value) ? `[${value.map(element).join()}]` : String(value);
 }
 
+/** Rows as UTF-8, which moves between threads without a copy. */
+export interface TabSeparated {
+  columns: string[];
+  bytes: Uint8Array;
+}
+
+export interface TabSeparatedWriter {
+  /** A column that the row leaves undefined or null is empty, 0 or null. */
+  add(row: Record<string, unknown>): void;
+  /** The rows since the last call. */
+  take(): TabSeparated[];
+}
+
 /**
- * Writes a row as a line for `insertTabSeparated`. A column that it leaves undefined or null is empty, 0 or null. The first and
- * the last of `columns` must be numbers that every row has, since white space around a statement's data is dropped.
+ * Writes only the columns that some row has used so far, since the engine fills in the others faster than it reads them.
+ * A new column starts a new piece.
  */
-export function createLineFormat(columns: readonly string[]): (row: Record<string, unknown>) => string {
-  const places = new Map(columns.map((name, place) => [name, place]));
-  const blank = columns.map(() => "");
-  return (row) => {
+export function createTabSeparatedWriter(): TabSeparatedWriter {
+  const pieces: TabSeparated[] = [];
+  let columns: string[] = [];
+  let blank: string[] = [];
+  let [places, text] = [new Map<string, number>(), ""];
+
+  function endPiece(): void {
+    if (text) pieces.push({ columns, bytes: new TextEncoder().encode(text) });
+    text = "";
+  }
+
+  function addColumn(name: string): void {
+    endPiece();
+    // Sorted, so that the pieces of different writers can be joined.
+    columns = [...columns, name].sort();
+    places = new Map(columns.map((column, place) => [column, place]));
+    blank = columns.map(() => "");
+  }
+
+  function add(row: Record<string, unknown>): void {
     const fields = blank.slice();
     for (const name in row) {
       const value = row[name];
       if (value === undefined || value === null) continue;
       const place = places.get(name);
-      if (place === undefined) throw new RangeError(`There is no column ${name}`);
+      if (place === undefined) {
+        addColumn(name);
+        add(row);
+        return;
+      }
       fields[place] = field(value);
     }
-    return fields.join("\t");
+    text += `${fields.join("\t")}\n`;
+  }
+
+  return {
+    add,
+    take() {
+      endPiece();
+      return pieces.splice(0);
+    },
   };
+}
+
+/** Pieces that have the same columns go in one insert. They pass through `scratchFile`, which is then removed. */
+export async function insertTabSeparated(
+  db: Db,
+  table: Sql,
+  pieces: TabSeparated[],
+  scratchFile: string,
+): Promise<void> {
+  for (const [header, alike] of groupBy(pieces, ({ columns }) => `${columns.join("\t")}\n`)) {
+    try {
+      await writeFile(scratchFile, [header, ...alike.map(({ bytes }) => bytes)]);
+      await db.importFrom(scratchFile, table, "TabSeparatedWithNames");
+    } finally {
+      await rm(scratchFile, { force: true });
+    }
+  }
 }

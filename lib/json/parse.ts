@@ -1,3 +1,5 @@
+/** Spelt out, since the regular expression engine then looks at only one character in sixteen of most text. */
+const SIXTEEN_DIGITS = new RegExp("\\d".repeat(16));
 const MAY_HOLD_LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:\d[\d.eE+-]*|Infinity)|NaN/g;
 /** Python's `json` module writes these, which JSON lacks. */
@@ -5,7 +7,7 @@ const NOT_FINITE: Record<string, string> = { NaN: "null", Infinity: "1e999", "-I
 
 /** JSON as data tools write it. NaN is null. With `exact`, an integer that is too large for a number is kept as its digits. */
 export function parseLenient(text: string, exact: boolean): unknown {
-  const quotesIntegers = exact && MAY_HOLD_LONG_INTEGER.test(text);
+  const quotesIntegers = exact && SIXTEEN_DIGITS.test(text) && MAY_HOLD_LONG_INTEGER.test(text);
   if (!quotesIntegers && !text.includes("NaN") && !text.includes("Infinity")) return JSON.parse(text);
   const isTooLong = (token: string): boolean => /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token));
   return JSON.parse(

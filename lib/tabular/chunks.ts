@@ -3,7 +3,12 @@ import { type Chunk, type Parsed, SAMPLE_ROWS } from "./table.ts";
 export const LINE_BREAK = /\r\n|\n|\r/g;
 const LONGEST_SAMPLE = 2 * 2 ** 20;
 
-export const countBreaks = (text: string, lineBreak = LINE_BREAK): number => text.match(lineBreak)?.length ?? 0;
+export function countBreaks(text: string, bareReturns = true): number {
+  if (bareReturns && text.includes("\r")) return text.match(LINE_BREAK)?.length ?? 0;
+  let breaks = 0;
+  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) breaks++;
+  return breaks;
+}
 
 export interface Cutting {
   firstLine: number;
@@ -16,8 +21,7 @@ export interface Cutting {
 }
 
 export async function* cutAtLines(text: AsyncIterable<string>, cutting: Cutting): AsyncGenerator<Chunk> {
-  const { firstLine, size, lineLimit, bareReturns } = cutting;
-  const lineBreak = bareReturns ? LINE_BREAK : /\n/g;
+  const { firstLine, size, lineLimit, bareReturns = false } = cutting;
   let [line, whole, lines, unfinished] = [firstLine, "", 0, ""];
   for await (const read of text) {
     for (let first = 0; first < read.length; first += size) {
@@ -29,7 +33,7 @@ export async function* cutAtLines(text: AsyncIterable<string>, cutting: Cutting)
         continue;
       }
       const finished = unfinished + piece.slice(0, end);
-      [whole, lines, unfinished] = [whole + finished, lines + countBreaks(finished, lineBreak), piece.slice(end)];
+      [whole, lines, unfinished] = [whole + finished, lines + countBreaks(finished, bareReturns), piece.slice(end)];
       if (line === firstLine ? lines < SAMPLE_ROWS && whole.length < LONGEST_SAMPLE : 2 * whole.length < size) continue;
       yield { text: whole, line, isLast: false };
       [line, whole, lines] = [line + lines, "", 0];

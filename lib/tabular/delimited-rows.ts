@@ -31,13 +31,33 @@ export function findEscape(text: string, delimiter: string): "\\" | undefined {
   return fit("\\") > fit('"') ? "\\" : undefined;
 }
 
+/**
+ * The records of text in which no cell holds a quote, a separator or a line break. Most exports are like that, even those that
+ * put quotes around every text, and splitting them is several times as fast as parsing. Undefined for other text.
+ */
+function splitPlain(text: string, { delimiter, quotes }: Dialect): string[][] | undefined {
+  const hasQuotes = quotes && text.includes('"');
+  if (hasQuotes && text.includes("\\")) return undefined;
+  const records: string[][] = [];
+  for (const line of text.split(text.includes("\r") ? LINE_BREAK : "\n")) {
+    const cells = line.split(delimiter);
+    for (let index = 0; hasQuotes && index < cells.length; index++) {
+      const cell = cells[index] ?? "";
+      if (cell[0] !== '"') continue;
+      if (cell.indexOf('"', 1) !== cell.length - 1) return undefined;
+      cells[index] = cell.slice(1, -1);
+    }
+    records.push(cells);
+  }
+  if (hasQuotes && /[\r\n]$/.test(text)) records.pop();
+  return records;
+}
+
 /** The records of `text`, up to one that opens a quote and does not close it. */
 export function splitRecords(text: string, dialect: Dialect): { records: string[][]; isWhole: boolean } {
-  const { delimiter, quotes } = dialect;
-  if (!quotes || !text.includes('"')) {
-    const lines = text.split(text.includes("\r") ? LINE_BREAK : "\n");
-    return { records: lines.map((line) => line.split(delimiter)), isWhole: true };
-  }
+  const { delimiter } = dialect;
+  const plain = splitPlain(text, dialect);
+  if (plain) return { records: plain, isWhole: true };
   const options = { ...ANY_ROWS, relax_quotes: true, delimiter, escape: dialect.escape ?? findEscape(text, delimiter) };
   try {
     return { records: parse(text, options), isWhole: true };
