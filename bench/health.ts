@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { checkHealth } from "../jobs/health/run.ts";
+import { checkHealth } from "../jobs/monitor/health.ts";
 import { parseConfig } from "../lib/config/config.ts";
 import { openProject } from "../lib/project/project.ts";
 import { simulateFeed } from "../lib/simulation/feed.ts";

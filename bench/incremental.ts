@@ -1,6 +1,6 @@
 import { strict as assert } from "node:assert";
 import { join } from "node:path";
-import { buildDataset } from "../jobs/join/build.ts";
+import { buildDataset } from "../jobs/datasets/build.ts";
 import type { Dataset } from "../lib/config/dataset.ts";
 import { dailyShape, monthShape, storeHistory, storeLateClicks, withStore } from "./history.ts";
 import { FEED_CONFIG, type Month } from "./month.ts";

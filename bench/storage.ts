@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { DEMO_CONFIG } from "../cli/demo-traffic.ts";
-import { buildDataset } from "../jobs/join/build.ts";
+import { buildDataset } from "../jobs/datasets/build.ts";
 import { identifier, sql } from "../lib/clickhouse/sql.ts";
 import { parseConfig } from "../lib/config/config.ts";
 import type { Dataset } from "../lib/config/dataset.ts";

@@ -1,7 +1,7 @@
 import { evaluateCounts, evaluateFields } from "../jobs/alerts/evaluate.ts";
-import type { FeatureReport } from "../jobs/features/monitor.ts";
 import { updateFields } from "../jobs/health/fields.ts";
 import { updateHealth } from "../jobs/health/update.ts";
+import type { FeatureReport } from "../jobs/monitor/features.ts";
 import { createUpdater } from "../jobs/online/update.ts";
 import { settle } from "../jobs/settle/settle.ts";
 import type { OnProgress } from "../lib/progress.ts";

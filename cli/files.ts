@@ -4,17 +4,17 @@ import { basename, dirname, join } from "node:path";
 import type { Writable } from "node:stream";
 import { HEADER_FILE } from "../jobs/backup/archive.ts";
 import { isRunning, PROCESS_TAG, removeLeftovers } from "../lib/project/leftovers.ts";
-import { Refusal } from "../lib/refusal.ts";
+import { UserError } from "../lib/user-error.ts";
 
 export function requireFile(name: string): void {
   if (statSync(name, { throwIfNoEntry: false })?.isFile()) return;
-  throw new Refusal("invalid", `${name} does not exist, or is not a regular file`);
+  throw new UserError("invalid", `${name} does not exist, or is not a regular file`);
 }
 
 /** A mistyped folder would become a new, empty store, on which the command would seem to succeed. */
 export function requireStore({ data }: { data: string }): void {
   if (process.env.JOINERY_URL || process.env.CLICKHOUSE_URL || existsSync(data)) return;
-  throw new Refusal("not_found", `There is no store in ${data}. Name its folder with --data.`);
+  throw new UserError("not_found", `There is no store in ${data}. Name its folder with --data.`);
 }
 
 /** A tar file begins with the name of its first entry. */

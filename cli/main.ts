@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { messageOf, Refusal } from "../lib/refusal.ts";
+import { messageOf, UserError } from "../lib/user-error.ts";
 import { VERSION } from "../lib/version.ts";
 import { addAlerts } from "./commands/alerts.ts";
 import { addBackup } from "./commands/backup.ts";
@@ -63,7 +63,7 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 try {
   await program.parseAsync();
 } catch (error) {
-  const explainsItself = error instanceof Refusal || (error instanceof Error && "syscall" in error);
+  const explainsItself = error instanceof UserError || (error instanceof Error && "syscall" in error);
   warn(explainsItself ? messageOf(error) : String((error as Error).stack ?? error));
   process.exitCode = 1;
 }

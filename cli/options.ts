@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { type Command, type CommandOptions, InvalidArgumentError } from "commander";
 import { type Config, parseConfig } from "../lib/config/config.ts";
-import { readTextFile, type TextFile } from "../lib/config/yaml-file.ts";
 import { invocation } from "../lib/invocation.ts";
+import { readTextFile, type TextFile } from "../lib/json/yaml-file.ts";
 import { shellWord } from "../lib/shell.ts";
 
 export const DEFAULT_CONFIG = "joinery.yaml";

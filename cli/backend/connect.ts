@@ -6,7 +6,7 @@ import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { enginePath, openProject, type Project, SECRET_FILE } from "../../lib/project/project.ts";
 import { findServer, type RunningServer } from "../../lib/project/running-server.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { loadConfig, readConfigFile, type SharedOptions } from "../options.ts";
 import { warn, withProgress } from "../output.ts";
 import { localBackend } from "./local.ts";
@@ -66,9 +66,9 @@ async function connect(options: SharedOptions): Promise<Backend> {
   const [url, key] = [process.env.JOINERY_URL?.trim(), process.env.JOINERY_KEY?.trim()];
   if (url) {
     if (!/^https?:/.test(url) || !URL.canParse(url))
-      throw new Refusal("invalid", "JOINERY_URL must look like https://host:7340");
+      throw new UserError("invalid", "JOINERY_URL must look like https://host:7340");
     if (!key)
-      throw new Refusal(
+      throw new UserError(
         "invalid",
         `JOINERY_URL is set, so set JOINERY_KEY too. \`${invocation()} keys\` on the server shows the keys.`,
       );

@@ -7,9 +7,9 @@ import { pipeline } from "node:stream/promises";
 import { Agent, type Dispatcher, request } from "undici";
 import type { RestoreReport, RestoreRequest } from "../../jobs/backup/restore.ts";
 import type { ImportReport, ImportRequest } from "../../jobs/import/import.ts";
-import type { TextFile } from "../../lib/config/yaml-file.ts";
+import type { TextFile } from "../../lib/json/yaml-file.ts";
 import type { OnProgress } from "../../lib/progress.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { ImportBody } from "../../services/api/imports.ts";
 import type { ErrorBody } from "../../services/http/errors.ts";
 import { PROGRESS_TYPE, type WorkLine } from "../../services/http/long-work.ts";
@@ -32,8 +32,8 @@ export interface Backend {
 type Query = Record<string, string | number | boolean | undefined>;
 type Extras = Partial<Pick<Dispatcher.RequestOptions, "method" | "body">> & { headers?: Record<string, string> };
 
-const refusalFrom = ({ error, message }: ErrorBody): Refusal =>
-  new Refusal(error === "failed" ? "unavailable" : error, message);
+const userErrorFrom = ({ error, message }: ErrorBody): UserError =>
+  new UserError(error === "failed" ? "unavailable" : error, message);
 
 const posting = (body: object): Extras => ({
   method: "POST",
@@ -60,8 +60,8 @@ export function remoteBackend(url: string, key: string): Backend {
   const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
   const origin = new URL(url).origin;
   const lost = (cause: unknown): never => {
-    if (cause instanceof Refusal) throw cause;
-    throw new Refusal("unavailable", `The request to ${origin} failed: ${messageOf(cause)}`);
+    if (cause instanceof UserError) throw cause;
+    throw new UserError("unavailable", `The request to ${origin} failed: ${messageOf(cause)}`);
   };
 
   async function send(path: string, query: Query = {}, extras: Extras = {}): Promise<Dispatcher.ResponseData> {
@@ -72,7 +72,7 @@ export function remoteBackend(url: string, key: string): Backend {
     const response = await request(address, { ...extras, headers, dispatcher }).catch(lost);
     if (response.statusCode === 200) return response;
     const body = (await response.body.json().catch(() => ({}))) as Partial<ErrorBody>;
-    throw refusalFrom({ error: "failed", message: `${origin} answered with status ${response.statusCode}`, ...body });
+    throw userErrorFrom({ error: "failed", message: `${origin} answered with status ${response.statusCode}`, ...body });
   }
 
   async function call<Result>(
@@ -89,7 +89,7 @@ export function remoteBackend(url: string, key: string): Backend {
       line = JSON.parse(text) as WorkLine<Result>;
       if ("progress" in line) onProgress?.(line.progress);
     }
-    if (line && "error" in line) throw refusalFrom(line);
+    if (line && "error" in line) throw userErrorFrom(line);
     return line && "result" in line ? line.result : lost("the answer ended before the result");
   }
 

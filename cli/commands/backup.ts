@@ -6,7 +6,7 @@ import { count, plural } from "../../lib/figures.ts";
 import { KEYS_FILE } from "../../lib/project/keys.ts";
 import { SECRET_FILE } from "../../lib/project/project.ts";
 import { readOrCreate } from "../../lib/project/secret-files.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { withBackend } from "../backend/connect.ts";
 import { requireFile, requireStore, writeWhole } from "../files.ts";
 import { addCommand, loadConfig, type SharedOptions } from "../options.ts";
@@ -23,7 +23,7 @@ async function adoptSecrets(file: string, options: SharedOptions): Promise<void>
 export function addBackup(program: Command): void {
   addCommand(program, "backup <file>", "write the whole store, its hashing secret and its keys to a tar file").action(
     async (file: string, options: SharedOptions) => {
-      if (existsSync(file)) throw new Refusal("conflict", `${file} exists already. Give the backup a new name.`);
+      if (existsSync(file)) throw new UserError("conflict", `${file} exists already. Give the backup a new name.`);
       requireStore(options);
       await withBackend(options, (backend, onProgress) =>
         writeWhole(file, 0o600, (open) => backend.download("/v1/backup", {}, open, onProgress)),

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import type { FeatureReport } from "../../jobs/features/monitor.ts";
+import type { FeatureReport } from "../../jobs/monitor/features.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import { readTextFile, type TextFile } from "../../lib/config/yaml-file.ts";
 import { type Budget, budgetOf } from "../../lib/features/budget.ts";
-import { declaredFeatures } from "../../lib/features/feeds.ts";
+import { declaredFeatures } from "../../lib/features/managed-sources.ts";
+import { readTextFile, type TextFile } from "../../lib/json/yaml-file.ts";
 import { findServer } from "../../lib/project/running-server.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import { folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -30,7 +30,7 @@ async function askStore(options: SharedOptions, config: TextFile): Promise<Store
     return { conflicts, lags: new Map(measured.map(({ name, budget }) => [name, budget.lag_ms])) };
   }).catch((error) => {
     const problem = `${config.name} has no mistake of its own, but could not be compared with what is built.`;
-    throw new Refusal("unavailable", `${problem} ${messageOf(error)}`);
+    throw new UserError("unavailable", `${problem} ${messageOf(error)}`);
   });
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { VersionListing } from "../../jobs/pull/catalog.ts";
-import { wasWithdrawn } from "../../jobs/pull/withdrawn.ts";
+import type { VersionListing } from "../../jobs/datasets/catalog.ts";
+import { wasWithdrawn } from "../../jobs/datasets/withdrawn.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { count } from "../../lib/figures.ts";

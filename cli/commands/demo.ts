@@ -11,9 +11,9 @@ import { invocation } from "../../lib/invocation.ts";
 import { type Keys, loadKeys } from "../../lib/project/keys.ts";
 import { enginePath, openProject, type Project } from "../../lib/project/project.ts";
 import { ensureDataFolder } from "../../lib/project/secret-files.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { shellWord } from "../../lib/shell.ts";
 import type { Upload } from "../../lib/simulation/feed.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { AlertList } from "../../services/api/alerts.ts";
 import { startServer } from "../../services/server/server.ts";
 import { datasetPath, remoteBackend } from "../backend/remote.ts";
@@ -49,10 +49,10 @@ const MARKER = "simulated";
 function prepareFolder(dataDir: string): void {
   if (existsSync(join(dataDir, MARKER))) {
     const pid = processHolding(enginePath(dataDir));
-    if (pid) throw new Refusal("conflict", `Process ${pid} is still using ${dataDir}. Stop it first.`);
+    if (pid) throw new UserError("conflict", `Process ${pid} is still using ${dataDir}. Stop it first.`);
     rmSync(enginePath(dataDir), { recursive: true, force: true });
   } else if (existsSync(dataDir) && readdirSync(dataDir).length > 0) {
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       `${dataDir} is not empty, and the demo needs a folder of its own. Give another --data.`,
     );

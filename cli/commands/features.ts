@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import type { FeatureReport } from "../../jobs/features/monitor.ts";
-import type { Comparison } from "../../jobs/features/worth.ts";
+import type { FeatureReport } from "../../jobs/monitor/features.ts";
+import type { Comparison } from "../../jobs/monitor/staleness-impact.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { durationOrDash } from "../../lib/time/duration.ts";
 import { withBackend } from "../backend/connect.ts";
@@ -44,7 +44,7 @@ export function describeFeatures({ features }: FeatureReport): string {
   return [table([HEADINGS, ...rows], 3), reasons.join("\n")].join("\n\n").trimEnd();
 }
 
-function describeWorth({ comparisons }: { comparisons: Comparison[] }): string {
+function describeStalenessImpact({ comparisons }: { comparisons: Comparison[] }): string {
   const rows = comparisons.map(({ feature, label, examples, rate, comparable_examples, comparable_rate }) => [
     ...[feature, label, count(examples), percent(rate), count(comparable_examples), percent(comparable_rate)],
   ]);
@@ -66,7 +66,7 @@ export function addFeatures(program: Command): void {
         }
         if (worth !== undefined) {
           const result = await backend.get<{ comparisons: Comparison[] }>("/v1/features/worth", { dataset: worth });
-          return () => report(options, result, describeWorth);
+          return () => report(options, result, describeStalenessImpact);
         }
         const result = await backend.post<FeatureReport>("/v1/features/runs", {}, {}, onProgress);
         return () => report(options, result, describeFeatures);

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { ImportReport } from "../../jobs/import/import.ts";
-import { readTextFile } from "../../lib/config/yaml-file.ts";
 import { count, plural } from "../../lib/figures.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { readTextFile } from "../../lib/json/yaml-file.ts";
 import type { ImportListing } from "../../lib/store/imports.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table, warn } from "../output.ts";
@@ -79,7 +79,7 @@ export function addImport(program: Command): void {
         const { imports } = await withBackend(options, (backend) => backend.get<Listed>("/v1/imports"));
         return report(options, imports, describeImports);
       }
-      if (names.length === 0) throw new Refusal("invalid", "Name the files to import.");
+      if (names.length === 0) throw new UserError("invalid", "Name the files to import.");
       // Loaded late, so that other commands do not wait for the library of patterns.
       const { listParts } = await import("../../lib/tabular/parts.ts");
       const request = {

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Command } from "commander";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
 
@@ -68,7 +68,7 @@ export function addInit(program: Command): void {
   addCommand(program, "init", "write a starter configuration").action((options: SharedOptions) => {
     const { config } = options;
     if (existsSync(config))
-      throw new Refusal("conflict", `${config} exists already. Edit it, or name another file with --config.`);
+      throw new UserError("conflict", `${config} exists already. Edit it, or name another file with --config.`);
     mkdirSync(dirname(config), { recursive: true });
     writeFileSync(config, STARTER, { flag: "wx" });
     report(options, { config }, () => `Wrote ${config}. Next: ${commandLine(options, "serve")}`);

@@ -2,8 +2,8 @@ import { Argument, type Command, Option } from "commander";
 import { digestOf, type KeyListing } from "../../lib/project/keyring.ts";
 import { type Keys, loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
 import { findServer } from "../../lib/project/running-server.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
 import type { AuditEntry } from "../../lib/store/audit.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import { connectToFolder, folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table, warn } from "../output.ts";
@@ -47,7 +47,7 @@ export function addKeys(program: Command): void {
     .action(async (role: Role | undefined, options: SharedOptions) => {
       const keys = loadKeys(options.data, process.env);
       const revoked = await findRevoked(options, keys);
-      if (role && revoked.has(role)) throw new Refusal("conflict", describeRevoked(options, role, revoked.get(role)));
+      if (role && revoked.has(role)) throw new UserError("conflict", describeRevoked(options, role, revoked.get(role)));
       if (role) return report(options, keys[role], String);
       const line = (each: Role): string =>
         `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(options, each, revoked.get(each)) : `${keys[each]}  ${MAY[each]}`}`;

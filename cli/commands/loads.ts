@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import type { Command } from "commander";
-import { type FeedListing, findFeed, type LoadReport } from "../../jobs/loads/runs.ts";
+import { findManagedSource, type LoadReport, type ManagedSourceListing } from "../../jobs/loads/runs.ts";
 import { count, loadFigures } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { LoadBody } from "../../services/api/loads.ts";
@@ -27,7 +27,7 @@ async function run(options: SharedOptions, path: string, bodyOf: BodyOf): Promis
   process.exitCode = 1;
 }
 
-function describe({ name, owner, versions, runs: [last] }: FeedListing): string {
+function describe({ name, owner, versions, runs: [last] }: ManagedSourceListing): string {
   const rows = versions.map(({ version, kind, as_of, known_at, keys, written }) => [
     String(version),
     kind,
@@ -45,12 +45,14 @@ function describe({ name, owner, versions, runs: [last] }: FeedListing): string 
   ].join("\n");
 }
 
-function addList(parent: Command, type: FeedListing["type"]): void {
+function addList(parent: Command, type: ManagedSourceListing["type"]): void {
   addCommand(parent, "list [name]", "show the latest versions, the one that is served first").action(
     async (name: string | undefined, options: SharedOptions) => {
-      const { sources } = await withBackend(options, (backend) => backend.get<{ sources: FeedListing[] }>("/v1/loads"));
+      const { sources } = await withBackend(options, (backend) =>
+        backend.get<{ sources: ManagedSourceListing[] }>("/v1/loads"),
+      );
       const own = sources.filter((source) => source.type === type);
-      const listed = name === undefined ? own : [findFeed(own, type, name)];
+      const listed = name === undefined ? own : [findManagedSource(own, type, name)];
       report(options, listed, () => listed.map(describe).join("\n\n") || "None is declared. docs/loads.md says how.");
     },
   );

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Download, Receipt } from "../../jobs/privacy/receipts.ts";
+import type { Download, Receipt } from "../../lib/erasure/receipts.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
 import { withBackend } from "../backend/connect.ts";

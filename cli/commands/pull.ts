@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { extname } from "node:path";
 import { type Command, Option } from "commander";
-import { FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
+import { FILE_FORMATS, type FileFormat } from "../../jobs/datasets/export.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { withBackend } from "../backend/connect.ts";
 import { type Backend, datasetPath } from "../backend/remote.ts";
 import { writeWhole } from "../files.ts";
@@ -24,7 +24,7 @@ interface Options extends SharedOptions, Range {
 function formatOf({ output, format }: Options): FileFormat {
   const named = format ?? extname(output).slice(1).toLowerCase().replace("jsonl", "ndjson");
   if (Object.hasOwn(FILE_FORMATS, named)) return named as FileFormat;
-  throw new Refusal("invalid", `${output} must end in .parquet, .csv or .ndjson, or give --format`);
+  throw new UserError("invalid", `${output} must end in .parquet, .csv or .ndjson, or give --format`);
 }
 
 export async function pull(
@@ -56,7 +56,7 @@ export function addPull(program: Command): void {
         (existsSync(options.output) && !(await stat(options.output)).isFile()) ||
         /^\/dev\/(std|fd\/)/.test(options.output)
       ) {
-        throw new Refusal("invalid", `${options.output} is not a regular file`);
+        throw new UserError("invalid", `${options.output} is not a regular file`);
       }
       const pulled = await withBackend(options, (backend, onProgress) =>
         pull(backend, dataset, { ...options, format }, onProgress),

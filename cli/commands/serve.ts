@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type Command, InvalidArgumentError } from "commander";
 import { loadKeys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { SERVER_ROLES, type ServerRole } from "../../services/server/roles.ts";
 import { startServer } from "../../services/server/server.ts";
 import { openFolder, reachFolder } from "../backend/connect.ts";
@@ -44,13 +44,13 @@ async function openFor(options: Options): Promise<Project> {
   if (!options.role) {
     const reached = await reachFolder(options);
     if ("project" in reached) return reached.project;
-    throw new Refusal("conflict", `A server is already running on ${options.data}, at ${reached.server.url}`);
+    throw new UserError("conflict", `A server is already running on ${options.data}, at ${reached.server.url}`);
   }
   if (!process.env.CLICKHOUSE_URL) {
-    throw new Refusal("invalid", "--role needs CLICKHOUSE_URL: the embedded store belongs to one process.");
+    throw new UserError("invalid", "--role needs CLICKHOUSE_URL: the embedded store belongs to one process.");
   }
   if (options.role.includes("sink") && !process.env.KAFKA_BROKERS) {
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       "A sink needs KAFKA_BROKERS. Without Kafka, collectors write to ClickHouse themselves.",
     );

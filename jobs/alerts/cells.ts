@@ -16,11 +16,11 @@ export const LOOKBACK = 8 * DAY;
 export type CountCell = Cell & Record<(typeof COUNTERS)[number], number>;
 export type FieldCell = Cell & { histogram: Histogram };
 
-const MOST_VALUES = 50;
-const MOST_FIELDS = 1000;
+const MAX_VALUES = 50;
+const MAX_FIELDS = 1000;
 /** The rules hold a cell in memory for each slice and period. A field's slice includes the field. */
-export const MOST_COUNT_SLICES = 5000;
-const MOST_FIELD_SLICES = 20_000;
+export const MAX_COUNT_SLICES = 5000;
+const MAX_FIELD_SLICES = 20_000;
 const steps = (first: number, last: number, step: number): number[] =>
   Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
 const MINUTES_BACK = [...steps(0, 15, 1), ...steps(20, 60, 5), ...steps(90, 360, 30), ...steps(480, 1440, 120)];
@@ -46,8 +46,8 @@ export async function readCountCells(db: Db, now: number, alerts: Alert[], kept:
     names: [...DIMENSIONS],
     weight: sql`if(minute > ${Math.floor((now - DAY) / MINUTE)}, 100, 1) * (events + duplicates + rejected)`,
     kept,
-    mostValues: MOST_VALUES,
-    mostSlices: MOST_COUNT_SLICES,
+    maxValues: MAX_VALUES,
+    maxSlices: MAX_COUNT_SLICES,
   });
   const starts = [...MINUTES_BACK, LOOKBACK / MINUTE].map((back) => Math.floor(now / MINUTE) - back);
   return db.rows(sql`
@@ -64,14 +64,14 @@ export async function readFieldCells(db: Db, now: number, alerts: Alert[], kept:
   const rows = sql`(
     SELECT * FROM ${all} WHERE ${isIn(sql`field`, keptFields)} OR (type, field) IN (
       SELECT type, field FROM ${all} GROUP BY type, field
-      ORDER BY sum(arraySum(buckets.2)) DESC, field LIMIT ${MOST_FIELDS} BY type))`;
+      ORDER BY sum(arraySum(buckets.2)) DESC, field LIMIT ${MAX_FIELDS} BY type))`;
   const slice = await pooledSlice(db, rows, {
     fixed: ["type", "field"],
     names: ["kind", "app_version", "platform"],
     weight: sql`if(hour > ${hourOf(now - DAY)}, 100, 1) * if(field = ${SAMPLE}, arraySum(buckets.2), 0)`,
     kept,
-    mostValues: MOST_VALUES,
-    mostSlices: MOST_FIELD_SLICES,
+    maxValues: MAX_VALUES,
+    maxSlices: MAX_FIELD_SLICES,
   });
   // The fields of different actions or entities cannot be compared, so the pool of those is not watched.
   const cells = await db.rows<Omit<Cell, "events"> & { stored: StoredHistogram }>(sql`

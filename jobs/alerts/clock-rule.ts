@@ -1,6 +1,6 @@
 import { isFiring } from "../../lib/alerts/alert.ts";
 import type { Timekeeper } from "../../lib/store/timekeeper.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 export async function watchClock(steady: Timekeeper, { rule, now, alerts }: Watch): Promise<Verdicts> {
   const { jumped, builds_wait, retention_waits } = await steady.status();

@@ -5,8 +5,9 @@ import { count, percent } from "../../lib/figures.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";
 import type { CountCell } from "./cells.ts";
-import { investigate, type Verdicts, type Watch } from "./investigate.ts";
+import { investigate } from "./investigate.ts";
 import { judgeShares, type ShareCell } from "./shares.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 interface CountRule {
   /** The events that it looks at and the bad ones among them, or nothing for a cell that is not its business. */

@@ -2,19 +2,13 @@ import { type Finding, isFiring } from "../../lib/alerts/alert.ts";
 import type { Slice } from "../../lib/alerts/slice.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import type { Sized, Verdicts, Watch } from "./verdicts.ts";
 
 // Anyone with the public key can invent faulty slices, so a rule raises only so many alerts. Invented ones must not hide
 // a real one: the largest findings always fire, and one more alert counts the rest.
 
 /** With this many alerts of a rule firing, a finding must be among this many largest to fire too. */
-export const MOST_FINDINGS = 20;
-
-/** A finding, and how many events it affects. */
-export interface Sized {
-  finding: Finding;
-  events: number;
-}
+export const MAX_FINDINGS = 20;
 
 /** The slice of the alert that counts withheld findings. No event is in it. */
 const WITHHELD: Slice = { findings: "withheld" };
@@ -30,7 +24,7 @@ export function takeLargest(
   for (const sized of findings.toSorted((a, b) => b.events - a.events)) {
     // Over the finding's own span, or a trickle that has lasted for days would outweigh a flood that has just begun.
     const larger = firing.filter((eventsSince) => eventsSince(sized.finding.from) >= sized.events);
-    if (found.length + larger.length < MOST_FINDINGS) found.push(sized.finding);
+    if (found.length + larger.length < MAX_FINDINGS) found.push(sized.finding);
     else withheld.push(sized);
   }
   return { found, withheld };

@@ -4,7 +4,7 @@ import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Slice } from "../../lib/alerts/slice.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import { feedsOf } from "../../lib/features/feeds.ts";
+import { managedSourcesOf } from "../../lib/features/managed-sources.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY } from "../../lib/time/duration.ts";
@@ -81,7 +81,7 @@ function ownersOf(alert: Alert, { config }: Project): string[] {
   );
   const subject =
     config.features.find(({ name }) => name === alert.slice.feature)?.entry ??
-    feedsOf(config).find(({ name }) => name === alert.slice.source);
+    managedSourcesOf(config).find(({ name }) => name === alert.slice.source);
   const owned = subject ? [subject] : [...config.datasets.filter((dataset) => affects(alert, dataset)), ...schemas];
   const owners = owned.map(({ owner }) => owner);
   return [...new Set([tuningOf(config.alerts, alert.rule).owner ?? [], owners].flat())];

@@ -6,14 +6,11 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { formatDay } from "../../lib/time/instant.ts";
-import type { FeatureHealth } from "../features/monitor.ts";
 import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
 import { watchClock } from "./clock-rule.ts";
 import { COUNT_RULES, watchCounts } from "./count-rules.ts";
 import { withWithheldCounted } from "./crowding.ts";
-import { FEATURE_RULES, watchFeatures } from "./feature-rules.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
 import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
 import { watchLag } from "./lag-rule.ts";
 import { type LoadOutcome, watchLoads } from "./load-rule.ts";
@@ -21,6 +18,7 @@ import { watchPeers } from "./peer-rule.ts";
 import { watchRejections } from "./rejection-rule.ts";
 import { watchSilence } from "./silent-rule.ts";
 import { CLOCK_TOLERANCE } from "./timers.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 type Watchers = Partial<Record<RuleName, (watch: Watch) => Verdicts | Promise<Verdicts>>>;
 
@@ -48,7 +46,7 @@ const namedSlices = ({ config }: Project, alerts: Alert[]): Slice[] => [
   ...Object.values(config.alerts.rules ?? {}).flatMap(({ ignore = [] }) => ignore),
 ];
 
-function evaluate(
+export function evaluate(
   { store, config, clock }: Project,
   now: number,
   open: (db: Db, alerts: Alert[]) => Promise<Watchers>,
@@ -84,7 +82,10 @@ function evaluate(
   });
 }
 
-const watchersOf = <Rule>(rules: Record<string, Rule>, watch: (rule: Rule, watch: Watch) => Verdicts): Watchers =>
+export const watchersOf = <Rule>(
+  rules: Record<string, Rule>,
+  watch: (rule: Rule, watch: Watch) => Verdicts,
+): Watchers =>
   Object.fromEntries(Object.entries(rules).map(([name, rule]) => [name, (context: Watch) => watch(rule, context)]));
 
 /** The health counts must hold everything received up to `now`. */
@@ -122,8 +123,3 @@ export const evaluateLoad = (project: Project, outcome: LoadOutcome): Promise<vo
   evaluate(project, project.clock(), async () => ({
     load_failed: (watch) => watchLoads(project.config, outcome, watch),
   }));
-
-export const evaluateFeatures = (project: Project, checks: FeatureHealth[], now: number): Promise<void> =>
-  evaluate(project, now, async () =>
-    watchersOf(FEATURE_RULES, (rule, watch) => watchFeatures(rule, project.config.features, checks, watch)),
-  );

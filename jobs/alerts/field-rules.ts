@@ -5,8 +5,9 @@ import { DAY } from "../../lib/time/duration.ts";
 import { NOT_FIELDS, SAMPLE } from "../health/fields.ts";
 import { addInto, chanceDistance, distance, type Histogram, PRESENT, quantile, sizeOf } from "../health/histogram.ts";
 import { type FieldCell, LOOKBACK } from "./cells.ts";
-import { investigate, type Judge, type Verdicts, type Watch } from "./investigate.ts";
+import { investigate, type Judge } from "./investigate.ts";
 import { judgeShares, type ShareCell, type ShareRule } from "./shares.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 type ByPlatform = Map<string | undefined, Histogram>;
 

@@ -1,10 +1,10 @@
 import { type Alert, type Finding, isFiring, type Resolution } from "../../lib/alerts/alert.ts";
-import type { RuleName, Tuning } from "../../lib/alerts/settings.ts";
 import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import { DAY, MINUTE } from "../../lib/time/duration.ts";
 import { MATCH_WAIT } from "../health/counts.ts";
-import { MOST_FINDINGS, type Sized, takeLargest } from "./crowding.ts";
+import { MAX_FINDINGS, takeLargest } from "./crowding.ts";
+import type { Sized, Verdicts, Watch } from "./verdicts.ts";
 
 // What the statistical rules share: which slice to blame, since when, and when it is over. A rule only judges
 // the latest events of a slice against a reference, for each possible beginning.
@@ -47,23 +47,6 @@ export interface Inquiry<Kind extends Cell> {
   /** An app version is compared only with its own past and with versions that came before it. */
   onlyElders?: boolean;
   judgeAgainst(reference: Kind[]): Judge<Kind>;
-}
-
-export interface Watch {
-  rule: RuleName;
-  tuning: Tuning;
-  now: number;
-  /** This rule's alerts that fire or ended lately. */
-  alerts: Alert[];
-}
-
-export interface Verdicts {
-  found: Finding[];
-  ended: [Alert, Resolution][];
-  /** Known alerts as they are now to be stored. */
-  revised?: Alert[];
-  /** Findings that get no alert because the rule has too many, the largest first. */
-  withheld?: Sized[];
 }
 
 /** About one chance in three million for each look. */
@@ -240,7 +223,7 @@ function search<Kind extends Cell>(inquiry: Inquiry<Kind>, cells: Kind[], alerts
       [...groupBy(open, ({ slice }) => keyOf(slice, names)).values()].flatMap((own) => leadOf(own, names)),
     );
     // Each round judges every slice again, which would take too long for all the leads that a sender can invent.
-    const next = chosen.length < MOST_FINDINGS ? [chooseLead(leads) ?? []].flat() : separateLeads(leads);
+    const next = chosen.length < MAX_FINDINGS ? [chooseLead(leads) ?? []].flat() : separateLeads(leads);
     if (next.length === 0) return chosen.flatMap(findingOf);
     chosen.push(...next);
     const explained = new Set(next.flatMap((lead) => lead.cells));

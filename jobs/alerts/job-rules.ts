@@ -1,6 +1,6 @@
 import { isFiring } from "../../lib/alerts/alert.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 /** What a scheduler knows of a job since its process started. */
 export interface JobStatus {

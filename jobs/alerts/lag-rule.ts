@@ -2,7 +2,7 @@ import { isFiring } from "../../lib/alerts/alert.ts";
 import type { KafkaLog, Lag } from "../../lib/event-log/kafka.ts";
 import { plural } from "../../lib/figures.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 /** While Kafka does not answer, nothing is known of the lag, and it is the health job that fails. */
 export async function watchLag(kafka: KafkaLog | undefined, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {

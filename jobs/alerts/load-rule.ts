@@ -1,9 +1,9 @@
 import { isFiring } from "../../lib/alerts/alert.ts";
 import { isWithin } from "../../lib/alerts/slice.ts";
 import type { Config } from "../../lib/config/config.ts";
-import { feedsOf } from "../../lib/features/feeds.ts";
+import { managedSourcesOf } from "../../lib/features/managed-sources.ts";
 import type { Load } from "../../lib/store/loads.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 export interface LoadOutcome {
   source: string;
@@ -20,7 +20,7 @@ export function watchLoads(
 ): Verdicts {
   const firing = alerts.filter(isFiring);
   if (!outcome) {
-    const orphans = firing.filter(({ slice }) => !feedsOf(config).some(({ name }) => name === slice.source));
+    const orphans = firing.filter(({ slice }) => !managedSourcesOf(config).some(({ name }) => name === slice.source));
     return { found: [], ended: orphans.map((alert) => [alert, "dropped"]) };
   }
   const { source, kind, message } = outcome;

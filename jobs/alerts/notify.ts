@@ -2,9 +2,9 @@ import { v4 as uuid } from "uuid";
 import { expand } from "../../lib/alerts/settings.ts";
 import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
 import { type AlertView, consoleUrl, DELIVERIES, type Delivery, listAlerts, REMEMBERED } from "./describe.ts";
 import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
@@ -40,7 +40,7 @@ async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Pro
   } catch (error) {
     const { cause, name } = error as Error & { cause?: { code?: string } };
     return {
-      error: error instanceof Refusal ? messageOf(error) : `It could not be reached (${cause?.code ?? name})`,
+      error: error instanceof UserError ? messageOf(error) : `It could not be reached (${cause?.code ?? name})`,
       retryAfter: 0,
     };
   }
@@ -144,7 +144,7 @@ async function tell(
 export function notify(project: Project, site: string): Promise<void> {
   const { store, config, clock } = project;
   const { receivers = [] } = config.alerts;
-  return store.inTurn("notify", async () => {
+  return store.withMutex("notify", async () => {
     if (receivers.length === 0) return;
     const [listed, deliveries] = await store.use(
       "alerts",
@@ -173,7 +173,7 @@ export function testReceivers(project: Project, site: string, name?: string): Pr
     (receiver) => receiver.name === (name ?? receiver.name),
   );
   if (receivers.length === 0) {
-    throw new Refusal(
+    throw new UserError(
       "not_found",
       `There is no receiver${name ? ` ${name}` : ""}. They are declared under alerts.receivers, which a server reads at its start.`,
     );

@@ -3,8 +3,9 @@ import type { Dataset } from "../../lib/config/dataset.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { CountCell } from "./cells.ts";
-import { type Cell, investigate, type Judge, type Verdicts, type Watch } from "./investigate.ts";
+import { type Cell, investigate, type Judge } from "./investigate.ts";
 import { weigh } from "./shares.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 // Compares a version's outcomes per impression with those of the other versions on its platform at the same time,
 // so that a real change in behaviour, which moves them all, is no alarm.

@@ -15,16 +15,16 @@ export interface Pooling {
   isPreferred?: Sql;
   /** The values in these stay apart however rare they are, or an alert would lose sight of its slice. */
   kept: Slice[];
-  mostValues: number;
+  maxValues: number;
   /** A few values in each dimension still make very many combinations. Above this many, fewer values are named. */
-  mostSlices: number;
+  maxSlices: number;
 }
 
 const textOf = (name: string): Sql => sql`toString(${identifier(name)})`;
 
 /** Gives an expression over `rows` for their slice, as a map, in which the rare values are `OTHER`. */
 export async function pooledSlice(db: Db, rows: Sql, pooling: Pooling): Promise<Sql> {
-  const { fixed, names, weight, isPreferred = false, kept, mostValues, mostSlices } = pooling;
+  const { fixed, names, weight, isPreferred = false, kept, maxValues, maxSlices } = pooling;
   const columns = list([...fixed, ...names].map(identifier));
   const slices = await db.stage(
     "slices",
@@ -34,7 +34,7 @@ export async function pooledSlice(db: Db, rows: Sql, pooling: Pooling): Promise<
     SELECT pair.1 AS name, pair.2 AS value FROM ${slices}
     ARRAY JOIN ${names.map((name) => sql`(${name}, ${textOf(name)})`)} AS pair
     GROUP BY name, value HAVING sum(weight) > 0
-    ORDER BY sumIf(weight, is_preferred) DESC, sum(weight) DESC, value LIMIT ${mostValues} BY name`);
+    ORDER BY sumIf(weight, is_preferred) DESC, sum(weight) DESC, value LIMIT ${maxValues} BY name`);
   const dimensions = names.map((name) => ({
     name,
     busiest: ranked.filter((row) => row.name === name).map(({ value }) => value),
@@ -50,7 +50,7 @@ export async function pooledSlice(db: Db, rows: Sql, pooling: Pooling): Promise<
     const { combinations } = await db.one<{ combinations: number }>(sql`
       SELECT uniq(${list(values.map(([, value]) => value))}) AS combinations FROM ${slices}`);
     const widest = dimensions.reduce((a, b) => (a.busiest.length > b.busiest.length ? a : b));
-    if (combinations <= mostSlices || widest.busiest.length <= 1) return sql`map(${list(values.flat())})`;
+    if (combinations <= maxSlices || widest.busiest.length <= 1) return sql`map(${list(values.flat())})`;
     widest.busiest.splice(Math.ceil(widest.busiest.length / 2));
   }
 }

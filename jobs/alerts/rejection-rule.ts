@@ -4,7 +4,8 @@ import { sumOf } from "../../lib/groups.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { type CountCell, LOOKBACK } from "./cells.ts";
 import { COUNT_RULES, isLive, watchCounts } from "./count-rules.ts";
-import { covers, type Verdicts, type Watch } from "./investigate.ts";
+import { covers } from "./investigate.ts";
+import type { Verdicts, Watch } from "./verdicts.ts";
 
 // A replay changes the past: an alert about rejections is over at once when its events have been recovered, and holds
 // again if the replay is undone.

@@ -6,9 +6,9 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { isDuration, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { CLOCK_TOLERANCE, timeLeft } from "./timers.ts";
 
 export interface SilenceRequest {
@@ -52,7 +52,7 @@ async function findTarget(db: Db, name: string): Promise<Target> {
     (await ALERTS.read(db, 0)).find(({ id }) => id === name) ??
     (await SILENCES.read(db, -1)).find(({ id }) => publicId(id) === name);
   if (target) return target;
-  throw new Refusal(
+  throw new UserError(
     "not_found",
     `There is no alert ${name}. Give an id from \`${invocation()} alerts list\`, or one of ${Object.keys(RULES).join(", ")}.`,
   );
@@ -61,7 +61,7 @@ async function findTarget(db: Db, name: string): Promise<Target> {
 /** Silencing an alert silences its slice, in case it fires again. A new silence replaces the old, so 0s lifts one. */
 export function silence(project: Project, request: SilenceRequest): Promise<SilenceResult> {
   if (!isDuration(request.for))
-    throw new Refusal("invalid", `A silence lasts a duration such as 4h; got "${request.for}"`);
+    throw new UserError("invalid", `A silence lasts a duration such as 4h; got "${request.for}"`);
   return project.store.use("alerts", async (db) => {
     const { rule, slice } = await findTarget(db, request.alert.trim());
     const [key, from, length] = [canonicalJson([rule, slice]), project.clock(), parseDuration(request.for)];

@@ -4,10 +4,10 @@ import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import { LOOKBACK, MOST_COUNT_SLICES, minutesBetween } from "./cells.ts";
-import { type Sized, takeLargest } from "./crowding.ts";
-import type { Verdicts, Watch } from "./investigate.ts";
+import { LOOKBACK, MAX_COUNT_SLICES, minutesBetween } from "./cells.ts";
+import { takeLargest } from "./crowding.ts";
 import { pooledSlice } from "./pooling.ts";
+import type { Sized, Verdicts, Watch } from "./verdicts.ts";
 
 // A source is silent when it has paused for much longer than it ever did that week. That needs no model of nights,
 // weekends or hourly batches.
@@ -27,7 +27,7 @@ interface Source {
 const SHAPES = [[], ["producer"], ["platform"], ["type"], ["platform", "type"], ["action"]];
 const PATIENCE = 3;
 const SHORTEST_HISTORY = HOUR;
-const MOST_SOURCES = 500;
+const MAX_SOURCES = 500;
 
 async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]> {
   const live = sql`(SELECT * FROM ${minutesBetween(now - LOOKBACK, now)} AND producer != 'import')`;
@@ -39,8 +39,8 @@ async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]
     // Values that are invented with a public key must not push the team's own sources into the pool.
     isPreferred: sql`NOT ${await sentByPublicKey(db)}`,
     kept,
-    mostValues: MOST_SOURCES,
-    mostSlices: MOST_COUNT_SLICES,
+    maxValues: MAX_SOURCES,
+    maxSlices: MAX_COUNT_SLICES,
   });
   return db.rows(sql`
     SELECT slice, parts, events, minutes[1] * ${MINUTE} AS first, (minutes[-1] + 1) * ${MINUTE} AS last,

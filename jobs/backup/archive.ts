@@ -9,8 +9,8 @@ import type { Config } from "../../lib/config/config.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import { KEYS_FILE } from "../../lib/project/keys.ts";
 import { SECRET_FILE } from "../../lib/project/project.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { refuseNewerFormat } from "../../lib/store/migrate.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 
 // A backup is a tar file: `backup.json`, `secret` and `keys.json`, then pieces of tables, then `end.json`.
 
@@ -52,7 +52,8 @@ export async function sha256Of(file: string): Promise<string> {
   return hash.digest("hex");
 }
 
-export const damaged = (how: string): Refusal => new Refusal("invalid", `This is not a whole Joinery backup: ${how}`);
+export const damaged = (how: string): UserError =>
+  new UserError("invalid", `This is not a whole Joinery backup: ${how}`);
 
 /** Each entry must be read to its end before the next comes. */
 export async function* readEntries(
@@ -90,14 +91,14 @@ export async function readFront(file: string): Promise<Front> {
 /** With another secret or mode, one person would be stored under two ids. */
 export function refuseOtherIdentity({ header, secret }: Front, ownSecret: string, userIds: Config["userIds"]): void {
   if (secret !== ownSecret) {
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       "The backup has another hashing secret. Restore it into a new database and data folder, with JOINERY_SECRET unset " +
         `or set to what \`tar -xOf BACKUP ${SECRET_FILE}\` prints.`,
     );
   }
   if (header.user_ids !== userIds) {
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       `The backup was made with user_ids: ${header.user_ids}. Put that in the configuration.`,
     );

@@ -11,13 +11,13 @@ import { IS_REVISION, idOfManifest, type Revision } from "../../lib/datasets/rev
 import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
 import { KEYS_FILE, loadKeys } from "../../lib/project/keys.ts";
 import { type Project, SECRET_FILE } from "../../lib/project/project.ts";
-import { alone } from "../../lib/store/lease.ts";
+import { withLease } from "../../lib/store/lease.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
 import { UPKEEP } from "../../lib/store/purges.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import { exportRows } from "../datasets/export.ts";
 import { countedUpTo } from "../health/advance.ts";
-import { exportRows } from "../pull/export.ts";
 import { markRewritten } from "../settle/batch.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
@@ -109,7 +109,7 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
       [await listTables(db), await countedUpTo(db, "health_counts"), await countedUpTo(db, "health_fields")] as const,
   );
   for (const table of tables) if (POSITIONED.includes(table.name)) await exportTable(table, sql`true`);
-  const { position } = await store.use("backup", lastBatch);
+  const { position } = await store.use("backup", currentView);
   for (const table of tables) {
     const isOrphan = table.name.startsWith(EXAMPLES_PREFIX) && !exampleTables.has(table.name);
     if (POSITIONED.includes(table.name) || isOrphan) continue;
@@ -132,6 +132,6 @@ export async function streamBackup(project: Project): Promise<Readable> {
   // A restore ends by committing a batch, so there must be one.
   if ((await settleUpToNow(project)).position === 0) await markRewritten(project.store);
   const archive = tar.pack();
-  alone(project.store, UPKEEP, () => writeBackup(project, archive)).catch((error) => archive.destroy(error));
+  withLease(project.store, UPKEEP, () => writeBackup(project, archive)).catch((error) => archive.destroy(error));
   return Readable.from(archive, { objectMode: false }).on("close", () => archive.destroy());
 }

@@ -12,18 +12,18 @@ import { IS_REVISION } from "../../lib/datasets/revisions.ts";
 import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { accept, FIRST_FORMAT_WITH_RETENTION, KEEP_EVERYTHING } from "../../lib/retention/periods.ts";
 import { audit } from "../../lib/store/audit.ts";
+import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
-import { claim, readEntry } from "../../lib/store/ledger.ts";
+import { currentView, RESTORING } from "../../lib/store/read-view.ts";
 import { countRows } from "../../lib/store/remove.ts";
-import { lastBatch, RESTORING } from "../../lib/store/snapshot.ts";
 import { defineTable } from "../../lib/store/topology.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
 import { LEDGER_FILE, requestFromLedger, stageLedger } from "../privacy/ledger-file.ts";
 import { announcePending } from "../privacy/withheld.ts";
-import { accept, FIRST_FORMAT_WITH_RETENTION, KEEP_EVERYTHING } from "../retention/periods.ts";
 import {
   damaged,
   END_FILE,
@@ -59,8 +59,8 @@ async function isUnfinished(db: Db, backup: string): Promise<boolean> {
 
 /** Takes the first batch, so that nothing is settled until the restore is done. Live events wait in the inbox. */
 async function takeStore({ store }: Project, db: Db, backup: string): Promise<string> {
-  if ((await readEntry(db, "batch")) || (await claim(db, "batch_opened", 1, RESTORING)).value !== RESTORING) {
-    throw new Refusal(
+  if ((await readEntry(db, "batch")) || (await insertIfAbsent(db, "batch_opened", 1, RESTORING)).value !== RESTORING) {
+    throw new UserError(
       "conflict",
       (await readEntry(db, "restored"))?.value === backup
         ? "This store already holds events: this backup has been restored into it, and nothing is left to do."
@@ -69,8 +69,8 @@ async function takeStore({ store }: Project, db: Db, backup: string): Promise<st
   }
   const last = await readEntry(db, "restore");
   const isFree = !last || store.engine.exclusive || (await hasLapsed(db, "restore", last.number, last.owner));
-  const attempt = isFree ? await claim(db, "restore", (last?.number ?? 0) + 1, backup) : undefined;
-  if (!attempt?.won) throw new Refusal("conflict", "Another restore into this store is running.");
+  const attempt = isFree ? await insertIfAbsent(db, "restore", (last?.number ?? 0) + 1, backup) : undefined;
+  if (!attempt?.won) throw new UserError("conflict", "Another restore into this store is running.");
   return attempt.owner;
 }
 
@@ -115,7 +115,7 @@ function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: 
   const own = join(dataDir, LEDGER_FILE);
   if (erasures || without_erasures) return erasures;
   if (store.engine.exclusive && existsSync(own)) return own;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `A backup may hold people who have been erased since. Run \`${invocation()} erasures save FILE\` on the old store and give ` +
       `--erasures FILE, or, if it was embedded, the ${LEDGER_FILE} of its data folder. If nobody has been, give --without-erasures.`,
@@ -138,7 +138,7 @@ export async function restore(
   const backup = `${front.header.created_at}, ${(await stat(request.file)).size} bytes`;
 
   async function loadOnce(db: Db, requestErasures: (position: number) => Promise<void>): Promise<void> {
-    if (await isUnfinished(db, backup)) return requestErasures((await lastBatch(db)).position);
+    if (await isUnfinished(db, backup)) return requestErasures((await currentView(db)).position);
     const owner = await takeStore(project, db, backup);
     const stopRenewing = keepAlive(store, owner);
     try {
@@ -157,7 +157,7 @@ export async function restore(
     }
   }
 
-  const erasures_as_of = await store.inTurn("settle", () =>
+  const erasures_as_of = await store.withMutex("settle", () =>
     store.use("restore", async (db) => {
       const header = erasures ? await stageLedger(project, db, erasures) : undefined;
       await loadOnce(db, async (position) => {
@@ -172,7 +172,7 @@ export async function restore(
   return store.use("restore", async (db) => {
     const events = await countRows(db, "current_events", sql`true`);
     const revisions = await countRows(db, "ledger", IS_REVISION);
-    await claim(db, "restored", 1, backup);
+    await insertIfAbsent(db, "restored", 1, backup);
     return { backed_up_at: front.header.created_at, erasures_as_of, events, revisions };
   });
 }

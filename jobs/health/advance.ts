@@ -1,15 +1,15 @@
 import { AS_ONE_BLOCK } from "../../lib/clickhouse/connection.ts";
 import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { insertOnce } from "../../lib/store/ledger.ts";
-import { lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { insertOnce } from "../../lib/store/commit-log.ts";
+import { currentView, type ReadView } from "../../lib/store/read-view.ts";
 
 type HealthTable = "health_counts" | "health_fields";
 
 export interface Step {
   db: Db;
-  before: Snapshot;
-  now: Snapshot;
+  before: ReadView;
+  now: ReadView;
   /** Where the changes gather until they are committed together. */
   changes: Sql;
 }
@@ -57,7 +57,7 @@ export async function convert(db: Db, gather: (step: Step) => Promise<void>): Pr
     db.one(sql`SELECT max(position) AS counted, max(schema_version) AS rules FROM health_counts WHERE type = 'cursor'`);
   const { counted, rules } = await readCursor();
   if (counted === 0 || rules >= COUNTING_RULES) return;
-  const now = await lastBatch(db, counted);
+  const now = await currentView(db, counted);
   const step = { db, before: now, now, changes: await stageChanges(db, "health_counts") };
   await gather(step);
   await commit(step, "health_counts", `rules ${COUNTING_RULES}`, async () => (await readCursor()).rules > rules);
@@ -65,9 +65,9 @@ export async function convert(db: Db, gather: (step: Step) => Promise<void>): Pr
 
 /** Adds to a table what the batches since its cursor changed, exactly once. */
 export async function advance(db: Db, table: HealthTable, gather: (step: Step) => Promise<void>): Promise<void> {
-  const now = await lastBatch(db);
+  const now = await currentView(db);
   for (let counted = await countedUpTo(db, table); counted < now.position; counted = await countedUpTo(db, table)) {
-    const step = { db, before: await lastBatch(db, counted), now, changes: await stageChanges(db, table) };
+    const step = { db, before: await currentView(db, counted), now, changes: await stageChanges(db, table) };
     await gather(step);
     await commit(step, table, String(counted), async () => (await countedUpTo(db, table)) > counted);
   }

@@ -1,11 +1,11 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { scoredItems, withModels } from "../../lib/predictions/match.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, idHigh, idLow, PRECEDENCE } from "../../lib/store/hashes.ts";
-import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
+import { committed, type ReadView } from "../../lib/store/read-view.ts";
+import { withRecovery } from "../../lib/store/recoveries.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
-import { scoredItems, withModels } from "../join/predictions.ts";
-import { withRecovery } from "../quarantine/recovery.ts";
 
 // What some events contribute to `health_counts`, as a given snapshot sees them.
 
@@ -37,7 +37,7 @@ export const COUNTERS = [
 export const MATCH_WAIT = 5 * MINUTE;
 
 export type Dimension = (typeof DIMENSIONS)[number];
-export type Count = (db: Db, snapshot: Snapshot, events: Sql) => Promise<Sql>;
+export type Count = (db: Db, view: ReadView, events: Sql) => Promise<Sql>;
 
 const DIMENSION_COLUMNS = list(DIMENSIONS.map(identifier));
 const SHARED_COLUMNS = sql`type, received_at, had_placeholder, ${DIMENSION_COLUMNS}`;
@@ -52,26 +52,26 @@ function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number]
     FROM ${rows} GROUP BY type, minute, ${DIMENSION_COLUMNS}`;
 }
 
-const deliveriesOf = (snapshot: Snapshot, staged: Sql): Sql => sql`
-  deliveries PREWHERE id_high IN (SELECT id_high FROM ${staged}) WHERE ${committed(snapshot)}`;
+const deliveriesOf = (view: ReadView, staged: Sql): Sql => sql`
+  deliveries PREWHERE id_high IN (SELECT id_high FROM ${staged}) WHERE ${committed(view)}`;
 
 const EACH_EVENT = { events: sql`true`, placeholder_ids: sql`had_placeholder` };
 
 const countOnly: Count = async (_db, _snapshot, events) => grouped(events, EACH_EVENT);
 
 /** Joins staged rows to their predictions. Their `model_version` is then the one that an example would show. */
-async function withJoinedModel(db: Db, snapshot: Snapshot, rows: Sql): Promise<Sql> {
+async function withJoinedModel(db: Db, view: ReadView, rows: Sql): Promise<Sql> {
   return sql`(
     SELECT * REPLACE (if(model_version = '' AND length(models) = 1, models[1], toString(model_version)) AS model_version)
-    FROM ${withModels(rows, await scoredItems(db, snapshot, rows))})`;
+    FROM ${withModels(rows, await scoredItems(db, view, rows))})`;
 }
 
-const countImpressions: Count = async (db, snapshot, events) => {
+const countImpressions: Count = async (db, view, events) => {
   const impressions = await db.stage(
     "counted",
     sql`SELECT ${SHARED_COLUMNS}, request_id, item_id, event_time AS shown_at FROM ${events}`,
   );
-  return grouped(await withJoinedModel(db, snapshot, impressions), {
+  return grouped(await withJoinedModel(db, view, impressions), {
     ...EACH_EVENT,
     unmatched: sql`length(models) != 1`,
     overdue: sql`length(models) != 1 OR first_arrival > received_at + ${MATCH_WAIT}`,
@@ -80,7 +80,7 @@ const countImpressions: Count = async (db, snapshot, events) => {
   });
 };
 
-const countOutcomes: Count = async (db, snapshot, events) => {
+const countOutcomes: Count = async (db, view, events) => {
   const outcomes = await db.stage(
     "counted",
     sql`
@@ -90,7 +90,7 @@ const countOutcomes: Count = async (db, snapshot, events) => {
   );
   const arrivals = sql`
     SELECT id_high, id_low, argMin(received_at, (${PRECEDENCE})) AS shown_arrival
-    FROM ${deliveriesOf(snapshot, outcomes)} GROUP BY id_high, id_low`;
+    FROM ${deliveriesOf(view, outcomes)} GROUP BY id_high, id_low`;
   return grouped(sql`(SELECT * FROM ${outcomes} LEFT JOIN (${arrivals}) USING (id_high, id_low))`, {
     ...EACH_EVENT,
     unmatched: sql`shown_arrival = 0`,
@@ -107,7 +107,7 @@ export const COUNT_EVENTS: Record<EventType, Count> = {
 };
 
 /** A copy is a conflict if its content is not that of the copy that won. */
-export const countCopies: Count = async (db, snapshot, rows) => {
+export const countCopies: Count = async (db, view, rows) => {
   const copies = await db.stage(
     "counted",
     sql`
@@ -117,15 +117,15 @@ export const countCopies: Count = async (db, snapshot, rows) => {
   );
   const winners = sql`
     SELECT id_high, id_low, argMin(content, (${PRECEDENCE}))
-    FROM ${deliveriesOf(snapshot, copies)} GROUP BY id_high, id_low`;
+    FROM ${deliveriesOf(view, copies)} GROUP BY id_high, id_low`;
   return grouped(
-    await withJoinedModel(db, snapshot, copies),
+    await withJoinedModel(db, view, copies),
     { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN (${winners})` },
     sql`sign`,
   );
 };
 
-export const countRejected: Count = async (db, snapshot, quarantined) => {
+export const countRejected: Count = async (db, view, quarantined) => {
   const rejections = await db.stage(
     "counted",
     sql`SELECT batch, event_type, event_id, received_at, app_version, platform, producer FROM ${quarantined}`,
@@ -133,6 +133,6 @@ export const countRejected: Count = async (db, snapshot, quarantined) => {
   const rows = sql`(
     SELECT event_type AS type, received_at, app_version, platform, '' AS surface, '' AS model_version, '' AS action,
       0 AS schema_version, splitByChar(' ', toString(producer))[1] AS producer, is_recovered
-    FROM ${withRecovery(snapshot, rejections)})`;
+    FROM ${withRecovery(view, rejections)})`;
   return grouped(rows, { rejected: sql`true`, recovered: sql`is_recovered` });
 };

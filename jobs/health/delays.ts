@@ -4,7 +4,7 @@ import type { Dataset, Definition } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { betweenHours, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { DAY, formatDuration, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import { prepareConditions } from "../join/conditions.ts";
@@ -51,15 +51,15 @@ const SAMPLE_ROWS = 200_000;
 const HOUR_STRIDE = 23;
 
 /** The time of the latest impression or outcome. Predictions and attributes do not show that outcomes are being logged. */
-async function readHorizon(db: Db, snapshot: Snapshot): Promise<number> {
+async function readHorizon(db: Db, view: ReadView): Promise<number> {
   const perType = (["impression", "outcome"] as const).map(
-    (type) => sql`(SELECT event_time FROM ${eventsOf(snapshot, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
+    (type) => sql`(SELECT event_time FROM ${eventsOf(view, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
   );
   return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
 }
 
 async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promise<Sql> {
-  const { db, snapshot, definition, cutoffs } = join;
+  const { db, view, definition, cutoffs } = join;
   const hours = betweenHours(hourOf(from), hourOf(to));
   const { rows, first, last } = await db.one<Record<"rows" | "first" | "last", number>>(sql`
     SELECT count() AS rows, min(hour) AS first, max(hour) AS last FROM events WHERE type = 'impression' AND ${hours}`);
@@ -70,7 +70,7 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
   const judged = await prepareConditions(
     join,
     sql`(
-      SELECT * FROM ${eventsOf(snapshot, "impression", picked)}
+      SELECT * FROM ${eventsOf(view, "impression", picked)}
       WHERE event_time >= ${from} AND event_time < ${to}
         AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0)`,
   );
@@ -136,18 +136,18 @@ async function readCurve(
 /** How long each label's outcomes take, in a sample of the impressions shown in `range`. */
 export async function delayReport(project: Project, dataset: Dataset, range: TimeRange = {}): Promise<DelayReport> {
   const { store, hashUser, clock } = project;
-  const snapshot = await settleUpToNow(project);
-  return store.inTurn("delays", () =>
+  const view = await settleUpToNow(project);
+  return store.withMutex("delays", () =>
     store.use("delays", async (db) => {
       const join = await openJoin(
         db,
-        snapshot,
+        view,
         withHashedUsers(dataset, hashUser),
         await readRevision(db, dataset),
         clock(),
       );
       const labels = Object.entries(join.definition.labels);
-      const horizon = await readHorizon(db, snapshot);
+      const horizon = await readHorizon(db, view);
       const { to = Math.max(horizon || clock(), range.from ?? 0) + 1, from = to - DEFAULT_SPAN } = range;
       const sample = await stageSample(join, { from, to });
       const lateness = await readLateness(join, sample);
@@ -156,7 +156,7 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
       const windows = [...new Set([...WINDOWS, ...own])].sort((a, b) => a - b);
       const patient = { ...join, definition: stretched(join.definition, formatDuration(Math.max(...windows))) };
       const labelled = sql`${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
-      const logs = await readLogPeriods(db, snapshot, Math.max(...windows));
+      const logs = await readLogPeriods(db, view, Math.max(...windows));
       const isObservedFor = (window: number): Sql =>
         sql`if(open_ended, NOT ${isCutShort(logs, window)}, shown_at <= ${horizon - window})`;
 

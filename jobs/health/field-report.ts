@@ -4,11 +4,11 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { ARRIVAL_DELAY, CLOCK_SKEW, fieldsBetween, MOST_FIELDS, NOT_FIELDS, SAMPLE, updateFields } from "./fields.ts";
+import { ARRIVAL_DELAY, CLOCK_SKEW, fieldsBetween, MAX_FIELDS, NOT_FIELDS, SAMPLE, updateFields } from "./fields.ts";
 import {
   countsBetween,
   distance,
@@ -65,11 +65,11 @@ interface Row {
 }
 
 const WEEK_HOURS = 7 * 24;
-const MOST_ROWS = 50_000;
+const MAX_ROWS = 50_000;
 /** Of each type of event. */
-const MOST_KINDS = 50;
+const MAX_KINDS = 50;
 /** App versions or platforms. */
-const MOST_SLICES = 30;
+const MAX_SLICES = 30;
 const DELAY_EDGES = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];
 const SKEW_EDGES = [-12 * HOUR, -HOUR, -MINUTE, MINUTE, HOUR, 12 * HOUR];
 
@@ -85,9 +85,9 @@ const SEEN = sql`sum(arraySum(buckets.2))`;
 async function readRows(db: Db, rows: Sql): Promise<Row[]> {
   const found = await db.rows<Omit<Row, "histogram"> & { stored: StoredHistogram }>(sql`
     SELECT type, kind, field, slice, sumMap(buckets) AS stored FROM ${rows}
-    GROUP BY type, kind, field, slice ORDER BY type, kind, field, slice LIMIT ${MOST_ROWS + 1}`);
-  if (found.length > MOST_ROWS)
-    throw new Refusal("too_large", `That is over ${MOST_ROWS} rows. Ask for a shorter range.`);
+    GROUP BY type, kind, field, slice ORDER BY type, kind, field, slice LIMIT ${MAX_ROWS + 1}`);
+  if (found.length > MAX_ROWS)
+    throw new UserError("too_large", `That is over ${MAX_ROWS} rows. Ask for a shorter range.`);
   return found.map(({ stored, ...row }) => ({ ...row, histogram: toHistogram(stored) }));
 }
 
@@ -100,7 +100,7 @@ async function sliceOf(db: Db, range: Sql, by?: (typeof FIELD_SLICES)[number]): 
   const column = identifier(by);
   const busiest = await db.column<string>(sql`
     SELECT ${column} FROM ${range} WHERE field = ${SAMPLE} AND ${column} != ${OTHER}
-    GROUP BY ${column} ORDER BY ${SEEN} DESC, ${column} LIMIT ${MOST_SLICES}`);
+    GROUP BY ${column} ORDER BY ${SEEN} DESC, ${column} LIMIT ${MAX_SLICES}`);
   return sql`if(${isIn(column, busiest)}, ${column}, ${OTHER})`;
 }
 
@@ -110,7 +110,7 @@ async function withBusiestKinds(db: Db, range: Sql, week: Sql, slice: Sql): Prom
     "kinds",
     sql`
       SELECT type, kind FROM ${range} WHERE field = ${SAMPLE} AND kind != ${OTHER}
-      GROUP BY type, kind ORDER BY ${SEEN} DESC, kind LIMIT ${MOST_KINDS} BY type`,
+      GROUP BY type, kind ORDER BY ${SEEN} DESC, kind LIMIT ${MAX_KINDS} BY type`,
   );
   const pooled = (rows: Sql, slice: Sql): Sql => sql`(
     SELECT type, shown AS kind, field, slice, buckets FROM (
@@ -127,12 +127,12 @@ async function chooseFields(db: Db, range: Sql, week: Sql): Promise<{ isListed: 
     SELECT type, kind, field, ${SEEN} AS seen FROM (SELECT * FROM ${range} UNION ALL SELECT * FROM ${week})
     WHERE NOT has(${NOT_FIELDS}, field) AND (type, kind) IN (SELECT type, kind FROM ${range})
     GROUP BY type, kind, field)`;
-  const room = Math.max(MOST_FIELDS, Math.floor(MOST_ROWS / Math.max(slices, 10)));
+  const room = Math.max(MAX_FIELDS, Math.floor(MAX_ROWS / Math.max(slices, 10)));
   const listed = await db.stage(
     "listed",
     sql`
       SELECT type, kind, field FROM ${frequencies} ORDER BY seen DESC, type, kind, field
-      LIMIT ${MOST_FIELDS} BY type, kind LIMIT ${room}`,
+      LIMIT ${MAX_FIELDS} BY type, kind LIMIT ${room}`,
   );
   const { leftOut } = await db.one<{ leftOut: number }>(sql`
     SELECT count() - (SELECT count() FROM ${listed}) AS leftOut FROM ${frequencies}`);
@@ -181,7 +181,7 @@ export async function fieldReport(
   onProgress?: OnProgress,
 ): Promise<FieldReport> {
   const chosen = FIELD_SLICES.find((name) => name === by);
-  if (by !== undefined && !chosen) throw new Refusal("invalid", `Fields can be sliced by ${FIELD_SLICES.join(", ")}`);
+  if (by !== undefined && !chosen) throw new UserError("invalid", `Fields can be sliced by ${FIELD_SLICES.join(", ")}`);
   await settleUpToNow(project);
   await updateFields(project, onProgress);
   return project.store.use("health", async (db) => {

@@ -4,8 +4,8 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IS_LOADED } from "../../lib/store/loads.ts";
+import { betweenHours, currentView, eventsOf } from "../../lib/store/read-view.ts";
 import { planSlices } from "../../lib/store/slices.ts";
-import { betweenHours, eventsOf, lastBatch } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import { advance, type Step } from "./advance.ts";
@@ -23,10 +23,10 @@ export const NOT_FIELDS = [SAMPLE, ARRIVAL_DELAY, CLOCK_SKEW];
 const SAMPLE_ROWS = 20_000;
 const ROWS_AT_A_TIME = 200_000;
 // Apps choose the names, actions and versions, and one that puts ids in them would fill the table.
-export const MOST_FIELDS = 200;
-const MOST_KINDS = 200;
+export const MAX_FIELDS = 200;
+const MAX_KINDS = 200;
 /** Combinations of a kind, a platform and an app version. */
-const MOST_SLICES = 1000;
+const MAX_SLICES = 1000;
 const LONGEST_NAME = 128;
 
 /** An event's members take many times its size once each has its full name, so few events are expanded at a time. */
@@ -116,9 +116,9 @@ async function profile({ db, changes }: Step, type: EventType, sample: Sql, firs
     sql`(SELECT *, 1 AS seen FROM ${events})`,
     sql`(SELECT * FROM ${lastDay} WHERE field = ${SAMPLE})`,
   ];
-  const kinds = await stageBusiest(db, "kinds", sql`kind`, eventCounts, sampledBefore, MOST_KINDS);
-  const slices = await stageBusiest(db, "slices", slice, eventCounts, sampledBefore, MOST_SLICES);
-  const fields = await stageBusiest(db, "fields", sql`field`, found, lastDay, MOST_FIELDS);
+  const kinds = await stageBusiest(db, "kinds", sql`kind`, eventCounts, sampledBefore, MAX_KINDS);
+  const slices = await stageBusiest(db, "slices", slice, eventCounts, sampledBefore, MAX_SLICES);
+  const fields = await stageBusiest(db, "fields", sql`field`, found, lastDay, MAX_FIELDS);
   const ifBusy = (column: Sql): Sql => sql`if((${slice}) IN (SELECT ${slice} FROM ${slices}), ${column}, ${OTHER})`;
   await db.run(sql`
     INSERT INTO ${changes} (type, hour, kind, platform, app_version, origin, field, buckets)
@@ -159,14 +159,14 @@ async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<voi
 }
 
 export function updateFields({ store }: Project, onProgress: OnProgress = () => {}): Promise<void> {
-  return store.inTurn("fields", () =>
+  return store.withMutex("fields", () =>
     store.use("health", (db) => advance(db, "health_fields", (step) => profileNewEvents(step, onProgress))),
   );
 }
 
 /** The rows of `health_fields` from hour `first` to hour `last`, without those of withdrawn imports. */
 export async function fieldsBetween(db: Db, first: number, last: number): Promise<Sql> {
-  const { abandoned } = await lastBatch(db);
+  const { abandoned } = await currentView(db);
   return sql`(
     SELECT * FROM health_fields
     WHERE ${isIn(sql`type`, EVENT_TYPES)} AND hour BETWEEN ${first} AND ${last} AND NOT ${isIn(sql`origin`, abandoned)})`;

@@ -3,9 +3,9 @@ import { allOf, identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { COUNTED_TYPES, DIMENSIONS, type Dimension, MATCH_WAIT } from "./counts.ts";
 import { updateHealth } from "./update.ts";
@@ -64,9 +64,9 @@ export interface HealthQuery extends TimeRange {
   hours?: boolean;
 }
 
-const MOST_SLICES = 100;
+const MAX_SLICES = 100;
 const SLICES_WITH_HISTORY = 6;
-const MOST_HOURS = 24 * 100;
+const MAX_HOURS = 24 * 100;
 
 const sumOf = (counter: Sql, type: string): Sql => sql`sumIf(${counter}, type = ${type})`;
 const matchRate = (type: string): Sql =>
@@ -113,7 +113,7 @@ export const matchRates = (db: Db, range: TimeRange, now: number): Promise<Match
 
 function findDimension(name: string): Dimension {
   const dimension = DIMENSIONS.find((known) => name === known || name === `context.${known}`);
-  if (!dimension) throw new Refusal("invalid", `Health can be sliced by ${DIMENSIONS.join(", ")}; got "${name}"`);
+  if (!dimension) throw new UserError("invalid", `Health can be sliced by ${DIMENSIONS.join(", ")}; got "${name}"`);
   return dimension;
 }
 
@@ -124,7 +124,7 @@ async function readHistory(db: Db, counts: Sql, withHours?: boolean): Promise<Hi
   if (!withHours) return { days };
   const hours = await db.rows<NonNullable<History["hours"]>[number]>(sql`
     SELECT toStartOfHour(${received}) AS hour, ${COUNTS}
-    FROM ${counts} GROUP BY hour HAVING ${VOLUME} > 0 ORDER BY hour DESC LIMIT ${MOST_HOURS}`);
+    FROM ${counts} GROUP BY hour HAVING ${VOLUME} > 0 ORDER BY hour DESC LIMIT ${MAX_HOURS}`);
   return { days, hours: hours.reverse() };
 }
 
@@ -139,7 +139,7 @@ async function readSlices(
   const shownFirst = show === undefined ? sql`` : sql`value = ${storedText(show)} DESC,`;
   const busiest = await db.rows<{ value: string; values: number }>(sql`
     SELECT ${text} AS value, count() OVER () AS values FROM ${counts} GROUP BY value HAVING ${VOLUME} > 0
-    ORDER BY ${shownFirst} ${VOLUME} DESC, value LIMIT ${MOST_SLICES}`);
+    ORDER BY ${shownFirst} ${VOLUME} DESC, value LIMIT ${MAX_SLICES}`);
   const named = busiest.map(({ value }) => value);
   const pooled = sql`if(${isIn(text, named)}, ${text}, ${OTHER})`;
   const slices = await db.rows<HealthSlice>(sql`
@@ -167,11 +167,11 @@ export async function healthReport(
 ): Promise<HealthReport> {
   const by = query.by === undefined ? undefined : findDimension(query.by);
   if (query.show !== undefined && !by)
-    throw new Refusal("invalid", "show names a value of the field that by gives, so it needs by");
+    throw new UserError("invalid", "show names a value of the field that by gives, so it needs by");
   const { asOf } = await settleUpToNow(project);
   await updateHealth(project, onProgress);
   // In turn with updates, so that the totals and the days describe the same events.
-  return project.store.inTurn("health", () =>
+  return project.store.withMutex("health", () =>
     project.store.use("health", (db) => readReport(db, countsIn(query, asOf), by, query)),
   );
 }

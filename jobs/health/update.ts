@@ -1,9 +1,9 @@
 import { identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { LOGGING_DELAY } from "../../lib/predictions/match.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { readEntry } from "../../lib/store/commit-log.ts";
 import { findLinked, ID_HIGH, ID_LOW } from "../../lib/store/hashes.ts";
-import { readEntry } from "../../lib/store/ledger.ts";
-import { inPieces, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import {
   ALL_HOURS,
   changedSince,
@@ -12,12 +12,12 @@ import {
   eventsOf,
   inHours,
   withdrawnSince,
-} from "../../lib/store/snapshot.ts";
+} from "../../lib/store/read-view.ts";
+import { REJECTED_ID_HIGH } from "../../lib/store/recoveries.ts";
+import { inPieces, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
-import { LOGGING_DELAY } from "../join/predictions.ts";
-import { REJECTED_ID_HIGH } from "../quarantine/recovery.ts";
 import { advance, convert, type Step } from "./advance.ts";
 import { COUNT_EVENTS, COUNTERS, type Count, countCopies, countRejected, DIMENSIONS } from "./counts.ts";
 
@@ -181,7 +181,7 @@ export function updateHealth(
   onProgress: OnProgress = () => {},
   sliceRows = SLICE_ROWS,
 ): Promise<void> {
-  return store.inTurn("health", () =>
+  return store.withMutex("health", () =>
     store.use("health", async (db) => {
       await convert(db, (step) => convertFormat7({ ...step, sliceRows, onProgress }));
       await advance(db, "health_counts", (step) => gatherChanges({ ...step, sliceRows, onProgress }));

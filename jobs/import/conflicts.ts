@@ -2,7 +2,7 @@ import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { CONTENT_HASH, ID_HIGH } from "../../lib/store/hashes.ts";
 import { IMPORT_BUCKETS } from "../../lib/store/inbox.ts";
-import { committed, lastBatch } from "../../lib/store/snapshot.ts";
+import { committed, currentView } from "../../lib/store/read-view.ts";
 
 /** For one type of event: the share that have the id of another event, in this import or in the store, but other fields. */
 export interface Conflicts {
@@ -30,7 +30,7 @@ export async function measureConflicts(db: Db, source: string, events: number): 
           SELECT kind, id_high, content, false AS stored FROM ${sample}
           UNION ALL
           SELECT '', id_high, content, true FROM deliveries
-          PREWHERE id_high IN (SELECT id_high FROM ${sample}) WHERE ${committed(await lastBatch(db))})
+          PREWHERE id_high IN (SELECT id_high FROM ${sample}) WHERE ${committed(await currentView(db))})
         GROUP BY id_high, content)
       GROUP BY id_high)
     GROUP BY kind ORDER BY kind`);

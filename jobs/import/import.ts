@@ -1,9 +1,9 @@
 import { basename, join } from "node:path";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import type { TextFile } from "../../lib/config/yaml-file.ts";
 import { plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
+import type { TextFile } from "../../lib/json/yaml-file.ts";
 import { givenFields, parseMapping } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -161,5 +161,5 @@ export async function importFiles(
       samples: [],
     };
   }
-  return project.store.inTurn("import", () => withImportSource(project, importFrom));
+  return project.store.withMutex("import", () => withImportSource(project, importFrom));
 }

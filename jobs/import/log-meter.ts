@@ -1,8 +1,8 @@
 import type { InboxRow } from "../../lib/events/row.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import type { ImportedLog } from "../../lib/store/imports.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, formatTime, parseTimeOption } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 /** The impressions and outcomes of each day, by the day's number. Predictions and attributes say nothing of a log's end. */
 export type Days = Map<number, { first: number; last: number; events: number }>;
@@ -15,7 +15,7 @@ const LONGEST_BUSY_QUIET = 2 * DAY;
 export function parseEnd(text: string, now: number): number {
   const end = parseTimeOption("ends_at", text);
   if (end <= now) return end;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `ends_at ${formatTime(end)} is in the future, so outcomes that are still to come would count as negatives. ` +
       "Give the time at which the log was exported.",

@@ -2,12 +2,12 @@ import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { plural } from "../../lib/figures.ts";
 import { invocation } from "../../lib/invocation.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { ID_HIGH } from "../../lib/store/hashes.ts";
 import { IMPORT_PRODUCER, type ImportedLog, listImports } from "../../lib/store/imports.ts";
+import { betweenHours, currentView, eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { countByHour, planSlices, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
-import { betweenHours, eventsOf, inHours, lastBatch } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 // A generated id is a hash of every field, so a row gets a new one when a mapping or a later export changes any of them,
 // and would then count twice. An earlier event is a lookalike if this import lacks its id but has a new event with its time,
@@ -80,7 +80,7 @@ export async function refuseLookalikes(
   generatesIds: boolean,
 ): Promise<void> {
   const stored = eventsOf(
-    await lastBatch(db),
+    await currentView(db),
     ["impression", "outcome"],
     betweenHours(hourOf(from), hourOf(latestEvent)),
   );
@@ -117,7 +117,7 @@ export async function refuseLookalikes(
   if (!repeated) return;
   const { type, lookalikes, example } = repeated;
   const imports = await importsOf(db, example);
-  throw new Refusal(
+  throw new UserError(
     "conflict",
     `Nothing was imported: an earlier import has the time, user and item of ${plural(lookalikes, type)} of these files, ` +
       "under other ids. The same rows with a field added or changed would count twice, so run " +

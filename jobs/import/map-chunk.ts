@@ -5,9 +5,9 @@ import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import { type Findings, noFindings } from "../../lib/mapping/findings.ts";
 import { compileMapping, type Mapper } from "../../lib/mapping/mapper.ts";
 import { admitRow, digest, type RowVerdict } from "../../lib/mapping/row-events.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
 import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts";
@@ -110,7 +110,7 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
       tally.rows = rows.length;
       return { tally, rest, findings: mapper.takeFindings(), lines: writer.endChunk() };
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof UserError)) throw error;
       return { tally, findings: noFindings(), lines: writer.endChunk(), refusal: error.message };
     }
   };

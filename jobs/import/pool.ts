@@ -26,14 +26,14 @@ export interface Pool {
 /** Node loads a thread's file itself, so it is the built one also where the tests run the source. */
 const THREAD_FILE = join(PACKAGE, "dist", "jobs", "import", "thread.js");
 /** The engine, which takes the events from one connection, keeps up with no more. */
-const MOST_THREADS = 8;
+const MAX_THREADS = 8;
 /** With less text than this, starting threads and warming them up takes longer than they save. */
 const CHARACTERS_WITHOUT_THREADS = 6 * 2 ** 20;
 
 /** `bytes` is the size of the files, which may be compressed. */
 export function openPool(project: Project, setup: Setup, bytes: number): Pool {
   const { config, secret } = project;
-  const threads = Math.min(availableParallelism(), MOST_THREADS);
+  const threads = Math.min(availableParallelism(), MAX_THREADS);
   const mapHere = createChunkMapper(setup, project);
   let [characters, isStarted] = [0, false];
   const started = once(async (): Promise<Piscina<Task, Mapped>> => {

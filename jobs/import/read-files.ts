@@ -5,13 +5,13 @@ import { addFindings, checkMarks, type Findings, neverPresent, noFindings } from
 import { neededColumns, wantedColumns } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { workInOrder } from "../../lib/tabular/chunks.ts";
 import { formatOf } from "../../lib/tabular/formats.ts";
 import { looseName, suggestName } from "../../lib/tabular/names.ts";
 import { createTableReader, type TableReader } from "../../lib/tabular/open.ts";
 import { partitionsOf } from "../../lib/tabular/partitions.ts";
 import type { Part } from "../../lib/tabular/parts.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Setup, Task } from "./map-chunk.ts";
 import { openPool } from "./pool.ts";
 import type { Staging } from "./staging.ts";
@@ -61,7 +61,7 @@ async function* listTasks(
     const opened = await reader.open({ ...part, format, onRead }, needed);
     // Spark writes an empty file for a part without rows.
     if (!opened && isPart) continue;
-    if (!opened) throw new Refusal("invalid", `${part.name} is empty`);
+    if (!opened) throw new UserError("invalid", `${part.name} is empty`);
     const file = { number, table, layout: opened.layout, partitions, isPart };
     let firstChunk: Uint8Array | undefined;
     for await (const chunk of opened.chunks) {
@@ -78,7 +78,7 @@ function refuseNeverPresent(findings: Findings, { files }: Files): void {
     ([name, others]) =>
       `No row of ${tables.length === 1 ? tables[0] : "these files"} has ${name}, which the mapping names.${suggestName(name, others)}`,
   );
-  if (sentences.length) throw new Refusal("invalid", sentences.join("\n"));
+  if (sentences.length) throw new UserError("invalid", sentences.join("\n"));
 }
 
 /** Reads the files in order into `staging`, with their chunks shared out among threads. */
@@ -115,7 +115,7 @@ export async function readFiles(
       pool.map,
       pool.capacity,
     )) {
-      if (mapped.refusal) throw new Refusal("invalid", mapped.refusal);
+      if (mapped.refusal) throw new UserError("invalid", mapped.refusal);
       const part = request.files[file.number];
       if (part && mapped.tally.rows > 0) empty.delete(tableOf(part));
       addTally(tally, mapped.tally);

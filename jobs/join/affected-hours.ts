@@ -10,34 +10,34 @@ import {
   type Source,
   withSubstitutes,
 } from "../../lib/features/definition.ts";
+import { changesFor } from "../../lib/features/offline/history.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
+import { isJoinedField } from "../../lib/predictions/joined-fields.ts";
+import { LOGGING_DELAY } from "../../lib/predictions/match.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { hoursOfIds } from "../../lib/store/hashes.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { purgesSince } from "../../lib/store/purges.ts";
-import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf, parseTimeRange, type TimeRange } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
-import { changesFor } from "../features/history.ts";
 import { conditionsReadPredictions } from "./conditions.ts";
 import type { Join } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
-import { isJoinedField } from "./joined-fields.ts";
+import type { HourStats } from "./hour-stats.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
 import { periodsThatDiffer } from "./log-ends.ts";
 import { REQUEST_KEY } from "./moments.ts";
 import { joinPeriods, type Period } from "./periods.ts";
-import { LOGGING_DELAY } from "./predictions.ts";
 import { purgedHours } from "./purged-hours.ts";
-import type { Tally } from "./tally.ts";
 import { hoursReached, longestWindow, windowLength } from "./windows.ts";
 
 // Which hours of a revision a new build must redo. Too many only costs time; too few leaves a wrong label.
 
 const FOREVER = 2 ** 30;
 /** With more changes than this many slices hold, their keys are not collected and every hour in reach is redone. */
-const MOST_SLICES_OF_KEYS = 20;
+const MAX_SLICES_OF_KEYS = 20;
 
 type Changed = (type: EventType) => Sql;
 
@@ -108,7 +108,7 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
   const ofLoads = (source: Source): Influence[] => {
     const attribute = loadedAttributeOf(source);
     if (!attribute) return [];
-    const changes = sql`SELECT ${reach} FROM ${loadsOf(join.snapshot, columnsOf(attribute))} WHERE batch > ${cursor.position}`;
+    const changes = sql`SELECT ${reach} FROM ${loadsOf(join.view, columnsOf(attribute))} WHERE batch > ${cursor.position}`;
     return [{ changes, bearsOn: () => sql`true` }];
   };
   return Object.values(join.definition.features)
@@ -135,13 +135,13 @@ function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[
 }
 
 /** Any activity of a user can close a gap. An impression also lends its user to outcomes that follow it. */
-function sessionInfluences({ definition, snapshot }: Join, changed: Changed): Influence[] {
+function sessionInfluences({ definition, view }: Join, changed: Changed): Influence[] {
   if (!definition.session) return [];
   const reach = hoursReached(parseDuration(definition.session.max));
   const bearsOn = (changes: Sql, hours: number[]): Sql => {
     const nearby = betweenHours((hours[0] ?? 0) - reach, (hours.at(-1) ?? 0) + reach);
     const lendersOfUsers = sql`
-      SELECT user_id FROM ${eventsOf(snapshot, "impression", nearby)}
+      SELECT user_id FROM ${eventsOf(view, "impression", nearby)}
       WHERE cityHash64(id) IN (SELECT named FROM ${changes})`;
     return sql`user_id != '' AND ${anyOf([sharesKey(sql`user_id`)(changes, hours), sql`user_id IN (${lendersOfUsers})`])}`;
   };
@@ -155,16 +155,16 @@ function sessionInfluences({ definition, snapshot }: Join, changed: Changed): In
 }
 
 /** `hours` is in ascending order. */
-async function hoursUnder({ db, snapshot, sliceRows }: Join, influence: Influence, hours: number[]): Promise<number[]> {
+async function hoursUnder({ db, view, sliceRows }: Join, influence: Influence, hours: number[]): Promise<number[]> {
   if (hours.length === 0) return [];
   const changes = sql`(SELECT * FROM (${influence.changes}) WHERE first <= ${hours.at(-1) ?? 0} AND last >= ${hours[0] ?? 0})`;
   const reaches = await db.rows<Period & { count: number }>(sql`
     SELECT first AS "from", last AS "to", count() AS count FROM ${changes} GROUP BY first, last`);
   const suspects = hoursWithin(hours, reaches);
   const count = reaches.reduce((sum, reach) => sum + reach.count, 0);
-  if (suspects.length === 0 || count > MOST_SLICES_OF_KEYS * sliceRows) return suspects;
+  if (suspects.length === 0 || count > MAX_SLICES_OF_KEYS * sliceRows) return suspects;
   return db.column(sql`
-    SELECT DISTINCT hour FROM ${eventsOf(snapshot, "impression", inHours(suspects))}
+    SELECT DISTINCT hour FROM ${eventsOf(view, "impression", inHours(suspects))}
     WHERE ${influence.bearsOn(changes, suspects)}`);
 }
 
@@ -172,13 +172,17 @@ async function hoursNamedByOutcomes({ db, sliceRows }: Join, changed: Changed, h
   if (hours.length === 0) return [];
   const ids = sql`SELECT impression_id AS id FROM ${changed("outcome")} WHERE impression_id != ''`;
   const { count } = await db.one<{ count: number }>(sql`SELECT count() AS count FROM (${ids})`);
-  if (count > MOST_SLICES_OF_KEYS * sliceRows) return hours;
+  if (count > MAX_SLICES_OF_KEYS * sliceRows) return hours;
   const named = new Set(await hoursOfIds(db, "impression", ids));
   return hours.filter((hour) => named.has(hour));
 }
 
 /** The hours in which time, a log's end or an edited `exclude` changes which impressions are examples. */
-function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, tallies: Map<number, Tally>): number[] {
+function hoursWithNewCutoffs(
+  { definition, cutoffs }: Join,
+  previous: Revision,
+  tallies: Map<number, HourStats>,
+): number[] {
   const [before, after] = [previous.manifest.exclude, cutoffs.exclude];
   const isEdited = coversHour(
     [...before, ...after]
@@ -188,7 +192,7 @@ function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, 
   const movedEnds = periodsThatDiffer(previous.logs ?? [], cutoffs.logs, longestWindow(definition));
   const hasOtherLogEnd = coversHour(movedEnds);
   const hasOtherFlaggedEnd = coversHour(movedEnds.filter(({ cuts }) => cuts === "flagged"));
-  const isAffected = (hour: number, { nextMaturesAt = Infinity, openEnded }: Tally): boolean =>
+  const isAffected = (hour: number, { nextMaturesAt = Infinity, openEnded }: HourStats): boolean =>
     nextMaturesAt <= cutoffs.asOf ||
     (openEnded > 0 && hasOtherLogEnd(hour)) ||
     hasOtherFlaggedEnd(hour) ||
@@ -198,8 +202,8 @@ function hoursWithNewCutoffs({ definition, cutoffs }: Join, previous: Revision, 
 
 /** The hours that erasure and expiry have changed. An erased impression may have given a later one its moment. */
 async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): Promise<number[]> {
-  const { db, snapshot, definition, cutoffs } = join;
-  const purges = snapshot.purgedAt > position ? await purgesSince(db, position) : [];
+  const { db, view, definition, cutoffs } = join;
+  const purges = view.purgedAt > position ? await purgesSince(db, position) : [];
   const erased = hasFeatures(definition) ? purges.flatMap((purge) => (purge.erasure ? purge.hours : [])) : [];
   const reach = hoursReached(cutoffs.sessionMax);
   return [
@@ -212,9 +216,13 @@ async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): P
 }
 
 /** `tallies` are those of `previous`, by ascending hour. Its `as_of` is not after this build's. */
-export async function affectedHours(join: Join, previous: Revision, tallies: Map<number, Tally>): Promise<number[]> {
+export async function affectedHours(
+  join: Join,
+  previous: Revision,
+  tallies: Map<number, HourStats>,
+): Promise<number[]> {
   const cursor = { position: previous.manifest.position, asOf: Date.parse(previous.manifest.as_of) };
-  const changed: Changed = (type) => changedSince(cursor, join.snapshot, type);
+  const changed: Changed = (type) => changedSince(cursor, join.view, type);
   const hours = [...tallies.keys()];
   const hasOtherMoments = hasFeatures(join.definition) && previous.sessionMax !== join.cutoffs.sessionMax;
   const affected = new Set([

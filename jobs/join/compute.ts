@@ -4,14 +4,14 @@ import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
+import { eventsOf, inHours, isPurgedSince } from "../../lib/store/read-view.ts";
 import { countByHour, type HourCount, planSlices } from "../../lib/store/slices.ts";
-import { eventsOf, inHours, isPurgedSince } from "../../lib/store/snapshot.ts";
 import type { Join } from "./context.ts";
 import { typedFeatures } from "./features.ts";
+import { addCounts, type BuiltHours } from "./hour-stats.ts";
 import { stageTouches } from "./last-touch.ts";
 import { createLookAhead } from "./look-ahead.ts";
 import { buildSlice, type SliceResult, type Target } from "./slice.ts";
-import { addCounts, type BuiltHours } from "./tally.ts";
 
 const SMALLEST_SLICE = 100;
 
@@ -70,7 +70,7 @@ export async function computeHours(
   hours: number[],
   onProgress: OnProgress,
 ): Promise<Computed> {
-  const counted = await countByHour(join.db, eventsOf(join.snapshot, "impression", inHours(hours)));
+  const counted = await countByHour(join.db, eventsOf(join.view, "impression", inHours(hours)));
   const rowsIn = new Map(counted.map(({ hour, rows }) => [hour, rows]));
   const counts = hours.toSorted((a, b) => a - b).map((hour) => ({ hour, rows: rowsIn.get(hour) ?? 0 }));
   const progress = { step: "Joining impressions", done: 0, total: sumOf(counted, ({ rows }) => rows) };
@@ -84,7 +84,7 @@ export async function computeHours(
     onProgress({ ...progress });
   }
 
-  const isPurged = (): Promise<boolean> => store.use("build", (db) => isPurgedSince(db, join.snapshot));
+  const isPurged = (): Promise<boolean> => store.use("build", (db) => isPurgedSince(db, join.view));
   const stretches = [...shareOut(counts, progress.total, store.engine.nodes)].map(([node, stretch]) =>
     node === 0
       ? computeStretch(join, plan, stretch, onSlice)

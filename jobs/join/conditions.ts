@@ -1,9 +1,9 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
+import { JOINED_FIELDS } from "../../lib/predictions/joined-fields.ts";
+import { stagePredictions } from "../../lib/predictions/match.ts";
 import type { Where } from "../../schemas/types/config.ts";
 import type { Join } from "./context.ts";
-import { JOINED_FIELDS } from "./joined-fields.ts";
-import { stagePredictions } from "./predictions.ts";
 
 // A dataset's `where` and `exclude` judge what the example would show, and some of that comes from the prediction.
 
@@ -21,11 +21,11 @@ export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolea
  */
 export async function prepareConditions(join: Join, impressions: Sql): Promise<{ rows: Sql; predictions?: Sql }> {
   if (!conditionsReadPredictions(join)) return { rows: impressions };
-  const { db, snapshot, mostLookups } = join;
+  const { db, view, maxLookups } = join;
   const shown = await db.stage(
     "to_judge",
     sql`SELECT id, request_id, item_id, model_version, event_time AS shown_at FROM ${impressions} WHERE request_id != ''`,
   );
-  const predictions = await stagePredictions(db, snapshot, shown, mostLookups);
+  const predictions = await stagePredictions(db, view, shown, maxLookups);
   return { rows: sql`(SELECT * FROM ${impressions} LEFT JOIN ${predictions} ON id = predicted_id)`, predictions };
 }

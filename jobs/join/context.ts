@@ -1,7 +1,7 @@
 import type { Definition } from "../../lib/config/dataset.ts";
-import type { Expiry } from "../../lib/store/snapshot.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import type { Expiry } from "../../lib/store/read-view.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
-import type { Reader } from "../features/reader.ts";
 import type { LogPeriod } from "./log-ends.ts";
 
 /** What decides a build's examples, apart from the definition and the events. */
@@ -18,5 +18,5 @@ export interface Cutoffs {
 export interface Join extends Reader {
   definition: Definition;
   cutoffs: Cutoffs;
-  mostLookups: number;
+  maxLookups: number;
 }

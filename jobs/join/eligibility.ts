@@ -1,7 +1,7 @@
 import { allOf, anyOf, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import { withSubstitutes } from "../../lib/features/definition.ts";
-import { type Expiry, IS_CARRIED } from "../../lib/store/snapshot.ts";
+import { type Expiry, IS_RETAINED } from "../../lib/store/read-view.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
@@ -53,7 +53,7 @@ function hasExpired(definition: Definition, expiry?: Expiry): Sql {
   if (!expiry) return sql`false`;
   const spans = readsUnlinked(definition) ? expiry.times : [];
   return anyOf([
-    IS_CARRIED,
+    IS_RETAINED,
     ...spans.map(([from, to]) => sql`event_time BETWEEN ${from - longestWindow(definition)} AND ${to}`),
   ]);
 }

@@ -2,9 +2,9 @@ import { anyOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import { typedValue } from "../../lib/events/where-sql.ts";
+import { INPUT_LAYERS, JOINED_FIELDS, membersOf, merged, objectText } from "../../lib/predictions/joined-fields.ts";
 import type { ScalarType } from "../../schemas/types/config.ts";
 import { featureColumns, type TypedFeature } from "./features.ts";
-import { INPUT_LAYERS, JOINED_FIELDS, membersOf, merged, objectText } from "./joined-fields.ts";
 import { isAnyPositive, labelColumn } from "./labels.ts";
 
 type Entry = [column: string, value: Sql];

@@ -2,25 +2,21 @@ import { sql } from "../../lib/clickhouse/sql.ts";
 import { jsonMember, type ValueType } from "../../lib/events/where-sql.ts";
 import { type AttributeSource, type Feature, isAttribute } from "../../lib/features/definition.ts";
 import { ownValue } from "../../lib/json/canonical.ts";
-import { Refusal } from "../../lib/refusal.ts";
-import { eventsOf } from "../../lib/store/snapshot.ts";
+import { eventsOf } from "../../lib/store/read-view.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Join } from "./context.ts";
 
 type Types = Record<string, ValueType>;
 
-async function inferType(
-  { db, snapshot }: Join,
-  name: string,
-  feature: AttributeSource,
-): Promise<ValueType | undefined> {
+async function inferType({ db, view }: Join, name: string, feature: AttributeSource): Promise<ValueType | undefined> {
   const seen = await db.column<ValueType>(sql`
     SELECT DISTINCT multiIf(start = '"', 'text', start = '[', 'list', start IN ('t', 'f'), 'boolean', 'number') AS type
     FROM (
       SELECT left(${jsonMember(sql`values`, [feature.attribute])}, 1) AS start
-      FROM ${eventsOf(snapshot, "attribute")} WHERE entity = ${feature.entity})
+      FROM ${eventsOf(view, "attribute")} WHERE entity = ${feature.entity})
     WHERE start NOT IN ('', 'n')`);
   if (seen.length <= 1) return seen[0];
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `The feature ${name} has values of several types (${seen.sort().join(", ")}). Declare the one that you mean, ` +
       `such as "type: ${seen.includes("number") ? "number" : seen[0]}"; values of another type are then null.`,
@@ -30,7 +26,7 @@ async function inferType(
 function checkConstant(name: string, { fallback }: Feature, type: ValueType): void {
   if (typeof fallback !== "object" || !("constant" in fallback) || type === "text" || typeof fallback.constant === type)
     return;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `The feature ${name} is a ${type}, and its fallback ${JSON.stringify(fallback)} is not.`,
   );

@@ -2,9 +2,9 @@ import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import { hasType, typedValue, type ValueType } from "../../lib/events/where-sql.ts";
 import type { Feature } from "../../lib/features/definition.ts";
+import { valueColumn } from "../../lib/features/offline/values.ts";
 import { ownValue } from "../../lib/json/canonical.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
-import { valueColumn } from "../features/values.ts";
 
 export interface TypedFeature extends Feature {
   name: string;

@@ -2,7 +2,7 @@ import { anyOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clic
 import type { Definition, Label } from "../../lib/config/dataset.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
 import { findLinked } from "../../lib/store/hashes.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import type { ValueRule } from "../../schemas/types/config.ts";
 import type { Join } from "./context.ts";
@@ -49,8 +49,8 @@ function labelValue(rule: ValueRule, counts: Sql): Sql {
   }[rule];
 }
 
-async function pairByImpressionId({ db, snapshot, definition, mostLookups }: Join, candidates: Sql): Promise<Sql> {
-  const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`, mostLookups);
+async function pairByImpressionId({ db, view, definition, maxLookups }: Join, candidates: Sql): Promise<Sql> {
+  const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`, maxLookups);
   const matchesEach = Object.values(definition.labels).map(matches);
   return sql`
     SELECT shown_id, shown_at, shown_session, actor,
@@ -60,7 +60,7 @@ async function pairByImpressionId({ db, snapshot, definition, mostLookups }: Joi
       FROM ${candidates} WHERE ${linked.has(sql`id`)})
     JOIN (
       SELECT impression_id, ${ACTED_COLUMNS}, consent, CAST(${matchesEach}, 'Array(UInt8)') AS matches_label
-      FROM ${eventsOf(snapshot, "outcome", inHours(linked.hours))} WHERE ${linked.has(sql`impression_id`)})
+      FROM ${eventsOf(view, "outcome", inHours(linked.hours))} WHERE ${linked.has(sql`impression_id`)})
     ON shown_id = impression_id`;
 }
 

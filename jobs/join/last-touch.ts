@@ -1,7 +1,7 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition, Label } from "../../lib/config/dataset.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { inPieces } from "../../lib/store/slices.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, hourOf } from "../../lib/time/instant.ts";
 import type { Join } from "./context.ts";
@@ -30,7 +30,7 @@ function lanesOf({ window }: Label): { shown: Sql; acted: Sql } {
 
 /** Gives each of some outcomes to one impression, or to none. */
 async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> {
-  const { db, snapshot, definition } = join;
+  const { db, view, definition } = join;
   const lanes = lanesOf(label);
   const seeking = await db.stage(
     "seeking",
@@ -47,7 +47,7 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
         SELECT id AS shown_id, hour AS shown_hour, event_time AS shown_at, received_at AS shown_received_at,
           session_id AS shown_session, user_id AS shown_user, item_id AS shown_item, ${ACTOR} AS actor,
           arrayJoin(${lanes.shown}) AS shown_lane
-        FROM ${eventsOf(snapshot, "impression", inHours(hours))}
+        FROM ${eventsOf(view, "impression", inHours(hours))}
         WHERE (user_id, item_id) IN (SELECT user_id, item_id FROM ${seeking}) AND ${isVisible(definition)}
         ORDER BY shown_received_at DESC, shown_id DESC
         LIMIT 1 BY shown_user, shown_item, shown_lane, shown_at)
@@ -69,12 +69,12 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
  * each slice, every one would read all the impressions that could take an outcome from it.
  */
 export async function stageTouches(join: Join, hours: readonly number[], only = sql`true`): Promise<Sql | undefined> {
-  const { db, snapshot, definition, cutoffs, sliceRows } = join;
+  const { db, view, definition, cutoffs, sliceRows } = join;
   let touches: Sql | undefined;
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
-    const inReach = eventsOf(snapshot, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
+    const inReach = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
     const outcomes = sql`(SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only})`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) {
       const pairs = await attribute(join, label, piece);

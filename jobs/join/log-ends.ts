@@ -3,7 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { IMPORT_PRODUCER, type ImportedLog, readImportedLogs } from "../../lib/store/imports.ts";
-import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { betweenHours, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { joinPeriods, type Period } from "./periods.ts";
@@ -31,12 +31,12 @@ const LONGEST_GAP = DAY;
  * The first and last live impression or outcome of each day that touches one of `periods`. Anyone can backdate an event
  * with a public key, so such an event shows that outcomes were being collected only if it arrived soon after its time.
  */
-async function readLiveDays(db: Db, snapshot: Snapshot, periods: Period[]): Promise<Period[]> {
+async function readLiveDays(db: Db, view: ReadView, periods: Period[]): Promise<Period[]> {
   const isPublic = await sentByPublicKey(db);
   const hours = anyOf(periods.map(({ from, to }) => betweenHours(hourOf(from), hourOf(to))));
   return db.rows(sql`
     SELECT min(event_time) AS "from", max(event_time) AS "to"
-    FROM ${eventsOf(snapshot, ["impression", "outcome"], hours)}
+    FROM ${eventsOf(view, ["impression", "outcome"], hours)}
     WHERE producer != ${IMPORT_PRODUCER}
       AND (NOT ${isPublic} OR received_at - event_time <= ${LONGEST_GAP})
     GROUP BY intDiv(hour, 24)`);
@@ -69,7 +69,7 @@ function cutOf(log: ImportedLog, window: number, carriers: readonly Period[], cu
 /** The logs of flags, each with the longest window among the labels whose outcomes come from elsewhere. */
 async function findFlaggedWaits(
   db: Db,
-  snapshot: Snapshot,
+  view: ReadView,
   logs: ImportedLog[],
   definition: Definition,
 ): Promise<{ log: ImportedLog; window: number }[]> {
@@ -83,7 +83,7 @@ async function findFlaggedWaits(
     if (unflagged.length === 0 || logs.some(isReleased)) continue;
     const hours = betweenHours(hourOf(log.from), hourOf(log.latestEvent + longestWindow(definition)));
     const logged = await db.column<string>(sql`
-      SELECT DISTINCT action FROM ${eventsOf(snapshot, "outcome", hours)}
+      SELECT DISTINCT action FROM ${eventsOf(view, "outcome", hours)}
       WHERE ${isIn(
         sql`action`,
         unflagged.map(({ action }) => action),
@@ -103,12 +103,12 @@ async function findFlaggedWaits(
  */
 export async function readLogPeriods(
   db: Db,
-  snapshot: Snapshot,
+  view: ReadView,
   window: number,
   definition?: Definition,
 ): Promise<LogPeriod[]> {
-  const logs = await readImportedLogs(db, snapshot);
-  const flagged = definition ? await findFlaggedWaits(db, snapshot, logs, definition) : [];
+  const logs = await readImportedLogs(db, view);
+  const flagged = definition ? await findFlaggedWaits(db, view, logs, definition) : [];
   const imported = joinPeriods(logs, LONGEST_GAP);
   const waiting = imported
     .filter(({ parts }) => parts.some((part) => part.openEnded || flagged.some(({ log }) => log === part)))
@@ -122,7 +122,7 @@ export async function readLogPeriods(
   const hasHoles = logs.length > 1 && logs.some(({ holes }) => holes?.length);
   const live = await readLiveDays(
     db,
-    snapshot,
+    view,
     waiting.map(({ from, to, needed }) => ({ from: hasHoles ? from : to, to: needed + LONGEST_GAP })),
   );
   const carriedOn = joinPeriods<Period>([...imported, ...live], LONGEST_GAP);

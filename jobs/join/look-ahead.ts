@@ -1,12 +1,12 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import { type Feature, isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
+import { checkpoint, type History, historyOf } from "../../lib/features/offline/history.ts";
+import { valueName } from "../../lib/features/offline/values.ts";
 import { sumOf } from "../../lib/groups.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import type { HourCount } from "../../lib/store/slices.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
-import { checkpoint, type History, historyOf } from "../features/history.ts";
-import { valueName } from "../features/values.ts";
 import type { Join } from "./context.ts";
 
 // A slice looks for its keys in a whole baseline, so with many more keys than a slice has rows, a build's time would
@@ -16,7 +16,7 @@ import type { Join } from "./context.ts";
 export type LookAhead = (hours: number[]) => Promise<Map<string, History>>;
 
 /** For fewer slices the copy costs more than it saves, and for more their keys would take too much memory. */
-const [FEWEST_SLICES, MOST_SLICES] = [4, 16];
+const [FEWEST_SLICES, MAX_SLICES] = [4, 16];
 /** The copy has the events of the hours between, too. */
 const LONGEST_GAP_HOURS = 24;
 
@@ -37,7 +37,7 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
   const whole = await historyOf(join, feature.source);
   const lastHour = Math.max(...hours);
   const until = (lastHour + 1) * HOUR - parseDuration(feature.delay);
-  const shown = sql`SELECT cityHash64(${fieldText("impression", field)}) FROM ${eventsOf(join.snapshot, "impression", inHours(hours))}`;
+  const shown = sql`SELECT cityHash64(${fieldText("impression", field)}) FROM ${eventsOf(join.view, "impression", inHours(hours))}`;
   const copy = await join.db.stage(
     `ahead_${valueName(feature)}`,
     sql`SELECT * FROM ${await whole.between(from, until, sql`cityHash64(key) IN (${shown})`)}`,
@@ -71,7 +71,7 @@ export function createLookAhead(join: Join, features: readonly Feature[], counts
       if (!isAttribute(source) || typeof field !== "string" || baselineRows < fewestRows) continue;
       const ahead = nextHours(
         counts.filter(({ hour }) => hour >= first),
-        Math.min(baselineRows, MOST_SLICES * join.sliceRows),
+        Math.min(baselineRows, MAX_SLICES * join.sliceRows),
       );
       const covered = ahead.map(({ hour }) => hour);
       if (sumOf(ahead, ({ rows }) => rows) < fewestRows || !covered.includes(last)) continue;

@@ -1,5 +1,5 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import type { Join } from "./context.ts";
 import { hoursAround } from "./periods.ts";
 import { hoursReached } from "./windows.ts";
@@ -12,7 +12,7 @@ import { hoursReached } from "./windows.ts";
 export const REQUEST_KEY = sql`reinterpretAsUInt128(sipHash128(request_id, user_id))`;
 
 /** For each candidate without a prediction: when its request was first shown, up to `session_max` before it. */
-async function stageRequestStarts({ db, snapshot, cutoffs }: Join, candidates: Sql, predictions: Sql): Promise<Sql> {
+async function stageRequestStarts({ db, view, cutoffs }: Join, candidates: Sql, predictions: Sql): Promise<Sql> {
   const unpredicted = await db.stage(
     "unpredicted",
     sql`
@@ -29,7 +29,7 @@ async function stageRequestStarts({ db, snapshot, cutoffs }: Join, candidates: S
       FROM ${unpredicted}
       ASOF JOIN (
         SELECT DISTINCT ${REQUEST_KEY} AS sibling_key, event_time AS sibling_at
-        FROM ${eventsOf(snapshot, "impression", inHours(hours))}
+        FROM ${eventsOf(view, "impression", inHours(hours))}
         WHERE request_id != '' AND sibling_key IN (SELECT request_key FROM ${unpredicted}))
       ON request_key = sibling_key AND earliest_start <= sibling_at`,
   );

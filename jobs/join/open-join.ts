@@ -1,9 +1,9 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
-import { mostLinkLookups } from "../../lib/store/hashes.ts";
-import type { TimedSnapshot } from "../../lib/store/snapshot.ts";
-import { openReader } from "../features/reader.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
+import { maxLinkLookups } from "../../lib/store/hashes.ts";
+import type { TimedReadView } from "../../lib/store/read-view.ts";
 import type { Join } from "./context.ts";
 import { readLogPeriods } from "./log-ends.ts";
 import { longestWindow } from "./windows.ts";
@@ -11,18 +11,18 @@ import { longestWindow } from "./windows.ts";
 /** A version that has been built keeps its stored definition, whose order the columns follow. */
 export async function openJoin(
   db: Db,
-  snapshot: TimedSnapshot,
+  view: TimedReadView,
   dataset: Dataset,
   latest: Revision | undefined,
   now: number,
 ): Promise<Join> {
   const { definition } = latest?.manifest ?? dataset;
   const cutoffs = {
-    asOf: snapshot.asOf,
-    logs: await readLogPeriods(db, snapshot, longestWindow(definition), definition),
+    asOf: view.asOf,
+    logs: await readLogPeriods(db, view, longestWindow(definition), definition),
     sessionMax: dataset.sessionMax,
     exclude: dataset.exclude,
-    expiry: snapshot.expiry,
+    expiry: view.expiry,
   };
-  return { ...openReader(db, snapshot, now), definition, cutoffs, mostLookups: await mostLinkLookups(db) };
+  return { ...openReader(db, view, now), definition, cutoffs, maxLookups: await maxLinkLookups(db) };
 }

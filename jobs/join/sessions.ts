@@ -1,5 +1,5 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import type { Join } from "./context.ts";
 
@@ -7,17 +7,17 @@ import type { Join } from "./context.ts";
 export const ACTOR = sql`if(user_id != '', concat('user ', user_id), concat('impression ', id))`;
 
 /** When the actors of some pairs did something. An outcome without a user is its impression's actor's. */
-async function activityOf({ db, snapshot }: Join, pairs: Sql, sessionMax: number): Promise<Sql> {
+async function activityOf({ db, view }: Join, pairs: Sql, sessionMax: number): Promise<Sql> {
   const hours = await db.column<number>(sql`
     SELECT DISTINCT arrayJoin(range(intDiv(shown_at - ${sessionMax}, ${HOUR}), intDiv(acted_at, ${HOUR}) + 1))
     FROM ${pairs}`);
   const isWanted = sql`${ACTOR} IN (SELECT actor FROM ${pairs})`;
-  const outcomes = eventsOf(snapshot, "outcome", inHours(hours));
+  const outcomes = eventsOf(view, "outcome", inHours(hours));
   const shown = await db.stage(
     "actors_impressions",
     sql`
       SELECT id AS shown_id, user_id AS shown_user, event_time AS shown_at, ${ACTOR} AS actor
-      FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE ${isWanted}`,
+      FROM ${eventsOf(view, "impression", inHours(hours))} WHERE ${isWanted}`,
   );
   return sql`
     SELECT actor, shown_at AS active_at FROM ${shown}

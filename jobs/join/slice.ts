@@ -5,18 +5,26 @@ import { RUN_PREFIX } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
+import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
-import { eventsOf, inHours } from "../../lib/store/snapshot.ts";
 import { conditionsReadPredictions, prepareConditions } from "./conditions.ts";
 import type { Join } from "./context.ts";
 import { hasBlindMoment, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
 import type { TypedFeature } from "./features.ts";
+import {
+  addCounts,
+  addStats,
+  type BuiltHours,
+  EMPTY_STATS,
+  type HourStats,
+  stageRuns,
+  tallyColumns,
+} from "./hour-stats.ts";
 import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
 import type { LookAhead } from "./look-ahead.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
-import { addCounts, addTally, type BuiltHours, EMPTY_TALLY, stageRuns, type Tally, tallyColumns } from "./tally.ts";
 
 export interface Target {
   table: string;
@@ -30,11 +38,11 @@ export interface Target {
 export interface SliceResult {
   /** Tags the rows. They stay invisible unless a published revision names it. */
   run: string;
-  tallies: Map<number, Tally>;
+  tallies: Map<number, HourStats>;
   labelsChanged: Counts;
 }
 
-type HourTally = Partial<Tally> & { hour: number; unwritten?: number };
+type HourTally = Partial<HourStats> & { hour: number; unwritten?: number };
 
 async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Sql): Promise<HourTally[]> {
   const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
@@ -51,13 +59,13 @@ async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: 
 
 /** Over `impressions`: a negative that the revision before dropped by sampling, and so had a label there too. */
 async function wasDroppedNegative(join: Join, impressions: Sql, previous?: Revision): Promise<Sql> {
-  const { db, snapshot, definition, cutoffs } = join;
+  const { db, view, definition, cutoffs } = join;
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
   const asOf = Date.parse(as_of);
   const earlier: Join = {
     ...join,
-    snapshot: { ...snapshot, position: Math.min(position, snapshot.position), asOf },
+    view: { ...view, position: Math.min(position, view.position), asOf },
     cutoffs: { ...cutoffs, asOf, exclude, logs: previous.logs ?? cutoffs.logs },
   };
   const reason = leftOutBecause(definition, earlier.cutoffs);
@@ -109,13 +117,13 @@ function tallyExamples({ db }: Join, target: Target, run: string, hours: number[
 
 /** Writes the examples of some hours. Nothing in it depends on how the hours were cut into slices. */
 export async function buildSlice(join: Join, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
-  const { db, snapshot, definition } = join;
+  const { db, view, definition } = join;
   const run = RUN_PREFIX + uuid();
   const parts: HourTally[] = [];
   let labelsChanged: Counts = {};
 
   for (const shard of shardsBy(sql`id`, shards)) {
-    const impressions = sql`(SELECT * FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE ${shard})`;
+    const impressions = sql`(SELECT * FROM ${eventsOf(view, "impression", inHours(hours))} WHERE ${shard})`;
     // First, since it stages the earlier predictions under the name that the present ones then take.
     const wasDropped = await wasDroppedNegative(join, impressions, target.previous);
     const { rows, predictions } = await prepareConditions(join, impressions);
@@ -139,15 +147,15 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
     await writeExamples(join, target, run, await withInputs(join, kept, candidates, { histories, predictions }));
   }
 
-  const tallies = new Map(hours.map((hour) => [hour, EMPTY_TALLY]));
+  const tallies = new Map(hours.map((hour) => [hour, EMPTY_STATS]));
   for (const part of [...parts, ...(await tallyExamples(join, target, run, hours))]) {
-    tallies.set(part.hour, addTally(tallies.get(part.hour) ?? EMPTY_TALLY, part));
+    tallies.set(part.hour, addStats(tallies.get(part.hour) ?? EMPTY_STATS, part));
   }
   // What was labelled, had no other reason and was still not written had a blind moment.
   for (const [hour, own] of groupBy(parts, (part) => part.hour)) {
-    const tally = tallies.get(hour) ?? EMPTY_TALLY;
+    const tally = tallies.get(hour) ?? EMPTY_STATS;
     const expired = tally.labelled - tally.rows - sumOf(own, ({ unwritten = 0 }) => unwritten);
-    if (expired && snapshot.expiry) tallies.set(hour, addTally(tally, { leftOut: { expired } }));
+    if (expired && view.expiry) tallies.set(hour, addStats(tally, { leftOut: { expired } }));
   }
   return { run, tallies, labelsChanged };
 }

@@ -1,12 +1,12 @@
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
-import type { History } from "../features/history.ts";
-import { keyColumns, withValues } from "../features/values.ts";
+import type { History } from "../../lib/features/offline/history.ts";
+import { keyColumns, withValues } from "../../lib/features/offline/values.ts";
+import { stagePredictions } from "../../lib/predictions/match.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
 import { isAnyPositive, stageLabels } from "./labels.ts";
 import { withMoments } from "./moments.ts";
-import { stagePredictions } from "./predictions.ts";
 
 // The way from impressions to examples, which builds and traces share.
 
@@ -40,9 +40,9 @@ interface InputOptions {
 
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
 export async function withInputs(join: Join, labelled: Sql, candidates: Sql, options: InputOptions): Promise<Sql> {
-  const { db, snapshot, definition, mostLookups } = join;
+  const { db, view, definition, maxLookups } = join;
   const features = Object.values(definition.features);
-  const predictions = options.predictions ?? (await stagePredictions(db, snapshot, candidates, mostLookups));
+  const predictions = options.predictions ?? (await stagePredictions(db, view, candidates, maxLookups));
   const examples = sql`(SELECT * FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
   if (features.length === 0 && !options.withMoment) return examples;
   return withValues(join, features, await withMoments(join, examples, candidates, predictions), options.histories);

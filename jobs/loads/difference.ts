@@ -1,17 +1,17 @@
 import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import type { Feed } from "../../lib/features/feeds.ts";
+import type { ManagedSource } from "../../lib/features/managed-sources.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { contentOf, IS_LOADED, type Load, MARKS } from "../../lib/store/loads.ts";
+import { contentOf, IS_LOADED, LOAD_ID_PREFIXES, type Load } from "../../lib/store/loads.ts";
+import { betweenHours, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
-import { betweenHours, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { LoadReport } from "./runs.ts";
 import { clearedValues, type Draft, latestLoad } from "./switch.ts";
 
 export interface Comparison {
-  snapshot: Snapshot;
-  feed: Feed;
+  view: ReadView;
+  feed: ManagedSource;
   /** A table of `key` and `values`. */
   rows: Sql;
   draft: Draft;
@@ -27,7 +27,7 @@ const GENTLY = sql`SETTINGS max_threads = 1`;
 
 /** The keys to write, each with its `verdict`. */
 function verdictsOf(
-  { snapshot, feed, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
+  { view, feed, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
   others: Load[],
   keys: Sql,
 ): Sql {
@@ -37,11 +37,10 @@ function verdictsOf(
   if (previous) {
     sides.push(
       ...[previous, ...others].map(
-        (load) =>
-          sql`SELECT key, 'old', kept, written_at FROM ${contentOf(snapshot, load, sql`sipHash64(values)`, keys)}`,
+        (load) => sql`SELECT key, 'old', kept, written_at FROM ${contentOf(view, load, sql`sipHash64(values)`, keys)}`,
       ),
       sql`
-        SELECT key, 'live', toUInt64(0), event_time FROM ${eventsOf(snapshot, "attribute", betweenHours(hourOf(previous.oldest), hourOf(dated)))}
+        SELECT key, 'live', toUInt64(0), event_time FROM ${eventsOf(view, "attribute", betweenHours(hourOf(previous.oldest), hourOf(dated)))}
         WHERE entity = ${feed.entity} AND NOT ${IS_LOADED} AND ${keys} AND event_time <= ${dated}
           AND ${known_at ? sql`${KNOWN_AT} <= ${known_at}` : true} AND hasAny(JSONExtractKeys(values), ${feed.attributes})`,
     );
@@ -60,14 +59,14 @@ function verdictsOf(
 
 /** Fills `writes` with the keys that changed, were removed, have a lease due, or were overwritten by a live event. */
 export async function writeDifference(db: Db, comparison: Comparison, writes: Sql): Promise<Counts> {
-  const { snapshot, feed, rows, draft, previous, next } = comparison;
+  const { view, feed, rows, draft, previous, next } = comparison;
   const counts: Counts = { changed: 0, removed: 0, renewed: 0 };
   // A column that the source has taken over may still have values for keys that the source does not have.
   const others: Load[] = [];
   for (const attribute of feed.attributes.filter((name) => previous?.attributes.includes(name) === false)) {
     const load = await latestLoad(
       db,
-      snapshot,
+      view,
       { ...feed, attributes: [attribute] },
       sql`known_at <= ${previous?.known_at ?? 0}`,
     );
@@ -80,12 +79,12 @@ export async function writeDifference(db: Db, comparison: Comparison, writes: Sq
     const write = (content: Sql, dated: number, knownAt: number): Promise<void> =>
       db.run(sql`
         INSERT INTO ${writes} (key, values, mark, event_time, received_at)
-        SELECT key, if(kept = '', ${clearedValues(feed)}, kept), if(kept = '', ${MARKS.removed}, ${MARKS.confirmed}), ${dated}, ${knownAt}
+        SELECT key, if(kept = '', ${clearedValues(feed)}, kept), if(kept = '', ${LOAD_ID_PREFIXES.removed}, ${LOAD_ID_PREFIXES.confirmed}), ${dated}, ${knownAt}
         FROM (SELECT key, max(kept) AS kept FROM (SELECT key, kept FROM ${content} UNION ALL SELECT key, '' FROM ${verdicts}) GROUP BY key)
         ${GENTLY}`);
     await write(sql`(SELECT key, values AS kept FROM ${rows} WHERE ${isWritten})`, draft.dated, 0);
     // The next load wrote only what differed from the one before this.
-    if (next) await write(contentOf(snapshot, next, sql`values`, isWritten), next.dated, next.known_at);
+    if (next) await write(contentOf(view, next, sql`values`, isWritten), next.dated, next.known_at);
     const found = await db.rows<{ verdict: keyof Counts; keys: number }>(
       sql`SELECT verdict, count() AS keys FROM ${verdicts} GROUP BY verdict`,
     );

@@ -1,11 +1,11 @@
 import { expand } from "../../lib/alerts/settings.ts";
-import type { Vector } from "../../lib/features/feeds.ts";
+import type { Vector } from "../../lib/features/managed-sources.ts";
 import { canonicalJson, ownValue } from "../../lib/json/canonical.ts";
 import { show } from "../../lib/json/schema-errors.ts";
 import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import { nameKey } from "./runs.ts";
 
 /** Talks to a team's endpoint for one run. */
@@ -21,7 +21,7 @@ export interface Endpoint {
 
 const TRIES = 2;
 /** After this many calls in a row have failed, the rest are not made. */
-const MOST_FAILED_CALLS = 10;
+const MAX_FAILED_CALLS = 10;
 /** Python writes these into JSON. */
 const NOT_FINITE = /(?<=[[,]\s*)(NaN|-?Infinity)(?=\s*[,\]])/g;
 
@@ -31,7 +31,7 @@ export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): E
   const { name, attributes, settings } = feed;
   const url = expand(settings.url, env);
   if (!/^https?:/.test(url) || !URL.canParse(url))
-    throw new Refusal("invalid", `The url of ${name} must be an http or https URL`);
+    throw new UserError("invalid", `The url of ${name} must be an http or https URL`);
   const { address, headers } = withoutLogin(url, { "content-type": "application/json" });
   let failedCalls = 0;
 
@@ -53,7 +53,7 @@ export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): E
   }
 
   async function tryCalling(requests: string[]): Promise<unknown[]> {
-    for (let tries = 1; failedCalls < MOST_FAILED_CALLS; tries++) {
+    for (let tries = 1; failedCalls < MAX_FAILED_CALLS; tries++) {
       try {
         const vectors = await call(requests);
         [failedCalls, endpoint.hasAnswered] = [0, true];

@@ -4,11 +4,11 @@ import { basename, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { expand } from "../../lib/alerts/settings.ts";
 import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { type SnapshotSource, timeColumnOf } from "../../lib/features/feeds.ts";
+import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { shorten } from "../../lib/json/schema-errors.ts";
 import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 
 /** A source as a file of this machine. */
 export interface Fetched {
@@ -72,7 +72,7 @@ export async function fetchSource(project: Project, source: SnapshotSource, fold
   const { table, format } = source;
   const url = /^(https?|postgres|postgresql|mysql):\/\//.test(from) && URL.canParse(from) ? new URL(from) : undefined;
   if (url ? /%(?![\da-f]{2})/i.test(url.username + url.password) : table || from.includes("://"))
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       `The from of ${source.name} must be a path, or begin with http://, https://, postgres:// or mysql://, with any password percent-encoded`,
     );
@@ -86,7 +86,7 @@ export async function fetchSource(project: Project, source: SnapshotSource, fold
   } catch (error) {
     const cause = messageOf((error as Error).cause ?? error);
     const told = url?.password ? cause.replaceAll(decodeURIComponent(url.password), "***") : cause;
-    throw new Refusal(
+    throw new UserError(
       "unavailable",
       `Cannot read ${url ? `${source.name} from ${url.host}` : from}: ${shorten(told, 300)}`,
     );

@@ -3,16 +3,16 @@ import { join } from "node:path";
 import { v7 as uuid } from "uuid";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { describesPerson } from "../../lib/events/row.ts";
-import { type Feed, feedsOf } from "../../lib/features/feeds.ts";
+import { type ManagedSource, managedSourcesOf } from "../../lib/features/managed-sources.ts";
 import { show } from "../../lib/json/schema-errors.ts";
 import type { OnProgress, Progress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { type Load, loadsOf } from "../../lib/store/loads.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
 import { DAY, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { evaluateLoad } from "../alerts/evaluate.ts";
 
 export interface LoadReport {
@@ -53,7 +53,7 @@ export interface Version extends Pick<Load, "kind" | "keys" | "written" | "model
   known_at: string;
 }
 
-export interface FeedListing extends Feed {
+export interface ManagedSourceListing extends ManagedSource {
   type: "snapshot" | "vector";
   schedule: string | null;
   /** The first is the one that is served. */
@@ -66,13 +66,13 @@ const PULSE = 5 * SECOND;
 const LISTED = 20;
 
 /** For a message, which is kept and goes out in alerts. */
-export const nameKey = ({ entity }: Feed, key: string): string =>
+export const nameKey = ({ entity }: ManagedSource, key: string): string =>
   describesPerson({ type: "attribute", entity }) ? `One ${entity}` : `The key ${show(key)}`;
 
 /** Records a run from its start to its end, and alerts if it fails. `work` gets an empty folder. */
 export async function track(
   project: Project,
-  { name: source }: Feed,
+  { name: source }: ManagedSource,
   kind: Load["kind"],
   onProgress: OnProgress,
   work: (folder: string, onProgress: OnProgress) => Promise<LoadReport>,
@@ -89,7 +89,7 @@ export async function track(
     seen_at: started_at,
   };
   const note = (changes: Partial<Run> = {}): Promise<void> =>
-    store.inTurn("runs", () =>
+    store.withMutex("runs", () =>
       store.use("loads", (db) => RUNS.write(db, [Object.assign(run, changes, { seen_at: formatTime(clock()) })])),
     );
   const end = async (changes: Partial<Run>): Promise<void> => {
@@ -110,7 +110,7 @@ export async function track(
   } catch (error) {
     // The engine's messages can quote stored data, and this one goes out in alerts.
     const { message, code } =
-      error instanceof Refusal ? error : { message: "The server's log has the cause.", code: "" };
+      error instanceof UserError ? error : { message: "The server's log has the cause.", code: "" };
     await end({ state: code === "invalid" ? "refused" : "failed", message }).catch(() => {});
     throw error;
   } finally {
@@ -119,9 +119,9 @@ export async function track(
   }
 }
 
-export function listFeeds({ store, config, clock }: Project): Promise<FeedListing[]> {
+export function listManagedSources({ store, config, clock }: Project): Promise<ManagedSourceListing[]> {
   return store.use("loads", async (db) => {
-    const [snapshot, listings] = [await lastBatch(db), [] as FeedListing[]];
+    const [view, listings] = [await currentView(db), [] as ManagedSourceListing[]];
     const runs = (await RUNS.read(db, clock() - 8 * DAY))
       .map(
         (run): Run =>
@@ -130,12 +130,12 @@ export function listFeeds({ store, config, clock }: Project): Promise<FeedListin
             : run,
       )
       .sort((a, b) => b.started_at.localeCompare(a.started_at) || b.id.localeCompare(a.id));
-    for (const { name, owner, entity, attributes } of feedsOf(config)) {
+    for (const { name, owner, entity, attributes } of managedSourcesOf(config)) {
       const vector = config.vectors.find((one) => one.name === name);
       const versions = await db.rows<Version>(sql`
         SELECT batch AS version, kind, fromUnixTimestamp64Milli(as_of, 'UTC') AS as_of,
           fromUnixTimestamp64Milli(known_at, 'UTC') AS known_at, keys, written, model_version
-        FROM ${loadsOf(snapshot, { entity, attributes })} ORDER BY known_at DESC LIMIT ${LISTED}`);
+        FROM ${loadsOf(view, { entity, attributes })} ORDER BY known_at DESC LIMIT ${LISTED}`);
       listings.push({
         ...{ name, owner, entity, attributes, versions, type: vector ? "vector" : "snapshot" },
         schedule: vector?.settings.rebuild ?? config.sources.find((one) => one.name === name)?.schedule ?? null,
@@ -148,11 +148,11 @@ export function listFeeds({ store, config, clock }: Project): Promise<FeedListin
   });
 }
 
-export function findFeed<Kind extends Feed>(feeds: Kind[], what: string, name: string): Kind {
+export function findManagedSource<Kind extends ManagedSource>(feeds: Kind[], what: string, name: string): Kind {
   const found = feeds.find((feed) => feed.name === name);
   if (found) return found;
   const known = feeds.map((feed) => feed.name).join(", ") || "none is declared";
-  throw new Refusal(
+  throw new UserError(
     "not_found",
     `There is no ${what} ${JSON.stringify(name)} (known: ${known}). A server reads its configuration at its start.`,
   );

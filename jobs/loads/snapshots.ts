@@ -1,16 +1,16 @@
 import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { LOADED, MODIFIED, type SnapshotSource } from "../../lib/features/feeds.ts";
+import { LOADED, MODIFIED, type SnapshotSource } from "../../lib/features/managed-sources.ts";
 import { count, plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { contentOf, type Load, loadsOf } from "../../lib/store/loads.ts";
+import { FIRST_DAY } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
-import { FIRST_DAY } from "../../lib/store/snapshot.ts";
 import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { gapOf } from "../../lib/time/schedule.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { type Comparison, writeDifference } from "./difference.ts";
@@ -34,7 +34,7 @@ const CLOCK_TOLERANCE = 5 * MINUTE;
 const FORCE = "If that is right, load it with --force.";
 
 function refuse(message: string): never {
-  throw new Refusal("invalid", message);
+  throw new UserError("invalid", message);
 }
 
 /** Rows that are there twice count once. */
@@ -57,7 +57,7 @@ async function measureRows(db: Db, source: SnapshotSource, rows: Sql): Promise<P
 async function refuseIfSuspect(
   db: Db,
   source: SnapshotSource,
-  { snapshot, draft, previous }: Comparison,
+  { view, draft, previous }: Comparison,
   isDatedByFile: boolean,
 ): Promise<void> {
   if (draft.keys === 0) refuse(`It has no rows. ${FORCE}`);
@@ -75,8 +75,8 @@ async function refuseIfSuspect(
   const isRedated = isDatedByFile && draft.checksum === previous.checksum;
   if (draft.as_of < previous.as_of && !isRedated)
     refuse(`It is of ${formatTime(draft.as_of)}, and the version before is of ${formatTime(previous.as_of)}. ${FORCE}`);
-  const takenBack = sql`checksum = ${draft.checksum ?? ""} AND batch IN (SELECT undoes FROM ${loadsOf(snapshot, source)})`;
-  const undone = draft.checksum !== previous.checksum && (await latestLoad(db, snapshot, source, takenBack));
+  const takenBack = sql`checksum = ${draft.checksum ?? ""} AND batch IN (SELECT undoes FROM ${loadsOf(view, source)})`;
+  const undone = draft.checksum !== previous.checksum && (await latestLoad(db, view, source, takenBack));
   if (undone) refuse(`It is the same as version ${undone.batch}, which was rolled back. ${FORCE}`);
 }
 
@@ -106,11 +106,11 @@ function datesOf(
 }
 
 async function apply(project: Project, db: Db, comparison: Comparison, onProgress: OnProgress): Promise<LoadReport> {
-  const { feed, snapshot, draft } = comparison;
+  const { feed, view, draft } = comparison;
   onProgress({ step: "Comparing with the version before", done: 0, total: 1 });
   const writes = await stageWrites(db);
   const counts = await writeDifference(db, comparison, writes);
-  const { batch, as_of, known_at, keys } = await switchIn(project, db, feed, snapshot, writes, draft);
+  const { batch, as_of, known_at, keys } = await switchIn(project, db, feed, view, writes, draft);
   return {
     source: feed.name,
     version: batch,
@@ -146,16 +146,14 @@ export function loadSnapshot(
         refuse(`Its time, ${formatTime(stated)}, is after it was known.`);
       const measured = await measureRows(db, source, rows);
 
-      const { asOf: _, ...snapshot } = await settleUpToNow(project);
-      const previous = await latestLoad(db, snapshot, source, knownAt ? sql`known_at <= ${knownAt}` : undefined);
-      const next = knownAt
-        ? await latestLoad(db, snapshot, source, sql`known_at > ${knownAt}`, sql`known_at`)
-        : undefined;
+      const { asOf: _, ...view } = await settleUpToNow(project);
+      const previous = await latestLoad(db, view, source, knownAt ? sql`known_at <= ${knownAt}` : undefined);
+      const next = knownAt ? await latestLoad(db, view, source, sql`known_at > ${knownAt}`, sql`known_at`) : undefined;
       const dates = datesOf(source, Math.min(stated, clock()), previous);
       if (previous && previous.known_at === knownAt) refuse(`Version ${previous.batch} is known from the same moment.`);
       if (next && dates.dated > next.dated) refuse(`It is newer than version ${next.batch}, which was known after it.`);
       const draft: Draft = { kind, ...dates, ...measured, filled: reading.filled, known_at: knownAt };
-      const comparison = { snapshot, feed: source, rows, draft, previous, next };
+      const comparison = { view, feed: source, rows, draft, previous, next };
       if (!request.force) await refuseIfSuspect(db, source, comparison, given === undefined);
       return apply(project, db, comparison, onProgress);
     });
@@ -165,7 +163,7 @@ export function loadSnapshot(
 }
 
 const inOrder = (project: Project, { name }: SnapshotSource, work: () => Promise<LoadReport>): Promise<LoadReport> =>
-  project.store.inTurn(`load ${name}`, () => budgetOf(project).inSlot(work));
+  project.store.withMutex(`load ${name}`, () => budgetOf(project).inSlot(work));
 
 /** Loads an earlier version's content again, so that training keeps seeing what was served at each moment. */
 export function rollBack(
@@ -175,10 +173,10 @@ export function rollBack(
   report: OnProgress = () => {},
 ): Promise<LoadReport> {
   async function load(_folder: string, onProgress: OnProgress): Promise<LoadReport> {
-    const { asOf: _, ...snapshot } = await settleUpToNow(project);
+    const { asOf: _, ...view } = await settleUpToNow(project);
     return project.store.use("loads", async (db) => {
-      const previous = (await latestLoad(db, snapshot, source)) ?? refuse(`${source.name} has never been loaded.`);
-      const loads = loadsOf(snapshot, source);
+      const previous = (await latestLoad(db, view, source)) ?? refuse(`${source.name} has never been loaded.`);
+      const loads = loadsOf(view, source);
       // What was taken back is passed over, unless it has been loaded again since.
       const undone = await db.rows<Load>(sql`SELECT * FROM ${loads} WHERE batch IN (SELECT undoes FROM ${loads})`);
       const isSpurned = anyOf(
@@ -188,15 +186,15 @@ export function rollBack(
       );
       const wanted = version ? sql`batch = ${version}` : sql`NOT ${isSpurned}`;
       const target =
-        (await latestLoad(db, snapshot, source, wanted)) ??
+        (await latestLoad(db, view, source, wanted)) ??
         refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);
-      if (target.known_at < (snapshot.expiry?.lastKnown ?? 0)) refuse(`Version ${target.batch} has expired.`);
+      if (target.known_at < (view.expiry?.lastKnown ?? 0)) refuse(`Version ${target.batch} has expired.`);
       if (String(target.attributes.toSorted()) !== String(source.attributes.toSorted()))
         refuse(`Version ${target.batch} has other columns: ${target.attributes.join(", ")}.`);
       const rows = await stageOnDisk(
         db,
         "rows",
-        sql`SELECT key, kept AS values FROM ${contentOf(snapshot, target, sql`values`, sql`true`)}`,
+        sql`SELECT key, kept AS values FROM ${contentOf(view, target, sql`values`, sql`true`)}`,
       );
       const { keys, checksum } = target;
       const filled = source.attributes.map((column) => target.filled[target.attributes.indexOf(column)] ?? 0);
@@ -208,7 +206,7 @@ export function rollBack(
         filled,
         undoes: previous.batch,
       };
-      return apply(project, db, { snapshot, feed: source, rows, draft, previous }, onProgress);
+      return apply(project, db, { view, feed: source, rows, draft, previous }, onProgress);
     });
   }
   return inOrder(project, source, () => track(project, source, "rollback", report, load));

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { BadCell } from "../../lib/cells/bad-cell.ts";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
 import { describesPerson } from "../../lib/events/row.ts";
-import { type SnapshotSource, timeColumnOf } from "../../lib/features/feeds.ts";
+import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
 import { type Columns, openColumns } from "../../lib/mapping/columns.ts";
@@ -10,11 +10,11 @@ import { addFindings, checkMarks, noFindings } from "../../lib/mapping/findings.
 import { parseMapping } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { workInOrder } from "../../lib/tabular/chunks.ts";
 import { createTableReader } from "../../lib/tabular/open.ts";
 import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Table } from "../../lib/tabular/table.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { type Fetched, neededBy } from "./fetch.ts";
 
@@ -104,7 +104,7 @@ function compile(
 /** A refusal of the header shows the nearest thing to one, which may be a row, and gives advice for imports. */
 function forSnapshots(error: unknown, source: SnapshotSource): never {
   const rest = isPersonal(source) ? / Line \d+ has: .*/s : / A (table that is not made of events|--mapping).*/s;
-  throw error instanceof Refusal ? new Refusal(error.code, error.message.replace(rest, "")) : error;
+  throw error instanceof UserError ? new UserError(error.code, error.message.replace(rest, "")) : error;
 }
 
 interface Faults {
@@ -168,17 +168,17 @@ export async function* readSource(
     const table = await reader
       .open({ name, path, format, onRead }, neededBy(source))
       .catch((error) => forSnapshots(error, source));
-    if (!table) throw new Refusal("invalid", `${name} is empty`);
+    if (!table) throw new UserError("invalid", `${name} is empty`);
     yield* readLines(project, source, table, reading, faults);
   } finally {
     await reader.close();
   }
   const after = await stat(path);
   if (after.mtimeMs !== before.mtimeMs || after.size !== before.size)
-    throw new Refusal(
+    throw new UserError(
       "unavailable",
       `${name} changed while it was read. Write it under another name, and rename it when it is whole.`,
     );
   if (faults.count)
-    throw new Refusal("invalid", [`${name} has ${plural(faults.count, "bad row")}.`, ...faults.first].join("\n"));
+    throw new UserError("invalid", [`${name} has ${plural(faults.count, "bad row")}.`, ...faults.first].join("\n"));
 }

@@ -1,15 +1,15 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import { subjectHash } from "../../lib/erasure/subjects.ts";
 import { describesPerson } from "../../lib/events/row.ts";
-import type { Feed } from "../../lib/features/feeds.ts";
+import type { ManagedSource } from "../../lib/features/managed-sources.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { allLoadsOf, type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
-import { markOf } from "../../lib/store/marks.ts";
-import { type Snapshot, storageDay } from "../../lib/store/snapshot.ts";
+import { type ReadView, storageDay } from "../../lib/store/read-view.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { inBatch } from "../settle/batch.ts";
 import { budgetOf } from "./budget.ts";
 
@@ -22,13 +22,13 @@ export const stageOnDisk = (db: Db, name: string, query: Sql): Promise<Sql> =>
 
 export async function latestLoad(
   db: Db,
-  snapshot: Snapshot,
+  view: ReadView,
   columns: Columns,
   condition: Sql = sql`true`,
   order: Sql = sql`known_at DESC`,
 ): Promise<Load | undefined> {
   return (
-    await db.rows<Load>(sql`SELECT * FROM ${loadsOf(snapshot, columns)} WHERE ${condition} ORDER BY ${order} LIMIT 1`)
+    await db.rows<Load>(sql`SELECT * FROM ${loadsOf(view, columns)} WHERE ${condition} ORDER BY ${order} LIMIT 1`)
   )[0];
 }
 
@@ -61,19 +61,19 @@ export const stageWrites = (db: Db): Promise<Sql> =>
 /** Holds for a `key` that is of nobody who was erased. */
 export const isUnerased = ({ entity }: Columns): Sql =>
   describesPerson({ type: "attribute", entity })
-    ? sql`${markOf(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until < ${FAR_FUTURE})`
+    ? sql`${subjectHash(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until < ${FAR_FUTURE})`
     : sql`true`;
 
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
 
-export class Outrun extends Refusal {}
+export class Outrun extends UserError {}
 
 /** `seen` is the store that the changes were worked out from. They hold nobody who was erased by the batch `erasedUpTo`. */
 export async function switchIn(
   { store, clock }: Project,
   db: Db,
-  feed: Feed,
-  seen: Snapshot,
+  feed: ManagedSource,
+  seen: ReadView,
   writes: Sql,
   draft: Draft,
   erasedUpTo = 0,
@@ -82,7 +82,7 @@ export async function switchIn(
   const size = await db.one<Pick<Load, "written" | "written_bytes">>(sql`
     SELECT count() AS written, sum(length(values)) AS written_bytes FROM ${writes}`);
   let load: Load | undefined;
-  await store.inTurn("settle", () =>
+  await store.withMutex("settle", () =>
     inBatch(store, db, async ({ number: batch, before }) => {
       if ((await db.rows(sql`SELECT 1 FROM ${allLoadsOf(before, feed)} AND batch > ${seen.position}`)).length)
         return {};

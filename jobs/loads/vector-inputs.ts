@@ -1,14 +1,14 @@
 import { anyOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import { fieldOf, isAttribute, type Source } from "../../lib/features/definition.ts";
-import type { Vector } from "../../lib/features/feeds.ts";
+import type { Vector } from "../../lib/features/managed-sources.ts";
+import { historyOf } from "../../lib/features/offline/history.ts";
+import { stageLookup } from "../../lib/features/offline/lookup.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import { betweenHours, eventsOf } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
-import { betweenHours, eventsOf } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
-import { historyOf } from "../features/history.ts";
-import { stageLookup } from "../features/lookup.ts";
-import type { Reader } from "../features/reader.ts";
 import { stageOnDisk } from "./switch.ts";
 
 export interface Input {
@@ -82,10 +82,10 @@ export async function stageInputs(reader: Reader, vector: Vector, moment: number
 }
 
 /** How often each `key` was `shown` in the last day. */
-export function trafficOf({ snapshot }: Reader, { feature }: Vector, now: number): Sql {
+export function trafficOf({ view }: Reader, { feature }: Vector, now: number): Sql {
   const key = fieldText("impression", fieldOf(feature.key[0] ?? ""));
   return sql`(
     SELECT shown_key AS key, shown FROM (
-      SELECT ${key} AS shown_key, count() AS shown FROM ${eventsOf(snapshot, "impression", betweenHours(hourOf(now - DAY), hourOf(now)))}
+      SELECT ${key} AS shown_key, count() AS shown FROM ${eventsOf(view, "impression", betweenHours(hourOf(now - DAY), hourOf(now)))}
       GROUP BY shown_key))`;
 }

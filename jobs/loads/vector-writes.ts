@@ -1,8 +1,8 @@
 import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import type { Vector } from "../../lib/features/feeds.ts";
-import { contentOf, type Load, MARKS, rowsOf } from "../../lib/store/loads.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
+import type { Vector } from "../../lib/features/managed-sources.ts";
+import { contentOf, LOAD_ID_PREFIXES, type Load, rowsOf } from "../../lib/store/loads.ts";
+import type { ReadView } from "../../lib/store/read-view.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { clearedValues, stageOnDisk } from "./switch.ts";
 
@@ -10,7 +10,7 @@ import { clearedValues, stageOnDisk } from "./switch.ts";
 // written once more as held, and then ages.
 
 export interface Computed {
-  snapshot: Snapshot;
+  view: ReadView;
   vector: Vector;
   kind: Load["kind"];
   /** When the inputs were read. */
@@ -40,7 +40,7 @@ export const asOfAfter = ({ kind, moment, previous, changesModel }: Computed): n
   kind === "new" || changesModel ? moment : Math.max(moment, previous?.as_of ?? 0);
 
 export async function writeVectors(db: Db, computed: Computed, writes: Sql): Promise<Tally> {
-  const { snapshot, vector, kind, moment, entities, rows, previous, changesModel } = computed;
+  const { view, vector, kind, moment, entities, rows, previous, changesModel } = computed;
   const isOvertaken = asOfAfter(computed) > moment;
   const sides = [
     sql`SELECT key, 'entity' AS side, hash, '' AS row_id, toInt64(0) AS at FROM ${entities}`,
@@ -48,18 +48,18 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
   ];
   if (previous && kind !== "new")
     sides.push(
-      sql`SELECT key, 'old', kept, row_id, written_at FROM ${contentOf(snapshot, untilNow(previous), sql`inputs_ref`, sql`true`)}`,
+      sql`SELECT key, 'old', kept, row_id, written_at FROM ${contentOf(view, untilNow(previous), sql`inputs_ref`, sql`true`)}`,
     );
   const verdicts = await stageOnDisk(
     db,
     "verdicts",
     sql`
       SELECT key, old_id, exists, had, if(is_computed, new_hash, old_hash) AS hash,
-        ${kind !== "new"} AND (NOT ${isOvertaken} OR new_hash = old_hash AND startsWith(old_id, ${MARKS.confirmed})) AS is_current,
+        ${kind !== "new"} AND (NOT ${isOvertaken} OR new_hash = old_hash AND startsWith(old_id, ${LOAD_ID_PREFIXES.confirmed})) AS is_current,
         multiIf(
           had AND written_at > ${moment} AND NOT ${changesModel}, 'kept', is_computed, 'changed', NOT had, 'none',
           NOT exists OR ${changesModel}, 'removed',
-          ${isOvertaken} OR (new_hash = old_hash) = startsWith(old_id, ${MARKS.confirmed}), 'kept',
+          ${isOvertaken} OR (new_hash = old_hash) = startsWith(old_id, ${LOAD_ID_PREFIXES.confirmed}), 'kept',
           new_hash = old_hash, 'renewed', 'held') AS verdict,
         greatest(written_at, multiIf(verdict = 'kept', 0, verdict = 'held', ${previous?.as_of ?? 0}, ${moment})) AS dated
       FROM (
@@ -74,21 +74,21 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
   const those = (...kinds: string[]): Sql => sql`(SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict))`;
   await write(
     sql`values`,
-    sql`if(is_current, ${MARKS.confirmed}, ${MARKS.held})`,
+    sql`if(is_current, ${LOAD_ID_PREFIXES.confirmed}, ${LOAD_ID_PREFIXES.held})`,
     sql`${rows} JOIN ${those("changed")} USING key`,
   );
   if (previous && kind !== "new") {
-    await write(clearedValues(vector), MARKS.removed, those("removed"));
+    await write(clearedValues(vector), LOAD_ID_PREFIXES.removed, those("removed"));
     const old = await stageOnDisk(
       db,
       "old",
       sql`
-        SELECT key, values FROM ${rowsOf(snapshot, untilNow(previous))}
+        SELECT key, values FROM ${rowsOf(view, untilNow(previous))}
         WHERE id GLOBAL IN (SELECT old_id FROM ${those("held", "renewed")})`,
     );
     await write(
       sql`values`,
-      sql`if(verdict = 'held', ${MARKS.held}, ${MARKS.confirmed})`,
+      sql`if(verdict = 'held', ${LOAD_ID_PREFIXES.held}, ${LOAD_ID_PREFIXES.confirmed})`,
       sql`${old} JOIN ${those("held", "renewed")} USING key`,
     );
   }

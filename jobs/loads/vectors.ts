@@ -2,17 +2,17 @@ import { appendFile, open } from "node:fs/promises";
 import { join } from "node:path";
 import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import type { Vector } from "../../lib/features/feeds.ts";
+import type { Vector } from "../../lib/features/managed-sources.ts";
+import { checkpoint } from "../../lib/features/offline/history.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
 import { plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { contentOf, type Load } from "../../lib/store/loads.ts";
-import { type Cursor, changedSince, isPurgedSince, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { type Cursor, changedSince, currentView, isPurgedSince, type ReadView } from "../../lib/store/read-view.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { checkpoint } from "../features/history.ts";
-import { openReader } from "../features/reader.ts";
-import { BASELINE_LAG } from "../online/load.ts";
+import { UserError } from "../../lib/user-error.ts";
+import { CHECKPOINT_LAG } from "../online/load.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { openEndpoint } from "./endpoint.ts";
@@ -29,7 +29,7 @@ interface Job {
   project: Project;
   vector: Vector;
   kind: Kind;
-  snapshot: Snapshot;
+  view: ReadView;
   moment: number;
   previous?: Load;
   keys: Sql;
@@ -48,16 +48,16 @@ async function* linesOf(file: string, size: number): AsyncGenerator<string[]> {
 /** Writes the entities, and the requests that the budget allows, the busiest first. Gives how many are due. */
 async function plan(
   db: Db,
-  { vector, kind, snapshot, moment, previous, keys, files }: Job,
+  { vector, kind, view, moment, previous, keys, files }: Job,
 ): Promise<{ due: number; asked: number }> {
-  const reader = openReader(db, snapshot, moment);
+  const reader = openReader(db, view, moment);
   if (kind !== "new")
-    for (const { source } of inputsOf(vector)) await checkpoint(reader, source, moment - BASELINE_LAG);
+    for (const { source } of inputsOf(vector)) await checkpoint(reader, source, moment - CHECKPOINT_LAG);
   const inputs = await stageInputs(reader, vector, moment, keys);
   await db.exportTo(files.entities, sql`SELECT key, hash FROM ${inputs}`, "Native");
   const isDue =
     previous && kind === "partial"
-      ? sql`(key, hash) NOT IN (SELECT key, kept FROM ${contentOf(snapshot, untilNow(previous), sql`inputs_ref`, keys)})`
+      ? sql`(key, hash) NOT IN (SELECT key, kept FROM ${contentOf(view, untilNow(previous), sql`inputs_ref`, keys)})`
       : sql`true`;
   const { due } = await db.one<{ due: number }>(sql`SELECT count() AS due FROM ${inputs} WHERE ${isDue}`);
   const asked = kind === "rebuild" ? due : Math.min(due, vector.settings.budget);
@@ -70,8 +70,8 @@ async function plan(
     sql`SELECT request FROM (SELECT * FROM ${inputs} WHERE ${isDue}) ${order}`,
     "JSONEachRow",
   );
-  if (await isPurgedSince(db, snapshot))
-    throw new Refusal("unavailable", "Events were erased or expired meanwhile. Try again.");
+  if (await isPurgedSince(db, view))
+    throw new UserError("unavailable", "Events were erased or expired meanwhile. Try again.");
   return { due, asked };
 }
 
@@ -82,27 +82,19 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   await db.importFrom(files.entities, entities);
   // Other runs go on during a rebuild, so this is against the vectors as they are now.
   async function attempt(): Promise<LoadReport> {
-    const snapshot = await lastBatch(db);
-    const [previous, writes] = [await latestLoad(db, snapshot, vector), await stageWrites(db)];
+    const view = await currentView(db);
+    const [previous, writes] = [await latestLoad(db, view, vector), await stageWrites(db)];
     const changesModel = previous !== undefined && previous.model_version !== model;
-    if (changesModel && kind !== "rebuild") throw new Refusal("conflict", "A rebuild changed the model meanwhile.");
-    const computed = { snapshot, vector, kind, moment, entities, rows, previous, changesModel };
+    if (changesModel && kind !== "rebuild") throw new UserError("conflict", "A rebuild changed the model meanwhile.");
+    const computed = { view, vector, kind, moment, entities, rows, previous, changesModel };
     const { left, oldest, ...counts } = await writeVectors(db, computed, writes);
     if (left > 0)
-      throw new Refusal(
+      throw new UserError(
         "invalid",
         `The model ${model} has no vector for ${plural(left, "key")} that the old one has. ${failure}`,
       );
     const draft = { kind, as_of: asOfAfter(computed), dated: moment, oldest, keys: counts.keys, model_version: model };
-    const { batch: version, known_at } = await switchIn(
-      project,
-      db,
-      vector,
-      snapshot,
-      writes,
-      draft,
-      job.snapshot.position,
-    );
+    const { batch: version, known_at } = await switchIn(project, db, vector, view, writes, draft, job.view.position);
     const times = { as_of: formatTime(draft.as_of), known_at: formatTime(known_at) };
     return {
       source: vector.name,
@@ -115,7 +107,7 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   }
   for (let tries = 1; ; tries++) {
     try {
-      return await project.store.inTurn(`switch ${vector.name}`, attempt);
+      return await project.store.withMutex(`switch ${vector.name}`, attempt);
     } catch (error) {
       if (!(error instanceof Outrun) || tries === SWITCH_TRIES) throw error;
     }
@@ -146,16 +138,16 @@ async function run(begun: Omit<Job, "files">, folder: string, onProgress: OnProg
     [done, computed] = [done + lines.length, computed + rows.length];
   }
   const { failure, model = previous?.model_version ?? "" } = endpoint;
-  if (failure && !endpoint.hasAnswered && kind !== "partial") throw new Refusal("unavailable", failure);
+  if (failure && !endpoint.hasAnswered && kind !== "partial") throw new UserError("unavailable", failure);
   const report = await inStore((db) => switchVectors(db, job, model, failure));
   return { ...report, failed: asked - computed, failure, waiting: due - asked };
 }
 
-type State = Pick<Job, "snapshot" | "moment" | "previous">;
+type State = Pick<Job, "view" | "moment" | "previous">;
 
 async function stateOf(project: Project, vector: Vector): Promise<State> {
-  const { asOf: moment, ...snapshot } = await settleUpToNow(project);
-  return { snapshot, moment, previous: await project.store.use("loads", (db) => latestLoad(db, snapshot, vector)) };
+  const { asOf: moment, ...view } = await settleUpToNow(project);
+  return { view, moment, previous: await project.store.use("loads", (db) => latestLoad(db, view, vector)) };
 }
 
 function start(
@@ -180,7 +172,7 @@ export async function computeVectors(
 ): Promise<LoadReport> {
   const kindFor = ({ previous }: State): Kind => (previous?.model_version ? wanted : "rebuild");
   // Asked again in its turn, since it may have waited for the first rebuild.
-  return project.store.inTurn(`${kindFor(await stateOf(project, vector))} ${vector.name}`, async () => {
+  return project.store.withMutex(`${kindFor(await stateOf(project, vector))} ${vector.name}`, async () => {
     const state = await stateOf(project, vector);
     return start(project, vector, kindFor(state), state, sql`true`, onProgress);
   });
@@ -191,22 +183,22 @@ export function watchForNew(project: Project, vector: Vector): () => Promise<Loa
   let [cursor, rebuilt]: [Cursor?, number?] = [];
   return async () => {
     const state = await stateOf(project, vector);
-    const { snapshot, moment, previous } = state;
+    const { view, moment, previous } = state;
     if (!previous) return undefined;
     const keys = await project.store.use("loads", async (db) => {
       // A rebuild knows nothing of the entities that came while it ran.
-      const rebuild = (await latestLoad(db, snapshot, vector, sql`kind = 'rebuild'`)) ?? previous;
+      const rebuild = (await latestLoad(db, view, vector, sql`kind = 'rebuild'`)) ?? previous;
       if (!cursor || rebuild.batch !== rebuilt)
         [cursor, rebuilt] = [{ position: rebuild.batch, asOf: rebuild.dated - 1 }, rebuild.batch];
       const touched = await db.stage(
         "touched",
         sql`
-          SELECT DISTINCT key FROM ${changedSince(cursor, snapshot, "attribute")}
+          SELECT DISTINCT key FROM ${changedSince(cursor, view, "attribute")}
           WHERE entity = ${vector.entity} AND ${vector.settings.attributes.length > 0}
             AND arrayExists(name -> JSONExtractRaw(values, name) NOT IN ('', 'null'), CAST(${vector.settings.attributes}, 'Array(String)'))`,
       );
       if ((await db.rows(sql`SELECT 1 FROM ${touched} LIMIT 1`)).length === 0) return [];
-      const served = contentOf(snapshot, untilNow(previous), sql`0`, sql`key IN (SELECT key FROM ${touched})`);
+      const served = contentOf(view, untilNow(previous), sql`0`, sql`key IN (SELECT key FROM ${touched})`);
       return db.column<string>(
         sql`SELECT key FROM ${touched} WHERE key NOT IN (SELECT key FROM ${served}) LIMIT ${vector.settings.budget}`,
       );
@@ -216,7 +208,7 @@ export function watchForNew(project: Project, vector: Vector): () => Promise<Loa
         ? start(project, vector, "new", state, isIn(sql`key`, keys))
         : computeVectors(project, vector, "partial");
     const report = keys.length ? await compute() : undefined;
-    cursor = { position: snapshot.position, asOf: moment - 1 };
+    cursor = { position: view.position, asOf: moment - 1 };
     return report;
   };
 }

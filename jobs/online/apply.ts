@@ -1,13 +1,20 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import { isAttribute } from "../../lib/features/definition.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import { type Members, type Row, readEntry } from "../../lib/features/online/entry.ts";
+import type { Cursor, OnlineStore, Write } from "../../lib/features/online/store.ts";
+import {
+  committerOf,
+  KEYS_PER_COMMIT,
+  readServed,
+  type Table,
+  type TableGroup,
+  toWrite,
+} from "../../lib/features/online/tables.ts";
 import { groupBy } from "../../lib/groups.ts";
-import type { Cursor, OnlineStore, Write } from "../../lib/online/store.ts";
-import type { Reader } from "../features/reader.ts";
 import type { Changes } from "./changes.ts";
-import { type Members, type Row, readEntry } from "./entry.ts";
 import { currentRows, wholeWrite } from "./load.ts";
-import { committerOf, KEYS_PER_COMMIT, readServed, type Shelf, type Table, toWrite } from "./tables.ts";
 
 type Served = NonNullable<Cursor["served"]>;
 
@@ -72,7 +79,7 @@ async function withOldEntries(store: OnlineStore, table: Table, writes: Write[])
 export async function applyStep(
   reader: Reader,
   store: OnlineStore,
-  shelf: Shelf,
+  shelf: TableGroup,
   cursor: Cursor,
   next: Served,
   changesOf: (table: Table) => Changes,

@@ -1,28 +1,28 @@
 import { isOutOfMemory } from "../../lib/clickhouse/connection.ts";
 import { anyOf, identifier, Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type AttributeSource, fieldOf, idOf, isAttribute } from "../../lib/features/definition.ts";
-import { groupBy } from "../../lib/groups.ts";
-import type { Reach } from "../../lib/online/store.ts";
-import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { columnsOf, IS_LOADED, loadsOf } from "../../lib/store/loads.ts";
-import { changedSince, committed, eventsOf, inHours, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
-import { DAY } from "../../lib/time/duration.ts";
-import { formatDay, hourOf } from "../../lib/time/instant.ts";
-import type { EventType } from "../../schemas/index.ts";
 import {
   contributionOf,
   eventTypeOf,
   groupingsOf,
   mayContribute,
   signedContributions,
-} from "../features/contributions.ts";
-import { enrich } from "../features/enrich.ts";
-import { mayInherit, needsImpression, outcomesNaming } from "../features/inherited.ts";
-import { dependsOnPredictions, needsPrediction } from "../features/predicted.ts";
-import type { Reader } from "../features/reader.ts";
-import { readsSnapshots, stageSnapshotContributions } from "../features/snapshot-rows.ts";
-import type { Row } from "./entry.ts";
-import type { Table } from "./tables.ts";
+} from "../../lib/features/offline/contributions.ts";
+import { enrich } from "../../lib/features/offline/enrich.ts";
+import { mayInherit, needsImpression, outcomesNaming } from "../../lib/features/offline/inherited.ts";
+import { dependsOnPredictions, needsPrediction } from "../../lib/features/offline/predicted.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import { readsSnapshots, stageSnapshotContributions } from "../../lib/features/offline/snapshot-rows.ts";
+import type { Row } from "../../lib/features/online/entry.ts";
+import type { Watermark } from "../../lib/features/online/store.ts";
+import type { Table } from "../../lib/features/online/tables.ts";
+import { groupBy } from "../../lib/groups.ts";
+import { KNOWN_AT } from "../../lib/store/event-columns.ts";
+import { columnsOf, IS_LOADED, loadsOf } from "../../lib/store/loads.ts";
+import { changedSince, committed, currentView, eventsOf, inHours, type ReadView } from "../../lib/store/read-view.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { formatDay, hourOf } from "../../lib/time/instant.ts";
+import type { EventType } from "../../schemas/index.ts";
 
 /** What one step brings to one table. */
 export interface Changes {
@@ -32,10 +32,10 @@ export interface Changes {
 }
 
 /** With more events than this, loading a table again is cheaper than adding them. */
-export const MOST_EVENTS = 100_000;
+export const MAX_EVENTS = 100_000;
 
 /** The same for their keys and values, which a step holds in memory. */
-const MOST_RESULT_BYTES = 64 * 2 ** 20;
+const MAX_RESULT_BYTES = 64 * 2 ** 20;
 const RESULT_TOO_LARGE = "396";
 
 class TooMany extends Error {}
@@ -77,9 +77,9 @@ async function readContributions(
     values: string[];
   }>(sql`
     SELECT event_time AS time, received_at AS received, id, ${keys.selected} AS keys, ${values.selected} AS values
-    FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MOST_EVENTS + 1}
-    SETTINGS max_result_bytes = ${MOST_RESULT_BYTES}`);
-  if (rows.length > MOST_EVENTS) throw new TooMany();
+    FROM ${await enrich(reader, candidates, sources, until, areWhole)} LIMIT ${MAX_EVENTS + 1}
+    SETTINGS max_result_bytes = ${MAX_RESULT_BYTES}`);
+  if (rows.length > MAX_EVENTS) throw new TooMany();
   for (const [index, { table, n }] of all.entries()) {
     const [keyAt = 0, valueAt = 0] = [keys.places[index], values.places[index]];
     for (const row of rows) {
@@ -96,7 +96,8 @@ function anyGiven(conditions: (Sql | undefined)[]): Sql | undefined {
 }
 
 /** Over an event: the tables had it before this step. */
-const wasRead = ({ position, knownBefore }: Reach): Sql => sql`batch <= ${position} AND ${KNOWN_AT} < ${knownBefore}`;
+const wasRead = ({ position, knownBefore }: Watermark): Sql =>
+  sql`batch <= ${position} AND ${KNOWN_AT} < ${knownBefore}`;
 
 /** The value of an attribute that is grouped by has changed in the past: for some `keys`, after the moment `first`. */
 interface Regrouping {
@@ -105,21 +106,21 @@ interface Regrouping {
   keys: Sql;
 }
 
-async function regroupings({ db, snapshot }: Reader, tables: Table[], before: Reach): Promise<Regrouping[]> {
+async function regroupings({ db, view }: Reader, tables: Table[], before: Watermark): Promise<Regrouping[]> {
   const found: Regrouping[] = [];
   const attributes = new Map(tables.flatMap(({ source }) => groupingsOf(source)).map((part) => [idOf(part), part]));
   for (const attribute of attributes.values()) {
     const states = sql`${contributionOf(attribute).key} != ''`;
     const late = sql`
-      FROM ${changedSince({ position: before.position }, snapshot, "attribute")}
+      FROM ${changedSince({ position: before.position }, view, "attribute")}
       WHERE ${states} AND ${KNOWN_AT} < ${before.knownBefore}`;
     const first = await db.one<{ event: number | null; load: number | null }>(sql`
       SELECT (SELECT min(${KNOWN_AT}) ${late}) AS event, (
-        SELECT min(known_at) FROM ${loadsOf(snapshot, columnsOf(attribute))}
+        SELECT min(known_at) FROM ${loadsOf(view, columnsOf(attribute))}
         WHERE batch > ${before.position} AND known_at < ${before.knownBefore}) AS load`);
     if (first.event) found.push({ attribute, first: first.event, keys: sql`SELECT key ${late}` });
     // A load overrules the older posted values of keys that it does not write.
-    const posted = sql`SELECT key FROM ${eventsOf(snapshot, "attribute")} WHERE NOT ${IS_LOADED} AND ${states}`;
+    const posted = sql`SELECT key FROM ${eventsOf(view, "attribute")} WHERE NOT ${IS_LOADED} AND ${states}`;
     if (first.load) found.push({ attribute, first: first.load, keys: posted });
   }
   return found;
@@ -129,9 +130,9 @@ async function regroupings({ db, snapshot }: Reader, tables: Table[], before: Re
 async function regroupedSnapshotKeys(reader: Reader, { source }: Table, first: number): Promise<string[]> {
   const rows = await stageSnapshotContributions(reader, source, sql`as_of > ${first}`, sql`true`);
   const keys = rows
-    ? await reader.db.column<string>(sql`SELECT DISTINCT key FROM ${rows} LIMIT ${MOST_EVENTS + 1}`)
+    ? await reader.db.column<string>(sql`SELECT DISTINCT key FROM ${rows} LIMIT ${MAX_EVENTS + 1}`)
     : [];
-  if (keys.length > MOST_EVENTS) throw new TooMany();
+  if (keys.length > MAX_EVENTS) throw new TooMany();
   return keys;
 }
 
@@ -140,21 +141,21 @@ async function suspects(
   reader: Reader,
   type: EventType,
   tables: Table[],
-  before: Reach,
+  before: Watermark,
   regrouped: Regrouping[],
 ): Promise<Sql | undefined> {
-  const { db, snapshot } = reader;
+  const { db, view } = reader;
   const conditions: (Sql | undefined)[] = [];
   const displaced = (of: EventType): Sql =>
-    sql`FROM displaced WHERE type = ${of} AND batch > ${before.position} AND ${committed(snapshot)}`;
-  if (snapshot.displacements) {
+    sql`FROM displaced WHERE type = ${of} AND batch > ${before.position} AND ${committed(view)}`;
+  if (view.displacements) {
     const hours = await db.column<number>(sql`SELECT DISTINCT hour ${displaced(type)}`);
     if (hours.length) conditions.push(sql`${inHours(hours)} AND id IN (SELECT id ${displaced(type)})`);
     if (tables.some(({ source }) => mayInherit(source)))
       conditions.push(await outcomesNaming(db, sql`SELECT id ${displaced("impression")}`));
   }
   const late = sql`(
-    SELECT * FROM ${changedSince({ position: before.position }, snapshot, "prediction")} WHERE ${KNOWN_AT} < ${before.knownBefore})`;
+    SELECT * FROM ${changedSince({ position: before.position }, view, "prediction")} WHERE ${KNOWN_AT} < ${before.knownBefore})`;
   const sources = tables.map(({ source }) => source);
   conditions.push(await dependsOnPredictions(reader, type, sources, late, wasRead(before)));
   for (const { attribute, first, keys } of regrouped) {
@@ -169,11 +170,11 @@ async function suspects(
 async function gather(
   reader: Reader,
   tables: Table[],
-  before: Reach,
+  before: Watermark,
   until: number,
   changes: Map<Table, Changes>,
 ): Promise<void> {
-  const { db, snapshot } = reader;
+  const { db, view } = reader;
   const byType = groupBy(tables, ({ source }) => eventTypeOf(source));
   const lends = tables.some(({ source }) => mayInherit(source));
   const isNew = (knownAt: Sql, batch: Sql): Sql =>
@@ -191,18 +192,18 @@ async function gather(
   const fresh = await db.stage(
     "fresh",
     sql`
-      SELECT * FROM ${eventsOf(snapshot, types)}
-      WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} AND (type != 'attribute' OR ${isRead}) LIMIT ${MOST_EVENTS + 1}`,
+      SELECT * FROM ${eventsOf(view, types)}
+      WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)} AND (type != 'attribute' OR ${isRead}) LIMIT ${MAX_EVENTS + 1}`,
   );
   const lacking = anyOf([
     ...tables.map(({ source }) => needsImpression(source)),
     needsPrediction((byType.get("impression") ?? []).map(({ source }) => source)),
   ]);
   const predictions = sql`(
-    SELECT * FROM ${eventsOf(snapshot, "prediction")} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)})`;
+    SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)})`;
   const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`
     SELECT type, count() AS events, countIf(${lacking}) AS lacking FROM ${fresh} GROUP BY type`);
-  if (counts.reduce((sum, { events }) => sum + events, 0) > MOST_EVENTS) throw new TooMany();
+  if (counts.reduce((sum, { events }) => sum + events, 0) > MAX_EVENTS) throw new TooMany();
   const has = (type: EventType): boolean => counts.some((count) => count.type === type);
 
   for (const [type, own] of byType) {
@@ -215,7 +216,7 @@ async function gather(
       await dependsOnPredictions(reader, type, sources, predictions, wasRead(before)),
     ]);
     if (waited)
-      parts.push(sql`SELECT * FROM ${eventsOf(snapshot, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
+      parts.push(sql`SELECT * FROM ${eventsOf(view, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
     if (parts.length) {
       const areWhole = !waited && counts.every((count) => count.lacking === 0);
       await readContributions(
@@ -230,10 +231,10 @@ async function gather(
     }
     const regrouped = await regroupings(reader, own, before);
     const suspect = await suspects(reader, type, own, before, regrouped);
-    for (const view of suspect ? [await lastBatch(db, before.position), snapshot] : ([] as Snapshot[])) {
-      const events = sql`(SELECT * FROM ${eventsOf(view, type)} WHERE ${suspect ?? false})`;
+    for (const seen of suspect ? [await currentView(db, before.position), view] : ([] as ReadView[])) {
+      const events = sql`(SELECT * FROM ${eventsOf(seen, type)} WHERE ${suspect ?? false})`;
       await readContributions(
-        { ...reader, snapshot: view },
+        { ...reader, view: seen },
         own,
         { events, until, isWanted: () => sql`true` },
         (table, key) => changes.get(table)?.spoilt.add(key),
@@ -241,7 +242,7 @@ async function gather(
       if (regrouped.length === 0) continue;
       const first = Math.min(...regrouped.map((one) => one.first));
       for (const table of own.filter(({ source }) => readsSnapshots(source) && groupingsOf(source).length > 0))
-        for (const key of await regroupedSnapshotKeys({ ...reader, snapshot: view }, table, first))
+        for (const key of await regroupedSnapshotKeys({ ...reader, view: seen }, table, first))
           changes.get(table)?.spoilt.add(key);
     }
   }
@@ -251,7 +252,7 @@ async function gather(
 export async function readChanges(
   reader: Reader,
   tables: Table[],
-  before: Reach,
+  before: Watermark,
   until: number,
 ): Promise<Map<Table, Changes> | undefined> {
   const changes = new Map(tables.map((table): [Table, Changes] => [table, { added: new Map(), spoilt: new Set() }]));

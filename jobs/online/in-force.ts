@@ -2,12 +2,12 @@ import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { passes, testsOf } from "../../lib/events/where.ts";
 import { isAttribute, loadedAttributeOf } from "../../lib/features/definition.ts";
-import type { Cursor } from "../../lib/online/store.ts";
+import { readsSnapshots } from "../../lib/features/offline/snapshot-rows.ts";
+import type { Cursor } from "../../lib/features/online/store.ts";
+import type { Table, TableGroup } from "../../lib/features/online/tables.ts";
 import { IS_SNAPSHOT_LOAD, type Load } from "../../lib/store/loads.ts";
-import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
-import { readsSnapshots } from "../features/snapshot-rows.ts";
-import { MOST_EVENTS } from "./changes.ts";
-import type { Shelf, Table } from "./tables.ts";
+import { committed, type ReadView } from "../../lib/store/read-view.ts";
+import { MAX_EVENTS } from "./changes.ts";
 
 /** The latest load of an attribute. */
 export interface LoadInForce
@@ -20,14 +20,14 @@ export interface LoadInForce
 type Served = NonNullable<Cursor["served"]>;
 
 /** A step holds its changes in memory. */
-const MOST_BYTES = 32 * 2 ** 20;
+const MAX_BYTES = 32 * 2 ** 20;
 
-export const readLoadsInForce = (db: Db, snapshot: Snapshot, moment: number): Promise<LoadInForce[]> =>
+export const readLoadsInForce = (db: Db, view: ReadView, moment: number): Promise<LoadInForce[]> =>
   db.rows(sql`
     SELECT entity, attribute, batch, as_of, known_at, written, written_bytes,
       maxIf(batch, ${IS_SNAPSHOT_LOAD}) OVER (PARTITION BY entity, attribute) AS snapshot_batch
     FROM loads ARRAY JOIN attributes AS attribute
-    WHERE kind != 'new' AND known_at < ${moment} AND ${committed(snapshot)} ORDER BY known_at DESC LIMIT 1 BY entity, attribute`);
+    WHERE kind != 'new' AND known_at < ${moment} AND ${committed(view)} ORDER BY known_at DESC LIMIT 1 BY entity, attribute`);
 
 /** For an aggregate over snapshots' rows, it stands for all their loads: each further one raises its batch or its time. */
 function loadOn({ source }: Table, loads: LoadInForce[]): LoadInForce | undefined {
@@ -45,7 +45,7 @@ function loadOn({ source }: Table, loads: LoadInForce[]): LoadInForce | undefine
   );
 }
 
-export const loadsOn = ({ tables }: Shelf, loads: LoadInForce[]): Served["loads"] =>
+export const loadsOn = ({ tables }: TableGroup, loads: LoadInForce[]): Served["loads"] =>
   Object.fromEntries(
     tables.flatMap((table) => {
       const load = loadOn(table, loads);
@@ -55,9 +55,9 @@ export const loadsOn = ({ tables }: Shelf, loads: LoadInForce[]): Served["loads"
   );
 
 /** A new load is too large for a step, or bears on an aggregate, in which it changes every key. */
-export const needsLoading = ({ tables }: Shelf, served: Served, loads: LoadInForce[]): boolean =>
+export const needsLoading = ({ tables }: TableGroup, served: Served, loads: LoadInForce[]): boolean =>
   tables.some((table) => {
     const [load, applied] = [loadOn(table, loads), served.loads?.[table.name]];
     if (!load || (load.batch === applied?.batch && load.known_at === applied.knownAt)) return false;
-    return !isAttribute(table.source) || load.written > MOST_EVENTS || load.written_bytes > MOST_BYTES;
+    return !isAttribute(table.source) || load.written > MAX_EVENTS || load.written_bytes > MAX_BYTES;
   });

@@ -2,20 +2,28 @@ import { open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { v4 as uuid } from "uuid";
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import type { Cursor, Write } from "../../lib/online/store.ts";
+import { compact } from "../../lib/features/offline/compact.ts";
+import { growth, isSummed, ONE } from "../../lib/features/offline/contributions.ts";
+import { checkpoint, historyOf } from "../../lib/features/offline/history.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import type { Row } from "../../lib/features/online/entry.ts";
+import type { Cursor, Write } from "../../lib/features/online/store.ts";
+import {
+  committerOf,
+  KEYS_PER_COMMIT,
+  Overtaken,
+  type Table,
+  type TableGroup,
+  toWrite,
+} from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { epochOf, isPurgedSince, type Snapshot } from "../../lib/store/snapshot.ts";
+import { epochOf, isPurgedSince, type ReadView } from "../../lib/store/read-view.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { compact } from "../features/compact.ts";
-import { growth, isSummed, ONE } from "../features/contributions.ts";
-import { checkpoint, historyOf } from "../features/history.ts";
-import { openReader, type Reader } from "../features/reader.ts";
-import type { Row } from "./entry.ts";
 import { type LoadInForce, loadsOn, readLoadsInForce } from "./in-force.ts";
-import { committerOf, KEYS_PER_COMMIT, Overtaken, type Shelf, type Table, toWrite } from "./tables.ts";
 
 /** A baseline stays this far behind the present, so that events on their way do not land behind it. */
-export const BASELINE_LAG = HOUR;
+export const CHECKPOINT_LAG = HOUR;
 
 /** The latest baseline and the events since, as `key` and `row`. */
 export async function currentRows(reader: Reader, { source, span }: Table, moment: number, keys: Sql): Promise<Sql> {
@@ -43,9 +51,9 @@ async function* rowsByKey(file: string): AsyncGenerator<[string, Row[]]> {
 /** Fills a new generation of a shelf from the store, and then switches to it. Until then the old one is served. */
 export async function load(
   project: Project,
-  shelf: Shelf,
+  shelf: TableGroup,
   cursor: Cursor | undefined,
-  snapshot: Snapshot,
+  view: ReadView,
   wholeUpTo: number,
   now: number,
 ): Promise<void> {
@@ -62,8 +70,8 @@ export async function load(
     for (const table of shelf.tables) {
       await rm(file, { force: true });
       await store.use("features", async (db) => {
-        const reader = openReader(db, snapshot, now);
-        await checkpoint(reader, table.source, moment - BASELINE_LAG);
+        const reader = openReader(db, view, now);
+        await checkpoint(reader, table.source, moment - CHECKPOINT_LAG);
         await db.exportTo(
           file,
           sql`${await currentRows(reader, table, moment, sql`true`)} ORDER BY key`,
@@ -74,8 +82,8 @@ export async function load(
         if (writes.push(wholeWrite(table, key, 0, rows, moment)) >= KEYS_PER_COMMIT) await goOn(writes.splice(0));
       }
     }
-    inForce = await store.use("features", (db) => readLoadsInForce(db, snapshot, moment));
-    if (await store.use("features", (db) => isPurgedSince(db, snapshot))) throw new Overtaken();
+    inForce = await store.use("features", (db) => readLoadsInForce(db, view, moment));
+    if (await store.use("features", (db) => isPurgedSince(db, view))) throw new Overtaken();
   } catch (error) {
     // It may be what has filled the store.
     await online.discard(shelf.name, generation).catch(() => {});
@@ -86,8 +94,8 @@ export async function load(
   const served = {
     generation,
     step: 0,
-    epoch: epochOf(snapshot),
-    position: snapshot.position,
+    epoch: epochOf(view),
+    position: view.position,
     knownBefore: moment,
     wholeUpTo,
     movedAt: now,

@@ -1,21 +1,21 @@
 import pLimit from "p-limit";
 import { IN_FLIGHT } from "../../lib/event-log/event-log.ts";
 import type { KafkaLog } from "../../lib/event-log/kafka.ts";
-import { feedsOf } from "../../lib/features/feeds.ts";
+import { managedSourcesOf } from "../../lib/features/managed-sources.ts";
+import { eventTypeOf } from "../../lib/features/offline/contributions.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
+import type { Cursor } from "../../lib/features/online/store.ts";
+import { layOut, Overtaken, type Table, type TableGroup } from "../../lib/features/online/tables.ts";
 import { groupBy } from "../../lib/groups.ts";
-import type { Cursor } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { epochOf, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { currentView, epochOf, type ReadView } from "../../lib/store/read-view.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
-import { eventTypeOf } from "../features/contributions.ts";
-import { openReader } from "../features/reader.ts";
 import { settle } from "../settle/settle.ts";
 import { applyStep } from "./apply.ts";
 import { type Changes, readChanges } from "./changes.ts";
 import { loadsOn, needsLoading, readLoadsInForce } from "./in-force.ts";
 import { load } from "./load.ts";
-import { layOut, Overtaken, type Shelf, type Table } from "./tables.ts";
 
 export interface Updater {
   /**
@@ -30,13 +30,13 @@ export interface Updater {
 }
 
 interface Position {
-  shelf: Shelf;
+  shelf: TableGroup;
   cursor: Cursor;
   served: NonNullable<Cursor["served"]>;
 }
 
 interface State {
-  snapshot: Snapshot;
+  view: ReadView;
   now: number;
   /** Up to when the snapshot holds every acknowledged event, if that is known. */
   wholeUpTo?: number;
@@ -44,7 +44,7 @@ interface State {
 
 const LOAD_RETRY = 10 * SECOND;
 const LAG_CHECK = 2 * SECOND;
-const MOST_WANTED = 5000;
+const MAX_WANTED = 5000;
 
 const unlessOvertaken = (error: unknown): void => {
   if (!(error instanceof Overtaken)) throw error;
@@ -53,12 +53,12 @@ const unlessOvertaken = (error: unknown): void => {
 export function createUpdater(project: Project): Updater {
   const { store, online, kafka, eventLog, clock, monotonic, steady } = project;
   const { shelves } = layOut(project.config);
-  const hasFeeds = feedsOf(project.config).length > 0;
+  const hasManagedSources = managedSourcesOf(project.config).length > 0;
   const names = shelves.map(({ name }) => name);
-  const loads = new Map<Shelf, Promise<void>>();
+  const loads = new Map<TableGroup, Promise<void>>();
   const [oneLoad, oneUpdate] = [pLimit(1), pLimit(1)];
   const wanted = new Map<string, Set<string>>();
-  const failures = new Map<Shelf, { error: unknown; at: number }>();
+  const failures = new Map<TableGroup, { error: unknown; at: number }>();
   let inKafka = { checkedAt: -Infinity, wholeUpTo: 0 };
 
   /** Undefined if the sinks have stored all that Kafka had. */
@@ -76,14 +76,14 @@ export function createUpdater(project: Project): Updater {
       const since = await behindSince(kafka).catch(() => inKafka.wholeUpTo);
       inKafka = { checkedAt, wholeUpTo: Math.min(now, since ?? now) };
     }
-    return { snapshot: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };
+    return { view: await settle(project), now, wholeUpTo: kafka ? inKafka.wholeUpTo : now };
   }
 
-  function loadLater(shelf: Shelf, cursor?: Cursor): void {
+  function loadLater(shelf: TableGroup, cursor?: Cursor): void {
     if (monotonic() - (failures.get(shelf)?.at ?? -Infinity) < LOAD_RETRY) return;
     const loading = oneLoad(async () => {
-      const { snapshot, now, wholeUpTo } = await catchUp();
-      await load(project, shelf, cursor, snapshot, wholeUpTo, now);
+      const { view, now, wholeUpTo } = await catchUp();
+      await load(project, shelf, cursor, view, wholeUpTo, now);
       if (oneLoad.pendingCount === 0) await online.retain(names);
     });
     const ended = loading.catch(unlessOvertaken).then(
@@ -97,7 +97,7 @@ export function createUpdater(project: Project): Updater {
   }
 
   /** The shelves of `group` have the same delay and have read equally far. Gives false if too much has changed. */
-  function tryStep(group: Position[], { snapshot, now, wholeUpTo }: State): Promise<boolean> {
+  function tryStep(group: Position[], { view, now, wholeUpTo }: State): Promise<boolean> {
     const [
       {
         shelf: first,
@@ -106,7 +106,7 @@ export function createUpdater(project: Project): Updater {
       },
     ] = group as [Position];
     const reach = pending ?? {
-      position: snapshot.position,
+      position: view.position,
       knownBefore: Math.max(before.knownBefore, now - first.delay),
     };
     const hasMoved = reach.position > before.position;
@@ -115,8 +115,9 @@ export function createUpdater(project: Project): Updater {
       !hasMoved && !pending && group.every(({ served }) => served.knownBefore > served.movedAt + IN_FLIGHT);
 
     return store.use("features", async (db) => {
-      const reader = openReader(db, pending ? await lastBatch(db, pending.position) : snapshot, now);
-      const inForce = hasFeeds && !isQuiet ? await readLoadsInForce(db, reader.snapshot, reach.knownBefore) : undefined;
+      const reader = openReader(db, pending ? await currentView(db, pending.position) : view, now);
+      const inForce =
+        hasManagedSources && !isQuiet ? await readLoadsInForce(db, reader.view, reach.knownBefore) : undefined;
       const outdated = group.filter(({ shelf, served }) => inForce && needsLoading(shelf, served, inForce));
       const members = group.filter((member) => !outdated.includes(member));
       const tables = members.flatMap(({ shelf }) => shelf.tables);
@@ -147,9 +148,9 @@ export function createUpdater(project: Project): Updater {
   async function step(group: Position[], state: State): Promise<void> {
     if (await tryStep(group, state)) return;
     const [{ cursor, served }] = group as [Position];
-    const half = Math.floor((served.position + state.snapshot.position) / 2);
+    const half = Math.floor((served.position + state.view.position) / 2);
     if (!cursor.pending && half > served.position)
-      return step(group, { snapshot: await store.use("features", (db) => lastBatch(db, half)), now: state.now });
+      return step(group, { view: await store.use("features", (db) => currentView(db, half)), now: state.now });
     const byType = groupBy(group, ({ shelf }) => shelf.tables.map(({ source }) => eventTypeOf(source))[0]);
     if (byType.size > 1) for (const some of byType.values()) await step(some, state);
     else for (const member of group) loadLater(member.shelf, member.cursor);
@@ -168,7 +169,7 @@ export function createUpdater(project: Project): Updater {
       const { cursor } = found[index] ?? {};
       // A table that was filled while the clock was ahead has let go of values that still count.
       const isAhead = Number(cursor?.served?.knownBefore) + shelf.delay > state.now + LEAST_JUMP;
-      if (cursor?.served?.epoch === epochOf(state.snapshot) && !cursor.loading && !isAhead)
+      if (cursor?.served?.epoch === epochOf(state.view) && !cursor.loading && !isAhead)
         return { shelf, cursor, served: cursor.served };
       loadLater(shelf, cursor);
       return [];
@@ -177,7 +178,7 @@ export function createUpdater(project: Project): Updater {
       JSON.stringify([shelf.delay, served.position, served.knownBefore, cursor.pending]);
     for (const group of groupBy(ready, placeOf).values()) await step(group, state);
     throwFailure();
-    return state.snapshot.position;
+    return state.view.position;
   }
 
   return {
@@ -185,7 +186,7 @@ export function createUpdater(project: Project): Updater {
     loaded: () => Promise.all(loads.values()).then(throwFailure),
     want(table, key) {
       const keys = wanted.get(table) ?? new Set();
-      if (key && keys.size < MOST_WANTED) wanted.set(table, keys.add(key));
+      if (key && keys.size < MAX_WANTED) wanted.set(table, keys.add(key));
     },
   };
 }

@@ -1,31 +1,31 @@
 import { createReadStream } from "node:fs";
 import { appendFile, rm } from "node:fs/promises";
 import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import { isTheirs } from "../../lib/erasure/subjects.ts";
+import { personalDataTables } from "../../lib/erasure/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { exportPath } from "../../lib/project/scratch.ts";
-import { isTheirs } from "../../lib/store/marks.ts";
 import { countRows } from "../../lib/store/remove.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import type { Exported } from "../pull/export.ts";
+import type { Exported } from "../datasets/export.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { discover, marksOfUsers } from "./discover.ts";
-import { allPlaces } from "./places.ts";
+import { discover, subjectHashesOfUsers } from "./discover.ts";
 
 /** Writes all that is held about a user to an NDJSON file. Each line names its table in `_held_in`. */
 export async function exportPerson(project: Project, userId: string | number): Promise<Exported> {
   const { store, hashUser } = project;
   await settleUpToNow(project);
   const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
-  return store.inTurn("export", () =>
+  return store.withMutex("export", () =>
     store.use("access", async (db) => {
       const tombstones = sql`(
         SELECT mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position, '' AS erasure
-        FROM (${await marksOfUsers(db, hashUser, [userId])}))`;
+        FROM (${await subjectHashesOfUsers(db, hashUser, [userId])}))`;
       const { persons } = await discover(db, { tombstones, now: FAR_FUTURE });
       let rows = 0;
       try {
         await appendFile(file, "");
-        for (const { table, traits, sure = traits, internal } of await allPlaces(db)) {
+        for (const { table, traits, sure = traits, internal } of await personalDataTables(db)) {
           // The inbox has just been settled, so its rows are in the other tables.
           if (table === "inbox") continue;
           await db.stage(

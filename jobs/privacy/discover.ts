@@ -1,21 +1,21 @@
 import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
-import { isPlaceholder } from "../../lib/events/placeholders.ts";
-import type { HashUser } from "../../lib/events/user-hash.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import {
   bearsAny,
-  EVENT_MARKS,
-  EVENT_TRAITS,
+  EVENT_SUBJECT_HASHES,
+  EVENT_SUBJECTS,
   hasOtherOwner,
   isTheirs,
-  markOf,
   type Persons,
-  type Traits,
+  type SubjectColumns,
+  subjectHash,
   whenever,
-} from "../../lib/store/marks.ts";
+} from "../../lib/erasure/subjects.ts";
+import { type LeadingTable, leadingTables } from "../../lib/erasure/tables.ts";
+import { isPlaceholder } from "../../lib/events/placeholders.ts";
+import type { HashUser } from "../../lib/events/user-hash.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { type LeadingTable, leadingTables } from "./places.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { findSessions } from "./sessions.ts";
 
 // Finds a person's rows that name no user, in two steps:
@@ -25,20 +25,27 @@ import { findSessions } from "./sessions.ts";
 // Anyone can send any id with a public key, so an id on a person's row is a claim, and is checked against other rows.
 
 /** A query that gives the `mark` of each user. The ids go in as data, which no query log keeps. */
-export async function marksOfUsers(db: Db, hashUser: HashUser, ids: readonly (string | number)[]): Promise<Sql> {
+export async function subjectHashesOfUsers(
+  db: Db,
+  hashUser: HashUser,
+  ids: readonly (string | number)[],
+): Promise<Sql> {
   const placeholder = ids.find(isPlaceholder);
   if (placeholder !== undefined)
-    throw new Refusal("invalid", `${JSON.stringify(placeholder)} is a placeholder for a missing id, and names nobody.`);
+    throw new UserError(
+      "invalid",
+      `${JSON.stringify(placeholder)} is a placeholder for a missing id, and names nobody.`,
+    );
   const users = await db.stage("users", sql`SELECT '' AS id LIMIT 0`);
   await db.insert(users, toJsonLines(ids.map((id) => ({ id: hashUser(id) }))));
-  return sql`SELECT DISTINCT ${markOf("user", sql`id`)} AS mark FROM ${users}`;
+  return sql`SELECT DISTINCT ${subjectHash("user", sql`id`)} AS mark FROM ${users}`;
 }
 
-const { session, request, own } = EVENT_MARKS;
+const { session, request, own } = EVENT_SUBJECT_HASHES;
 const COLUMNS = sql`mark, until, position, erasure`;
 
 /** For a row of the persons: the marks that make it theirs. Their tombstones say which erasure requests it counts for. */
-export const ownerMarks = ({ people, links, sessions }: Traits, persons: Persons): Sql =>
+export const ownerMarks = ({ people, links, sessions }: SubjectColumns, persons: Persons): Sql =>
   sql`if(${bearsAny(people, persons)}, ${people}, arrayConcat(${links}, ${sessions}))`;
 
 /** A query of the request and event ids on the persons' rows, as `id_mark`, `erasure` and `is_vouched`. */
@@ -65,7 +72,7 @@ function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
 function sharedAmong(borne: Sql, persons: Persons): Sql {
   const isBorne = (mark: Sql, condition = sql`true`): Sql =>
     sql`${mark} IN (SELECT id_mark FROM ${borne} WHERE ${condition})`;
-  const isOther = hasOtherOwner(EVENT_TRAITS, persons);
+  const isOther = hasOtherOwner(EVENT_SUBJECTS, persons);
   return sql`
     SELECT mark FROM (
       SELECT arrayJoin([request_mark, own_mark]) AS mark, is_other,
@@ -74,7 +81,7 @@ function sharedAmong(borne: Sql, persons: Persons): Sql {
         NOT is_theirs AND (type = 'impression' OR guest != 0 OR mark = own_mark) AS is_guest, guest
       FROM (
         SELECT type, ${request} AS request_mark, ${own} AS own_mark, ${session} AS guest, ${isOther} AS is_other,
-          ${isTheirs(whenever(EVENT_TRAITS), persons)} AS is_theirs
+          ${isTheirs(whenever(EVENT_SUBJECTS), persons)} AS is_theirs
         FROM events WHERE ${isBorne(request)} OR ${isBorne(own)}))
     WHERE ${isBorne(sql`mark`)} GROUP BY mark
     HAVING max(is_other)
@@ -82,7 +89,7 @@ function sharedAmong(borne: Sql, persons: Persons): Sql {
     UNION ALL
     SELECT ${own} FROM copies WHERE ${isBorne(own)} AND (${isOther}
       -- A copy from another session than the stored event's is no retry: it is a guest's event whose id was taken first.
-      OR ${session} != 0 AND NOT ${isTheirs(whenever(EVENT_TRAITS), persons)}
+      OR ${session} != 0 AND NOT ${isTheirs(whenever(EVENT_SUBJECTS), persons)}
         AND (${own}, ${session}) NOT IN (SELECT ${own}, ${session} FROM events WHERE ${isBorne(own)}))`;
 }
 

@@ -1,28 +1,30 @@
 import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { revisionKey } from "../../lib/datasets/revisions.ts";
+import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
+import {
+  bearsAny,
+  EVENT_SUBJECT_HASHES,
+  EVENT_SUBJECTS,
+  isTheirs,
+  type Persons,
+  type SubjectColumns,
+  subjectHashes,
+  whenever,
+} from "../../lib/erasure/subjects.ts";
+import { EVENT_TABLES, exampleTables, type PersonalDataTable, personalDataTables } from "../../lib/erasure/tables.ts";
+import { CHECKPOINT_POSITION } from "../../lib/features/offline/history.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { clearScratch } from "../../lib/project/scratch.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import {
-  bearsAny,
-  EVENT_MARKS,
-  EVENT_TRAITS,
-  isTheirs,
-  marksOf,
-  type Persons,
-  type Traits,
-  whenever,
-} from "../../lib/store/marks.ts";
 import { inUpkeep, notePurge, type Purge, purgesSince, requestsWithPurge } from "../../lib/store/purges.ts";
-import { countRows, deleteRows, outwaitOldParts, rewriteRows } from "../../lib/store/remove.ts";
+import { countRows, deleteRows, rewriteRows, waitForOldParts } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { BASELINE_POSITION } from "../features/history.ts";
+import { UserError } from "../../lib/user-error.ts";
+import { amendManifests, dropOutdatedRecounts, recount } from "../datasets/amend.ts";
 import { updateHealth } from "../health/update.ts";
 import type { Updater } from "../online/update.ts";
-import { amendManifests, dropOutdatedRecounts, recount } from "../pull/amend.ts";
 import { commitMarker } from "../settle/batch.ts";
 import { correctTombstonesAhead } from "../settle/erased.ts";
 import { sweepInbox } from "../settle/sweep.ts";
@@ -31,9 +33,7 @@ import { discover } from "./discover.ts";
 import { createFindings, type Findings } from "./findings.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { findMentions } from "./mentions.ts";
-import { outwaitOnline } from "./online.ts";
-import { allPlaces, EVENT_PLACES, examplePlaces, type Place } from "./places.ts";
-import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "./receipts.ts";
+import { waitForOnlineStore } from "./online.ts";
 import { replaceSamples, stageUnchangedSamples } from "./samples.ts";
 import { forgetWithheld } from "./withheld.ts";
 
@@ -49,7 +49,7 @@ interface Pass {
   findings: Findings;
 }
 
-const MOST_TRIES = 3;
+const MAX_TRIES = 3;
 
 /** Which hours and features the removal will change. It must be called while the events are still stored. */
 async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge> {
@@ -57,20 +57,20 @@ async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge
     "gone",
     sql`
       SELECT type, impression_id, request_id, entity, ${KNOWN_AT} AS known_at FROM events
-      WHERE ${isTheirs(EVENT_TRAITS, persons)}`,
+      WHERE ${isTheirs(EVENT_SUBJECTS, persons)}`,
   );
   const hours = await db.column<number>(sql`
-    SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (${isTheirs(whenever(EVENT_TRAITS), persons)}
+    SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (${isTheirs(whenever(EVENT_SUBJECTS), persons)}
       OR id IN (SELECT impression_id FROM ${gone}) OR request_id IN (SELECT request_id FROM ${gone} WHERE type = 'prediction'))`);
   const first = await db.one<Record<"events" | "attributes", number | null>>(sql`
     SELECT minOrNull(known_at) AS events, minOrNullIf(known_at, entity NOT IN ('', 'user', 'session')) AS attributes FROM ${gone}`);
   // Their expired events may still count in a shared aggregate, such as the users who saw an item, from any time on.
-  const hasRemains = (await countRows(db, "remains", bearsAny(sql`marks`, persons))) > 0;
+  const hasExpiredState = (await countRows(db, "remains", bearsAny(sql`marks`, persons))) > 0;
   return {
     erasure: id,
     requests: idsOf(requests),
     hours,
-    eventsFrom: hasRemains ? 0 : (first.events ?? undefined),
+    eventsFrom: hasExpiredState ? 0 : (first.events ?? undefined),
     attributesFrom: first.attributes ?? undefined,
   };
 }
@@ -110,8 +110,8 @@ async function spareClaimedOutcomes({ project, db, requests }: Pass): Promise<vo
   const ids = idsOf(requests.filter(({ requested_by, people }) => requested_by === BY_SETTLING && people === 0));
   if (ids.length === 0) return;
   const marks = await db.column<string>(sql`
-    SELECT DISTINCT toString(${EVENT_MARKS.own}) FROM events
-    WHERE type = 'impression' AND ${EVENT_MARKS.own} IN (SELECT mark FROM ${tombstonesOf(ids)})`);
+    SELECT DISTINCT toString(${EVENT_SUBJECT_HASHES.own}) FROM events
+    WHERE type = 'impression' AND ${EVENT_SUBJECT_HASHES.own} IN (SELECT mark FROM ${tombstonesOf(ids)})`);
   const isClaimed = sql`${isIn(sql`erasure`, ids)} AND ${isIn(sql`toString(mark)`, marks)}`;
   await deleteRows(project.store, "tombstones", isClaimed);
 }
@@ -127,18 +127,18 @@ interface Seals {
  * The rows that a pass must remove. An event that settling has let in since its seal, and that only shares an id with
  * theirs, is somebody else's. Otherwise anyone could keep a pass from ending by sending such events.
  */
-function mustGo({ table, traits }: Place, persons: Persons, seals: Seals): Sql {
+function mustGo({ table, traits }: PersonalDataTable, persons: Persons, seals: Seals): Sql {
   // Settling will judge what is still waiting, such as a guest's impression of the same request.
   if (table === "inbox")
     return sql`${isTheirs(traits, persons)} AND (type != 'impression' OR ${isSurelyTheirs(traits, persons)})`;
-  if (traits !== EVENT_TRAITS) return isTheirs(traits, persons);
+  if (traits !== EVENT_SUBJECTS) return isTheirs(traits, persons);
   const isUnjudged = sql`batch <= if(type = 'outcome', ${seals.outcomes}, ${seals.events})`;
   return sql`${isTheirs(traits, persons)} AND (${isUnjudged} OR ${isSurelyTheirs(traits, persons)})`;
 }
 
 /** The event is theirs by its user, its session or its own id, and not only by a request or impression that it names. */
-const isSurelyTheirs = (traits: Traits, persons: Persons): Sql =>
-  isTheirs({ ...traits, links: marksOf(EVENT_MARKS.own) }, persons);
+const isSurelyTheirs = (traits: SubjectColumns, persons: Persons): Sql =>
+  isTheirs({ ...traits, links: subjectHashes(EVENT_SUBJECT_HASHES.own) }, persons);
 
 interface Removal {
   /** The batch after which no event of theirs is left. */
@@ -165,12 +165,12 @@ async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal
   // Health counts stay after an erasure, so they are brought up to date while the rows are still there to count.
   await updateHealth(project);
   await sweepInbox(project);
-  for (const [done, place] of EVENT_PLACES.entries()) {
-    onProgress({ step: "Erasing events", done, total: EVENT_PLACES.length });
+  for (const [done, place] of EVENT_TABLES.entries()) {
+    onProgress({ step: "Erasing events", done, total: EVENT_TABLES.length });
     await deleteRows(project.store, place.table, mustGo(place, persons, seals));
   }
   seals.outcomes = await mark(pass);
-  for (const place of EVENT_PLACES.filter(({ traits }) => traits === EVENT_TRAITS))
+  for (const place of EVENT_TABLES.filter(({ traits }) => traits === EVENT_SUBJECTS))
     await deleteRows(project.store, place.table, sql`batch > ${sealedAt} AND ${mustGo(place, persons, seals)}`);
   return { erasedAt: await mark(pass, await purgeSoFar(pass), true), seals, samples };
 }
@@ -179,10 +179,10 @@ async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal
 async function removeDerived({ project, db, id, requests, persons }: Pass, erasedAt: number): Promise<void> {
   const { store, clock } = project;
   await deleteRows(store, "baselines", sql`position < ${erasedAt}`);
-  await deleteRows(store, "baseline_values", sql`${BASELINE_POSITION} < ${erasedAt}`);
+  await deleteRows(store, "baseline_values", sql`${CHECKPOINT_POSITION} < ${erasedAt}`);
   await deleteRows(store, "records", sql`kind = 'feature' AND JSONHas(value, 'parity', 'example', 'key')`);
-  await store.inTurn("export", async () => {
-    for (const { table, traits } of await examplePlaces(db)) {
+  await store.withMutex("export", async () => {
+    for (const { table, traits } of await exampleTables(db)) {
       // An example of what they did after the request may have features of what they did before.
       const goes = isTheirs(whenever(traits), persons);
       const mentions = await findMentions(db, table, persons);
@@ -202,7 +202,7 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
 }
 
 async function isAnythingLeft({ db, persons }: Pass, seals: Seals): Promise<boolean> {
-  for (const place of await allPlaces(db)) {
+  for (const place of await personalDataTables(db)) {
     // The inbox is passed over: a retry that has only just reached it is dropped by the next settling.
     if (place.table !== "inbox" && (await countRows(db, place.table, mustGo(place, persons, seals)))) return true;
   }
@@ -221,7 +221,7 @@ async function runPass(
   // What is still on its way is stored first, so that its ids are followed too.
   const wanted = Math.min(Math.max(...requests.map(({ requested_at }) => Date.parse(requested_at))), clock());
   if ((await settleToWatermark(project, wanted)).asOf < wanted)
-    throw new Refusal("unavailable", "The sinks are behind, so the erasure stays pending until they have caught up.");
+    throw new UserError("unavailable", "The sinks are behind, so the erasure stays pending until they have caught up.");
   const persons = { tombstones: tombstonesOf(ids), now: clock() };
   const pass: Pass = {
     project,
@@ -243,15 +243,15 @@ async function runPass(
     onProgress({ step: "Erasing examples", done: 0, total: 1 });
     await removeDerived(pass, erasedAt);
     onProgress({ step: "Loading the online features again", done: 0, total: 1 });
-    await outwaitOnline(project, updater, erasedAt);
+    await waitForOnlineStore(project, updater, erasedAt);
     await replaceSamples(store, db, erasedAt, samples);
     onProgress({ step: "Verifying", done: 0, total: 1 });
     if (!(await isAnythingLeft(pass, seals))) break;
-    if (tries === MOST_TRIES)
-      throw new Refusal("unavailable", "Rows of the erased keep coming. The erasure stays pending.");
+    if (tries === MAX_TRIES)
+      throw new UserError("unavailable", "Rows of the erased keep coming. The erasure stays pending.");
   }
-  await store.inTurn("import", () => store.inTurn("export", () => clearScratch(project)));
-  await outwaitOldParts(store);
+  await store.withMutex("import", () => store.withMutex("export", () => clearScratch(project)));
+  await waitForOldParts(store);
   await mirrorLedger(project);
   await pass.findings.verify();
   forgetWithheld(project);

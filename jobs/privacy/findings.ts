@@ -1,20 +1,21 @@
 import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
+import { ERASURES, idsOf, type Receipt, requestedUsers } from "../../lib/erasure/receipts.ts";
+import { isTheirs, type Persons, type SubjectColumns, whenever } from "../../lib/erasure/subjects.ts";
+import { EVENT_TABLES, exampleTables } from "../../lib/erasure/tables.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import { count, plural } from "../../lib/figures.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { BACKUP_ACTION, readAudit } from "../../lib/store/audit.ts";
-import { readEntry } from "../../lib/store/ledger.ts";
-import { isTheirs, type Persons, type Traits, whenever } from "../../lib/store/marks.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { readEntry } from "../../lib/store/commit-log.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { listFeeds } from "../loads/runs.ts";
+import { listManagedSources } from "../loads/runs.ts";
 import { ownerMarks } from "./discover.ts";
+import { addDownloads } from "./downloads.ts";
 import { findMentions } from "./mentions.ts";
-import { EVENT_PLACES, examplePlaces } from "./places.ts";
-import { addDownloads, ERASURES, idsOf, type Receipt, requestedUsers } from "./receipts.ts";
 import type { Sessions } from "./sessions.ts";
 
 /** What a pass finds for each of its requests. It changes their receipts in place, and stores them. */
@@ -25,11 +26,11 @@ export interface Findings {
   verify(): Promise<void>;
 }
 
-const MOST_BACKUPS = 1000;
+const MAX_BACKUPS = 1000;
 
 async function storeWarnings(project: Project, db: Db): Promise<string[]> {
   const { store, online } = project;
-  const running = (await listFeeds(project)).filter(
+  const running = (await listManagedSources(project)).filter(
     ({ entity, runs }) =>
       describesPerson({ type: "attribute", entity }) && runs.some(({ state }) => state === "running"),
   );
@@ -78,7 +79,7 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
   const counted = new Map<string, number>();
 
   /** Stages the persons' rows of a table with each `erasure` and `mark` that they fall under, and counts them. */
-  async function countTable(table: string, traits: Traits, place: Sql): Promise<Sql | undefined> {
+  async function countTable(table: string, traits: SubjectColumns, place: Sql): Promise<Sql | undefined> {
     const rows = await db.stage(
       "their_rows",
       sql`
@@ -128,8 +129,8 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
         receiptOf(erasure).warnings = [doubtedWarning(sessions)];
       const matched = await db.stage("matched_marks", sql`SELECT toUInt128(0) AS mark, '' AS erasure LIMIT 0`);
       // The inbox only holds what is in other tables too, or is about to be dropped.
-      for (const { table, traits } of EVENT_PLACES) if (table !== "inbox") await countTable(table, traits, sql`0`);
-      for (const { table, traits } of await examplePlaces(db)) {
+      for (const { table, traits } of EVENT_TABLES) if (table !== "inbox") await countTable(table, traits, sql`0`);
+      for (const { table, traits } of await exampleTables(db)) {
         const place = sql`(_hour, toString(_run))`;
         const held = await countTable(table, whenever(traits), place);
         if (held) await noteRevisions(table, held);
@@ -154,10 +155,10 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
         SELECT mark FROM tombstones
         WHERE mark IN (SELECT mark FROM ${requestedUsers(ids)}) AND until >= 0 AND NOT ${isIn(sql`erasure`, ids)})`);
       // If nobody matched, a pulled file or a backup can hold the person only if their rows have expired since.
-      const { expiry } = await lastBatch(db);
+      const { expiry } = await currentView(db);
       const mayBeCopied = requests.filter(({ matched }) => matched !== 0 || expiry);
       await addDownloads(db, mayBeCopied);
-      const backups = (await readAudit(db, MOST_BACKUPS, BACKUP_ACTION)).map(({ at, actor }) => ({ at, actor }));
+      const backups = (await readAudit(db, MAX_BACKUPS, BACKUP_ACTION)).map(({ at, actor }) => ({ at, actor }));
       for (const receipt of mayBeCopied) receipt.backups = backups;
       const warnings = await storeWarnings(project, db);
       for (const receipt of requests) {

@@ -4,14 +4,14 @@ import { join } from "node:path";
 import { v4 as uuid } from "uuid";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
+import { ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { STORED_KEYS, type StoredKey } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { countRows } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import type { Exported } from "../pull/export.ts";
-import { ERASURES, newRequest } from "./receipts.ts";
+import { UserError } from "../../lib/user-error.ts";
+import type { Exported } from "../datasets/export.ts";
 
 // The erasure ledger as NDJSON: a header, and then a line for each tombstone. It outlives the store, for a restore.
 
@@ -51,12 +51,12 @@ export async function exportLedger(project: Project): Promise<Exported> {
 }
 
 export const mirrorLedger = (project: Project): Promise<void> =>
-  project.store.inTurn("ledger file", async () =>
+  project.store.withMutex("ledger file", async () =>
     rename((await exportLedger(project)).file, join(project.dataDir, LEDGER_FILE)),
   );
 
-const refuse = (why: string): Refusal =>
-  new Refusal("invalid", `That is not a whole erasure ledger of this store: ${why}.`);
+const refuse = (why: string): UserError =>
+  new UserError("invalid", `That is not a whole erasure ledger of this store: ${why}.`);
 
 async function* linesOf(file: string): AsyncGenerator<Record<string, unknown>> {
   for await (const line of (await open(file)).readLines()) {

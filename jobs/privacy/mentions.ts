@@ -3,9 +3,9 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { IS_REVISION } from "../../lib/datasets/revisions.ts";
+import { bearsAny, isSubjectOf, type Persons, subjectHash } from "../../lib/erasure/subjects.ts";
 import { isAttribute, type Source, withSubstitutes } from "../../lib/features/definition.ts";
 import { withoutPrefix } from "../../lib/features/inheritance.ts";
-import { bearsAny, isMarkOf, markOf, type Persons } from "../../lib/store/marks.ts";
 import type { Rewrite } from "../../lib/store/remove.ts";
 
 // A feature such as an item's last viewers puts one person's id into other people's examples. Those examples stay, and
@@ -42,8 +42,8 @@ export async function findMentions(db: Db, table: string, persons: Persons): Pro
     if (kinds.length === 0 || !type.startsWith("text")) continue;
     const column = identifier(name);
     const ids = type === "text" ? sql`[ifNull(${column}, '')]` : column;
-    const isErased = (id: Sql): Sql => anyOf(kinds.map((kind) => isMarkOf(markOf(kind, id), persons)));
-    marks.push(...kinds.map((kind) => sql`arrayMap(one_id -> ${markOf(kind, sql`one_id`)}, ${ids})`));
+    const isErased = (id: Sql): Sql => anyOf(kinds.map((kind) => isSubjectOf(subjectHash(kind, id), persons)));
+    marks.push(...kinds.map((kind) => sql`arrayMap(one_id -> ${subjectHash(kind, sql`one_id`)}, ${ids})`));
     values[name] =
       type === "text"
         ? sql`if(${isErased(sql`ifNull(${column}, '')`)}, NULL, ${column})`

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../../lib/clickhouse/sql.ts";
+import { ERASURES, newRequest, type Receipt } from "../../lib/erasure/receipts.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { readEntry } from "../../lib/store/ledger.ts";
+import { readEntry } from "../../lib/store/commit-log.ts";
 import { DAY, SECOND } from "../../lib/time/duration.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { marksOfUsers } from "./discover.ts";
+import { subjectHashesOfUsers } from "./discover.ts";
 import { mirrorLedger } from "./ledger-file.ts";
-import { ERASURES, newRequest, type Receipt } from "./receipts.ts";
 import { announcePending } from "./withheld.ts";
 
 const SETTLING_PATIENCE = 20 * SECOND;
@@ -37,7 +37,7 @@ export async function requestErasure(project: Project, userIds: (string | number
   const until = cutoffTime(project);
   const position = await storedSoFar(project);
   await store.use("erase", async (db) => {
-    const marks = await marksOfUsers(db, hashUser, userIds);
+    const marks = await subjectHashesOfUsers(db, hashUser, userIds);
     await db.run(sql`
       INSERT INTO tombstones (mark, until, position, erasure)
       SELECT mark, ${-until}, ${position}, ${request.id} FROM (${marks})`);

@@ -1,17 +1,17 @@
 import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
+import { bearsAny, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
+import { SAMPLE_SUBJECTS } from "../../lib/erasure/tables.ts";
 import { idOf, isAttribute } from "../../lib/features/definition.ts";
+import { contributionOf, eventTypeOf, groupingsOf } from "../../lib/features/offline/contributions.ts";
+import { enrich } from "../../lib/features/offline/enrich.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
+import { layOut } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { bearsAny, isTheirs, type Persons } from "../../lib/store/marks.ts";
+import { currentView, epochOf } from "../../lib/store/read-view.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
-import { epochOf, lastBatch } from "../../lib/store/snapshot.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { contributionOf, eventTypeOf, groupingsOf } from "../features/contributions.ts";
-import { enrich } from "../features/enrich.ts";
-import { isCurrentSample } from "../features/parity.ts";
-import { openReader } from "../features/reader.ts";
-import { layOut } from "../online/tables.ts";
-import { SAMPLE_TRAITS } from "./places.ts";
+import { isCurrentSample } from "../monitor/parity.ts";
 import { stageTheirEvents } from "./their-events.ts";
 
 // The parity check keeps samples of served values. A sample is removed if an erased person's events went into its value:
@@ -23,13 +23,13 @@ export async function stageUnchangedSamples(
   db: Db,
   persons: Persons,
 ): Promise<Sql | undefined> {
-  const snapshot = await lastBatch(db);
+  const view = await currentView(db);
   const tables = layOut(config).shelves.flatMap((shelf) => shelf.tables);
   const samples = await db.stage(
     "current_samples",
     sql`
       SELECT * FROM feature_samples
-      WHERE ${isCurrentSample(snapshot)} AND position <= ${snapshot.position} AND NOT ${isTheirs(SAMPLE_TRAITS, persons)}`,
+      WHERE ${isCurrentSample(view)} AND position <= ${view.position} AND NOT ${isTheirs(SAMPLE_SUBJECTS, persons)}`,
   );
   const sampled = await db.column<string>(sql`SELECT DISTINCT online_table FROM ${samples}`);
   if (sampled.length === 0) return undefined;
@@ -38,7 +38,7 @@ export async function stageUnchangedSamples(
   const described = await db.column<string>(sql`
     SELECT DISTINCT entity FROM ${theirs} WHERE type = 'attribute' AND entity NOT IN ('user', 'session')`);
   const changed = await db.stage("changed_keys", sql`SELECT '' AS online_table, '' AS key LIMIT 0`);
-  const reader = openReader(db, snapshot, clock());
+  const reader = openReader(db, view, clock());
   const checked: string[] = [];
   for (const { name, source } of tables) {
     // If they wrote an item's attribute that the feature groups by, any key may change, so none of its samples is kept.
@@ -55,7 +55,7 @@ export async function stageUnchangedSamples(
   return db.stage(
     "unchanged_samples",
     sql`
-      SELECT *, ${epochOf(snapshot)} AS epoch FROM ${samples}
+      SELECT *, ${epochOf(view)} AS epoch FROM ${samples}
       WHERE ${isIn(sql`online_table`, checked)} AND (online_table, key) NOT IN (SELECT * FROM ${changed})`,
   );
 }
@@ -65,7 +65,7 @@ export async function replaceSamples(store: Store, db: Db, erasedAt: number, unc
   await deleteRows(store, "feature_samples", sql`position < ${erasedAt}`);
   if (!unchanged) return;
   // None is kept if the past has also changed in another way meanwhile, as when an import was undone.
-  const epoch = epochOf(await lastBatch(db, erasedAt - 1));
+  const epoch = epochOf(await currentView(db, erasedAt - 1));
   await db.run(sql`
     INSERT INTO feature_samples SELECT * EXCEPT epoch REPLACE (${erasedAt} AS unchanged_by) FROM ${unchanged} WHERE epoch = ${epoch}`);
 }

@@ -1,15 +1,21 @@
 import { isIn, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { EVENT_MARKS, EVENT_TRAITS, hasOtherOwner, namesThem, type Persons } from "../../lib/store/marks.ts";
+import {
+  EVENT_SUBJECT_HASHES,
+  EVENT_SUBJECTS,
+  hasOtherOwner,
+  namesThem,
+  type Persons,
+} from "../../lib/erasure/subjects.ts";
+import { leadingTables } from "../../lib/erasure/tables.ts";
 import { DAY } from "../../lib/time/duration.ts";
-import { leadingTables } from "./places.ts";
 
 // Decides which sessions are a person's. An event that names the person in a session is a claim to the guest events of
 // that session. A real sign-in and a made-up claim look alike, and leaving a person's data is worse than removing a
 // guest's, so a claim holds unless there is evidence against it.
 
 /** A device delivers its events in order, so one request or one day brings a real person only a few belated claims. */
-const MOST_BELATED_CLAIMS = 20;
+const MAX_BELATED_CLAIMS = 20;
 
 export interface Sessions {
   /** A table of tombstones for the persons' sessions. Each has the cutoffs of its user's tombstone. */
@@ -38,19 +44,19 @@ async function stageClaims(db: Db, persons: Persons): Promise<Sql> {
 /** The sessions of the requests in `searched` are not looked for again. */
 export async function findSessions(db: Db, persons: Persons, searched: readonly string[] = []): Promise<Sessions> {
   const claims = await stageClaims(db, persons);
-  const { session } = EVENT_MARKS;
+  const { session } = EVENT_SUBJECT_HASHES;
   const events = [sql`events`, sql`copies`].map(
     (table) => sql`
-      SELECT ${session} AS session_mark, received_at, ${EVENT_TRAITS.owner} = '' AS is_guest,
-        ${hasOtherOwner(EVENT_TRAITS, persons)} AS is_other
+      SELECT ${session} AS session_mark, received_at, ${EVENT_SUBJECTS.owner} = '' AS is_guest,
+        ${hasOtherOwner(EVENT_SUBJECTS, persons)} AS is_other
       FROM ${table} WHERE ${session} IN (SELECT session_mark FROM ${claims})`,
   );
   const judged = await db.stage(
     "judged_claims",
     sql`
       SELECT mark, session_mark,
-        is_after_start AND countIf(is_after_start) OVER (PARTITION BY mark, claimed_at) > ${MOST_BELATED_CLAIMS}
-        OR is_after_end AND countIf(is_after_end) OVER (PARTITION BY mark, intDiv(claimed_at, ${DAY})) > ${MOST_BELATED_CLAIMS}
+        is_after_start AND countIf(is_after_start) OVER (PARTITION BY mark, claimed_at) > ${MAX_BELATED_CLAIMS}
+        OR is_after_end AND countIf(is_after_end) OVER (PARTITION BY mark, intDiv(claimed_at, ${DAY})) > ${MAX_BELATED_CLAIMS}
           AS is_doubted
       FROM (
         SELECT mark, session_mark, claimed_at, has_guest AND claimed_at > first_guest_at AS is_after_start,

@@ -1,17 +1,17 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { bearsAny, EVENT_TRAITS, isTheirs, type Persons } from "../../lib/store/marks.ts";
+import { tombstonesOf } from "../../lib/erasure/receipts.ts";
+import { bearsAny, EVENT_SUBJECTS, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
 import { requestsWithPurge } from "../../lib/store/purges.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { discover } from "./discover.ts";
-import { tombstonesOf } from "./receipts.ts";
 
 /** More ids than this are not kept in memory. */
-const MOST_IDS = 500_000;
+const MAX_IDS = 500_000;
 
 /** A table of the events through which the persons give to features. */
 export async function stageTheirEvents(db: Db, persons: Persons): Promise<Sql> {
-  const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_TRAITS, persons)}`);
+  const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_SUBJECTS, persons)}`);
   // Somebody else's outcome may have taken its item or context from an impression of theirs.
   await db.run(sql`
     INSERT INTO ${theirs} SELECT * FROM events
@@ -30,12 +30,12 @@ export async function findTheirEvents(db: Db, requests: string[], now: number): 
       SELECT id FROM ${await stageTheirEvents(db, persons)}
       UNION ALL
       SELECT id FROM remains WHERE ${bearsAny(sql`marks`, persons)})
-    LIMIT ${MOST_IDS + 1}`);
+    LIMIT ${MAX_IDS + 1}`);
   const cutoffs = await db.column<number>(sql`
     SELECT DISTINCT until FROM ${tombstonesOf(requests)} WHERE until < ${FAR_FUTURE}`);
   // A pass notes its purge before it removes any event, so without one the search has seen them all.
   const purged = await requestsWithPurge(db, requests);
-  if (ids.length > MOST_IDS || purged.length > 0) return undefined;
+  if (ids.length > MAX_IDS || purged.length > 0) return undefined;
   const found = new Set(ids);
   // An event from before a request that arrived after it may have come too late for this search.
   return (id, eventTime, receivedAt) =>

@@ -2,13 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Engine } from "../../lib/clickhouse/connection.ts";
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { idsOf, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
+import { subjectHashInMemory } from "../../lib/erasure/subject-hash-in-memory.ts";
+import { layOut } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { purgesSince } from "../../lib/store/purges.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { layOut } from "../online/tables.ts";
-import { markInMemory } from "./mark-in-memory.ts";
-import { idsOf, readPending, tombstonesOf } from "./receipts.ts";
 import { findSessions } from "./sessions.ts";
 import { findTheirEvents, type MayBeTheirs } from "./their-events.ts";
 
@@ -127,7 +127,7 @@ function createList(project: Project): () => Promise<Withheld> {
     get isEmpty() {
       return entries.size === 0;
     },
-    has: (kind, id) => id !== "" && marks.has(markInMemory(kind, id)),
+    has: (kind, id) => id !== "" && marks.has(subjectHashInMemory(kind, id)),
     async knowsSessions() {
       if (unsearched().length === 0) return true;
       if (searching?.isDone !== false) searching = startTask(search(unsearched()));

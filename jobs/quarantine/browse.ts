@@ -2,10 +2,10 @@ import { NONE } from "../../lib/alerts/slice.ts";
 import { allOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { committed, type Snapshot } from "../../lib/store/snapshot.ts";
+import { committed, type ReadView } from "../../lib/store/read-view.ts";
+import { withRecovery } from "../../lib/store/recoveries.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { withRecovery } from "./recovery.ts";
 
 /** Each filter and its column. */
 export const QUARANTINE_FILTERS = {
@@ -56,28 +56,28 @@ export interface QuarantineReport {
   events: RejectedEvent[];
 }
 
-const MOST_GROUPS = 100;
+const MAX_GROUPS = 100;
 
-export function quarantined(snapshot: Snapshot, { from, to, ...filter }: QuarantineFilter): Sql {
+export function quarantined(view: ReadView, { from, to, ...filter }: QuarantineFilter): Sql {
   const conditions = Object.entries(QUARANTINE_FILTERS).flatMap(([name, column]) => {
     const value = filter[name as keyof typeof filter];
     return value === undefined ? [] : sql`${identifier(column)} = ${value === NONE ? "" : value}`;
   });
   if (from !== undefined) conditions.push(sql`received_at >= ${from}`);
   if (to !== undefined) conditions.push(sql`received_at < ${to}`);
-  return sql`(SELECT * FROM quarantine WHERE ${allOf([committed(snapshot), ...conditions])})`;
+  return sql`(SELECT * FROM quarantine WHERE ${allOf([committed(view), ...conditions])})`;
 }
 
 /** A replay passes over an id that is stored. */
 const MAY_BE_REPLAYED = sql`(replayable AND NOT is_stored)`;
 
-export async function readRejected(db: Db, snapshot: Snapshot, rows: Sql, limit: number): Promise<RejectedEvent[]> {
+export async function readRejected(db: Db, view: ReadView, rows: Sql, limit: number): Promise<RejectedEvent[]> {
   const page = await db.stage("rejected", sql`SELECT * FROM ${rows} ORDER BY received_at DESC, id LIMIT ${limit}`);
   const events = await db.rows<RejectedEvent & { payload: string }>(sql`
     SELECT fromUnixTimestamp64Milli(received_at, 'UTC') AS received_at, code AS reason, field, message, producer,
       schema_owner AS owner, event_type AS type, event_id AS id, app_version, stripped,
       multiIf(is_recovered, 'stored', ${MAY_BE_REPLAYED}, 'replayable', 'final') AS state, payload
-    FROM ${withRecovery(snapshot, page)} ORDER BY received_at DESC`);
+    FROM ${withRecovery(view, page)} ORDER BY received_at DESC`);
   return events.map((event) => ({ ...event, payload: event.payload ? JSON.parse(event.payload) : null }));
 }
 
@@ -86,8 +86,8 @@ export async function browseQuarantine(
   filter: QuarantineFilter,
   limit: number,
 ): Promise<QuarantineReport> {
-  const snapshot = await settleUpToNow(project);
-  const rows = quarantined(snapshot, filter);
+  const view = await settleUpToNow(project);
+  const rows = quarantined(view, filter);
   return project.store.use("quarantine", async (db) => {
     const groups = await db.stage(
       "groups",
@@ -95,15 +95,15 @@ export async function browseQuarantine(
         SELECT code AS reason, field, producer, schema_owner AS owner, event_type AS type, count() AS events,
           countIf(is_recovered) AS recovered, countIf(${MAY_BE_REPLAYED}) AS replayable,
           argMax(message, received_at) AS message, fromUnixTimestamp64Milli(max(received_at), 'UTC') AS last_received_at
-        FROM ${withRecovery(snapshot, rows)} GROUP BY code, field, producer, schema_owner, event_type`,
+        FROM ${withRecovery(view, rows)} GROUP BY code, field, producer, schema_owner, event_type`,
     );
     return {
       totals: await db.one(sql`
         SELECT sum(events) AS events, sum(recovered) AS recovered, sum(replayable) AS replayable, count() AS groups
         FROM ${groups}`),
       groups: await db.rows(sql`
-        SELECT * FROM ${groups} ORDER BY events - recovered DESC, events DESC, reason, field LIMIT ${MOST_GROUPS}`),
-      events: await readRejected(db, snapshot, rows, limit),
+        SELECT * FROM ${groups} ORDER BY events - recovered DESC, events DESC, reason, field LIMIT ${MAX_GROUPS}`),
+      events: await readRejected(db, view, rows, limit),
     };
   });
 }

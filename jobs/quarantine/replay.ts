@@ -5,13 +5,13 @@ import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { inboxLines } from "../../lib/store/inbox.ts";
-import type { Snapshot } from "../../lib/store/snapshot.ts";
+import type { ReadView } from "../../lib/store/read-view.ts";
+import { withRecovery } from "../../lib/store/recoveries.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { placeholderUsers } from "../settle/stored-placeholders.ts";
 import { type QuarantineFilter, quarantined } from "./browse.ts";
-import { withRecovery } from "./recovery.ts";
 
 /** Every figure but `duplicates` counts distinct events, however often each was sent. */
 export interface ReplayReport {
@@ -46,24 +46,24 @@ interface Row {
 const RESULTS = ["already_stored", "replayed", "still_rejected", "not_replayable"] as const;
 const rankOf = (result: (typeof RESULTS)[number]): number => RESULTS.indexOf(result);
 
-const MOST_REASONS = 20;
+const MAX_REASONS = 20;
 const PAGE_ROWS = 5000;
 const PAGE_BYTES = 32 * 2 ** 20;
 
-async function* pagesOf(db: Db, snapshot: Snapshot, filter: QuarantineFilter): AsyncGenerator<Row[]> {
+async function* pagesOf(db: Db, view: ReadView, filter: QuarantineFilter): AsyncGenerator<Row[]> {
   for (let last: Pick<Row, "received_at" | "id"> | undefined = { received_at: 0, id: "" }; last; ) {
     const page = await db.stage(
       "replayed",
       sql`
         SELECT * FROM (
-          SELECT * FROM ${quarantined(snapshot, filter)}
+          SELECT * FROM ${quarantined(view, filter)}
           WHERE replayable AND received_at >= ${last.received_at} AND (received_at, id) > (${last.received_at}, ${last.id})
           ORDER BY received_at, id LIMIT ${PAGE_ROWS})
         QUALIFY sum(length(payload)) OVER (ORDER BY received_at, id) - length(payload) < ${PAGE_BYTES}`,
     );
     const rows: Row[] = await db.rows(sql`
       SELECT id, event_type, event_id, received_at, producer, correction, payload, is_stored
-      FROM ${withRecovery(snapshot, page)} ORDER BY received_at, id`);
+      FROM ${withRecovery(view, page)} ORDER BY received_at, id`);
     yield rows;
     last = rows.at(-1);
   }
@@ -80,7 +80,7 @@ async function summarise(db: Db, results: Sql): Promise<ReplayReport> {
   const reasons = await db.rows<ReplayReport["reasons"][number]>(sql`
     SELECT reason.1 AS field, concat(if(uniqExact(reason.2) > 1, 'for example, ', ''), min(reason.2)) AS message, count() AS events
     FROM ${byEvent}
-    WHERE best = ${rankOf("still_rejected")} GROUP BY field ORDER BY events DESC, field LIMIT ${MOST_REASONS}`);
+    WHERE best = ${rankOf("still_rejected")} GROUP BY field ORDER BY events DESC, field LIMIT ${MAX_REASONS}`);
   return { id: null, ...counts, reasons, message: reasons[0]?.message ?? null };
 }
 
@@ -88,7 +88,7 @@ async function summarise(db: Db, results: Sql): Promise<ReplayReport> {
 async function readmit(
   project: Project,
   db: Db,
-  snapshot: Snapshot,
+  view: ReadView,
   filter: QuarantineFilter,
   source?: string,
 ): Promise<ReplayReport> {
@@ -98,13 +98,13 @@ async function readmit(
     sql`
       SELECT concat(event_type, ' ', if(event_id = '', id, event_id)) AS event,
         if(is_recovered, ${rankOf("already_stored")}, ${rankOf("not_replayable")}) AS rank, '' AS field, '' AS message
-      FROM ${withRecovery(snapshot, sql`(SELECT * FROM ${quarantined(snapshot, filter)} WHERE NOT replayable)`)}`,
+      FROM ${withRecovery(view, sql`(SELECT * FROM ${quarantined(view, filter)} WHERE NOT replayable)`)}`,
   );
   // Quarantine holds user ids hashed already. Format 7 hashed placeholders too, which are nobody.
   const nobody = new Set(placeholderUsers(project.hashUser));
   const door: Door = { config: project.config, hashUser: (hash) => (nobody.has(String(hash)) ? "" : String(hash)) };
   let written = 0;
-  for await (const page of pagesOf(db, snapshot, filter)) {
+  for await (const page of pagesOf(db, view, filter)) {
     const lines: string[] = [];
     const judged = page.map(({ event_type, event_id, received_at: now, producer, correction, payload, is_stored }) => {
       const event = `${event_type} ${event_id}`;
@@ -135,12 +135,12 @@ export function replayQuarantine(
   dryRun: boolean,
   onProgress: OnProgress = () => {},
 ): Promise<ReplayReport> {
-  return project.store.inTurn("import", async () => {
-    const snapshot = await settleUpToNow(project);
-    let report = await project.store.use("replay", (db) => readmit(project, db, snapshot, filter));
+  return project.store.withMutex("import", async () => {
+    const view = await settleUpToNow(project);
+    let report = await project.store.use("replay", (db) => readmit(project, db, view, filter));
     if (dryRun || report.replayed === 0) return report;
     const fill = async (db: Db, source: string): Promise<void> => {
-      report = await readmit(project, db, snapshot, filter, source);
+      report = await readmit(project, db, view, filter, source);
     };
     const { batch, events, duplicates } = await storeAsImport(project, ["(quarantine replay)"], fill, onProgress);
     return { ...report, id: batch, replayed: events, duplicates };

@@ -1,41 +1,41 @@
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, readRevision } from "../../lib/datasets/revisions.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
 import { listImports } from "../../lib/store/imports.ts";
 import { notePurge, type Purge } from "../../lib/store/purges.ts";
-import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
-import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import {
+  currentView,
   type Expiry,
   epochOf,
   eventsOf,
   FIRST_DAY,
-  IS_CARRIED,
-  lastBatch,
-  type Snapshot,
-} from "../../lib/store/snapshot.ts";
+  IS_RETAINED,
+  type ReadView,
+} from "../../lib/store/read-view.ts";
+import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
+import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
-import { openReader } from "../features/reader.ts";
+import { addToSample } from "../datasets/sample.ts";
 import { countedUpTo } from "../health/advance.ts";
 import { updateFields } from "../health/fields.ts";
 import { updateHealth } from "../health/update.ts";
 import { purgedHours } from "../join/purged-hours.ts";
-import { addToSample } from "../pull/sample.ts";
 import { commitMarker } from "../settle/batch.ts";
-import { carryEvents } from "./carry.ts";
-import { aggregatesToCarry, carryAggregates } from "./remains.ts";
+import { aggregatesToCarry, carryAggregates } from "./expired-state.ts";
+import { retainReferencedEvents } from "./referenced-events.ts";
 import { pastOf, type Round } from "./round.ts";
 
 // A round writes what is to be carried under a day that nothing reads yet. One batch then hides the old days and shows
 // that one, so no reader sees an event twice or misses one. The files go afterwards.
 
-const MOST_SPANS = 20;
+const MAX_SPANS = 20;
 const ROUND_ROWS = 20 * SLICE_ROWS;
 /** An index has no partitions and is rewritten whole, so that waits until this share of it has expired. */
 const INDEX_WASTE = 0.05;
@@ -54,35 +54,35 @@ function joinSpans(spans: Expiry["times"]): Expiry["times"] {
       if (last && from - last[1] <= gap) last[1] = Math.max(last[1], to);
       else joined.push([from, to]);
     }
-    if (joined.length <= MOST_SPANS) return joined;
+    if (joined.length <= MAX_SPANS) return joined;
   }
 }
 
 /** Undefined if no event is past its time. */
-async function planRound(db: Db, snapshot: Snapshot, keptFrom: string): Promise<Round["next"] | undefined> {
+async function planRound(db: Db, view: ReadView, keptFrom: string): Promise<Round["next"] | undefined> {
   const days = await db.rows<StoredDay>(sql`
     SELECT stored_on AS day, count() AS rows, min(${KNOWN_AT}) AS firstKnown, max(${KNOWN_AT}) AS lastKnown
-    FROM ${eventsOf(snapshot, EVENT_TYPES)} WHERE NOT ${IS_CARRIED} AND stored_on < ${keptFrom} GROUP BY day ORDER BY day`);
+    FROM ${eventsOf(view, EVENT_TYPES)} WHERE NOT ${IS_RETAINED} AND stored_on < ${keptFrom} GROUP BY day ORDER BY day`);
   const taken = days.filter((_, index) => sumOf(days.slice(0, index), ({ rows }) => rows) < ROUND_ROWS);
   if (taken.length === 0) return undefined;
-  const all = [...taken, ...(snapshot.expiry ? [snapshot.expiry] : [])];
+  const all = [...taken, ...(view.expiry ? [view.expiry] : [])];
   const until = days[taken.length]?.day ?? keptFrom;
   const times = await db.column<[number, number]>(sql`
-    SELECT [min(event_time), max(event_time)] FROM ${eventsOf(snapshot, ["impression", "outcome"])}
+    SELECT [min(event_time), max(event_time)] FROM ${eventsOf(view, ["impression", "outcome"])}
     WHERE stored_on < ${until} GROUP BY intDiv(hour, 24)`);
   return {
-    position: snapshot.position,
+    position: view.position,
     keptFrom: until,
-    carriedOn: formatDay((Date.parse(snapshot.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
-    times: joinSpans([...times, ...(snapshot.expiry?.times ?? [])]),
+    carriedOn: formatDay((Date.parse(view.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
+    times: joinSpans([...times, ...(view.expiry?.times ?? [])]),
     firstKnown: Math.min(...all.map(({ firstKnown }) => firstKnown)),
     lastKnown: Math.max(...all.map(({ lastKnown }) => lastKnown)),
   };
 }
 
 async function describePurge(round: Round): Promise<Purge> {
-  const { db, snapshot, next } = round;
-  const before = snapshot.expiry;
+  const { db, view, next } = round;
+  const before = view.expiry;
   const newSpans = next.times.filter(([from]) => !before?.times.some(([start]) => start === from));
   const grown = next.times.flatMap(
     ([from, to]) => before?.times.find(([start, end]) => start === from && end < to)?.[1] ?? [],
@@ -94,13 +94,13 @@ async function describePurge(round: Round): Promise<Purge> {
   };
 }
 
-async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Round["next"]): Promise<void> {
+async function runRound(project: Project, db: Db, view: ReadView, next: Round["next"]): Promise<void> {
   const { store, clock } = project;
-  const reader = openReader(db, snapshot, clock());
+  const reader = openReader(db, view, clock());
   const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(reader, next.lastKnown) };
   // A crash may have left some.
   for (const table of ["events", "remains"]) await dropDays(store, table, sql`day = ${next.carriedOn}`);
-  await carryAggregates(round, await carryEvents(round, project.config.datasets));
+  await carryAggregates(round, await retainReferencedEvents(round, project.config.datasets));
   const purge = await describePurge(round);
   for (const id of await builtVersions(db)) {
     const latest = await readRevision(db, id);
@@ -109,10 +109,10 @@ async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Roun
     await addToSample(project, db, latest, purgedHours(purge, latest.manifest.definition, hours));
   }
   const { firstBatch } = await db.one<Expiry>(sql`
-    SELECT ifNull(minOrNull(batch), ${snapshot.position + 1}) AS firstBatch FROM events WHERE stored_on >= ${next.keptFrom}`);
+    SELECT ifNull(minOrNull(batch), ${view.position + 1}) AS firstBatch FROM events WHERE stored_on >= ${next.keptFrom}`);
   await commitMarker(store, async ({ number: batch, before }, own) => {
     // An import was undone meanwhile, and the round is run again.
-    if (epochOf(before) !== epochOf(snapshot)) return {};
+    if (epochOf(before) !== epochOf(view)) return {};
     await notePurge(own, batch, purge);
     return { expiry: { ...next, batch, firstBatch }, purgedAt: batch };
   });
@@ -121,7 +121,7 @@ async function runRound(project: Project, db: Db, snapshot: Snapshot, next: Roun
 async function trimIndexes(
   { store }: Project,
   db: Db,
-  { withdrawn }: Snapshot,
+  { withdrawn }: ReadView,
   { firstBatch, carriedOn }: Expiry,
 ): Promise<void> {
   const isOld = sql`batch < ${firstBatch}`;
@@ -158,17 +158,17 @@ async function trimIndexes(
 /** Removes the events that were stored before a day. */
 export async function expireEvents(project: Project, db: Db, keptFrom: string): Promise<void> {
   const { store } = project;
-  let snapshot: Snapshot;
+  let view: ReadView;
   for (;;) {
     // Health counts events once, and reads the store as it was at its cursor.
     await updateHealth(project);
     await updateFields(project);
-    snapshot = await lastBatch(db);
-    const next = await planRound(db, snapshot, keptFrom);
+    view = await currentView(db);
+    const next = await planRound(db, view, keptFrom);
     if (!next) break;
-    await runRound(project, db, snapshot, next);
+    await runRound(project, db, view, next);
   }
-  const { expiry } = snapshot;
+  const { expiry } = view;
   const isGone = sql`day < ${keptFrom} AND day != ${expiry?.carriedOn ?? FIRST_DAY}`;
   for (const table of ["events", "copies", "remains"]) await dropDays(store, table, isGone);
   if (!expiry) return;
@@ -178,5 +178,5 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
     sql`position < ${expiry.firstBatch} OR baseline IN (SELECT DISTINCT baseline FROM baseline_values WHERE stored_on < ${expiry.keptFrom})`,
   );
   await dropDays(store, "baseline_values", sql`day < ${expiry.keptFrom}`);
-  await trimIndexes(project, db, snapshot, expiry);
+  await trimIndexes(project, db, view, expiry);
 }

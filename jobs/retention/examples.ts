@@ -3,6 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import type { Periods } from "../../lib/config/retention.ts";
 import { listExampleTables, SAMPLE_SUFFIX, tablesOfVersion } from "../../lib/datasets/examples.ts";
+import { readPulls } from "../../lib/datasets/pulls.ts";
 import {
   builtVersions,
   liveRevisions,
@@ -11,12 +12,11 @@ import {
   supersededAt,
 } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { firstDayKept } from "../../lib/retention/periods.ts";
 import { deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { amend, amendManifests, recount } from "../pull/amend.ts";
-import { readPulls } from "../pull/pulls.ts";
-import { firstDayKept } from "./periods.ts";
+import { amend, amendManifests, recount } from "../datasets/amend.ts";
 
 /** Rows that no build has published by then are of one that was killed. */
 const LONGEST_BUILD = "2d";

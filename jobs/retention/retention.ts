@@ -3,23 +3,23 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { DEFAULT_PERIODS, type Periods } from "../../lib/config/retention.ts";
 import { listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import { builtVersions } from "../../lib/datasets/revisions.ts";
+import { readPending } from "../../lib/erasure/receipts.ts";
+import { CHECKPOINT_POSITION } from "../../lib/features/offline/history.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { accept, firstDayKept, longerOf, readAccepted } from "../../lib/retention/periods.ts";
 import { inUpkeep } from "../../lib/store/purges.ts";
+import { currentView, FIRST_DAY } from "../../lib/store/read-view.ts";
 import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
-import { FIRST_DAY, lastBatch } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
-import { BASELINE_POSITION } from "../features/history.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
-import { readPending } from "../privacy/receipts.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { expireEvents } from "./events.ts";
 import { expireExamples, unwantedRevisions } from "./examples.ts";
-import { accept, firstDayKept, longerOf, readAccepted } from "./periods.ts";
-import { noteAggregates } from "./remains.ts";
+import { noteAggregates } from "./expired-state.ts";
 
 /** How many of each are past their period. Some of the events may be carried on. */
 export type Due = Record<"events" | "examples" | "quarantine" | "revisions" | "sample", number>;
@@ -34,7 +34,7 @@ export interface RetentionPlan {
   waits: string | null;
 }
 
-export class ClockInDoubt extends Refusal {}
+export class ClockInDoubt extends UserError {}
 
 /** Parity looks at an hour of served values, and the worth of freshness at 14 days of reads. */
 const LOG_PERIODS = { feature_samples: "1d", feature_requests: "30d", feature_fallbacks: "30d" };
@@ -81,8 +81,8 @@ async function expireLogs({ store }: Project, db: Db, periods: Periods, now: num
       kind NOT IN ('erasure', 'aggregate') AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, now))})`;
   await deleteRows(store, "records", sql`(kind, id) IN (${ended})`);
   // A job that began before an erasure may have written one after it.
-  const { erasedAt } = await lastBatch(db);
-  if (erasedAt) await deleteRows(store, "baseline_values", sql`${BASELINE_POSITION} < ${erasedAt}`);
+  const { erasedAt } = await currentView(db);
+  if (erasedAt) await deleteRows(store, "baseline_values", sql`${CHECKPOINT_POSITION} < ${erasedAt}`);
 }
 
 /**
@@ -100,7 +100,7 @@ export async function applyRetention(
   return inUpkeep(store, () =>
     store.use("retention", async (db) => {
       // It follows ids through events that may be about to expire.
-      if ((await readPending(db)).length) throw new Refusal("conflict", "An erasure is pending, and goes first.");
+      if ((await readPending(db)).length) throw new UserError("conflict", "An erasure is pending, and goes first.");
       await settleUpToNow(project);
       if (acceptShorter) await accept(db, config.retention);
       const before = project.clock();
@@ -113,7 +113,7 @@ export async function applyRetention(
       onProgress({ step: "Removing old events", done: 0, total: 2 });
       await expireEvents(project, db, firstDayKept(plan.in_force.events, now));
       onProgress({ step: "Removing old examples", done: 1, total: 2 });
-      await store.inTurn("export", () => expireExamples(project, db, plan.in_force, now));
+      await store.withMutex("export", () => expireExamples(project, db, plan.in_force, now));
       await expireLogs(project, db, plan.in_force, now);
       return plan;
     }),

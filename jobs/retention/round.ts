@@ -1,8 +1,8 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { AggregateSource } from "../../lib/features/definition.ts";
-import { type Expiry, eventsOf } from "../../lib/store/snapshot.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import { type Expiry, eventsOf } from "../../lib/store/read-view.ts";
 import type { EventType } from "../../schemas/index.ts";
-import type { Reader } from "../features/reader.ts";
 
 /** One step of expiry, which reads the store as it was before. */
 export interface Round extends Reader {
@@ -11,11 +11,11 @@ export interface Round extends Reader {
 }
 
 /** The events that are past their time, with those that the round before carried. */
-export const pastOf = ({ snapshot, next }: Round, types: EventType | EventType[]): Sql =>
-  sql`(SELECT * FROM ${eventsOf(snapshot, types)} WHERE stored_on < ${next.keptFrom})`;
+export const pastOf = ({ view, next }: Round, types: EventType | EventType[]): Sql =>
+  sql`(SELECT * FROM ${eventsOf(view, types)} WHERE stored_on < ${next.keptFrom})`;
 
-export const keptOf = ({ snapshot, next }: Round, types: EventType | EventType[], hours?: Sql): Sql =>
-  sql`(SELECT * FROM ${eventsOf(snapshot, types, hours)} WHERE stored_on >= ${next.keptFrom})`;
+export const keptOf = ({ view, next }: Round, types: EventType | EventType[], hours?: Sql): Sql =>
+  sql`(SELECT * FROM ${eventsOf(view, types, hours)} WHERE stored_on >= ${next.keptFrom})`;
 
 /**
  * Holds if `session`, over `rows`, still has an event. What is known of any other goes: nothing would say whose it is,

@@ -1,5 +1,5 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { EVENT_MARKS, EVENT_TRAITS, markOf } from "../../lib/store/marks.ts";
+import { EVENT_SUBJECT_HASHES, EVENT_SUBJECTS, subjectHash } from "../../lib/erasure/subjects.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { findSessions } from "../privacy/sessions.ts";
 import { pastOf, type Round } from "./round.ts";
@@ -10,15 +10,15 @@ import { pastOf, type Round } from "./round.ts";
  */
 export async function withSignIns(round: Round, rows: Sql): Promise<Sql> {
   const { db } = round;
-  const { owner } = EVENT_TRAITS;
+  const { owner } = EVENT_SUBJECTS;
   // Each user stands for an erasure request that is named after their mark, which tells their sessions apart.
   const tombstones = await db.stage(
     "signed_in",
     sql`
-      SELECT DISTINCT ${markOf("user", owner)} AS mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position,
+      SELECT DISTINCT ${subjectHash("user", owner)} AS mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position,
         toString(mark) AS erasure
       FROM ${pastOf(round, ["impression", "prediction", "outcome", "attribute"])}
-      WHERE ${owner} != '' AND ${EVENT_MARKS.session} IN (SELECT arrayJoin(marks) FROM ${rows})`,
+      WHERE ${owner} != '' AND ${EVENT_SUBJECT_HASHES.session} IN (SELECT arrayJoin(marks) FROM ${rows})`,
   );
   if ((await db.rows(sql`SELECT 1 FROM ${tombstones} LIMIT 1`)).length === 0) return rows;
   const { own } = await findSessions(db, { tombstones, now: FAR_FUTURE });

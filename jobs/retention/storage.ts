@@ -1,7 +1,7 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { IS_CARRIED } from "../../lib/store/snapshot.ts";
+import { IS_RETAINED } from "../../lib/store/read-view.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
 import { DAY, HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
@@ -50,7 +50,7 @@ export async function storageReport(project: Project): Promise<StorageReport> {
   return store.use("storage", async (db) => {
     const { recent, first } = await db.one<{ recent: number; first: number }>(sql`
       SELECT countIf(received_at > ${now - WEEK} AND stored_on >= ${formatDay(now - WEEK)}) AS recent, min(received_at) AS first
-      FROM events WHERE NOT ${IS_CARRIED}`);
+      FROM events WHERE NOT ${IS_RETAINED}`);
     const events_per_day = recent ? (recent * DAY) / Math.min(WEEK, Math.max(HOUR, now - first)) : null;
     const days = parseDuration((await planRetention(project, db)).in_force.events) / DAY;
     const staying = days > YEAR_DAYS ? bytes : 0;

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { insertIfAbsent } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive } from "../../lib/store/lease.ts";
-import { claim } from "../../lib/store/ledger.ts";
-import { type BatchRecord, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { type BatchRecord, currentView, type ReadView } from "../../lib/store/read-view.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 const POLL_MS = 50;
 
 export interface OpenBatch {
   number: number;
   /** The store as the batch before left it. */
-  before: BatchRecord & Snapshot;
+  before: BatchRecord & ReadView;
   owner: string;
 }
 
@@ -18,14 +18,14 @@ const carriedOver = ({ position, asOf, ...record }: OpenBatch["before"]): BatchR
 
 /** Closing a batch is a claim, so an owner that was only slow finds that it can no longer commit. */
 async function abandon(db: Db, number: number, before: OpenBatch["before"]): Promise<void> {
-  await claim(db, "batch", number, { ...carriedOver(before), abandoned: [...before.abandoned, number] });
+  await insertIfAbsent(db, "batch", number, { ...carriedOver(before), abandoned: [...before.abandoned, number] });
 }
 
 async function openBatch(db: Db, exclusive: boolean): Promise<OpenBatch> {
   for (;;) {
-    const before = await lastBatch(db);
+    const before = await currentView(db);
     const number = before.position + 1;
-    const { won, owner } = await claim(db, "batch_opened", number, null);
+    const { won, owner } = await insertIfAbsent(db, "batch_opened", number, null);
     if (won) return { number, before, owner };
     if (exclusive || (await hasLapsed(db, "batch_opened", number, owner))) await abandon(db, number, before);
     else await sleep(POLL_MS);
@@ -37,7 +37,7 @@ export async function inBatch(
   store: Store,
   db: Db,
   write: (batch: OpenBatch) => Promise<Partial<BatchRecord>>,
-): Promise<BatchRecord & Snapshot> {
+): Promise<BatchRecord & ReadView> {
   const batch = await openBatch(db, store.engine.exclusive);
   const stopRenewing = keepAlive(store, batch.owner);
   let changes: Partial<BatchRecord>;
@@ -48,9 +48,9 @@ export async function inBatch(
     await abandon(db, batch.number, batch.before).catch(() => {});
     throw error;
   }
-  const { won, value } = await claim(db, "batch", batch.number, { ...carriedOver(batch.before), ...changes });
+  const { won, value } = await insertIfAbsent(db, "batch", batch.number, { ...carriedOver(batch.before), ...changes });
   if (!won)
-    throw new Refusal("unavailable", "Another process took over settling while this one was stalled. Try again.");
+    throw new UserError("unavailable", "Another process took over settling while this one was stalled. Try again.");
   return { ...value, position: batch.number };
 }
 
@@ -58,9 +58,9 @@ export async function inBatch(
 export const commitMarker = (
   store: Store,
   write: (batch: OpenBatch, db: Db) => Promise<Partial<BatchRecord>>,
-): Promise<Snapshot> =>
-  store.inTurn("settle", () => store.use("settle", (db) => inBatch(store, db, (batch) => write(batch, db))));
+): Promise<ReadView> =>
+  store.withMutex("settle", () => store.use("settle", (db) => inBatch(store, db, (batch) => write(batch, db))));
 
 /** Has every online store load itself again. */
-export const markRewritten = (store: Store): Promise<Snapshot> =>
+export const markRewritten = (store: Store): Promise<ReadView> =>
   commitMarker(store, async ({ number }) => ({ rewrittenAt: number }));

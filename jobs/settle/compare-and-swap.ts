@@ -5,10 +5,10 @@ import { admit, type Delivery } from "../../lib/events/admit.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import { sentence } from "../../lib/json/schema-errors.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { IMPORT_SOURCE_PREFIX, inboxLines, newSource } from "../../lib/store/inbox.ts";
-import { IS_LOADED, MARKS } from "../../lib/store/loads.ts";
-import { committed, eventsOf, type Snapshot } from "../../lib/store/snapshot.ts";
+import { IS_LOADED, LOAD_ID_PREFIXES } from "../../lib/store/loads.ts";
+import { committed, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
 import { settleUpToNow } from "./settle.ts";
@@ -27,24 +27,24 @@ export interface AttributeWrite extends AttributeKey {
   consent?: boolean;
 }
 
-const eventsOfKey = ({ hashUser }: Project, snapshot: Snapshot, { entity, key }: AttributeKey): Sql => sql`
-  ${eventsOf({ ...snapshot, asOf: undefined }, "attribute")}
+const eventsOfKey = ({ hashUser }: Project, view: ReadView, { entity, key }: AttributeKey): Sql => sql`
+  ${eventsOf({ ...view, asOf: undefined }, "attribute")}
   WHERE entity = ${entity} AND key = ${entity === "user" ? hashUser(key) : String(key)}`;
 
 export async function readAttributes(
   project: Project,
   wanted: AttributeKey,
 ): Promise<{ values: JsonObject; version: number }> {
-  const snapshot = await settleUpToNow(project);
-  const events = eventsOfKey(project, snapshot, wanted);
+  const view = await settleUpToNow(project);
+  const events = eventsOfKey(project, view, wanted);
   const confirmations = sql`
     SELECT name, argMax((as_of, known_at), known_at) AS confirmed FROM loads ARRAY JOIN attributes AS name
-    WHERE entity = ${wanted.entity} AND kind != 'new' AND ${committed(snapshot)} GROUP BY name`;
+    WHERE entity = ${wanted.entity} AND kind != 'new' AND ${committed(view)} GROUP BY name`;
   const latest = sql`
     SELECT member.1 AS name, max((event_time, received_at, id, member.2)) AS version
     FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name, ${IS_LOADED}`;
   // As in a feature, what a load wrote is as new as the last load that confirmed it.
-  const time = sql`if(startsWith(version.3, ${MARKS.confirmed}) AND version.2 <= confirmed.2, confirmed, (version.1, version.2))`;
+  const time = sql`if(startsWith(version.3, ${LOAD_ID_PREFIXES.confirmed}) AND version.2 <= confirmed.2, confirmed, (version.1, version.2))`;
   return project.store.use("attributes", async (db) => {
     const members = await db.rows<{ name: string; json: string }>(sql`
       SELECT name, argMax(version.4, (${time}, version.3)) AS json
@@ -61,14 +61,17 @@ export async function swapAttributes(
 ): Promise<{ version: number }> {
   const { store, clock } = project;
   const source = newSource(IMPORT_SOURCE_PREFIX);
-  let outcome: Refusal | number = 0;
+  let outcome: UserError | number = 0;
 
-  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<Refusal | number> {
+  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<UserError | number> {
     const found = await db.one<{ version: number; latest: number; repeats: number }>(sql`
       SELECT max(batch) AS version, max(received_at) AS latest, maxIf(batch, id = ${id}) AS repeats FROM ${eventsOfKey(project, batch.before, fields)}`);
     if (found.repeats) return found.repeats;
     if (found.version !== version)
-      return new Refusal("conflict", `The version is ${found.version}, and not ${version}. Read the attributes again.`);
+      return new UserError(
+        "conflict",
+        `The version is ${found.version}, and not ${version}. Read the attributes again.`,
+      );
     const now = Math.max(clock(), found.latest + 1);
     const delivery: Delivery = {
       now,
@@ -79,17 +82,17 @@ export async function swapAttributes(
       imported: false,
     };
     const { row, rejection } = admit({ type: "attribute", id, time: now, ...fields }, delivery, project);
-    if (rejection) return new Refusal("invalid", sentence(rejection));
-    if (!row.consent) return new Refusal("invalid", "Without consent, no values are stored.");
+    if (rejection) return new UserError("invalid", sentence(rejection));
+    if (!row.consent) return new UserError("invalid", "Without consent, no values are stored.");
     await db.insert("inbox", inboxLines([JSON.stringify(row)], source, 0));
     const { events } = await deduplicate(db, sql`source = ${source}`, batch, now).finally(() =>
       dropSources(db, [source]),
     );
-    return events ? batch.number : new Refusal("invalid", "Another attribute event already has this id.");
+    return events ? batch.number : new UserError("invalid", "Another attribute event already has this id.");
   }
 
   await settleUpToNow(project);
-  await store.inTurn("settle", () =>
+  await store.withMutex("settle", () =>
     store.use("attributes", (db) =>
       inBatch(store, db, async (batch) => {
         outcome = await attempt(db, batch);

@@ -2,7 +2,7 @@ import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget, PRECEDENCE } from "../../lib/store/hashes.ts";
-import { committed, storageDay } from "../../lib/store/snapshot.ts";
+import { committed, storageDay } from "../../lib/store/read-view.ts";
 import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import type { OpenBatch } from "./batch.ts";

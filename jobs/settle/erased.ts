@@ -1,11 +1,11 @@
 import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { BY_SETTLING, ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
+import { EVENT_SUBJECT_HASHES, INBOX_SUBJECTS, isAhead, subjectHash } from "../../lib/erasure/subjects.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { hoursOfIds, ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
-import { EVENT_MARKS, INBOX_TRAITS, isAhead, markOf } from "../../lib/store/marks.ts";
-import { inHours } from "../../lib/store/snapshot.ts";
+import { inHours } from "../../lib/store/read-view.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { BY_SETTLING, ERASURES, newRequest } from "../privacy/receipts.ts";
 
 // Settling drops an arrival that would bring back what was erased:
 //   - it names an erased user, or names no user and is in an erased session, and happened before that erasure;
@@ -118,13 +118,13 @@ async function followImpressions(db: Db, marked: Sql, tombstones: Sql, dropped: 
 
 /** Those of the inbox's `rows` that would bring back what was erased, as a condition on them, and their number. */
 export async function findErased(db: Db, rows: Sql, now: number): Promise<{ isErased: Sql; erased: number }> {
-  const { owner, people, links, sessions, time } = INBOX_TRAITS;
+  const { owner, people, links, sessions, time } = INBOX_SUBJECTS;
   const marked = await db.stage(
     "marked",
     sql`
       SELECT source, offset, type, id, impression_id, producer, received_at, ${ID_HIGH} AS id_high, ${time} AS time,
-        ${markOf("user", owner)} AS owner, ${people} AS people, ${links} AS links, ${sessions} AS sessions,
-        ${EVENT_MARKS.own} AS own, ${EVENT_MARKS.named} AS named
+        ${subjectHash("user", owner)} AS owner, ${people} AS people, ${links} AS links, ${sessions} AS sessions,
+        ${EVENT_SUBJECT_HASHES.own} AS own, ${EVENT_SUBJECT_HASHES.named} AS named
       FROM inbox WHERE ${rows}`,
   );
   const tombstones = await stageTombstones(db, marked, now);

@@ -26,7 +26,7 @@ export function settleImport(
   note: { files: string[]; log: ImportedLog | null },
   onProgress: OnProgress,
 ): Promise<Settled & { batch: number }> {
-  return store.inTurn("settle", () =>
+  return store.withMutex("settle", () =>
     store.use("settle", async (db) => {
       const ranges = await bucketRanges(db, source);
       const total: Settled = { events: 0, duplicates: 0, repeated: 0, displaced: 0, erased: 0 };

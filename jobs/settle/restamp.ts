@@ -4,7 +4,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget } from "../../lib/store/hashes.ts";
 import { IMPORT_PRODUCER } from "../../lib/store/imports.ts";
-import { type BatchRecord, committed, eventsOf, type Snapshot, storageDay } from "../../lib/store/snapshot.ts";
+import { type BatchRecord, committed, eventsOf, type ReadView, storageDay } from "../../lib/store/read-view.ts";
 import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
@@ -25,12 +25,12 @@ const isWrong = (stamp: Sql, { wrongFrom, position, now }: Suspicion): Sql =>
   sql`(${stamp} >= ${wrongFrom} AND (batch <= ${position ?? 0} OR ${stamp} > ${latestArrival(now)}))`;
 
 /** An import's times are those of its file, unless it is a load, which is corrected whole. */
-const wronglyStamped = (snapshot: Snapshot, suspicion: Suspicion): Sql => sql`(
-  SELECT * FROM ${eventsOf(snapshot, EVENT_TYPES)}
+const wronglyStamped = (view: ReadView, suspicion: Suspicion): Sql => sql`(
+  SELECT * FROM ${eventsOf(view, EVENT_TYPES)}
   WHERE (${isWrong(sql`received_at`, suspicion)} AND producer != ${IMPORT_PRODUCER}) OR ${isWrong(sql`replayed_at`, suspicion)})`;
 
-const wrongLoads = (snapshot: Snapshot, suspicion: Suspicion): Sql =>
-  sql`(SELECT * FROM loads WHERE ${isWrong(sql`known_at`, suspicion)} AND ${committed(snapshot)})`;
+const wrongLoads = (view: ReadView, suspicion: Suspicion): Sql =>
+  sql`(SELECT * FROM loads WHERE ${isWrong(sql`known_at`, suspicion)} AND ${committed(view)})`;
 
 function restamped(events: Sql, { number, before }: OpenBatch, correction: Correction): Sql {
   const receivedAt = corrected(sql`received_at`, correction);
@@ -88,12 +88,12 @@ async function restampLoad(
   return { abandoned: [...before.abandoned, old], withdrawn: [...before.withdrawn, { batch: old, by: number }] };
 }
 
-async function latestStamp(db: Db, snapshot: Snapshot, suspicion: Suspicion): Promise<number> {
+async function latestStamp(db: Db, view: ReadView, suspicion: Suspicion): Promise<number> {
   const { latest } = await db.one<{ latest: number }>(sql`
     SELECT max(stamp) AS latest FROM (
-      SELECT ${KNOWN_AT} AS stamp FROM ${wronglyStamped(snapshot, suspicion)}
+      SELECT ${KNOWN_AT} AS stamp FROM ${wronglyStamped(view, suspicion)}
       UNION ALL
-      SELECT known_at FROM ${wrongLoads(snapshot, suspicion)})`);
+      SELECT known_at FROM ${wrongLoads(view, suspicion)})`);
   return latest;
 }
 
@@ -101,8 +101,8 @@ async function latestStamp(db: Db, snapshot: Snapshot, suspicion: Suspicion): Pr
 export async function restampIfRewound(
   { store, steady, clock }: Project,
   db: Db,
-  last: BatchRecord & Snapshot,
-): Promise<BatchRecord & Snapshot> {
+  last: BatchRecord & ReadView,
+): Promise<BatchRecord & ReadView> {
   // A return of the wall clock is noticed only when the time is read.
   clock();
   // An empty store has nothing to correct, and must stay empty for a restore.

@@ -3,8 +3,8 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KAFKA_SOURCE_PREFIX, type LiveSource, readLiveSources, streamOf } from "../../lib/store/inbox.ts";
+import { type BatchRecord, currentView, type ReadView, type TimedReadView } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { type BatchRecord, lastBatch, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { inBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
@@ -30,7 +30,7 @@ function unsettled(sources: LiveSource[], cursors: Cursors): Map<string, LiveSou
 
 /** How many live events are in the inbox and not yet settled. */
 export async function countUnsettled(db: Db): Promise<number> {
-  const ranges = unsettled(await readLiveSources(db), (await lastBatch(db)).cursors);
+  const ranges = unsettled(await readLiveSources(db), (await currentView(db)).cursors);
   return sumOf([...ranges.values()].flat(), ({ first, last }) => last - first + 1);
 }
 
@@ -56,13 +56,13 @@ function nextStep(sources: LiveSource[], before: Cursors, now: number): { rows: 
 }
 
 /** Settles every live event that is in the inbox now, and returns the store as it then stands. */
-export function settle(project: Project): Promise<Snapshot> {
+export function settle(project: Project): Promise<ReadView> {
   const { store, clock, steady } = project;
-  return store.inTurn("settle", () =>
+  return store.withMutex("settle", () =>
     store.use("settle", async (db) => {
       const sources = await readLiveSources(db);
       const latest = Math.max(0, ...sources.map((source) => source.latest));
-      let last = await restampIfRewound(project, db, await lastBatch(db));
+      let last = await restampIfRewound(project, db, await currentView(db));
       while (unsettled(sources, last.cursors).size > 0) {
         last = await inBatch(store, db, async (batch) => {
           const step = nextStep(sources, batch.before.cursors, clock());
@@ -76,7 +76,7 @@ export function settle(project: Project): Promise<Snapshot> {
 }
 
 /** For a look at the store: it holds every event acknowledged so far, unless Kafka or the sinks are in trouble. */
-export async function settleUpToNow(project: Project): Promise<TimedSnapshot> {
+export async function settleUpToNow(project: Project): Promise<TimedReadView> {
   const asOf = project.clock();
   await project.eventLog.flush().catch(() => {});
   return { ...(await settle(project)), asOf };

@@ -3,7 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { LINKING_IDS, PLACEHOLDERS } from "../../lib/events/placeholders.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
 import type { Project } from "../../lib/project/project.ts";
-import type { BatchRecord, Snapshot } from "../../lib/store/snapshot.ts";
+import type { BatchRecord, ReadView } from "../../lib/store/read-view.ts";
 import { homesOf } from "../../lib/store/topology.ts";
 import { inBatch } from "./batch.ts";
 
@@ -36,7 +36,7 @@ async function clearTable(db: Db, table: Sql, hashUser: HashUser): Promise<void>
 }
 
 /** Call it in the turn of settling. If it is cut short, it is simply run again. */
-export function clearStoredPlaceholders({ store, hashUser }: Project, db: Db): Promise<BatchRecord & Snapshot> {
+export function clearStoredPlaceholders({ store, hashUser }: Project, db: Db): Promise<BatchRecord & ReadView> {
   return inBatch(store, db, async ({ number }) => {
     for (const { node, name } of ["events", "copies"].flatMap((table) => homesOf(store, table)))
       await store.use("settle", (home) => clearTable(home, identifier(name), hashUser), node);

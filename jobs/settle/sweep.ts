@@ -2,7 +2,7 @@ import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IMPORT_SOURCE_PREFIX, streamOf } from "../../lib/store/inbox.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 
 const NO_SUCH_PART = "232";
 
@@ -17,9 +17,9 @@ export async function dropParts(db: Db, table: string, parts: string[]): Promise
 
 /** Drops the inbox's settled parts. By name, so that a row which lands meanwhile cannot go with them. */
 export function sweepInbox({ store }: Project): Promise<void> {
-  return store.inTurn("sweep", () =>
+  return store.withMutex("sweep", () =>
     store.use("sweep", async (db) => {
-      const { cursors } = await lastBatch(db);
+      const { cursors } = await currentView(db);
       const parts = await db.rows<{ part: string; source: string; last: number }>(sql`
         SELECT _part AS part, source, max(offset) AS last FROM inbox
         WHERE NOT startsWith(source, ${IMPORT_SOURCE_PREFIX}) GROUP BY part, source`);

@@ -4,8 +4,8 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, PRECEDENCE } from "../../lib/store/hashes.ts";
+import { committed, type ReadView, storageDay } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
-import { committed, type Snapshot, storageDay } from "../../lib/store/snapshot.ts";
 import { inBatch, type OpenBatch } from "./batch.ts";
 
 // Withdrawing an import hides its batch. That is all for the ids that only it brought. An id that others brought
@@ -14,7 +14,7 @@ import { inBatch, type OpenBatch } from "./batch.ts";
 const RANGES = 4096;
 
 /** `touched` holds every delivery, standing or not, of the ids to decide again. */
-async function decideAgain(db: Db, touched: Sql, batch: OpenBatch, after: Snapshot, day: string): Promise<void> {
+async function decideAgain(db: Db, touched: Sql, batch: OpenBatch, after: ReadView, day: string): Promise<void> {
   const { number, before } = batch;
   const isTouched = sql`hour IN (SELECT hour FROM ${touched}) AND ${ID_HIGH} IN (SELECT id_high FROM ${touched})`;
   const columns = sql`type, hour, ${EVENT_COLUMNS}`;
@@ -88,7 +88,7 @@ export async function withdrawImport(
   imported: number,
   onProgress: OnProgress,
 ): Promise<void> {
-  await store.inTurn("settle", () =>
+  await store.withMutex("settle", () =>
     store.use("settle", (db) =>
       inBatch(store, db, async (batch) => {
         const { abandoned, withdrawn, displacements } = batch.before;

@@ -34,7 +34,7 @@ export interface DatasetTrace {
 }
 
 /** The most events of one kind that a trace reads and lists. */
-export const MOST_EVENTS = 200;
+export const MAX_EVENTS = 200;
 
 export interface Pair {
   acted_id: string;
@@ -144,7 +144,7 @@ export async function explain(
     SELECT acted_id, acted_at, acted_received_at, is_touch, matches_label,
       ${labels.map(([, label], index) => countsFor(label, index, definition))} AS counts
     FROM ${paired} ORDER BY acted_at, acted_received_at, acted_id
-    LIMIT ${MOST_EVENTS} BY is_touch, matches_label, counts`);
+    LIMIT ${MAX_EVENTS} BY is_touch, matches_label, counts`);
 
   const features = typedFeatures(
     definition,

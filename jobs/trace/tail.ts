@@ -2,7 +2,7 @@ import { allOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { committed, lastBatch, type Snapshot } from "../../lib/store/snapshot.ts";
+import { committed, currentView, type ReadView } from "../../lib/store/read-view.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
 
@@ -41,14 +41,14 @@ const SHOWN_CANDIDATES = 3;
 
 /** For each status, a subquery of the matching rows in the batches after `after`. */
 function matchingRows(
-  snapshot: Snapshot,
+  view: ReadView,
   after: number,
   { type, app_version, user_id }: TailQuery,
 ): Record<TailStatus, Sql> {
   const isNew = sql`batch > ${after} AND NOT startsWith(producer, 'import')`;
   const isWanted = allOf([
     isNew,
-    committed(snapshot),
+    committed(view),
     ...(type === undefined ? [] : [sql`toString(type) = ${type}`]),
     ...(app_version === undefined ? [] : [sql`app_version = ${app_version}`]),
     ...(user_id === undefined ? [] : [sql`user_id = ${user_id}`]),
@@ -58,13 +58,13 @@ function matchingRows(
     accepted: sql`(SELECT * FROM events WHERE ${isWanted})`,
     // A row with sign -1 takes a copy back, and is not one.
     duplicate: sql`(SELECT * FROM copies WHERE ${isWanted} AND sign = 1)`,
-    rejected: sql`(SELECT * FROM ${quarantined(snapshot, { type, app_version })} WHERE ${isNew} AND ${ofUser})`,
+    rejected: sql`(SELECT * FROM ${quarantined(view, { type, app_version })} WHERE ${isNew} AND ${ofUser})`,
   };
 }
 
-async function readEntries(db: Db, snapshot: Snapshot, status: TailStatus, rows: Sql): Promise<TailEntry[]> {
+async function readEntries(db: Db, view: ReadView, status: TailStatus, rows: Sql): Promise<TailEntry[]> {
   if (status === "rejected")
-    return (await readRejected(db, snapshot, rows, MAX_ENTRIES_PER_STATUS)).map((event) => ({ status, event }));
+    return (await readRejected(db, view, rows, MAX_ENTRIES_PER_STATUS)).map((event) => ({ status, event }));
   const newest = await db.rows<StoredEvent>(
     sql`SELECT * FROM ${rows} ORDER BY received_at DESC LIMIT ${MAX_ENTRIES_PER_STATUS}`,
   );
@@ -74,12 +74,12 @@ async function readEntries(db: Db, snapshot: Snapshot, status: TailStatus, rows:
 /** The latest events that came through the collector. */
 export function tail({ store, hashUser }: Project, query: TailQuery): Promise<Tail> {
   return store.use("tail", async (db) => {
-    const snapshot = await lastBatch(db);
+    const view = await currentView(db);
     // A position ahead of the store's is from another store, such as the one before a restore.
-    const after = query.after && query.after <= snapshot.position ? query.after : 0;
-    const start = Math.max(after, snapshot.position - MAX_BATCHES);
+    const after = query.after && query.after <= view.position ? query.after : 0;
+    const start = Math.max(after, view.position - MAX_BATCHES);
     const user_id = query.user_id === undefined ? undefined : hashUser(query.user_id);
-    const rows = matchingRows(snapshot, start, { ...query, user_id });
+    const rows = matchingRows(view, start, { ...query, user_id });
     const counts = { accepted: 0, duplicate: 0, rejected: 0 };
     const [entries, firstTimes]: [TailEntry[], number[]] = [[], []];
     for (const status of query.status ? [query.status] : TAIL_STATUSES) {
@@ -89,10 +89,10 @@ export function tail({ store, hashUser }: Project, query: TailQuery): Promise<Ta
       if (events === 0) continue;
       counts[status] = events;
       firstTimes.push(first);
-      entries.push(...(await readEntries(db, snapshot, status, rows[status])));
+      entries.push(...(await readEntries(db, view, status, rows[status])));
     }
     return {
-      position: snapshot.position,
+      position: view.position,
       counts,
       since: firstTimes.length ? formatTime(Math.min(...firstTimes)) : null,
       skipped: after > 0 && start > after,

@@ -2,19 +2,19 @@ import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
+import { stagePredictions } from "../../lib/predictions/match.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { CONTENT_HASH, findLinked, hoursOfIds } from "../../lib/store/hashes.ts";
-import { committed, eventsOf, inHours, type Snapshot, type TimedSnapshot } from "../../lib/store/snapshot.ts";
+import { committed, eventsOf, inHours, type ReadView, type TimedReadView } from "../../lib/store/read-view.ts";
 import { HOW_TO_ACCEPT } from "../../lib/time/doubts.ts";
 import { hourOf } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { openJoin } from "../join/open-join.ts";
-import { stagePredictions } from "../join/predictions.ts";
 import { withHashedUsers } from "../join/version.ts";
 import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { type DatasetTrace, explain, MOST_EVENTS, type Pair } from "./explain.ts";
+import { type DatasetTrace, explain, MAX_EVENTS, type Pair } from "./explain.ts";
 
 export interface Trace {
   /** Null if only its outcomes, or rejected copies of it, have come. */
@@ -38,21 +38,21 @@ type Hashed = StoredEvent & { content: string };
 const readEvents = (db: Db, events: Sql, condition: Sql): Promise<Hashed[]> =>
   db.rows(sql`
     SELECT *, toString(${CONTENT_HASH}) AS content FROM ${events} WHERE ${condition}
-    ORDER BY event_time, received_at, id LIMIT ${MOST_EVENTS}`);
+    ORDER BY event_time, received_at, id LIMIT ${MAX_EVENTS}`);
 
-async function readLinked(db: Db, snapshot: Snapshot, type: "outcome" | "prediction", id: string): Promise<Hashed[]> {
+async function readLinked(db: Db, view: ReadView, type: "outcome" | "prediction", id: string): Promise<Hashed[]> {
   const { hours } = await findLinked(db, type, sql`SELECT ${id} AS id`);
   const column = type === "outcome" ? sql`impression_id` : sql`request_id`;
-  return readEvents(db, eventsOf(snapshot, type, inHours(hours)), sql`${column} = ${id}`);
+  return readEvents(db, eventsOf(view, type, inHours(hours)), sql`${column} = ${id}`);
 }
 
-async function readCopies(db: Db, snapshot: Snapshot, type: EventType, winners: Hashed[]): Promise<Trace["copies"]> {
+async function readCopies(db: Db, view: ReadView, type: EventType, winners: Hashed[]): Promise<Trace["copies"]> {
   if (winners.length === 0) return [];
   const ids = winners.map(({ id }) => id);
   const hours = await hoursOfIds(db, type, sql`SELECT arrayJoin(${ids}) AS id`);
   // Rows with sign -1 take back as many of their like.
   const standing = sql`(
-    SELECT * FROM copies WHERE type = ${type} AND ${inHours(hours)} AND ${isIn(sql`id`, ids)} AND ${committed(snapshot)}
+    SELECT * FROM copies WHERE type = ${type} AND ${inHours(hours)} AND ${isIn(sql`id`, ids)} AND ${committed(view)}
     WINDOW alike AS (PARTITION BY id, received_at, ${CONTENT_HASH})
     QUALIFY row_number() OVER alike <= sum(sign) OVER alike)`;
   return (await readEvents(db, standing, sql`true`)).map((copy) => ({
@@ -63,12 +63,12 @@ async function readCopies(db: Db, snapshot: Snapshot, type: EventType, winners: 
 
 async function readPredictions(
   db: Db,
-  snapshot: Snapshot,
+  view: ReadView,
   shown: StoredEvent,
   impression: Sql,
 ): Promise<Pick<Trace, "prediction" | "other_predictions">> {
-  const all = shown.request_id ? await readLinked(db, snapshot, "prediction", String(shown.request_id)) : [];
-  const staged = await stagePredictions(db, snapshot, sql`(SELECT *, event_time AS shown_at FROM ${impression})`);
+  const all = shown.request_id ? await readLinked(db, view, "prediction", String(shown.request_id)) : [];
+  const staged = await stagePredictions(db, view, sql`(SELECT *, event_time AS shown_at FROM ${impression})`);
   const [joined] = await db.column<string>(sql`SELECT scored_id FROM ${staged}`);
   const views = all.map((row) => viewOf(row, (item) => item === shown.item_id));
   return {
@@ -77,21 +77,21 @@ async function readPredictions(
   };
 }
 
-async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: string): Promise<Trace> {
+async function traceIn(project: Project, db: Db, view: TimedReadView, id: string): Promise<Trace> {
   const hours = await hoursOfIds(db, "impression", sql`SELECT ${id} AS id`);
   const impression = await db.stage(
     "traced",
-    sql`SELECT * FROM ${eventsOf(snapshot, "impression", inHours(hours))} WHERE id = ${id}`,
+    sql`SELECT * FROM ${eventsOf(view, "impression", inHours(hours))} WHERE id = ${id}`,
   );
   const [shown] = await readEvents(db, impression, sql`true`);
-  const named = await readLinked(db, snapshot, "outcome", id);
+  const named = await readLinked(db, view, "outcome", id);
   const refused = sql`(
-    SELECT * FROM ${quarantined(snapshot, {})}
+    SELECT * FROM ${quarantined(view, {})}
     WHERE (event_type = 'impression' AND event_id = ${id})
       OR (event_type = 'outcome' AND JSONExtractRaw(payload, 'impression_id') IN (${JSON.stringify(id)}, ${id})))`;
-  const rejected = await readRejected(db, snapshot, refused, MOST_EVENTS);
+  const rejected = await readRejected(db, view, refused, MAX_EVENTS);
   if (!shown && named.length + rejected.length === 0) {
-    throw new Refusal("not_found", `No impression has the id "${id}", and no outcome names it.`);
+    throw new UserError("not_found", `No impression has the id "${id}", and no outcome names it.`);
   }
 
   const datasets: DatasetTrace[] = [];
@@ -100,8 +100,8 @@ async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: st
   for (const configured of project.config.datasets) {
     if (!shown) break;
     const [dataset, latest] = [withHashedUsers(configured, project.hashUser), await readRevision(db, configured)];
-    const join = await openJoin(db, snapshot, dataset, latest, project.clock());
-    const cutoffs = { ...join.cutoffs, asOf: Math.min(snapshot.asOf, sure.time) };
+    const join = await openJoin(db, view, dataset, latest, project.clock());
+    const cutoffs = { ...join.cutoffs, asOf: Math.min(view.asOf, sure.time) };
     const found = await explain({ ...join, cutoffs }, dataset, latest, { shown, impression, named });
     if (sure.heldBecause && found.trace.left_out === "immature")
       found.trace.reason += ` ${sure.heldBecause} ${HOW_TO_ACCEPT}`;
@@ -114,14 +114,14 @@ async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: st
     sql`id`,
     touched.map(({ acted_id }) => acted_id),
   );
-  const touches = await readEvents(db, eventsOf(snapshot, "outcome", touchHours), isTouch);
+  const touches = await readEvents(db, eventsOf(view, "outcome", touchHours), isTouch);
   const outcomes = [...named, ...touches];
   const predictions = shown
-    ? await readPredictions(db, snapshot, shown, impression)
+    ? await readPredictions(db, view, shown, impression)
     : { prediction: null, other_predictions: [] };
   const copies = [
-    ...(await readCopies(db, snapshot, "impression", shown ? [shown] : [])),
-    ...(await readCopies(db, snapshot, "outcome", outcomes)),
+    ...(await readCopies(db, view, "impression", shown ? [shown] : [])),
+    ...(await readCopies(db, view, "outcome", outcomes)),
   ];
   const allPredictions = [predictions.prediction ?? [], predictions.other_predictions].flat();
 
@@ -131,13 +131,13 @@ async function traceIn(project: Project, db: Db, snapshot: TimedSnapshot, id: st
     outcomes: outcomes.sort((a, b) => a.event_time - b.event_time).map((row) => viewOf(row)),
     copies,
     rejected,
-    truncated: [named, touches, allPredictions, copies, rejected].some(({ length }) => length >= MOST_EVENTS),
+    truncated: [named, touches, allPredictions, copies, rejected].some(({ length }) => length >= MAX_EVENTS),
     datasets,
   };
 }
 
 /** Everything that is known of one impression. */
 export async function trace(project: Project, id: string): Promise<Trace> {
-  const snapshot = await settleUpToNow(project);
-  return project.store.use("trace", (db) => traceIn(project, db, snapshot, id));
+  const view = await settleUpToNow(project);
+  return project.store.use("trace", (db) => traceIn(project, db, view, id));
 }

@@ -1,6 +1,6 @@
 import type { ConfigFile, ReceiverEntry, RuleEntry, Severity } from "../../schemas/types/config.ts";
 import type { Violation } from "../json/schema-errors.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 
 export type AlertSettings = NonNullable<ConfigFile["alerts"]>;
 export type RuleName = keyof NonNullable<AlertSettings["rules"]>;
@@ -52,7 +52,7 @@ const isHttp = (url: string): boolean => /^https?:\/\//.test(url) && URL.canPars
 /** Fills in environment variables, so that secrets can stay out of the file. */
 export function expand(text: string, env: NodeJS.ProcessEnv): string {
   return text.replaceAll(VARIABLE, (_, name: string) => {
-    if (!env[name]) throw new Refusal("invalid", `The configuration needs the variable ${name}, which is not set`);
+    if (!env[name]) throw new UserError("invalid", `The configuration needs the variable ${name}, which is not set`);
     return env[name];
   });
 }
@@ -66,7 +66,7 @@ export function checkVariables(
   const faulty = [heartbeat_url, console_url, ...receivers.map(({ url }) => url)].find(
     (url) => url && !isHttp(expand(url, env)),
   );
-  if (faulty) throw new Refusal("invalid", `${faulty} must give an http or https URL`);
+  if (faulty) throw new UserError("invalid", `${faulty} must give an http or https URL`);
 }
 
 function checkUrl(path: string[], url?: string): Violation[] {

@@ -12,7 +12,7 @@ const LOST_DIGITS = new BadCell(
 );
 
 /** R writes `1.2e+07` only where that is shorter than the digits. With more than these, `%g` may have rounded. */
-const MOST_ROUND_DIGITS = 4;
+const MAX_ROUND_DIGITS = 4;
 /** Excel writes a number with an exponent once it has more digits than this. */
 const LONGEST_IN_EXCEL = 11;
 
@@ -23,7 +23,7 @@ function readScientific([, sign, first, fraction = "", ...rest]: RegExpExecArray
   const whole = `${sign}${digits.slice(0, length).padEnd(length, "0")}`;
   // Java and Rust write no plus sign, and as many digits as the float needs.
   const isRound =
-    letter === "e" ? digits.length <= MOST_ROUND_DIGITS : digits.length === 1 && length <= LONGEST_IN_EXCEL;
+    letter === "e" ? digits.length <= MAX_ROUND_DIGITS : digits.length === 1 && length <= LONGEST_IN_EXCEL;
   return (digits.length >= length || !plus || isRound) && Number.isSafeInteger(Number(whole)) ? whole : LOST_DIGITS;
 }
 

@@ -2,13 +2,13 @@ import { readFileSync, statSync } from "node:fs";
 import { availableParallelism, uptime } from "node:os";
 import { join } from "node:path";
 import { createClient } from "@clickhouse/client";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { type Connection, type Engine, SETTINGS, sortingOn } from "./connection.ts";
 import { guardWrites, watchMerges } from "./failed-writes.ts";
 import { identifier, list, Sql, sql } from "./sql.ts";
 
 /** The engine gives the same error whether another process has its lock or the folder is unusable. */
-export class CannotOpenStore extends Refusal {
+export class CannotOpenStore extends UserError {
   constructor(path: string, cause?: unknown) {
     super("unavailable", `Cannot open the store in ${path}. Is another joinery using it?`, { cause });
   }

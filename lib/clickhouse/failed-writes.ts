@@ -1,7 +1,7 @@
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClickHouseClient } from "@clickhouse/client";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { identifier, type Sql, sql } from "./sql.ts";
 
 // chdb does not raise an error when a write fails, as on a full disk (its WriteBufferFromFileDescriptor.cpp). It only
@@ -62,7 +62,7 @@ export function guardWrites(client: ClickHouseClient): () => Promise<void> {
   return async () => {
     if ((await read(client)).failed === start.failed) return;
     await stopIfDamaged(client, start);
-    throw new Refusal("unavailable", "A write to the data folder failed. Is its disk full?");
+    throw new UserError("unavailable", "A write to the data folder failed. Is its disk full?");
   };
 }
 

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from "p-limit";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import type { Connection, Engine, ExportFormat, ImportFormat } from "./connection.ts";
 import { identifier, type Sql, sql } from "./sql.ts";
 
@@ -25,7 +25,7 @@ export interface Store {
   /** `origin` tags each statement, for the server's query log. Nodes after the first have only the sharded tables. */
   use<Result>(origin: string, work: (db: Db) => Promise<Result>, node?: number): Promise<Result>;
   /** Runs `work` after all earlier work of the same name in this process. */
-  inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result>;
+  withMutex<Result>(name: string, work: () => Promise<Result>): Promise<Result>;
   /** Running work fails at its next statement. It is waited for: closing a busy connection aborts the engine. */
   close(): Promise<void>;
 }
@@ -143,13 +143,13 @@ export async function openStore(engine: Engine, database: string): Promise<Store
       running.add(result);
       return result.finally(() => running.delete(result));
     },
-    inTurn(name, work) {
+    withMutex(name, work) {
       const turn = turns.get(name) ?? pLimit(1);
       turns.set(name, turn);
       return turn(work);
     },
     async close() {
-      closing.abort(new Refusal("unavailable", "Joinery is shutting down"));
+      closing.abort(new UserError("unavailable", "Joinery is shutting down"));
       await Promise.allSettled(running);
       await stopWatching?.();
       // The first connection goes last: the embedded engine shuts down with it.

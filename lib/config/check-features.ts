@@ -22,7 +22,7 @@ const AGGREGATE_SETTINGS = [
   "approximate",
   "baseline",
 ] as const;
-const MOST_BUCKETS = 2000;
+const MAX_BUCKETS = 2000;
 
 const isImpressions = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
 
@@ -65,7 +65,7 @@ function windowFaults({ window }: FeatureEntry): Fault[] {
     Boolean(window.sliding) === Boolean(window.fixed) && ["window", "must have either sliding or fixed"],
     (length === 0 || step === 0) && ["window", "must be longer than 0s"],
     window.fixed && step !== undefined && ["window", "has a step only when it is sliding"],
-    Boolean(step) && length / Number(step) > MOST_BUCKETS && ["window", `may have at most ${MOST_BUCKETS} steps`],
+    Boolean(step) && length / Number(step) > MAX_BUCKETS && ["window", `may have at most ${MAX_BUCKETS} steps`],
   ];
 }
 

@@ -4,13 +4,13 @@ import type { ConfigFile, DatasetEntry, ExclusionEntry, TeamSchemaEntry } from "
 import { checkAlerts } from "../alerts/settings.ts";
 import { compilePart, SCHEMA_PARTS } from "../events/team-schemas.ts";
 import { checkWhere } from "../events/where.ts";
-import { withVectorParts } from "../features/feeds.ts";
+import { withVectorParts } from "../features/managed-sources.ts";
 import type { Violation } from "../json/schema-errors.ts";
-import { messageOf } from "../refusal.ts";
 import { parseTimeRange } from "../time/instant.ts";
 import { nextRun } from "../time/schedule.ts";
+import { messageOf } from "../user-error.ts";
 import { checkFeatureNames, checkFeatures } from "./check-features.ts";
-import { checkFeeds } from "./check-feeds.ts";
+import { checkManagedSources } from "./check-managed-sources.ts";
 import { columnsOf } from "./columns.ts";
 import { datasetKey, defineDataset } from "./dataset.ts";
 import { checkRetention } from "./retention.ts";
@@ -119,7 +119,7 @@ export function checkConfig(written: ConfigFile, configPath: string): Violation[
       "sources",
       sources.map(({ name }) => name),
     ),
-    ...(scheduleFaults.length ? scheduleFaults : checkFeeds(written)),
+    ...(scheduleFaults.length ? scheduleFaults : checkManagedSources(written)),
     // A dataset is defined in order to check it, which takes sound features.
     ...(featureFaults.length ? [] : datasets).flatMap((entry, index) =>
       checkDataset(entry, ["datasets", String(index)], config),

@@ -1,27 +1,28 @@
 import { dirname } from "node:path";
 import { configSchema } from "../../schemas/index.ts";
 import type { ConfigFile } from "../../schemas/types/config.ts";
-import { compileTeamSchema, type TeamSchema } from "../events/team-schemas.ts";
+import type { DoorSettings } from "../events/admit.ts";
+import { DEFAULT_LIMITS } from "../events/limits.ts";
+import { compileTeamSchema } from "../events/team-schemas.ts";
 import { type ServedFeature, serveFeature } from "../features/definition.ts";
-import { defineSource, defineVector, type SnapshotSource, type Vector, withVectorParts } from "../features/feeds.ts";
+import {
+  defineSource,
+  defineVector,
+  type SnapshotSource,
+  type Vector,
+  withVectorParts,
+} from "../features/managed-sources.ts";
 import { createValidator } from "../json/schema-errors.ts";
+import { parseYaml, type TextFile } from "../json/yaml-file.ts";
 import { checkConfig } from "./check.ts";
 import { type Dataset, defineDataset } from "./dataset.ts";
 import { type Periods, retentionOf } from "./retention.ts";
-import { parseYaml, type TextFile } from "./yaml-file.ts";
 
-export type Limits = Required<NonNullable<ConfigFile["limits"]>>;
-
-export interface Config {
-  defaultConsent?: boolean;
+export interface Config extends DoorSettings {
   userIds: "hashed" | "as_sent";
   corsOrigins?: string[];
   trustedProxies?: string[];
-  /** Paths into `properties`. */
-  dropProperties: string[][];
   retention: Periods;
-  limits: Limits;
-  teamSchemas: TeamSchema[];
   datasets: Dataset[];
   features: ServedFeature[];
   featureGroups: Record<string, string[]>;
@@ -29,25 +30,6 @@ export interface Config {
   vectors: Vector[];
   alerts: NonNullable<ConfigFile["alerts"]>;
 }
-
-const MIB = 2 ** 20;
-const DEFAULT_LIMITS: Limits = {
-  body_bytes: 5 * MIB,
-  batch_events: 5000,
-  event_bytes: MIB,
-  nesting: 32,
-  name_length: 256,
-  object_members: 10_000,
-  pending_bytes: 64 * MIB,
-  quarantine_bytes: 1024 * MIB,
-  read_entities: 1000,
-  online_bytes: 1024 * MIB,
-  events_per_second: 100_000,
-  bytes_per_second: 64 * MIB,
-  client_bytes_per_second: 8 * MIB,
-  load_jobs: 2,
-  load_rows_per_second: 20_000,
-};
 
 const validate = createValidator({ allErrors: true }).compile<ConfigFile>(configSchema);
 

@@ -2,7 +2,7 @@ import { type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { type DatasetId, datasetKey } from "../config/dataset.ts";
 import type { ValueType } from "../events/where-sql.ts";
-import { readEntries } from "../store/ledger.ts";
+import { readEntries } from "../store/commit-log.ts";
 import { defineRecords, type Records } from "../store/records.ts";
 import type { Manifest } from "./manifest.ts";
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { v4 as uuid } from "uuid";
 import type { Store } from "../clickhouse/store.ts";
-import type { Limits } from "../config/config.ts";
+import type { Limits } from "../events/limits.ts";
 import { connectKafka, type KafkaClient, type Offsets } from "../kafka/client.ts";
 import type { KafkaSettings } from "../kafka/settings.ts";
 import { ensureTopics, type Topics } from "../kafka/topics.ts";
-import { Refusal } from "../refusal.ts";
-import { claim } from "../store/ledger.ts";
+import { insertIfAbsent } from "../store/commit-log.ts";
 import { SECOND } from "../time/duration.ts";
+import { UserError } from "../user-error.ts";
 import type { EventLog } from "./event-log.ts";
 import { createGroupCommit } from "./group-commit.ts";
 
@@ -51,10 +51,13 @@ async function latestMoment(isWhole: (moment: number) => Promise<boolean>): Prom
 /** Each store has a group of its own, so that a restored one reads again all that Kafka still holds. */
 async function groupOf(store: Store, { prefix }: KafkaSettings): Promise<string> {
   const { value } = await store.use("open", (db) =>
-    claim(db, KAFKA_ENTRY, 1, { prefix, group: `${prefix}.sink.${uuid()}` }),
+    insertIfAbsent(db, KAFKA_ENTRY, 1, { prefix, group: `${prefix}.sink.${uuid()}` }),
   );
   if (value.prefix === prefix) return value.group;
-  throw new Refusal("conflict", `This store is fed from the topics of KAFKA_TOPIC_PREFIX=${value.prefix}. Keep that.`);
+  throw new UserError(
+    "conflict",
+    `This store is fed from the topics of KAFKA_TOPIC_PREFIX=${value.prefix}. Keep that.`,
+  );
 }
 
 export async function openKafkaLog(

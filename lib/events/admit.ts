@@ -1,14 +1,14 @@
 import type { ValidateFunction } from "ajv";
 import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 import type { Batch } from "../../schemas/types/batch.ts";
-import type { Config, Limits } from "../config/config.ts";
-import { type Flaw, findFlaw, mostBytesOf } from "../json/bounds.ts";
+import { type Flaw, findFlaw, maxBytesOf } from "../json/bounds.ts";
 import { isObject, type JsonObject, valueAt } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
 import { LOAD_PREFIX } from "../store/loads.ts";
+import type { Limits } from "./limits.ts";
 import { clearPlaceholders, isPlaceholder } from "./placeholders.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
-import { findViolation } from "./team-schemas.ts";
+import { findViolation, type TeamSchema } from "./team-schemas.ts";
 import { clockCorrection, readTime, resolveTimes, type Times } from "./times.ts";
 import type { HashUser } from "./user-hash.ts";
 
@@ -19,8 +19,17 @@ export interface Rejection extends Violation {
   schemaOwner?: string;
 }
 
+/** The part of the configuration that the checks read. */
+export interface DoorSettings {
+  defaultConsent?: boolean;
+  /** Paths into `properties`. */
+  dropProperties: string[][];
+  limits: Limits;
+  teamSchemas: TeamSchema[];
+}
+
 export interface Door {
-  config: Config;
+  config: DoorSettings;
   hashUser: HashUser;
 }
 
@@ -66,7 +75,7 @@ const isGiven = (value: unknown): boolean => value !== undefined && value !== nu
  * Fills in what the batch or the configuration supplies, and drops the properties that are not to be kept. In place:
  * copying an event costs more than checking it.
  */
-export function addSharedValues(event: JsonObject, delivery: Delivery, config: Config): JsonObject {
+export function addSharedValues(event: JsonObject, delivery: Delivery, config: DoorSettings): JsonObject {
   const consent = event.consent ?? delivery.consent ?? config.defaultConsent;
   if (consent !== undefined) event.consent = consent;
   for (const path of config.dropProperties) {
@@ -101,14 +110,14 @@ function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Re
   return { code: "over_limit", path: path.slice(0, 1), rule: `${path.length ? "" : "the event "}${rules[kind]}` };
 }
 
-function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: Config): Rejection | undefined {
+function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: DoorSettings): Rejection | undefined {
   // Models mask an item with the lowest float, so a prediction's numbers and an impression's score may be any finite
   // number. The schema checks that of the score, and a feature passes over one that is too large to add up.
   const largest = event.type === "prediction" ? Number.MAX_VALUE : LARGEST_NUMBER;
   const isMasked = typeof event.score === "number" && Math.abs(event.score) > largest;
   const flaw = findFlaw(isMasked ? { ...event, score: null } : event, limits, largest);
   if (flaw) return describeFlaw(flaw, limits, largest);
-  if (bytes <= limits.event_bytes || mostBytesOf(event) <= limits.event_bytes) return undefined;
+  if (bytes <= limits.event_bytes || maxBytesOf(event) <= limits.event_bytes) return undefined;
   if (Buffer.byteLength(JSON.stringify(event)) <= limits.event_bytes) return undefined;
   return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
 }
@@ -180,7 +189,7 @@ function checkConsent(event: WireEvent): Rejection | undefined {
   return { code: "consent", path: ["consent"], rule };
 }
 
-function checkTeamSchemas(event: WireEvent, { teamSchemas }: Config): Rejection | undefined {
+function checkTeamSchemas(event: WireEvent, { teamSchemas }: DoorSettings): Rejection | undefined {
   const version = event.schema_version ?? 1;
   const covering = teamSchemas.filter((schema) => schema.covers(event));
   const known = covering.length ? covering : teamSchemas.filter((schema) => schema.type === event.type);

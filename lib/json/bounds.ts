@@ -40,10 +40,10 @@ export function findFlaw(value: unknown, bounds: Bounds, largest: number, levels
 }
 
 /** Its JSON is no longer than this, which is quicker to know than its length. */
-export function mostBytesOf(value: unknown): number {
+export function maxBytesOf(value: unknown): number {
   if (typeof value === "string") return 6 * value.length + 3;
   let bytes = 26;
   if (typeof value === "object")
-    for (const key in value) bytes += 6 * key.length + 4 + mostBytesOf((value as JsonObject)[key]);
+    for (const key in value) bytes += 6 * key.length + 4 + maxBytesOf((value as JsonObject)[key]);
   return bytes;
 }

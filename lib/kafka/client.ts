@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Admin, Kafka, Producer, SASLOptions } from "kafkajs";
-import { messageOf, Refusal } from "../refusal.ts";
 import { SECOND } from "../time/duration.ts";
+import { messageOf, UserError } from "../user-error.ts";
 import type { KafkaSettings } from "./settings.ts";
 
 // The only module that imports kafkajs, which has had no release since 2023. It recovers unevenly from lost brokers, so
@@ -192,8 +192,8 @@ export async function connectKafka({ brokers, tls, sasl }: KafkaSettings): Promi
         await admin.connect();
         return await work(adminOn(admin));
       } catch (error) {
-        if (error instanceof Refusal) throw error;
-        throw new Refusal("unavailable", `Cannot use Kafka at ${brokers.join(", ")}: ${messageOf(error)}`);
+        if (error instanceof UserError) throw error;
+        throw new UserError("unavailable", `Cannot use Kafka at ${brokers.join(", ")}: ${messageOf(error)}`);
       } finally {
         await admin.disconnect();
       }

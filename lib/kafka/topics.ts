@@ -1,6 +1,6 @@
-import type { Limits } from "../config/config.ts";
-import { Refusal } from "../refusal.ts";
+import type { Limits } from "../events/limits.ts";
 import { DAY } from "../time/duration.ts";
+import { UserError } from "../user-error.ts";
 import { type KafkaClient, REQUEST_CHARACTERS } from "./client.ts";
 
 export interface Topics {
@@ -43,7 +43,7 @@ export function ensureTopics(client: KafkaClient, prefix: string, limits: Limits
       if (Number(config["max.message.bytes"]) < messageBytes) faults.push(`max.message.bytes=${messageBytes}`);
       // Erasure cannot reach into a topic, so what it holds must go by itself.
       if (Number(config["retention.ms"]) < 0) faults.push(`a bounded retention.ms, such as ${RETENTION}`);
-      if (faults.length) throw new Refusal("invalid", `The Kafka topic ${topic} needs ${faults.join(", ")}`);
+      if (faults.length) throw new UserError("invalid", `The Kafka topic ${topic} needs ${faults.join(", ")}`);
     }
     return topics;
   });

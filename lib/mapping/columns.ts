@@ -3,8 +3,8 @@ import { BadCell } from "../cells/bad-cell.ts";
 import { type CellReader, createCellReader } from "../cells/reader.ts";
 import type { JsonObject } from "../json/canonical.ts";
 import { once } from "../once.ts";
-import { Refusal } from "../refusal.ts";
 import { holdersOf, looseName, splitsOf, suggestName } from "../tabular/names.ts";
+import { UserError } from "../user-error.ts";
 import { type Findings, noFindings, noteLack, noteMark } from "./findings.ts";
 import { isElementName, neededColumns } from "./mapping.ts";
 import { follow, NO_HOLDER, pathsIn } from "./paths.ts";
@@ -83,7 +83,7 @@ function indexOfColumn({ name: file, columns = [] }: Source, name: string): numb
   const exact = indexesOf((column) => column === name);
   const found = exact.length ? exact : indexesOf((column) => looseName(column) === looseName(name));
   if (found.length > 1)
-    throw new Refusal("invalid", `${file} has ${found.length} columns named ${name}. Rename all but one.`);
+    throw new UserError("invalid", `${file} has ${found.length} columns named ${name}. Rename all but one.`);
   return found[0];
 }
 
@@ -130,7 +130,7 @@ function lookUp(source: Source, name: string): Lookup {
     };
   }
   if (partition !== undefined) return { find: () => partition, isUntypedAt: () => true };
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `${source.name} has no column ${name}.${suggestName(name, columns)} It has: ${columns.join(", ")}. A --mapping names the columns to use.`,
   );

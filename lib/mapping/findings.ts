@@ -1,5 +1,5 @@
 import { SET_DECIMAL } from "../cells/numbers.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 
 /** What some rows showed about their columns. It is plain data, so that those of several threads can be put together. */
 export interface Findings {
@@ -13,7 +13,7 @@ export interface Findings {
   doubts: Set<string>;
 }
 
-const MOST_NAMES = 2000;
+const MAX_NAMES = 2000;
 
 export const noFindings = (): Findings => ({
   present: new Set(),
@@ -24,7 +24,7 @@ export const noFindings = (): Findings => ({
 
 export function noteLack({ lacked }: Findings, name: string, others: Iterable<string>): void {
   const known = lacked.get(name) ?? new Set();
-  for (const other of others) if (known.size < MOST_NAMES) known.add(other);
+  for (const other of others) if (known.size < MAX_NAMES) known.add(other);
   lacked.set(name, known);
 }
 
@@ -49,6 +49,9 @@ export const neverPresent = ({ present, lacked }: Findings): [name: string, othe
 export function checkMarks({ marks }: Findings): void {
   for (const [column, { used, isAssumed }] of marks) {
     if (isAssumed && used.size > 1)
-      throw new Refusal("invalid", `The column ${column} has numbers that could be read in two ways: ${SET_DECIMAL}.`);
+      throw new UserError(
+        "invalid",
+        `The column ${column} has numbers that could be read in two ways: ${SET_DECIMAL}.`,
+      );
   }
 }

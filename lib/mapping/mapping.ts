@@ -3,9 +3,9 @@ import { type EventType, eventSchemas, mappingSchema } from "../../schemas/index
 import type { EventTemplate, MappingFile, Where } from "../../schemas/types/mapping.ts";
 import { createTimeReader } from "../cells/times.ts";
 import { violationOf } from "../config/check.ts";
-import { parseYaml, type TextFile } from "../config/yaml-file.ts";
 import { fieldNames, findField } from "../events/fields.ts";
 import { createValidator, type Violation } from "../json/schema-errors.ts";
+import { parseYaml, type TextFile } from "../json/yaml-file.ts";
 
 const validate = createValidator({ allErrors: true }).compile<MappingFile>(mappingSchema);
 

@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { invocation } from "../invocation.ts";
-import { Refusal } from "../refusal.ts";
 import { defineRecords, type Records } from "../store/records.ts";
 import { formatTime } from "../time/instant.ts";
+import { UserError } from "../user-error.ts";
 import { type Keys, newKey, ROLES, type Role } from "./keys.ts";
 
 export interface Caller {
@@ -79,7 +79,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
     async add(db, { name, role }, now) {
       await refresh(db);
       if (RESERVED.test(name) || ROLES.includes(name as Role) || standing(name).length)
-        throw new Refusal("conflict", `The name ${name} is taken. Choose another.`);
+        throw new UserError("conflict", `The name ${name} is taken. Choose another.`);
       const [key, listing] = [newKey(role), { name, role, created_at: formatTime(now), revoked_at: null }];
       await write(db, [{ id: digestOf(key), ...listing }]);
       return { ...listing, key };
@@ -88,7 +88,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
       await refresh(db);
       const revoked = standing(name).map((key) => ({ ...key, revoked_at: formatTime(now) }));
       if (!revoked[0])
-        throw new Refusal("not_found", `No key in use is called ${name}. \`${invocation()} keys list\` shows them.`);
+        throw new UserError("not_found", `No key in use is called ${name}. \`${invocation()} keys list\` shows them.`);
       await write(db, revoked);
       return listed(revoked[0]);
     },

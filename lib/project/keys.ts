@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { readOrCreate } from "./secret-files.ts";
 
 export const ROLES = ["client", "server", "reader", "admin"] as const;
@@ -16,7 +16,7 @@ export function loadKeys(dataDir: string, env: NodeJS.ProcessEnv): Keys {
   const stored: Keys = JSON.parse(readOrCreate(dataDir, KEYS_FILE, generate));
   const entries = ROLES.map((role) => [role, env[`JOINERY_${role.toUpperCase()}_KEY`] || stored[role]]);
   if (new Set(entries.map(([, key]) => key)).size < ROLES.length) {
-    throw new Refusal("invalid", "Two roles have the same key. Give each JOINERY_*_KEY its own value.");
+    throw new UserError("invalid", "Two roles have the same key. Give each JOINERY_*_KEY its own value.");
   }
   return Object.fromEntries(entries);
 }

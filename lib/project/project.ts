@@ -11,16 +11,16 @@ import { createDirectLog } from "../event-log/direct.ts";
 import type { EventLog } from "../event-log/event-log.ts";
 import { type KafkaLog, openKafkaLog } from "../event-log/kafka.ts";
 import { createUserHash, type HashUser } from "../events/user-hash.ts";
+import { createMemoryStore } from "../features/online/memory.ts";
+import { openRedisStore } from "../features/online/redis.ts";
+import type { OnlineStore } from "../features/online/store.ts";
 import { readKafkaSettings } from "../kafka/settings.ts";
-import { createMemoryStore } from "../online/memory.ts";
-import { openRedisStore } from "../online/redis.ts";
-import type { OnlineStore } from "../online/store.ts";
-import { messageOf, Refusal } from "../refusal.ts";
-import { claim } from "../store/ledger.ts";
+import { insertIfAbsent } from "../store/commit-log.ts";
 import { migrate } from "../store/migrate.ts";
 import { openTimekeeper, type Timekeeper } from "../store/timekeeper.ts";
 import type { Clock } from "../time/instant.ts";
 import { createMonotonicClock, readBootId } from "../time/machine.ts";
+import { messageOf, UserError } from "../user-error.ts";
 import { createScratchDir } from "./scratch.ts";
 import { ensureDataFolder, readOrCreate } from "./secret-files.ts";
 
@@ -72,38 +72,38 @@ async function connect(dataDir: string, { CLICKHOUSE_URL, CLICKHOUSE_CLUSTER }: 
   if (!CLICKHOUSE_URL) return openStore(embeddedEngine(enginePath(dataDir)), "joinery");
   const urls = CLICKHOUSE_URL.trim().split(/\s*,\s*(?=https?:)/);
   if (!urls.every((url) => url.startsWith("http") && URL.canParse(url))) {
-    throw new Refusal("invalid", "CLICKHOUSE_URL must look like http://user:password@host:8123/database");
+    throw new UserError("invalid", "CLICKHOUSE_URL must look like http://user:password@host:8123/database");
   }
   const addresses = urls.map((url) => new URL(url));
   const [database = "", other] = new Set(
     addresses.map(({ pathname }) => decodeURIComponent(pathname.slice(1)) || "joinery"),
   );
-  if (other) throw new Refusal("invalid", "Every node in CLICKHOUSE_URL must name the same database");
+  if (other) throw new UserError("invalid", "Every node in CLICKHOUSE_URL must name the same database");
   if (urls.length > 1 && !CLICKHOUSE_CLUSTER) {
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       "CLICKHOUSE_URL lists several nodes, so set CLICKHOUSE_CLUSTER to their cluster's name",
     );
   }
   return openStore(serverEngine(urls, CLICKHOUSE_CLUSTER || undefined), database).catch((error) => {
     const origins = addresses.map(({ origin }) => origin).join(", ");
-    throw new Refusal("unavailable", `Cannot use ClickHouse at ${origins} (CLICKHOUSE_URL): ${messageOf(error)}`);
+    throw new UserError("unavailable", `Cannot use ClickHouse at ${origins} (CLICKHOUSE_URL): ${messageOf(error)}`);
   });
 }
 
 /** With another secret or mode, one person would be stored under two ids. */
 async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"]): Promise<void> {
   const fingerprint = createHmac("sha256", secret).update("\0store fingerprint").digest("hex");
-  const { value: stored } = await claim(db, "identity", 1, { fingerprint, userIds });
+  const { value: stored } = await insertIfAbsent(db, "identity", 1, { fingerprint, userIds });
   if (stored.fingerprint !== fingerprint) {
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       "The hashing secret is not the one that this store was created with. Set JOINERY_SECRET to that one " +
         "(a generated secret is in the file `secret` of the first data folder).",
     );
   }
   if (stored.userIds !== userIds) {
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       `This store was created with user_ids: ${stored.userIds}. Keep that setting, or start a new store.`,
     );
@@ -113,7 +113,9 @@ async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"])
 /** Each store has its own keys in Redis, so that another or a restored one never goes on from them. */
 async function openOnlineStore(store: Store, { config, env }: ProjectOptions, monotonic: Clock): Promise<OnlineStore> {
   if (!env.REDIS_URL) return createMemoryStore(config.limits.online_bytes, monotonic);
-  const { value: id } = await store.use("open", (db) => claim(db, "online", 1, randomBytes(4).toString("hex")));
+  const { value: id } = await store.use("open", (db) =>
+    insertIfAbsent(db, "online", 1, randomBytes(4).toString("hex")),
+  );
   return openRedisStore(env.REDIS_URL, id);
 }
 

@@ -3,9 +3,9 @@ import { mkdirSync, rmSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { v4 as uuid } from "uuid";
+import type { Timekeeper } from "../store/timekeeper.ts";
 import { DAY } from "../time/duration.ts";
 import { PROCESS_TAG, removeLeftovers } from "./leftovers.ts";
-import type { Project } from "./project.ts";
 
 /** Makes this process's folder for temporary files, and removes those of killed processes. */
 export function createScratchDir(dataDir: string, isOnlyProcess: boolean): string {
@@ -17,11 +17,11 @@ export function createScratchDir(dataDir: string, isOnlyProcess: boolean): strin
   return folder;
 }
 
-export const exportPath = ({ scratchDir }: Project, extension: string): string =>
+export const exportPath = ({ scratchDir }: { scratchDir: string }, extension: string): string =>
   join(scratchDir, `export-${uuid()}.${extension}`);
 
 /** Removes this process's exports and uploads, and whatever killed processes left in the data folder. */
-export async function clearScratch({ scratchDir, steady }: Project): Promise<void> {
+export async function clearScratch({ scratchDir, steady }: { scratchDir: string; steady: Timekeeper }): Promise<void> {
   removeLeftovers(dirname(scratchDir));
   for (const name of await readdir(dirname(scratchDir))) {
     const folder = join(dirname(scratchDir), name);

@@ -41,7 +41,7 @@ export interface Linked {
 const GRANULE = 1024;
 
 /** With more ids than this, reading all links is cheaper than looking each up. */
-export const mostLinkLookups = async (db: Db): Promise<number> =>
+export const maxLinkLookups = async (db: Db): Promise<number> =>
   (await db.one<{ most: number }>(sql`SELECT intDiv(count(), ${GRANULE}) + 1 AS most FROM links`)).most;
 
 /** For a statement with `IN`: a larger set is not tried against any index. 0 is no limit. */
@@ -49,12 +49,12 @@ export const lookingUpAtMost = (values: number): Sql =>
   sql`SETTINGS use_index_for_in_with_subqueries_max_values = ${values}`;
 
 /** Where to look for the outcomes of some impression ids, or the predictions of some request ids. */
-export async function findLinked(db: Db, type: "outcome" | "prediction", ids: Sql, mostLookups = 0): Promise<Linked> {
+export async function findLinked(db: Db, type: "outcome" | "prediction", ids: Sql, maxLookups = 0): Promise<Linked> {
   const found = await db.stage(
     `${type}_links`,
     sql`
       SELECT target, hour FROM links
-      WHERE type = ${type} AND target IN (SELECT ${linkTarget(sql`id`)} FROM (${ids})) ${lookingUpAtMost(mostLookups)}`,
+      WHERE type = ${type} AND target IN (SELECT ${linkTarget(sql`id`)} FROM (${ids})) ${lookingUpAtMost(maxLookups)}`,
   );
   return {
     hours: await db.column<number>(sql`SELECT DISTINCT hour FROM ${found}`),

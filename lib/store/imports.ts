@@ -1,8 +1,8 @@
 import { isIn, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { formatTime } from "../time/instant.ts";
-import { claim, readEntries } from "./ledger.ts";
-import { lastBatch, type Snapshot } from "./snapshot.ts";
+import { insertIfAbsent, readEntries } from "./commit-log.ts";
+import { currentView, type ReadView } from "./read-view.ts";
 
 /** The `producer` of an event that was read from a file. No key may have this name. */
 export const IMPORT_PRODUCER = "import";
@@ -43,16 +43,16 @@ export interface ImportListing {
   ends_at: string | null;
 }
 
-const MOST_LISTED = 100_000;
+const MAX_LISTED = 100_000;
 
 export async function noteImport(db: Db, batch: number, note: ImportNote): Promise<void> {
-  await claim(db, "import", batch, note);
+  await insertIfAbsent(db, "import", batch, note);
 }
 
 /** Those that were committed, newest first. */
 export async function listImports(db: Db): Promise<ImportListing[]> {
-  const { position, abandoned, withdrawn } = await lastBatch(db);
-  const notes = await readEntries<ImportNote>(db, "import", { limit: MOST_LISTED });
+  const { position, abandoned, withdrawn } = await currentView(db);
+  const notes = await readEntries<ImportNote>(db, "import", { limit: MAX_LISTED });
   return notes.flatMap(({ number: id, value: { files, at, events, log } }) => {
     const undone = withdrawn.some(({ batch }) => batch === id);
     const committed = undone || (id <= position && !abandoned.includes(id));
@@ -62,7 +62,7 @@ export async function listImports(db: Db): Promise<ImportListing[]> {
 }
 
 /** Finds the logs of imports from before format 8 in their events. Undoing an import stores some under its own batch. */
-async function measureLogs(db: Db, { withdrawn }: Snapshot, batches: number[]): Promise<ImportedLog[]> {
+async function measureLogs(db: Db, { withdrawn }: ReadView, batches: number[]): Promise<ImportedLog[]> {
   const logs = await db.rows<Omit<ImportedLog, "latestEvent">>(sql`
     SELECT min(event_time) AS "from", max(event_time) AS "to", max(open_ended) AS openEnded
     FROM events
@@ -73,8 +73,8 @@ async function measureLogs(db: Db, { withdrawn }: Snapshot, batches: number[]): 
 }
 
 /** The logs of the imports that a snapshot holds: not those that were undone, or whose events have expired. */
-export async function readImportedLogs(db: Db, snapshot: Snapshot): Promise<ImportedLog[]> {
-  const { position, abandoned, expiry } = snapshot;
+export async function readImportedLogs(db: Db, view: ReadView): Promise<ImportedLog[]> {
+  const { position, abandoned, expiry } = view;
   const notes = await db.rows<{ batch: number; value: string }>(sql`
     SELECT number AS batch, value FROM ledger
     WHERE kind = 'import' AND number BETWEEN ${expiry?.firstBatch ?? 0} AND ${position}
@@ -83,6 +83,6 @@ export async function readImportedLogs(db: Db, snapshot: Snapshot): Promise<Impo
   const unmeasured = imports.filter(({ log }) => log === undefined).map(({ batch }) => batch);
   return [
     ...imports.flatMap(({ log }) => log ?? []),
-    ...(unmeasured.length ? await measureLogs(db, snapshot, unmeasured) : []),
+    ...(unmeasured.length ? await measureLogs(db, view, unmeasured) : []),
   ];
 }

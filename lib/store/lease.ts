@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import { SECOND } from "../time/duration.ts";
-import { claim, readEntry } from "./ledger.ts";
+import { insertIfAbsent, readEntry } from "./commit-log.ts";
 import { writeRecords } from "./records.ts";
 
 // A lease only keeps processes from doing the same work. What they publish is decided by claims in the ledger, so an
@@ -85,13 +85,13 @@ export async function isHeld(db: Db, kind: string): Promise<boolean> {
 async function tryToTake(db: Db, kind: string): Promise<string | undefined> {
   const last = await readEntry(db, kind);
   if (last && !(await hasLapsed(db, kind, last.number, last.owner))) return undefined;
-  const { won, owner } = await claim(db, kind, (last?.number ?? 0) + 1, null);
+  const { won, owner } = await insertIfAbsent(db, kind, (last?.number ?? 0) + 1, null);
   return won ? owner : undefined;
 }
 
 /** Runs `work` while no other process runs any of the same kind. */
-export function alone<Result>(store: Store, kind: string, work: () => Promise<Result>): Promise<Result> {
-  return store.inTurn(kind, async () => {
+export function withLease<Result>(store: Store, kind: string, work: () => Promise<Result>): Promise<Result> {
+  return store.withMutex(kind, async () => {
     if (store.engine.exclusive) return work();
     for (; ; await sleep(SECOND)) {
       const owner = await store.use("lease", (db) => tryToTake(db, kind));

@@ -1,6 +1,6 @@
 import { type Sql, sql } from "../clickhouse/sql.ts";
 import { hourOf } from "../time/instant.ts";
-import { committed, eventsOf, type Snapshot } from "./snapshot.ts";
+import { committed, eventsOf, type ReadView } from "./read-view.ts";
 
 /** Some attributes of an entity. Loads follow each other by these, so that a source can be renamed. */
 export interface Columns {
@@ -30,7 +30,7 @@ export interface Load extends Columns {
 export const LOAD_PREFIX = "$load";
 
 /** How the ids of a load's events begin. These are stored. */
-export const MARKS = {
+export const LOAD_ID_PREFIXES = {
   /** Each later load confirms it. */
   confirmed: `${LOAD_PREFIX}:`,
   /** It ages from its own time. */
@@ -51,23 +51,23 @@ export const columnsOf = ({ entity, attribute }: { entity: string; attribute: st
   attributes: [attribute],
 });
 
-export const allLoadsOf = (snapshot: Snapshot, { entity, attributes }: Columns): Sql =>
-  sql`loads WHERE entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(snapshot)}`;
+export const allLoadsOf = (view: ReadView, { entity, attributes }: Columns): Sql =>
+  sql`loads WHERE entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(view)}`;
 
 /** Those that confirm, as a subquery. */
-export const loadsOf = (snapshot: Snapshot, columns: Columns): Sql =>
-  sql`(SELECT * FROM ${allLoadsOf(snapshot, columns)} AND kind != 'new')`;
+export const loadsOf = (view: ReadView, columns: Columns): Sql =>
+  sql`(SELECT * FROM ${allLoadsOf(view, columns)} AND kind != 'new')`;
 
 /** The events that can be in force after a load. */
-export const rowsOf = (snapshot: Snapshot, load: Load): Sql => sql`(
-  SELECT * FROM ${eventsOf(snapshot, "attribute", sql`hour >= ${hourOf(load.oldest)}`)}
+export const rowsOf = (view: ReadView, load: Load): Sql => sql`(
+  SELECT * FROM ${eventsOf(view, "attribute", sql`hour >= ${hourOf(load.oldest)}`)}
   WHERE event_time >= ${load.oldest} AND received_at <= ${load.known_at}
-    AND batch IN (SELECT batch FROM ${allLoadsOf(snapshot, load)}))`;
+    AND batch IN (SELECT batch FROM ${allLoadsOf(view, load)}))`;
 
 /** Each `key` that stood after a load, with `kept` of its event, that event's id as `row_id` and its time as `written_at`. */
-export const contentOf = (snapshot: Snapshot, load: Load, kept: Sql, keys: Sql): Sql => sql`(
+export const contentOf = (view: ReadView, load: Load, kept: Sql, keys: Sql): Sql => sql`(
   SELECT key, latest.1 AS kept, latest.2 AS row_id, written_at
   FROM (
     SELECT key, argMax((${kept}, id), (event_time, received_at)) AS latest, max(event_time) AS written_at
-    FROM ${rowsOf(snapshot, load)} WHERE ${keys} GROUP BY key)
-  WHERE NOT startsWith(row_id, ${MARKS.removed}))`;
+    FROM ${rowsOf(view, load)} WHERE ${keys} GROUP BY key)
+  WHERE NOT startsWith(row_id, ${LOAD_ID_PREFIXES.removed}))`;

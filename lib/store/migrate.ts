@@ -1,7 +1,7 @@
 import { type Migration, readMigrations } from "../../schemas/index.ts";
 import { Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { checkTopology, defineTable } from "./topology.ts";
 
 export const formatOf = (migrations: Migration[] = readMigrations()): number =>
@@ -9,7 +9,7 @@ export const formatOf = (migrations: Migration[] = readMigrations()): number =>
 
 export function refuseNewerFormat(what: string, stored: number, known: number = formatOf()): void {
   if (stored <= known) return;
-  throw new Refusal(
+  throw new UserError(
     "conflict",
     `This ${what} was written by a newer Joinery (format ${stored}; this release reads up to ${known}). Upgrade Joinery.`,
   );

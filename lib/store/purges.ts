@@ -1,7 +1,7 @@
 import { isIn, sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
-import { alone } from "./lease.ts";
-import { claim } from "./ledger.ts";
+import { insertIfAbsent } from "./commit-log.ts";
+import { withLease } from "./lease.ts";
 
 /** What the removal of some events means for builds. It is in the ledger under the number of its batch. */
 export interface Purge {
@@ -20,14 +20,14 @@ export interface Purge {
 const KIND = "purge";
 
 export async function notePurge(db: Db, batch: number, purge: Purge): Promise<void> {
-  await claim(db, KIND, batch, purge);
+  await insertIfAbsent(db, KIND, batch, purge);
 }
 
 export const UPKEEP = "upkeep";
 
 /** Erasure and retention go one at a time in all processes, and between this one's builds, which would start again. */
 export const inUpkeep = <Result>(store: Store, work: () => Promise<Result>): Promise<Result> =>
-  alone(store, UPKEEP, () => store.inTurn("build", work));
+  withLease(store, UPKEEP, () => store.withMutex("build", work));
 
 /** Those of some erasure `requests` whose pass has found all that is theirs, and may have begun to remove it. */
 export const requestsWithPurge = (db: Db, requests: string[]): Promise<string[]> =>

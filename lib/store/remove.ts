@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { identifier, list, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
-import { Refusal } from "../refusal.ts";
 import { MINUTE } from "../time/duration.ts";
+import { UserError } from "../user-error.ts";
 import { homesOf, nodesOf } from "./topology.ts";
 
 // The only ways in which stored rows and values go. All rewrite or drop whole parts, so nothing is merely hidden.
@@ -96,7 +96,7 @@ async function outwait(db: Db): Promise<void> {
         await db.run(sql`ALTER TABLE ${identifier(table)} DROP PARTITION ID ${unusedId(id)}`);
       if (left.length === 0) return;
       if (performance.now() > deadline)
-        throw new Refusal("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);
+        throw new UserError("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);
     }
   } finally {
     await keepOldPartsFor(SECONDS_TO_NOTICE_DAMAGE);
@@ -104,6 +104,6 @@ async function outwait(db: Db): Promise<void> {
 }
 
 /** Resolves once the files of every part that has been replaced so far are off the disk. */
-export async function outwaitOldParts(store: Store): Promise<void> {
+export async function waitForOldParts(store: Store): Promise<void> {
   for (const node of nodesOf(store)) await store.use("delete", outwait, node);
 }

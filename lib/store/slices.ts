@@ -1,6 +1,6 @@
 import { type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
-import { inHours } from "./snapshot.ts";
+import { inHours } from "./read-view.ts";
 
 /** How many events a job holds in memory at a time. */
 export const SLICE_ROWS = 500_000;
@@ -8,7 +8,7 @@ export const SLICE_ROWS = 500_000;
  * Every slice costs some dozens of statements however few its events, so sparse hours must share one. This only keeps
  * their list, which a statement may name several times, well within the size of a query.
  */
-const MOST_HOURS = 50_000;
+const MAX_HOURS = 50_000;
 
 export interface HourCount {
   hour: number;
@@ -29,7 +29,7 @@ export function planSlices(counts: readonly HourCount[], size: number): Slice[] 
   const slices: Slice[] = [];
   for (const { hour, rows } of counts) {
     const last = slices.at(-1);
-    if (last && last.rows + rows <= size && last.hours.length < MOST_HOURS) {
+    if (last && last.rows + rows <= size && last.hours.length < MAX_HOURS) {
       last.hours.push(hour);
       last.rows += rows;
     } else {

@@ -13,7 +13,7 @@ import { HOUR, roughDuration, SECOND } from "../time/duration.ts";
 import { type Clock, formatTime } from "../time/instant.ts";
 import { LEAST_JUMP, type Leap, leapsBefore, leapUndoneBy, recentLeaps, sizeOf, withLeap } from "../time/leaps.ts";
 import { type ClockState, createSteadyClock } from "../time/steady-clock.ts";
-import { claim, readEntry } from "./ledger.ts";
+import { insertIfAbsent, readEntry } from "./commit-log.ts";
 import { defineRecords, type Records } from "./records.ts";
 
 // Keeps the steady clock (lib/time/steady-clock.ts) in the store, so that it outlives a process and is shared with the
@@ -218,7 +218,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       const [entry, changes] = [await readEntry<History>(db, KIND), [...unsaved]];
       const next = changes.reduce((before, apply) => apply(before), entry?.value ?? { leaps: [] });
       if (next.rewind) next.rewind.position ??= (await readEntry(db, "batch"))?.number ?? 0;
-      if (changes.length > 0 && !(await claim(db, KIND, (entry?.number ?? 0) + 1, next)).won) continue;
+      if (changes.length > 0 && !(await insertIfAbsent(db, KIND, (entry?.number ?? 0) + 1, next)).won) continue;
       unsaved.splice(0, changes.length);
       const merged = unsaved.reduce((before, apply) => apply(before), next);
       // Someone has accepted the wall clock through another process.
@@ -229,7 +229,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
   }
 
   const sync = (): Promise<void> =>
-    store.inTurn("clock", () =>
+    store.withMutex("clock", () =>
       store.use("clock", async (db) => {
         // The clock notices a step only when it is read.
         clock.now();
@@ -268,7 +268,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       return read();
     },
     async status() {
-      const others = await store.inTurn("clock", () =>
+      const others = await store.withMutex("clock", () =>
         store.use("clock", async (db) => {
           await exchangeHistory(db);
           return NOTES.read(db, clock.now() - JUMP_MEMORY);

@@ -1,7 +1,7 @@
 import { identifier, Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
 import { invocation } from "../invocation.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 
 // On shards, a table that is large or that builds read is `<name>_local` on every node, with a Distributed table under
 // its own name. The others are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
@@ -62,7 +62,7 @@ async function checkCluster(store: Store, cluster: string, node: number): Promis
     node,
   );
   if (replicas.length === store.engine.nodes && replicas.every((count) => count === 1)) return;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `On node ${node + 1} of CLICKHOUSE_URL, the cluster ${cluster} has ${replicas.length} shards` +
       `${replicas.some((count) => count > 1) ? ", with replicas" : ""}. ` +
@@ -89,7 +89,7 @@ export async function checkTopology(store: Store): Promise<void> {
       node,
     );
     if (!other) continue;
-    throw new Refusal(
+    throw new UserError(
       "conflict",
       `This database was created as ${other}, and CLICKHOUSE_URL and CLICKHOUSE_CLUSTER make it ${place}. ` +
         `To change the topology, use \`${invocation()} backup\`, and \`${invocation()} restore\` into a new database.`,

@@ -2,7 +2,7 @@ import type { CsvError, Options } from "csv-parse";
 import { parse } from "csv-parse/sync";
 import { BadCell } from "../cells/bad-cell.ts";
 import { looksNested, readNested } from "../cells/lists.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { countBreaks, LINE_BREAK } from "./chunks.ts";
 import type { Chunk, DelimitedLayout, Layout, Parsed, Row } from "./table.ts";
 
@@ -112,7 +112,7 @@ export function parseDelimited({ text, line: firstLine, isLast }: Chunk, layout:
     text.includes('"') && (!isWhole || records.length !== countBreaks(text) || !text.endsWith("\n"));
   const rows: Row[] = [];
   let line = firstLine;
-  const refusal = (cause: string): Refusal => new Refusal("invalid", `${layout.name}:${line}: the row ${cause}`);
+  const refusal = (cause: string): UserError => new UserError("invalid", `${layout.name}:${line}: the row ${cause}`);
   const tooLong = `is over the limit of ${layout.rowLimit} bytes`;
   for (const cells of records) {
     if (text.length > layout.rowLimit && cells.join().length > layout.rowLimit) throw refusal(tooLong);

@@ -1,5 +1,5 @@
 import { shorten } from "../json/schema-errors.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { cutAtLines, LINE_BREAK } from "./chunks.ts";
 import { afterLines, findEscape, splitRecords } from "./delimited-rows.ts";
 import { holdersOf, looseName, suggestName } from "./names.ts";
@@ -52,9 +52,9 @@ function findHeader(lines: string[], { name, needed, delimiters }: DelimitedOpti
     readings.push(...ofLine);
   }
   const nearest = best(readings, ({ columns, missing }) => Math.min(columns.length, 1000) - 1000 * missing.length);
-  if (!nearest?.columns.some(Boolean)) throw new Refusal("invalid", `${name} is empty`);
+  if (!nearest?.columns.some(Boolean)) throw new UserError("invalid", `${name} is empty`);
   const { missing, skipped, columns } = nearest;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `${name} has no column ${missing.join(", ")}. Line ${skipped} has: ${shorten(columns.join(", "), 400)}.` +
       `${missing.length === 1 ? suggestName(missing.join(), columns) : ""} ` +
@@ -72,13 +72,13 @@ function findShape(lines: string[], { name, delimiters, quotes }: DelimitedOptio
     return widths.map((width) => ({ delimiter, width, lines: widths.filter((other) => other === width).length }));
   });
   const shape = best(shapes, ({ width, lines }) => (width > 1 ? lines : 0));
-  if (!shape) throw new Refusal("invalid", `${name} is empty`);
+  if (!shape) throw new UserError("invalid", `${name} is empty`);
   const rival = shapes.find(
     (other) => other.delimiter !== shape.delimiter && other.width > 1 && other.lines === shape.lines,
   );
   if (rival && shape.delimiter !== "\t") {
     const both = [shape, rival].map(({ delimiter }) => JSON.stringify(delimiter)).join(" or by ");
-    throw new Refusal("invalid", `The columns of ${name} could be split by ${both}. Set delimiter in the mapping.`);
+    throw new UserError("invalid", `The columns of ${name} could be split by ${both}. Set delimiter in the mapping.`);
   }
   return {
     delimiter: shape.delimiter,

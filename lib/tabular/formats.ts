@@ -1,4 +1,4 @@
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 
 export type TableFormat = "csv" | "tsv" | "ndjson" | "parquet";
 export type Compression = "gzip" | "zstd";
@@ -20,16 +20,17 @@ const OTHER_ARCHIVE = /\.(zip|bz2|xz|lz4|snappy|deflate|7z|tar|tgz)$/i;
 
 export function formatOf(name: string, override?: string): { format: TableFormat; compression?: Compression } {
   const plainName = name.replace(COMPRESSED, "");
-  if (WORKBOOK.test(plainName)) throw new Refusal("invalid", `${name} is a workbook. Save it as CSV, and import that.`);
+  if (WORKBOOK.test(plainName))
+    throw new UserError("invalid", `${name} is a workbook. Save it as CSV, and import that.`);
   const extension = (override?.replace(COMPRESSED, "") ?? plainName).toLowerCase().split(".").pop() ?? "";
   const format = FORMATS.get(extension);
   const compressed = COMPRESSED.exec(override ?? "") ?? COMPRESSED.exec(name);
   if (format) return { format, compression: compressed ? (compressed[1] ? "gzip" : "zstd") : undefined };
   if (!override && OTHER_ARCHIVE.test(plainName))
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       `${name} is packed in a way that Joinery does not read. Unpack it, or use gzip or zstd.`,
     );
   const problem = override ? `There is no format "${override}"` : `The name ${name} does not say what format it is`;
-  throw new Refusal("invalid", `${problem}. Give --format csv, tsv, ndjson or parquet.`);
+  throw new UserError("invalid", `${problem}. Give --format csv, tsv, ndjson or parquet.`);
 }

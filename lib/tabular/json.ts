@@ -1,6 +1,6 @@
 import { isObject } from "../json/canonical.ts";
 import { parseLenient } from "../json/parse.ts";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { cutAtLines } from "./chunks.ts";
 import type { Chunk, JsonLayout, Layout, Row, Table } from "./table.ts";
 import { peek } from "./text.ts";
@@ -32,7 +32,7 @@ async function* oneObjectALine(text: AsyncIterable<string>, name: string): Async
       } else if (character === (inArray ? "]" : "[")) {
         inArray = !inArray;
       } else if (character !== "," && character > " ") {
-        throw new Refusal(
+        throw new UserError(
           "invalid",
           `Row ${objects + 1} of ${name} is not a JSON object. The file must be a list of objects.`,
         );
@@ -41,7 +41,7 @@ async function* oneObjectALine(text: AsyncIterable<string>, name: string): Async
     yield depth > 0 ? lines + objectUpTo(piece.length) : lines;
   }
   if (depth > 0 || inArray)
-    throw new Refusal("invalid", `${name} is cut off: its JSON does not end after row ${objects}.`);
+    throw new UserError("invalid", `${name} is cut off: its JSON does not end after row ${objects}.`);
 }
 
 export async function openJson(

@@ -7,8 +7,8 @@ import { identifier, list, type Sql, sql } from "../clickhouse/sql.ts";
 import { isObject } from "../json/canonical.ts";
 import { parseLenient } from "../json/parse.ts";
 import { shorten } from "../json/schema-errors.ts";
-import { messageOf, Refusal } from "../refusal.ts";
 import { DAY } from "../time/duration.ts";
+import { messageOf, UserError } from "../user-error.ts";
 import { cutAtLines } from "./chunks.ts";
 import type { Compression } from "./formats.ts";
 import { holdersOf, looseName, suggestName } from "./names.ts";
@@ -73,7 +73,7 @@ function chooseColumns(file: string, all: Column[], { needed, wanted }: ParquetO
   const names = all.map(({ name }) => name);
   const missing = needed.find((name) => !holdersOf(name).some((holder) => names.map(looseName).includes(holder)));
   if (missing !== undefined) {
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       `${file} has no column ${missing}.${suggestName(missing, names)} It has: ${shorten(names.join(", "), 400)}. ` +
         "A --mapping names the columns to use.",
@@ -116,8 +116,8 @@ export async function openParquet(
     else await symlink(resolve(file.path), parquet);
     columns = await convert(name, parquet, jsonLines, options);
   } catch (error) {
-    if (error instanceof Refusal) throw error;
-    throw new Refusal(
+    if (error instanceof UserError) throw error;
+    throw new UserError(
       "invalid",
       `Cannot read ${name} as Parquet: ${shorten(messageOf(error).replaceAll(parquet, name), 300)}`,
     );
@@ -129,7 +129,7 @@ export async function openParquet(
     } catch (error) {
       if (!(error instanceof NotText)) throw error;
       const suspects = columns.filter(({ type }) => type.includes("String")).map((column) => column.name);
-      throw new Refusal(
+      throw new UserError(
         "invalid",
         `${name} holds bytes that are not text in one of the columns ${suspects.join(", ")}. Export it as hex, or map only the others.`,
       );

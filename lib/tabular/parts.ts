@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { globSync, isDynamicPattern } from "tinyglobby";
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 
 /** A file to read. The files of one folder or pattern have its name as their `table`. */
 export interface Part {
@@ -21,7 +21,7 @@ const TABLE_LOGS = { "Delta Lake": "_delta_log", Hudi: ".hoodie", Iceberg: "meta
 function listFolder(folder: string): string[] {
   for (const [kind, log] of Object.entries(TABLE_LOGS)) {
     if (globSync(log, { cwd: folder, dot: true, onlyFiles: false, expandDirectories: false }).length === 0) continue;
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       `${folder} is a table of ${kind}, whose files also hold deleted rows. Export it as plain Parquet, and import that.`,
     );
@@ -49,8 +49,8 @@ export function listParts(name: string): Part[] {
   const found = statSync(name, { throwIfNoEntry: false });
   if (found?.isFile()) return [{ name }];
   if (found ? !found.isDirectory() : !isDynamicPattern(name))
-    throw new Refusal("invalid", `${name} does not exist, or is not a regular file or a folder`);
+    throw new UserError("invalid", `${name} does not exist, or is not a regular file or a folder`);
   const paths = [...new Set(found ? listFolder(name) : listMatches(name))].sort();
-  if (paths.length === 0) throw new Refusal("invalid", found ? `${name} holds no files` : `No file matches ${name}`);
+  if (paths.length === 0) throw new UserError("invalid", found ? `${name} holds no files` : `No file matches ${name}`);
   return paths.map((path) => ({ name: path, table: name }));
 }

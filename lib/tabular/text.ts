@@ -4,7 +4,7 @@ import { TextDecoder } from "node:util";
 import { createGunzip } from "node:zlib";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { Decompress } from "fzstd";
-import { messageOf, Refusal } from "../refusal.ts";
+import { messageOf, UserError } from "../user-error.ts";
 import type { Compression } from "./formats.ts";
 import type { SourceFile } from "./table.ts";
 
@@ -34,7 +34,7 @@ export function readBytes({ path, onRead }: SourceFile, compression?: Compressio
 }
 
 /** The bytes are not in the encoding that they were read with. */
-export class NotText extends Refusal {}
+export class NotText extends UserError {}
 
 /** A byte-order mark overrides `encoding`, as it does in a browser. */
 export async function* readText(
@@ -51,7 +51,7 @@ export async function* readText(
     yield decoder?.decode() ?? "";
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "ERR_ENCODING_INVALID_ENCODED_DATA") {
-      throw new Refusal("invalid", `Cannot read ${name}: ${messageOf(error)}`);
+      throw new UserError("invalid", `Cannot read ${name}: ${messageOf(error)}`);
     }
     throw new NotText(
       "invalid",

@@ -1,4 +1,4 @@
-import { Refusal } from "../refusal.ts";
+import { UserError } from "../user-error.ts";
 import { HOUR, MINUTE } from "./duration.ts";
 
 /** Epoch milliseconds. */
@@ -36,7 +36,7 @@ export function parseRfc3339(text: string): number | undefined {
 export function parseTimeOption(name: string, text: string): number {
   const time = parseRfc3339(/^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00:00Z` : text);
   if (time !== undefined) return time;
-  throw new Refusal(
+  throw new UserError(
     "invalid",
     `${name} must be a date such as 2026-03-01 or a time with an offset such as 2026-03-01T20:00:00Z, got "${text}"` +
       (/ \d\d:\d\d$/.test(text) && text.includes("T") ? ". In a URL, write + as %2B." : ""),
@@ -54,7 +54,7 @@ export function parseTimeRange(range: { from?: string; to?: string }): TimeRange
   const from = range.from === undefined ? undefined : parseTimeOption("from", range.from);
   const to = range.to === undefined ? undefined : parseTimeOption("to", range.to);
   if (from !== undefined && to !== undefined && from >= to) {
-    throw new Refusal("invalid", `from (${range.from}) must be before to (${range.to}), which is not included`);
+    throw new UserError("invalid", `from (${range.from}) must be before to (${range.to}), which is not included`);
   }
   return { from, to };
 }

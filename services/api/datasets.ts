@@ -1,7 +1,5 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import { delayReport } from "../../jobs/health/delays.ts";
-import { buildDataset } from "../../jobs/join/build.ts";
-import { findConflicts } from "../../jobs/join/definition-guard.ts";
+import { buildDataset } from "../../jobs/datasets/build.ts";
 import {
   choose,
   findRevision,
@@ -10,13 +8,15 @@ import {
   parseDatasetName,
   unlessExpired,
   unlessFromTheFuture,
-} from "../../jobs/pull/catalog.ts";
-import { exportRevision, FILE_FORMATS, type FileFormat } from "../../jobs/pull/export.ts";
-import { labelRates } from "../../jobs/pull/label-rates.ts";
-import { notePull } from "../../jobs/pull/pulls.ts";
+} from "../../jobs/datasets/catalog.ts";
+import { findConflicts } from "../../jobs/datasets/definition-guard.ts";
+import { exportRevision, FILE_FORMATS, type FileFormat } from "../../jobs/datasets/export.ts";
+import { labelRates } from "../../jobs/datasets/label-rates.ts";
+import { delayReport } from "../../jobs/health/delays.ts";
 import { parseDatasets } from "../../lib/config/config.ts";
-import type { TextFile } from "../../lib/config/yaml-file.ts";
+import { notePull } from "../../lib/datasets/pulls.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
+import type { TextFile } from "../../lib/json/yaml-file.ts";
 import { parseTimeOption, parseTimeRange } from "../../lib/time/instant.ts";
 import { sendExport } from "../http/download.ts";
 import { replyWhenDone } from "../http/long-work.ts";

@@ -3,7 +3,7 @@ import { applyErasures } from "../../jobs/privacy/erase.ts";
 import { readWithheld } from "../../jobs/privacy/withheld.ts";
 import type { AttributeKey } from "../../jobs/settle/compare-and-swap.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { FeatureService } from "../features/service.ts";
 
 // One rule keeps an erased person from being served: a request to the API first finishes the erasures that are pending,
@@ -36,10 +36,10 @@ export function finishErasuresFirst(app: FastifyInstance, project: Project, { up
   async function finish({ body }: FastifyRequest, route: string): Promise<void> {
     if (BY_KEY.test(route) && !(await isKeyWithheld(project, body as AttributeKey))) return;
     await applyErasures(project, updater).catch((cause) => {
-      if (cause instanceof Refusal) throw cause;
+      if (cause instanceof UserError) throw cause;
       const message =
         "An erasure is pending and could not be finished, so this is not served. The server's log has the cause.";
-      throw new Refusal("unavailable", message, { cause });
+      throw new UserError("unavailable", message, { cause });
     });
   }
 

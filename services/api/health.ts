@@ -3,7 +3,7 @@ import { notify, pingHeartbeat } from "../../jobs/alerts/notify.ts";
 import { DIMENSIONS, type Dimension } from "../../jobs/health/counts.ts";
 import { FIELD_SLICES, fieldReport } from "../../jobs/health/field-report.ts";
 import { healthReport } from "../../jobs/health/report.ts";
-import { checkHealth } from "../../jobs/health/run.ts";
+import { checkHealth } from "../../jobs/monitor/health.ts";
 import { NONE } from "../../lib/alerts/slice.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import { replyWhenDone } from "../http/long-work.ts";

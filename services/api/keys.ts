@@ -32,7 +32,7 @@ export function keyRoutes(app: FastifyInstance, { project, authorize, keyring }:
       },
     },
     ({ params, body }) =>
-      store.inTurn("keys", () => store.use("keys", (db) => keyring.add(db, { ...params, ...body }, clock()))),
+      store.withMutex("keys", () => store.use("keys", (db) => keyring.add(db, { ...params, ...body }, clock()))),
   );
 
   app.post<{ Params: { name: string } }>(

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import type { FastifyInstance } from "fastify";
-import { findFeed, listFeeds } from "../../jobs/loads/runs.ts";
+import { findManagedSource, listManagedSources } from "../../jobs/loads/runs.ts";
 import { loadSnapshot, rollBack } from "../../jobs/loads/snapshots.ts";
 import { computeVectors } from "../../jobs/loads/vectors.ts";
 import { parseTimeOption } from "../../lib/time/instant.ts";
@@ -30,7 +30,7 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
       onRequest: needs(authorize, "reader"),
       schema: { summary: "Snapshots and vectors, with their latest versions and runs" },
     },
-    async () => ({ sources: await listFeeds(project) }),
+    async () => ({ sources: await listManagedSources(project) }),
   );
 
   app.post<Named<LoadBody>>(
@@ -45,7 +45,7 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
       force: { type: "boolean" },
     }),
     (request, reply) => {
-      const source = findFeed(sources, "source", request.params.name);
+      const source = findManagedSource(sources, "source", request.params.name);
       const { file: sent, as_of, known_at, force } = request.body;
       const times = { as_of, known_at, modified: sent?.modified };
       const [asOf, knownAt, modified] = Object.entries(times).map(([name, text]) =>
@@ -64,7 +64,7 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
     "/v1/snapshots/:name/rollbacks",
     forAdmin("Serve an earlier version of a snapshot again", { version: { type: "integer", minimum: 1 } }),
     (request, reply) => {
-      const source = findFeed(sources, "source", request.params.name);
+      const source = findManagedSource(sources, "source", request.params.name);
       return replyWhenDone(request, reply, (onProgress) => rollBack(project, source, request.body.version, onProgress));
     },
   );
@@ -73,7 +73,7 @@ export function loadRoutes(app: FastifyInstance, { project, authorize }: ApiOpti
     "/v1/vectors/:name/runs",
     forAdmin("Compute every vector now, or those whose inputs changed", { partial: { type: "boolean" } }),
     (request, reply) => {
-      const vector = findFeed(vectors, "vector", request.params.name);
+      const vector = findManagedSource(vectors, "vector", request.params.name);
       return replyWhenDone(request, reply, (onProgress) =>
         computeVectors(project, vector, request.body.partial ? "partial" : "rebuild", onProgress),
       );

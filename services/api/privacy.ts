@@ -1,20 +1,20 @@
 import type { FastifyInstance } from "fastify";
+import { FILE_FORMATS } from "../../jobs/datasets/export.ts";
 import { exportPerson } from "../../jobs/privacy/access.ts";
 import { applyErasures } from "../../jobs/privacy/erase.ts";
 import { exportLedger, LEDGER_FILE } from "../../jobs/privacy/ledger-file.ts";
-import { ERASURES } from "../../jobs/privacy/receipts.ts";
 import { requestErasure } from "../../jobs/privacy/request.ts";
-import { FILE_FORMATS } from "../../jobs/pull/export.ts";
 import { applyRetention, planRetention } from "../../jobs/retention/retention.ts";
 import { storageReport } from "../../jobs/retention/storage.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { ERASURES } from "../../lib/erasure/receipts.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { eventSchemas, type JsonSchema } from "../../schemas/index.ts";
 import { sendExport } from "../http/download.ts";
 import { replyWhenDone } from "../http/long-work.ts";
 import { finishErasuresFirst } from "./erasure-gate.ts";
 import { type ApiOptions, LIMIT, needs, object } from "./shapes.ts";
 
-const MOST_USERS = 5000;
+const MAX_USERS = 5000;
 const ADMIN = "Needs the admin key.";
 const userId = {
   ...(eventSchemas.impression.properties as Record<string, JsonSchema>).id,
@@ -35,7 +35,7 @@ export function privacyRoutes(app: FastifyInstance, { project, authorize, featur
         summary: "Erase people",
         description: `${ADMIN} It answers with the receipt when that is verified, or with \`wait: false\` once it is recorded. \`matched\` is how many of the ids had any row.`,
         body: object(
-          { user_ids: { type: "array", minItems: 1, maxItems: MOST_USERS, items: userId }, wait: { type: "boolean" } },
+          { user_ids: { type: "array", minItems: 1, maxItems: MAX_USERS, items: userId }, wait: { type: "boolean" } },
           ["user_ids"],
         ),
       },
@@ -71,7 +71,7 @@ export function privacyRoutes(app: FastifyInstance, { project, authorize, featur
     async ({ params }) => {
       const [receipt] = await store.use("api", (db) => ERASURES.find(db, [params.id]));
       if (receipt) return receipt;
-      throw new Refusal("not_found", "No erasure has this id.");
+      throw new UserError("not_found", "No erasure has this id.");
     },
   );
 

@@ -5,8 +5,8 @@ import { pipeline } from "node:stream/promises";
 import type { FastifyInstance } from "fastify";
 import { v4 as uuid } from "uuid";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { DAY } from "../../lib/time/duration.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { type ApiOptions, needs } from "./shapes.ts";
 
 export const UPLOAD = { type: "string", pattern: "^[0-9a-f-]{36}$", description: "an id from POST /v1/uploads" };
@@ -16,7 +16,7 @@ const pathOf = ({ scratchDir }: Project, id: string): string => join(scratchDir,
 /** The caller removes the file. */
 export function findUpload(project: Project, id: string, name: string): string {
   if (existsSync(pathOf(project, id))) return pathOf(project, id);
-  throw new Refusal("not_found", `The upload of ${name} is gone, or went to another API process. Upload it again.`);
+  throw new UserError("not_found", `The upload of ${name} is gone, or went to another API process. Upload it again.`);
 }
 
 export function uploadRoutes(app: FastifyInstance, { project, authorize }: ApiOptions): void {
@@ -32,7 +32,7 @@ export function uploadRoutes(app: FastifyInstance, { project, authorize }: ApiOp
       },
     },
     async (request) => {
-      if (request.body !== undefined) throw new Refusal("invalid", "Send the file as application/octet-stream");
+      if (request.body !== undefined) throw new UserError("invalid", "Send the file as application/octet-stream");
       const id = uuid();
       const discard = (): Promise<void> => rm(pathOf(project, id), { force: true });
       try {

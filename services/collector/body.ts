@@ -1,21 +1,21 @@
 import { finished, type Readable } from "node:stream";
 import { gunzipSync } from "node:zlib";
-import type { Limits } from "../../lib/config/config.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
+import type { Limits } from "../../lib/events/limits.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { WriteLimit } from "../http/rate-limit.ts";
 import type { Reservation } from "./budget.ts";
 
 /** How far a body that broke off may have been inflated. */
 const GZIP_BEST_RATIO = 1032;
 
-const tooLarge = ({ body_bytes }: Limits): Refusal =>
-  new Refusal("too_large", `The body is larger than the limit of ${body_bytes} bytes. Send smaller batches.`);
+const tooLarge = ({ body_bytes }: Limits): UserError =>
+  new UserError("too_large", `The body is larger than the limit of ${body_bytes} bytes. Send smaller batches.`);
 
-const unreadable = (error: unknown): Refusal => new Refusal("invalid", `Cannot read the body: ${messageOf(error)}`);
+const unreadable = (error: unknown): UserError => new UserError("invalid", `Cannot read the body: ${messageOf(error)}`);
 
 export function isGzip(encoding = "identity"): boolean {
   if (/^(identity|(x-)?gzip)$/i.test(encoding)) return !/^identity$/i.test(encoding);
-  throw new Refusal("invalid", "Content-Encoding must be gzip, or left out");
+  throw new UserError("invalid", "Content-Encoding must be gzip, or left out");
 }
 
 /** Gives the body as it was sent, so that a slow sender holds no more memory than it has sent bytes. */

@@ -1,26 +1,26 @@
-import { Refusal } from "../../lib/refusal.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Sender } from "../http/sender.ts";
 
 /** A share of the memory that all requests in progress may hold together. */
 export interface Reservation {
   add(bytes: number): void;
   /** While a request has `giveUp`, it may be called, and its share released, to make room for another. */
-  whileArriving(giveUp: ((refusal: Refusal) => void) | undefined): void;
+  whileArriving(giveUp: ((refusal: UserError) => void) | undefined): void;
   release(): void;
 }
 
 interface Arrival {
   sender: Sender;
   since: number;
-  giveUp(refusal: Refusal): void;
+  giveUp(refusal: UserError): void;
 }
 
 /** A body that has been arriving for this long gives way when memory is short. */
 const STALLED_AFTER = 2 * SECOND;
 
-const busy = (): Refusal => new Refusal("busy", "The collector is busy. Send the events again.");
+const busy = (): UserError => new UserError("busy", "The collector is busy. Send the events again.");
 
 export function createBudget(limit: number, monotonic: Clock): (sender: Sender) => Reservation {
   let total = 0;

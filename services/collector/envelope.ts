@@ -1,10 +1,10 @@
-import type { Limits } from "../../lib/config/config.ts";
 import type { Delivery, Rejection } from "../../lib/events/admit.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
+import type { Limits } from "../../lib/events/limits.ts";
 import { clockCorrection } from "../../lib/events/times.ts";
 import { isObject, type JsonObject } from "../../lib/json/canonical.ts";
 import { createValidator, describeError } from "../../lib/json/schema-errors.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import { batchSchema } from "../../schemas/index.ts";
 import type { Batch } from "../../schemas/types/batch.ts";
 
@@ -22,7 +22,7 @@ const validateBatch = createValidator().compile<Batch>(batchSchema);
 
 function checkCount(count: number, limits: Limits): void {
   if (count <= limits.batch_events) return;
-  throw new Refusal("too_large", `The batch has ${count} events, and the limit is ${limits.batch_events}. Split it.`);
+  throw new UserError("too_large", `The batch has ${count} events, and the limit is ${limits.batch_events}. Split it.`);
 }
 
 export function parseLine(line: string): unknown {
@@ -39,7 +39,7 @@ export function openLines(text: string, limits: Limits): Envelope {
   checkCount(lines.length, limits);
   const events = lines.map(parseLine);
   if (events.length > 0 && events.every((event) => event === UNREADABLE)) {
-    throw new Refusal("invalid", "The content type says NDJSON, and no line of the body is JSON");
+    throw new UserError("invalid", "The content type says NDJSON, and no line of the body is JSON");
   }
   return { events, shared: { correction: 0 } };
 }
@@ -66,12 +66,12 @@ function openBatch(batch: JsonObject, events: unknown[], now: number): Envelope 
 
 /** The body is one event, a list of events or a batch. */
 export function openJson(text: string, limits: Limits, now: number): Envelope {
-  if (text.startsWith("\x1f")) throw new Refusal("invalid", "The body looks gzipped: send Content-Encoding: gzip");
+  if (text.startsWith("\x1f")) throw new UserError("invalid", "The body looks gzipped: send Content-Encoding: gzip");
   let body: unknown;
   try {
     body = JSON.parse(text);
   } catch (error) {
-    throw new Refusal(
+    throw new UserError(
       "invalid",
       `The body is not JSON: ${messageOf(error)}. NDJSON needs the content type application/x-ndjson.`,
     );
@@ -79,7 +79,10 @@ export function openJson(text: string, limits: Limits, now: number): Envelope {
   const batch = isObject(body) && "events" in body && !("type" in body) ? body : undefined;
   const events = batch ? batch.events : isObject(body) ? [body] : body;
   if (!Array.isArray(events)) {
-    throw new Refusal("invalid", 'The body must be an event, a list of events, or a batch with a list under "events"');
+    throw new UserError(
+      "invalid",
+      'The body must be an event, a list of events, or a batch with a list under "events"',
+    );
   }
   checkCount(events.length, limits);
   return batch ? openBatch(batch, events, now) : { events, shared: { correction: 0 } };

@@ -7,8 +7,8 @@ import { ownValue } from "../../lib/json/canonical.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { Role } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { type Envelope, openJson, openLines, UNREADABLE } from "./envelope.ts";
 import type { SeeId } from "./recent-ids.ts";
@@ -60,7 +60,7 @@ function check(project: Project, post: Post, now: number): Checked {
   const { context } = envelope.shared;
   const sharedBytes = context ? Buffer.byteLength(JSON.stringify(context)) * envelope.events.length : 0;
   if (sharedBytes > limits.body_bytes) {
-    throw new Refusal(
+    throw new UserError(
       "too_large",
       `Copied into each event, the batch's context is larger than the limit of ${limits.body_bytes} bytes. Split the batch.`,
     );
@@ -107,11 +107,11 @@ export async function receive(
   const [now, began] = [project.clock(), project.monotonic()];
   const { lines, admitted, rejected, status } = check(project, post, now);
   await project.eventLog.write(lines).catch((cause) => {
-    throw new Refusal("unavailable", "The store did not take the events. Send them again.", { cause });
+    throw new UserError("unavailable", "The store did not take the events. Send them again.", { cause });
   });
   // A build elsewhere may by now have taken their moment for complete.
   if (project.eventLog.shared && project.monotonic() - began > WRITE_LIMIT) {
-    throw new Refusal("unavailable", "The store took too long. Send the events again.");
+    throw new UserError("unavailable", "The store took too long. Send the events again.");
   }
   // Only now, so that a failed write never marks an id as seen.
   const duplicates = admitted.filter(seeId).length;

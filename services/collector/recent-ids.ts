@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { committed, lastBatch } from "../../lib/store/snapshot.ts";
+import { committed, currentView } from "../../lib/store/read-view.ts";
 
 /** At least this many of the latest ids are remembered, and at most twice as many. */
 const GENERATION = 250_000;
@@ -51,7 +51,7 @@ export async function readLatestIds(db: Db): Promise<Identity[]> {
   // The inbox first, since rows leave it only after they are settled.
   const unsettled = await db.rows<Identity>(sql`
     SELECT type, id FROM inbox WHERE file = 0 AND type != 'rejected' ORDER BY received_at DESC LIMIT ${GENERATION}`);
-  const lastDays = sql`${committed(await lastBatch(db))} AND stored_on >= (SELECT max(stored_on) FROM events) - 1`;
+  const lastDays = sql`${committed(await currentView(db))} AND stored_on >= (SELECT max(stored_on) FROM events) - 1`;
   const { first } = await db.one<{ first: number }>(sql`
     SELECT min(batch) AS first FROM (
       SELECT batch, sum(rows) OVER (ORDER BY batch DESC) - rows AS newer_rows

@@ -1,11 +1,11 @@
-import { readEntry } from "../../jobs/online/entry.ts";
-import type { Table } from "../../jobs/online/tables.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import { type Found, LINGER } from "../../lib/online/store.ts";
+import { readEntry } from "../../lib/features/online/entry.ts";
+import { type Found, LINGER } from "../../lib/features/online/store.ts";
+import type { Table } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
-import type { ServedValue } from "./read.ts";
+import type { ServedValue } from "./served-value.ts";
 
 export interface ReadLog {
   /** `users` and each column have an element for each entity. */
@@ -21,7 +21,7 @@ export interface ReadLog {
 }
 
 /** Reads never wait for the store, so beyond this many rows between two flushes the log has gaps. */
-const MOST_ROWS = 100_000;
+const MAX_ROWS = 100_000;
 const SAMPLE_EVERY = 5 * SECOND;
 const SAMPLED_KEYS = 20;
 
@@ -40,7 +40,7 @@ export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
   const sampledAt = new Map<string, number>();
 
   function add(rows: object[], row: object): void {
-    if (rows.length < MOST_ROWS) rows.push(row);
+    if (rows.length < MAX_ROWS) rows.push(row);
     else lost++;
   }
 
@@ -112,7 +112,7 @@ export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
     },
 
     flush: () =>
-      store.inTurn("log of reads", async () => {
+      store.withMutex("log of reads", async () => {
         for (const count of counts.values()) add(log.feature_counts, count);
         counts.clear();
         await store.use("features", async (db) => {

@@ -1,28 +1,18 @@
-import { type Cell, isConfirmed, latestOf, readEntry } from "../../jobs/online/entry.ts";
-import { layOut, readServed, type Table } from "../../jobs/online/tables.ts";
 import { clearPlaceholders, isPlaceholder } from "../../lib/events/placeholders.ts";
 import type { ValueType } from "../../lib/events/where-sql.ts";
 import { expandGroups, fieldOf, isAttribute, type KeyPart, type ServedFeature } from "../../lib/features/definition.ts";
 import { shortKey } from "../../lib/features/long-text.ts";
+import { type Cell, isConfirmed, latestOf, readEntry } from "../../lib/features/online/entry.ts";
+import type { Found } from "../../lib/features/online/store.ts";
+import { layOut, readServed, type Table } from "../../lib/features/online/tables.ts";
 import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
-import type { Found } from "../../lib/online/store.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import type { ReadLog } from "./read-log.ts";
-
-export interface ServedValue {
-  value: unknown;
-  age_ms: number | null;
-  status: "fresh" | "missing" | "stale";
-  /** With `stale`, what was done about it. */
-  fallback?: "keep" | "drop" | "constant" | "substitute" | "rule";
-  variant?: string;
-  substitute?: string;
-  rule?: string;
-}
+import type { ServedValue } from "./served-value.ts";
 
 export interface FeatureRows {
   rows: Record<string, ServedValue>[];
@@ -143,7 +133,7 @@ export function createFeatureReader(
     const plan = plans.get(name);
     if (plan) return plan;
     const known = [...plans.keys(), ...Object.keys(config.featureGroups)].join(", ") || "none is declared";
-    throw new Refusal("not_found", `There is no feature or group ${JSON.stringify(name)} (known: ${known})`);
+    throw new UserError("not_found", `There is no feature or group ${JSON.stringify(name)} (known: ${known})`);
   }
 
   /** For each table, what it holds for each of its keys. If the store fails, no table is there and all falls back. */

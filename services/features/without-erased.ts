@@ -1,8 +1,8 @@
 import { v4 as uuid } from "uuid";
-import type { Cell } from "../../jobs/online/entry.ts";
 import { kindOfIds } from "../../jobs/privacy/mentions.ts";
 import { readWithheld, type Withheld } from "../../jobs/privacy/withheld.ts";
 import { fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
+import type { Cell } from "../../lib/features/online/entry.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { FeatureRead } from "../../schemas/types/read.ts";
 import type { FeatureRows, Screen, ScreenOf } from "./read.ts";

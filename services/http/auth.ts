@@ -1,7 +1,7 @@
 import type { FastifyRequest } from "fastify";
 import type { Caller, Keyring } from "../../lib/project/keyring.ts";
 import type { Role } from "../../lib/project/keys.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 /** The caller, if its role is one of `roles` or admin. */
 export type Authorize = (request: FastifyRequest, roles: readonly Role[]) => Caller;
@@ -13,17 +13,17 @@ export function createAuthorize({ callerOf }: Keyring): Authorize {
     const caller = typeof key === "string" ? callerOf(key) : undefined;
     if (!caller) {
       const problem = key ? "That key is not known, or has been revoked" : 'Send a key as "Authorization: Bearer KEY"';
-      throw new Refusal("unauthorized", `${problem}. \`joinery keys\` shows the keys.`);
+      throw new UserError("unauthorized", `${problem}. \`joinery keys\` shows the keys.`);
     }
     const { role } = caller;
     if (!inHeader && role !== "client") {
-      throw new Refusal(
+      throw new UserError(
         "forbidden",
         "Only a client key may be in the URL, which logs keep. Use the Authorization header.",
       );
     }
     if (role !== "admin" && !roles.includes(role)) {
-      throw new Refusal(
+      throw new UserError(
         "forbidden",
         `This needs the ${[...roles, "admin"].join(" or ")} key; the ${role} key was sent.`,
       );

@@ -1,6 +1,6 @@
 import { open, rm } from "node:fs/promises";
 import type { FastifyReply } from "fastify";
-import type { Exported } from "../../jobs/pull/export.ts";
+import type { Exported } from "../../jobs/datasets/export.ts";
 
 export async function sendExport(
   reply: FastifyReply,

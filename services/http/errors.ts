@@ -1,8 +1,8 @@
 import type { FastifyBaseLogger, FastifyInstance } from "fastify";
-import { messageOf, Refusal, type RefusalCode } from "../../lib/refusal.ts";
+import { messageOf, UserError, type UserErrorCode } from "../../lib/user-error.ts";
 
 export interface ErrorBody {
-  error: RefusalCode | "failed";
+  error: UserErrorCode | "failed";
   message: string;
 }
 
@@ -28,7 +28,7 @@ let loggedCause: unknown;
 
 /** An error of our own is logged, and not shown: the engine's messages can quote stored data. */
 export function describeFailure(error: unknown, log: FastifyBaseLogger): ErrorBody {
-  if (error instanceof Refusal) {
+  if (error instanceof UserError) {
     // One failed write is the cause for all the requests that shared it.
     if (error.cause && error.cause !== loggedCause) log.error({ err: error.cause }, error.message);
     loggedCause = error.cause ?? loggedCause;
@@ -48,6 +48,6 @@ export function replyWithErrors(app: FastifyInstance): void {
     return reply.code(STATUS[body.error]).type("application/json").send(body);
   });
   app.setNotFoundHandler(async () => {
-    throw new Refusal("not_found", "There is no such route. GET /openapi.json lists them.");
+    throw new UserError("not_found", "There is no such route. GET /openapi.json lists them.");
   });
 }

@@ -1,9 +1,9 @@
 import { count } from "../../lib/figures.ts";
 import type { Caller } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Sender } from "./sender.ts";
 
 // Each key has a leaky bucket. It is charged afterwards, so any request can pass, and may be a second's worth ahead.
@@ -61,7 +61,7 @@ function createRateLimit(perSecond: number, unit: "events" | "bytes", monotonic:
       const [account, now] = [accountOf(key), monotonic()];
       if (drained(account.owed, now) < perSecond) return;
       if (isLight(account, sender, now) && drained(account.overdraft, now) < perSecond) return;
-      throw new Refusal(
+      throw new UserError(
         "busy",
         `The ${key} key is over its limit of ${count(perSecond)} ${unit} a second. Send them again later.`,
       );

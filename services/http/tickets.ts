@@ -1,6 +1,6 @@
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 // A browser saves a large file only by following a link, and a link cannot carry a key in a header.
 
@@ -16,5 +16,5 @@ export function checkTicket({ sign, clock }: Project, subject: string, ticket: s
   const isInDate = Number(expires) >= clock() && Number(expires) <= clock() + 2 * MINUTE;
   // Signed again, so that the time taken to compare says nothing about the right one.
   if (isInDate && sign(signature) === sign(sign(`${expires} ${actor} ${subject}`))) return actor;
-  throw new Refusal("unauthorized", "This download link has expired. Ask for a new one.");
+  throw new UserError("unauthorized", "This download link has expired. Ask for a new one.");
 }

@@ -4,7 +4,7 @@ import { Histogram, type Registry } from "prom-client";
 import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
 import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
+import { UserError } from "../../lib/user-error.ts";
 import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
 import { attributeRoutes } from "../api/attributes.ts";
@@ -12,6 +12,7 @@ import { backupRoutes } from "../api/backups.ts";
 import { clockRoutes } from "../api/clock.ts";
 import { commandRoutes } from "../api/command.ts";
 import { datasetRoutes } from "../api/datasets.ts";
+import { featureRoutes } from "../api/features.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
 import { keyRoutes } from "../api/keys.ts";
@@ -23,7 +24,6 @@ import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
 import { collectorRoutes } from "../collector/routes.ts";
 import { consoleRoutes } from "../console/routes.ts";
-import { featureRoutes } from "../features/routes.ts";
 import type { FeatureService } from "../features/service.ts";
 import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
@@ -67,7 +67,7 @@ function validateStrictly(app: FastifyInstance): void {
   const ajv = createValidator();
   app.setValidatorCompiler(({ schema }) => ajv.compile(schema));
   app.setSchemaErrorFormatter(
-    (errors) => new Refusal("invalid", errors.map((error) => sentence(describeError(error as never))).join("; ")),
+    (errors) => new UserError("invalid", errors.map((error) => sentence(describeError(error as never))).join("; ")),
   );
 }
 
@@ -84,7 +84,7 @@ function operationRoutes(app: FastifyInstance, { project, registry, instance, pa
       },
     },
     async ({ query: { role } }) => {
-      if (role && !parts[role]) throw new Refusal("unavailable", `This process does not have the role ${role}`);
+      if (role && !parts[role]) throw new UserError("unavailable", `This process does not have the role ${role}`);
       await checkReadiness(project, role ? [role] : SERVER_ROLES.filter((each) => parts[each]));
       return { status: "ready" };
     },
@@ -115,7 +115,7 @@ function refuseWhileClosing(app: FastifyInstance): void {
   });
   // After the CORS hook, so that a browser can read the answer.
   app.addHook("preParsing", (_request, _reply, stream, done) => {
-    done(closing ? new Refusal("unavailable", "Joinery is shutting down. Try again.") : null, stream);
+    done(closing ? new UserError("unavailable", "Joinery is shutting down. Try again.") : null, stream);
   });
   app.addHook("onSend", (_request, reply, payload, done) => {
     if (closing) reply.header("connection", "close");

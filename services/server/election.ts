@@ -1,7 +1,7 @@
 import { v4 as uuid } from "uuid";
 import type { Store } from "../../lib/clickhouse/store.ts";
+import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive, RUNNER, release } from "../../lib/store/lease.ts";
-import { claim, readEntry } from "../../lib/store/ledger.ts";
 
 export interface Election {
   /** Whether this process is the one to run the scheduled jobs. It takes over if that one has died or resigned. */
@@ -19,7 +19,7 @@ export function joinElection(store: Store): Election {
       const { owner } = await store.use("election", async (db) => {
         const term = await readEntry(db, RUNNER);
         const stands = term && (term.owner === me || !(await hasLapsed(db, RUNNER, term.number, term.owner)));
-        return stands ? term : claim(db, RUNNER, (term?.number ?? 0) + 1, null, me);
+        return stands ? term : insertIfAbsent(db, RUNNER, (term?.number ?? 0) + 1, null, me);
       });
       if (owner !== me) stopRenewing?.();
       stopRenewing = owner === me ? (stopRenewing ?? keepAlive(store, me)) : undefined;

@@ -2,26 +2,31 @@ import { loadSnapshot } from "../../jobs/loads/snapshots.ts";
 import { latestLoad } from "../../jobs/loads/switch.ts";
 import { computeVectors, watchForNew } from "../../jobs/loads/vectors.ts";
 import { sql } from "../../lib/clickhouse/sql.ts";
-import type { Feed } from "../../lib/features/feeds.ts";
+import type { ManagedSource } from "../../lib/features/managed-sources.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import type { Load } from "../../lib/store/loads.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 import { SECOND } from "../../lib/time/duration.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { Job } from "./scheduler.ts";
 
 /** What was refused would be refused again, and so waits for its next turn. Any other failure is retried. */
 function unlessRefused(error: unknown): void {
-  if (!(error instanceof Refusal && error.code === "invalid")) throw error;
+  if (!(error instanceof UserError && error.code === "invalid")) throw error;
 }
 
 /** A load that has never run, or fell due while the server was down, is run at once. */
 export async function loadJobs(project: Project): Promise<Job[]> {
   const { store, config } = project;
-  const latest = (feed: Feed, kinds: Load["kind"][]): Promise<Load | undefined> =>
-    store.use("schedule", async (db) => latestLoad(db, await lastBatch(db), feed, sql`has(${kinds}, kind)`));
+  const latest = (feed: ManagedSource, kinds: Load["kind"][]): Promise<Load | undefined> =>
+    store.use("schedule", async (db) => latestLoad(db, await currentView(db), feed, sql`has(${kinds}, kind)`));
   const jobs: Job[] = [];
-  async function add(feed: Feed, kind: Load["kind"], schedule: string, run: () => Promise<unknown>): Promise<void> {
+  async function add(
+    feed: ManagedSource,
+    kind: Load["kind"],
+    schedule: string,
+    run: () => Promise<unknown>,
+  ): Promise<void> {
     const lastRunAt = (await latest(feed, [kind]))?.known_at;
     jobs.push({
       name: `${kind} ${feed.name}`,

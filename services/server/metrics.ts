@@ -1,7 +1,7 @@
 import { Gauge, type Registry } from "prom-client";
 import { DELIVERIES } from "../../jobs/alerts/describe.ts";
-import { behindBy } from "../../jobs/features/monitor.ts";
 import { matchRates } from "../../jobs/health/report.ts";
+import { behindBy } from "../../jobs/monitor/features.ts";
 import { countUnsettled } from "../../jobs/settle/settle.ts";
 import { ALERTS, isFiring } from "../../lib/alerts/alert.ts";
 import { RULES, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";

@@ -1,9 +1,9 @@
 import { statfs } from "node:fs/promises";
-import { layOut } from "../../jobs/online/tables.ts";
 import { sql } from "../../lib/clickhouse/sql.ts";
+import { layOut } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { Refusal } from "../../lib/refusal.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { currentView } from "../../lib/store/read-view.ts";
+import { UserError } from "../../lib/user-error.ts";
 import type { ServerRole } from "./roles.ts";
 
 /** Throws a refusal that says what is missing. */
@@ -15,7 +15,7 @@ const LEAST_FREE_BYTES = 2 ** 20;
 const noAnswerFrom =
   (service: string) =>
   (cause: unknown): never => {
-    throw cause instanceof Refusal ? cause : new Refusal("unavailable", `${service} does not answer`, { cause });
+    throw cause instanceof UserError ? cause : new UserError("unavailable", `${service} does not answer`, { cause });
   };
 
 const kafkaAnswers: Check = async ({ kafka }) => kafka?.probe().catch(noAnswerFrom("Kafka"));
@@ -24,13 +24,13 @@ const inboxTakesEvents: Check = async ({ store, dataDir }) => {
   await store.use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`)).catch(noAnswerFrom("The store"));
   if (!store.engine.exclusive) return;
   const { bavail, bsize } = await statfs(dataDir);
-  if (bavail * bsize < LEAST_FREE_BYTES) throw new Refusal("unavailable", "The store's disk is full");
+  if (bavail * bsize < LEAST_FREE_BYTES) throw new UserError("unavailable", "The store's disk is full");
 };
 
-/** `lastBatch` refuses a store whose restore has not finished, and the query needs every shard. */
+/** `currentView` refuses a store whose restore has not finished, and the query needs every shard. */
 const eventsCanBeRead: Check = ({ store }) =>
   store
-    .use("ready", (db) => lastBatch(db).then(() => db.rows(sql`SELECT 1 FROM events WHERE batch = 0 LIMIT 1`)))
+    .use("ready", (db) => currentView(db).then(() => db.rows(sql`SELECT 1 FROM events WHERE batch = 0 LIMIT 1`)))
     .catch(noAnswerFrom("The store"));
 
 const featuresAreLoaded: Check = async ({ config, online }) => {
@@ -38,7 +38,7 @@ const featuresAreLoaded: Check = async ({ config, online }) => {
   if (requests.length === 0) return;
   const found = await online.read(requests).catch(noAnswerFrom("The online store"));
   if (found.some(({ cursor }) => !cursor?.served))
-    throw new Refusal("unavailable", "The online features are not loaded yet");
+    throw new UserError("unavailable", "The online features are not loaded yet");
 };
 
 const checksFor = ({ kafka }: Project): Record<ServerRole, Check[]> => ({

@@ -1,11 +1,11 @@
 import type { FastifyBaseLogger } from "fastify";
 import { Counter, Gauge, type Registry } from "prom-client";
 import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
-import { Refusal } from "../../lib/refusal.ts";
 import { isDuration, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import { nextRun } from "../../lib/time/schedule.ts";
+import { UserError } from "../../lib/user-error.ts";
 
 export interface Job {
   name: string;
@@ -105,7 +105,7 @@ export function createScheduler(
       const now = clock();
       const { since = now, count = 0 } = state.failure ?? {};
       // The engine's messages can quote stored data, and this one goes out in alerts.
-      const message = error instanceof Refusal ? error.message : "The server's log has the cause.";
+      const message = error instanceof UserError ? error.message : "The server's log has the cause.";
       state.failure = { since, count: count + 1, message };
       state.dueAt = now + Math.min(SECOND * 2 ** count, job.retryWithin ?? LONGEST_RETRY_WAIT);
     } finally {

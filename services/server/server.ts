@@ -3,7 +3,7 @@ import type { FastifyBaseLogger } from "fastify";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { v4 as uuid } from "uuid";
 import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
-import { findConflicts } from "../../jobs/join/definition-guard.ts";
+import { findConflicts } from "../../jobs/datasets/definition-guard.ts";
 import { settle } from "../../jobs/settle/settle.ts";
 import { sweepDeadImports } from "../../jobs/settle/sweep.ts";
 import { checkVariables } from "../../lib/alerts/settings.ts";
@@ -12,7 +12,7 @@ import { createKeyring } from "../../lib/project/keyring.ts";
 import type { Keys } from "../../lib/project/keys.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { announceServer } from "../../lib/project/running-server.ts";
-import { messageOf, Refusal } from "../../lib/refusal.ts";
+import { messageOf, UserError } from "../../lib/user-error.ts";
 import { createFeatureService } from "../features/service.ts";
 import { startSink } from "../sink/sink.ts";
 import { createApp } from "./app.ts";
@@ -50,7 +50,7 @@ export async function startServer({
 }: ServerOptions): Promise<Server> {
   const has = (role: ServerRole): boolean => roles.includes(role);
   const conflicts = await findConflicts(project, project.config.datasets);
-  if (conflicts.length) throw new Refusal("conflict", conflicts.join("\n\n"));
+  if (conflicts.length) throw new UserError("conflict", conflicts.join("\n\n"));
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   if (has("api") || has("jobs")) {
@@ -78,7 +78,7 @@ export async function startServer({
   const url: string = await app
     .listen({ host, port, listenTextResolver: (address) => `Listening on ${address}` })
     .catch((error) => {
-      throw new Refusal(
+      throw new UserError(
         "unavailable",
         `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
       );

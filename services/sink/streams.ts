@@ -1,7 +1,7 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { KAFKA_SOURCE_PREFIX, readLiveSources, streamOf } from "../../lib/store/inbox.ts";
-import { claim, readEntry } from "../../lib/store/ledger.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 
 export interface Stream {
   name: string;
@@ -20,10 +20,10 @@ export async function findStream(db: Db, partition: string, offset: number, rece
   const name = nameOf(generation);
   // The inbox first, since rows leave it only after the cursor has passed them.
   const stored = (await readLiveSources(db)).filter(({ source }) => streamOf(source) === name);
-  const cursor = (await lastBatch(db)).cursors[name];
+  const cursor = (await currentView(db)).cursors[name];
   const reached = Math.max(cursor?.offset ?? 0, ...stored.map(({ last }) => last));
   const latest = Math.max(cursor?.latest ?? 0, ...stored.map((source) => source.latest));
   if (offset > reached || receivedAt <= latest) return { name, reached };
-  await claim(db, kind, generation + 1, null);
+  await insertIfAbsent(db, kind, generation + 1, null);
   return { name: nameOf(generation + 1), reached: 0 };
 }

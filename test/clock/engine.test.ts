@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { insertIfAbsent } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive } from "../../lib/store/lease.ts";
-import { claim } from "../../lib/store/ledger.ts";
 import { defineRecords } from "../../lib/store/records.ts";
 import { HOUR } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
@@ -21,7 +21,7 @@ test("a dead owner's lease lapses after a step back, and a live one's outlasts a
   const { project, run } = await startJoinery();
   const { store } = project;
   const renewedAt = async (owner, offset) => {
-    await store.use("test", (db) => claim(db, owner, 1, null, owner));
+    await store.use("test", (db) => insertIfAbsent(db, owner, 1, null, owner));
     await run(
       `ALTER TABLE ledger UPDATE written_at = written_at + ${offset / 1000} WHERE kind = '${owner}' SETTINGS mutations_sync = 1`,
     );

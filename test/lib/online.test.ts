@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
-import { createMemoryStore } from "../../lib/online/memory.ts";
-import { openRedisStore } from "../../lib/online/redis.ts";
+import { createMemoryStore } from "../../lib/features/online/memory.ts";
+import { openRedisStore } from "../../lib/features/online/redis.ts";
 import { HOUR } from "../support/events.ts";
 
 // What both online stores must do. It runs on Redis when TEST_REDIS_URL names one.

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import { claim } from "../../lib/store/ledger.ts";
+import { insertIfAbsent } from "../../lib/store/commit-log.ts";
 import { migrate } from "../../lib/store/migrate.ts";
 import { readMigrations } from "../../schemas/index.ts";
 import { impression, on } from "../support/events.ts";
@@ -64,7 +64,7 @@ test("of many writers that claim one entry, exactly one wins and all see its val
   await migrate(store);
   for (let number = 1; number <= 10; number++) {
     const entries = await Promise.all(
-      [1, 2, 3, 4].map((me) => store.use("test", (db) => claim(db, "race", number, me))),
+      [1, 2, 3, 4].map((me) => store.use("test", (db) => insertIfAbsent(db, "race", number, me))),
     );
     expect(entries.filter(({ won }) => won)).toHaveLength(1);
     expect(new Set(entries.map(({ value }) => value)).size).toBe(1);

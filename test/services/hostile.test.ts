@@ -11,7 +11,7 @@ import { hostileBursts } from "../support/hostile-traffic.ts";
 import { SEEDS } from "../support/random-traffic.ts";
 
 // Three caps hold: Node's heap in vitest.config.js, the engine's own limit for a query, and this one on the process.
-const MOST_RESIDENT_BYTES = 2 * SETTINGS.max_memory_usage;
+const MAX_RESIDENT_BYTES = 2 * SETTINGS.max_memory_usage;
 
 const START = on("10:00");
 const ROUNDS = 2;
@@ -136,5 +136,5 @@ test.each(SEEDS)("seed %i: hostile events break no job and change nothing of oth
   expect(stormy.served).toEqual(calm.served);
   expect(stormy.examples).toEqual(calm.examples);
   await runJobs(stormy.joinery);
-  expect(process.resourceUsage().maxRSS * 1024).toBeLessThan(MOST_RESIDENT_BYTES);
+  expect(process.resourceUsage().maxRSS * 1024).toBeLessThan(MAX_RESIDENT_BYTES);
 });

@@ -1,6 +1,6 @@
-import { checkpoint } from "../../jobs/features/history.ts";
-import { openReader } from "../../jobs/features/reader.ts";
-import { lastBatch } from "../../lib/store/snapshot.ts";
+import { checkpoint } from "../../lib/features/offline/history.ts";
+import { openReader } from "../../lib/features/offline/open-reader.ts";
+import { currentView } from "../../lib/store/read-view.ts";
 import { HOUR, MINUTE } from "./events.ts";
 import { aggregate, SERVED } from "./features.ts";
 import { randomDeliveries } from "./random-traffic.ts";
@@ -106,7 +106,7 @@ export const expectedFor = (oracle, features, entity, moment, missingList = null
 /** So little traffic would not get any by itself. */
 export const keepBaselines = ({ project }, cut) =>
   project.store.use("test", async (db) => {
-    const reader = { ...openReader(db, await lastBatch(db), cut), sliceRows: 8 };
+    const reader = { ...openReader(db, await currentView(db), cut), sliceRows: 8 };
     for (const { source } of project.config.features) await checkpoint(reader, source, cut);
   });
 

@@ -5,7 +5,7 @@ import { Webhook } from "standardwebhooks";
 import { expect, test, vi } from "vitest";
 import { notify } from "../../../jobs/alerts/notify.ts";
 import { ALERTS } from "../../../lib/alerts/alert.ts";
-import { Refusal } from "../../../lib/refusal.ts";
+import { UserError } from "../../../lib/user-error.ts";
 import { scheduledJobs } from "../../../services/server/jobs.ts";
 import { createScheduler } from "../../../services/server/scheduler.ts";
 import { feed, HOUR, MINUTE, on, SECOND } from "../../support/events.ts";
@@ -190,7 +190,7 @@ test("a job that keeps failing or hangs alerts, and the heartbeat is pinged each
     {
       name: "failing",
       schedule: "1m",
-      run: async () => (broken ? Promise.reject(new Refusal("invalid", "Mend it.")) : undefined),
+      run: async () => (broken ? Promise.reject(new UserError("invalid", "Mend it.")) : undefined),
     },
     { name: "hanging", schedule: "1m", run: () => broken && once(gate, "open") },
   ];

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { compact } from "../../../jobs/features/compact.ts";
 import { sql } from "../../../lib/clickhouse/sql.ts";
+import { compact } from "../../../lib/features/offline/compact.ts";
 import { newStore } from "../../support/harness.ts";
 
 const KEYS = 1_000_000;

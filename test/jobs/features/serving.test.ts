@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { tableName } from "../../../jobs/online/tables.ts";
 import { storeAsImport } from "../../../jobs/settle/imports.ts";
 import { sql } from "../../../lib/clickhouse/sql.ts";
+import { tableName } from "../../../lib/features/online/tables.ts";
 import {
   by,
   CLICKED,

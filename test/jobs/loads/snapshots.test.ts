@@ -2,7 +2,7 @@ import { utimesSync, writeFileSync } from "node:fs";
 import { Registry } from "prom-client";
 import { expect, test } from "vitest";
 import { budgetOf } from "../../../jobs/loads/budget.ts";
-import { layOut } from "../../../jobs/online/tables.ts";
+import { layOut } from "../../../lib/features/online/tables.ts";
 import { createRandom } from "../../../lib/simulation/random.ts";
 import { loadJobs } from "../../../services/server/load-jobs.ts";
 import { createScheduler } from "../../../services/server/scheduler.ts";

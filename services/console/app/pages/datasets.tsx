@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import type { VersionListing } from "../../../../jobs/pull/catalog.ts";
-import { wasWithdrawn } from "../../../../jobs/pull/withdrawn.ts";
+import type { VersionListing } from "../../../../jobs/datasets/catalog.ts";
+import { wasWithdrawn } from "../../../../jobs/datasets/withdrawn.ts";
 import type { Manifest } from "../../../../lib/datasets/manifest.ts";
 import { count, plural } from "../../../../lib/figures.ts";
 import { useApi } from "../api.ts";

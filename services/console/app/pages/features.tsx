@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { FeatureListing, FeatureReport } from "../../../../jobs/features/monitor.ts";
+import type { FeatureListing, FeatureReport } from "../../../../jobs/monitor/features.ts";
 import { count, percent } from "../../../../lib/figures.ts";
 import { durationOrDash } from "../../../../lib/time/duration.ts";
 import { request, useApi } from "../api.ts";

@@ -17,7 +17,7 @@ import type { PageProps } from "./props.ts";
 type Measure = (counts: HealthCounts) => number | null;
 
 const USUAL_RANGE = "7d";
-const MOST_BANNERS = 3;
+const MAX_BANNERS = 3;
 const SLICES: Record<string, string> = {
   app_version: "App version",
   platform: "Platform",
@@ -250,10 +250,10 @@ export function HealthPage({ route, alerts }: PageProps): JSX.Element {
         <Select label="Slice by" value={by} options={SLICES} onChange={(by) => change(route, { by, show: null })} />
         <Filters route={route} filters={{ ...filtersOf(route, ["show"]), ...filters }} />
       </Header>
-      {firing.slice(0, MOST_BANNERS).map((alert) => (
+      {firing.slice(0, MAX_BANNERS).map((alert) => (
         <AlertBanner key={alert.id} alert={alert} />
       ))}
-      {firing.length > MOST_BANNERS && (
+      {firing.length > MAX_BANNERS && (
         <p>
           <a href={link("alerts")}>See all {firing.length} alerts that fire</a>
         </p>

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
+import type { LabelRates } from "../../../../jobs/datasets/label-rates.ts";
 import type { DelayReport } from "../../../../jobs/health/delays.ts";
-import type { LabelRates } from "../../../../jobs/pull/label-rates.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";

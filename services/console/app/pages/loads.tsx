@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { FeedListing, Run } from "../../../../jobs/loads/runs.ts";
+import type { ManagedSourceListing, Run } from "../../../../jobs/loads/runs.ts";
 import { loadFigures, percent, plural } from "../../../../lib/figures.ts";
 import { roughDuration } from "../../../../lib/time/duration.ts";
 import { useApi } from "../api.ts";
@@ -41,7 +41,7 @@ function Source({
     runs,
   },
 }: {
-  source: FeedListing;
+  source: ManagedSourceListing;
 }): JSX.Element {
   return (
     <Card
@@ -81,7 +81,7 @@ function Source({
 }
 
 export function LoadsPage(): JSX.Element {
-  const listing = useApi<{ sources: FeedListing[] }>("loads", REFRESH_MS);
+  const listing = useApi<{ sources: ManagedSourceListing[] }>("loads", REFRESH_MS);
   return (
     <>
       <Header title="Loads" />

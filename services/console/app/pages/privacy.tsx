@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import type { Receipt } from "../../../../jobs/privacy/receipts.ts";
 import type { RetentionPlan } from "../../../../jobs/retention/retention.ts";
+import type { Receipt } from "../../../../lib/erasure/receipts.ts";
 import { count, plural, retentionRows } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { request, useApi } from "../api.ts";

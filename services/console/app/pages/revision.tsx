@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { wasWithdrawn } from "../../../../jobs/pull/withdrawn.ts";
+import { wasWithdrawn } from "../../../../jobs/datasets/withdrawn.ts";
 import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../../../lib/datasets/manifest.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { apiUrl } from "../api.ts";

@@ -1,0 +1,84 @@
+import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Db, type Store, toJsonLines } from "../../lib/clickhouse/store.ts";
+import type { Column } from "../../lib/config/columns.ts";
+import type { Alteration, Manifest } from "../../lib/datasets/manifest.ts";
+import { AMENDMENTS, builtVersions, IS_REVISION, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
+import { deleteRows, type Rewrite } from "../../lib/store/remove.ts";
+import { addStats, EMPTY_STATS, type HourStats, readHours, tallyColumns } from "../join/hour-stats.ts";
+import { describeRows } from "./summary.ts";
+
+// Rows leave a revision in three steps, each of which can be run again: recount, delete, amend.
+
+type Cause = Omit<Alteration, "rows_removed">;
+
+/** Over `recounts`: a number that is higher in each later recount. */
+const ROUND = sql`JSONExtractUInt(tally, 'round')`;
+
+const NOTHING = { rows: 0, positives: {}, mistyped: {}, checksum: "0" };
+
+/**
+ * Notes what will be left of each hour in a table of examples once the rows for which `goes` holds are gone, and the
+ * `rewrite` has been made.
+ */
+export async function recount(db: Db, table: string, goes: Sql, rewrite?: Rewrite): Promise<void> {
+  const [columns] = await db.column<string>(sql`
+    SELECT JSONExtractRaw(value, 'manifest', 'columns') FROM ledger
+    WHERE ${IS_REVISION} AND JSONExtractString(value, 'table') = ${table} LIMIT 1`);
+  if (!columns) return;
+  const examples = identifier(table);
+  const touched = await db.stage(
+    "touched",
+    sql`SELECT DISTINCT _hour, toString(_run) AS _run FROM ${examples} WHERE ${goes} OR ${rewrite?.where ?? false}`,
+  );
+  const kept = sql`(SELECT * FROM ${examples} WHERE (_hour, _run) IN (SELECT * FROM ${touched}) AND NOT ${goes})`;
+  const values = Object.entries(rewrite?.values ?? {}).map(([name, value]) => sql`${value} AS ${identifier(name)}`);
+  const rewritten = rewrite ? sql`(SELECT * REPLACE (${list(values)}) FROM ${kept})` : kept;
+  const left = await db.rows<HourStats & { place: string }>(sql`
+    SELECT concat(toString(_hour), ' ', _run) AS place, ${tallyColumns(JSON.parse(columns) as Column[])} FROM ${rewritten}
+    GROUP BY _hour, _run`);
+  const tallies = new Map(left.map(({ place, ...tally }) => [place, tally]));
+  const places = await db.rows<{ hour: number; run: string }>(sql`SELECT _hour AS hour, _run AS run FROM ${touched}`);
+  const { round } = await db.one<{ round: number }>(sql`SELECT max(${ROUND}) + 1 AS round FROM recounts`);
+  const rows = places.map(({ hour, run }) => {
+    const tally = tallies.get(`${hour} ${run}`) ?? NOTHING;
+    return { hour, run, rows: tally.rows, tally: JSON.stringify({ ...tally, round }) };
+  });
+  await db.insert("recounts", toJsonLines(rows));
+}
+
+/** Call it after a recount with a rewrite. The recount with the fewest rows holds, and a rewrite may have left as many. */
+export async function dropOutdatedRecounts(store: Store): Promise<void> {
+  const latest = sql`SELECT hour, run, rows, max(${ROUND}) FROM recounts GROUP BY hour, run, rows`;
+  await deleteRows(store, "recounts", sql`(hour, run, rows, ${ROUND}) NOT IN (${latest})`);
+}
+
+export function amend(db: Db, manifest: Manifest, changes: Partial<Manifest>): Promise<void> {
+  const { rows, positives, mistyped_values, span, checksum, altered, empty_because } = manifest;
+  const earlier = { rows, positives, mistyped_values, span, checksum, altered, empty_because };
+  return AMENDMENTS.write(db, [{ id: revisionKey(manifest), changes: { ...earlier, ...changes } }]);
+}
+
+/** Brings every manifest in line with the recounts. The cause may differ from revision to revision. */
+export async function amendManifests(db: Db, causes: Cause | ((manifest: Manifest) => Cause)): Promise<void> {
+  for (const id of await builtVersions(db)) {
+    for (const revision of await liveRevisions(db, id)) {
+      const { manifest } = revision;
+      const total = [...(await readHours(db, revision)).values()].reduce(
+        (sum, { tally }) => addStats(sum, tally),
+        EMPTY_STATS,
+      );
+      const described = describeRows(manifest.definition, total);
+      if (described.rows === manifest.rows && described.checksum === manifest.checksum) continue;
+      const cause = typeof causes === "function" ? causes(manifest) : causes;
+      const before = manifest.altered.find(({ by }) => by === cause.by)?.rows_removed ?? 0;
+      await amend(db, manifest, {
+        ...described,
+        altered: [
+          ...manifest.altered.filter(({ by }) => by !== cause.by),
+          { ...cause, rows_removed: before + manifest.rows - total.rows },
+        ],
+        empty_because: total.rows ? null : `The last of its examples were removed by ${cause.by}.`,
+      });
+    }
+  }
+}

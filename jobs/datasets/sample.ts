@@ -1,0 +1,70 @@
+import { identifier, isIn, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import {
+  createExamplesTable,
+  fromExamples,
+  SAMPLE_SUFFIX,
+  storedType,
+  tablesOfVersion,
+} from "../../lib/datasets/examples.ts";
+import { hoursOfRevision, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { sampleShareOf } from "../../lib/retention/periods.ts";
+import { formatDay } from "../../lib/time/instant.ts";
+import { UserError } from "../../lib/user-error.ts";
+
+// The long-term sample: the examples of a share of the users, copied as they are about to expire.
+
+/** An example without a user stands for itself. The hash is not that of `keep_negatives`, so the weights multiply. */
+const isChosen = (share: number): Sql =>
+  sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
+
+/** A feature is a number until its first value, so a version's sample can be in tables of several shapes. */
+async function storedSample(db: Db, revision: Revision): Promise<Sql | undefined> {
+  const shapes = await db.rows<{ table: string; types: Record<string, string> }>(sql`
+    SELECT table, mapFromArrays(groupArray(name), groupArray(type)) AS types FROM system.columns
+    WHERE database = currentDatabase() AND match(table, ${tablesOfVersion(revision, SAMPLE_SUFFIX).source})
+    GROUP BY table`);
+  const parts = shapes.map(({ table, types }) => {
+    const emptied = revision.manifest.columns
+      .filter((column) => types[column.name] !== storedType(column))
+      .map((column) => sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`);
+    return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${identifier(table)}`;
+  });
+  return parts.length ? sql`(${unionAll(parts)})` : undefined;
+}
+
+/** The chosen examples of some hours of a revision, apart from those that `sample` has. */
+function chosenOf(revision: Revision, share: number, hours: Sql, sample?: Sql): Sql {
+  const isNew = sample ? sql`impression_id NOT IN (SELECT impression_id FROM ${sample} WHERE ${hours})` : true;
+  return sql`
+    SELECT * REPLACE (weight / ${share} AS weight) ${fromExamples(revision)} AND ${hours} AND ${isChosen(share)} AND ${isNew}`;
+}
+
+export async function addToSample(
+  { store, config, clock }: Project,
+  db: Db,
+  revision: Revision,
+  hours: number[],
+): Promise<void> {
+  const sampleShare = await sampleShareOf(db, config.retention);
+  if (!sampleShare || hours.length === 0) return;
+  const { manifest } = revision;
+  const sample = identifier(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
+  await db.run(sql`
+    INSERT INTO ${sample} SELECT * REPLACE (${formatDay(clock())} AS _stored_on, '' AS _run)
+    FROM (${chosenOf(revision, sampleShare, isIn(sql`_hour`, hours), await storedSample(db, revision))})`);
+}
+
+/** As `fromExamples`: the sample of what has expired, and the same share of what the revision holds. */
+export async function fromSample({ config }: Project, db: Db, revision: Revision): Promise<Sql> {
+  const [sample, share] = [await storedSample(db, revision), await sampleShareOf(db, config.retention)];
+  const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(revision)}`);
+  const parts = [
+    ...(sample ? [sql`SELECT * FROM ${sample}`] : []),
+    ...(share ? [chosenOf(revision, share, isIn(sql`_hour`, hours), sample)] : []),
+  ];
+  if (parts.length === 0)
+    throw new UserError("not_found", "There is no sample. Set retention.sample.share, such as to 0.01.");
+  return sql`FROM (${unionAll(parts)}) WHERE true`;
+}

@@ -1,0 +1,49 @@
+import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { fromExamples } from "../../lib/datasets/examples.ts";
+import type { Revision } from "../../lib/datasets/revisions.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { hourOf } from "../../lib/time/instant.ts";
+
+export interface Comparison {
+  feature: string;
+  label: string;
+  /** Examples of requests in which the feature was stale, and for which there are comparable ones. */
+  examples: number;
+  rate: number;
+  comparable_examples: number;
+  /** Of requests in which it was not, weighted to the same mix of hour of day, platform, surface and position. */
+  comparable_rate: number;
+}
+
+const SPAN = 14 * DAY;
+const MAX_REQUESTS = 1_000_000;
+
+/** Over the last 14 days of a revision. It is an observation, not an experiment: `delay` is for that. */
+export async function stalenessImpact(db: Db, revision: Revision): Promise<Comparison[]> {
+  const { span, definition } = revision.manifest;
+  const to = span ? Date.parse(span.to) : 0;
+  const logged = sql`feature_requests WHERE at BETWEEN ${to - SPAN} AND ${to}`;
+  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${logged}`);
+  const requests = await db.stage(
+    "requests",
+    sql`
+      SELECT request_id AS _request, groupUniqArrayArray(features) AS _read, groupUniqArrayArray(fell_back) AS _stale
+      FROM ${logged} AND cityHash64(request_id) % ${Math.max(1, Math.ceil(rows / MAX_REQUESTS))} = 0 GROUP BY request_id`,
+  );
+  const labels = Object.keys(definition.labels).map((name) => sql`(${name}, ${identifier(name)})`);
+  return db.rows(sql`
+    SELECT feature, label, sum(stale_rows) AS examples, sum(stale_rate * stale_weight) / sum(stale_weight) AS rate,
+      sum(fresh_rows) AS comparable_examples, sum(fresh_rate * stale_weight) / sum(stale_weight) AS comparable_rate
+    FROM (
+      SELECT toString(_feature) AS feature, _label.1 AS label, countIf(has(_stale, _feature) AS _is_stale) AS stale_rows,
+        count() - stale_rows AS fresh_rows, sumIf(weight, _is_stale) AS stale_weight,
+        avgWeightedIf(_label.2, weight, _is_stale) AS stale_rate, avgWeightedIf(_label.2, weight, NOT _is_stale) AS fresh_rate
+      FROM (
+        SELECT request_id, shown_at, platform, surface, position, weight, [${list(labels)}] AS _labels
+        ${fromExamples(revision)} AND _hour >= ${hourOf(to - SPAN)} AND request_id IN (SELECT _request FROM ${requests}))
+      JOIN ${requests} ON request_id = _request
+      ARRAY JOIN _read AS _feature ARRAY JOIN _labels AS _label
+      GROUP BY feature, label, toHour(shown_at), platform, surface, position HAVING stale_rows > 0 AND fresh_rows > 0)
+    GROUP BY feature, label ORDER BY feature, label`);
+}

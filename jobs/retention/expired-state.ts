@@ -1,0 +1,145 @@
+import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import type { Db } from "../../lib/clickhouse/store.ts";
+import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
+import { subjectHash, subjectHashes } from "../../lib/erasure/subjects.ts";
+import {
+  type AggregateSource,
+  asShown,
+  type Feature,
+  idOf,
+  isAttribute,
+  sourcesOf,
+} from "../../lib/features/definition.ts";
+import { withoutPrefix } from "../../lib/features/inheritance.ts";
+import { compact, ROW_COLUMNS } from "../../lib/features/offline/compact.ts";
+import { contributionRows, keyTerm, mayContribute } from "../../lib/features/offline/contributions.ts";
+import { enrich, userOf } from "../../lib/features/offline/enrich.ts";
+import { expiredAggregateState } from "../../lib/features/offline/history.ts";
+import { mayInherit, termReader } from "../../lib/features/offline/inherited.ts";
+import type { Reader } from "../../lib/features/offline/reader.ts";
+import { isExpiredLoad, snapshotRows } from "../../lib/features/offline/snapshot-rows.ts";
+import type { Project } from "../../lib/project/project.ts";
+import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
+import { defineRecords, type Records } from "../../lib/store/records.ts";
+import { inPieces } from "../../lib/store/slices.ts";
+import { DAY } from "../../lib/time/duration.ts";
+import { FAR_FUTURE } from "../../lib/time/instant.ts";
+import { isLiveSession, pastOf, type Round } from "./round.ts";
+import { withSignIns } from "./sign-ins.ts";
+
+/** An aggregate that is no longer declared is carried for this long, in case that was a mistake. */
+const GRACE = 30 * DAY;
+const WANTED: Records<{ id: string; source: AggregateSource; until: number }> = defineRecords(
+  "aggregate",
+  ({ until }) => until,
+);
+const PERSON_FIELDS: Record<string, string> = { user_id: "user", session_id: "session" };
+
+/** Those of the configuration and of built datasets. */
+export async function noteAggregates({ config, clock }: Project, db: Db): Promise<void> {
+  const features: Feature[] = [...config.features];
+  for (const id of await builtVersions(db))
+    features.push(...Object.values((await readRevision(db, id))?.manifest.definition.features ?? {}));
+  const declared = features
+    .flatMap(sourcesOf)
+    .flatMap((source) => (isAttribute(source) ? [] : { id: idOf(source), source }));
+  await WANTED.write(
+    db,
+    declared.map((wanted) => ({ ...wanted, until: clock() + GRACE })),
+  );
+}
+
+/** As of the last time that any was declared, so that no time without a configuration ends their grace. */
+const lastNoted = async (db: Db): Promise<number> =>
+  Math.max(0, ...(await WANTED.read(db, 0)).map(({ until }) => until - GRACE));
+
+/** One that starts from a snapshot is one for each snapshot's time. */
+export async function aggregatesToCarry({ db, view }: Reader, lastKnown: number): Promise<AggregateSource[]> {
+  const aggregates: AggregateSource[] = [];
+  for (const { source } of await WANTED.read(db, await lastNoted(db))) {
+    const { baseline, ...plain } = source;
+    const loads = baseline
+      ? await db.rows<{ as_of: number; known_at: number }>(
+          sql`SELECT as_of, known_at FROM ${loadsOf(view, columnsOf(baseline))} ORDER BY known_at`,
+        )
+      : [];
+    const inForce = loads.findLastIndex(({ known_at }) => known_at <= lastKnown);
+    const times = [...(inForce < 0 ? [0] : []), ...loads.slice(Math.max(inForce, 0)).map(({ as_of }) => as_of)];
+    aggregates.push(
+      ...(baseline ? times.filter((since) => since <= lastKnown).map((since) => ({ ...plain, since })) : [source]),
+    );
+  }
+  return [...new Map(aggregates.map((source) => [idOf(source), source])).values()];
+}
+
+/** One part of `key`, as `joinKey` wrote it. */
+function partOfKey({ by }: AggregateSource, index: number): Sql {
+  if (by.length === 1) return sql`key`;
+  const lengthOf = (rest: Sql): Sql => sql`toUInt32OrZero(substringIndex(${rest}, ':', 1))`;
+  let rest = sql`key`;
+  for (let part = 0; part < index; part++)
+    rest = sql`substring(${rest}, position(${rest}, ':') + 1 + ${lengthOf(rest)})`;
+  return sql`substring(${rest}, position(${rest}, ':') + 1, ${lengthOf(rest)})`;
+}
+
+const keepsEvents = ({ aggregate }: AggregateSource): boolean => aggregate === "last" || aggregate === "list";
+
+/** Over an event that is enriched for `source`: the mark of its user or, if it is a guest's, of its session. */
+function ownerMark(source: AggregateSource): Sql {
+  const [user, session] = [userOf(source), termReader(source.from, mayInherit(source))(keyTerm("session_id"))];
+  return sql`if(${user} != '', ${subjectHash("user", user)}, ${subjectHash("session", session)})`;
+}
+
+/** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
+function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
+  const inKey = source.by
+    .map(asShown)
+    .flatMap((part, index) =>
+      typeof part === "string" && PERSON_FIELDS[part] ? subjectHash(PERSON_FIELDS[part], partOfKey(source, index)) : [],
+    );
+  const counted = PERSON_FIELDS[withoutPrefix(source.of ?? "")];
+  const marks = subjectHashes(...inKey, ...(counted ? [subjectHash(counted, sql`JSONExtractString(json)`)] : []));
+  const compacted = sql`(${compact(source, rows, cut)})`;
+  return sql`
+    SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents(source) ? sql`own` : subjectHashes()}))) AS marks
+    FROM ${keepsEvents(source) ? sql`${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)` : compacted}`;
+}
+
+/** Writes what the events that go, and those that went before, still give to each aggregate. */
+export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> {
+  const { db, view, next } = round;
+  const cut = next.lastKnown + 1;
+  for (const source of round.aggregates) {
+    const earlier = view.expiry ? expiredAggregateState(view.expiry, source) : sql`remains LIMIT 0`;
+    const gathered = await db.stage(
+      "remains",
+      sql`SELECT ${ROW_COLUMNS}, marks FROM ${earlier}`,
+      sql`MergeTree ORDER BY key`,
+    );
+    // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
+    const going = sql`(
+      SELECT * FROM ${pastOf(round, source.from)} WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld}))`;
+    // An outcome may say whose it is only through its impression, which `enrich` joins if a key needs it.
+    const withOwner = keepsEvents(source) ? { ...source, by: [...source.by, ...Object.keys(PERSON_FIELDS)] } : source;
+    const marks = sql`${keepsEvents(source) ? subjectHashes(ownerMark(withOwner)) : subjectHashes()} AS marks`;
+    const loaded = await snapshotRows(round, source, isExpiredLoad(next));
+    for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
+      const given = contributionRows(source, await enrich(round, piece, [withOwner], FAR_FUTURE), [marks]);
+      const rows = await db.stage(
+        "going",
+        sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
+        sql`MergeTree ORDER BY tuple()`,
+      );
+      await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
+    }
+    const session = source.by.map(asShown).indexOf("session_id");
+    const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
+    const compacted = sql`(SELECT * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept})`;
+    const kept = keepsEvents(source)
+      ? await withSignIns(round, await db.stage("kept_remains", sql`SELECT * FROM ${compacted}`))
+      : compacted;
+    await db.run(sql`
+      INSERT INTO remains (stored_on, source, ${ROW_COLUMNS}, marks)
+      SELECT ${next.carriedOn}, ${idOf(source)}, ${ROW_COLUMNS}, marks FROM ${kept}`);
+  }
+}

@@ -1,0 +1,89 @@
+import { anyOf, list, type Sql, sql } from "../../clickhouse/sql.ts";
+import { KNOWN_AT } from "../../store/event-columns.ts";
+import { hoursOfIds } from "../../store/hashes.ts";
+import { eventsOf, inHours } from "../../store/read-view.ts";
+import { idOf, type Source } from "../definition.ts";
+import { eventTypeOf, groupingName, groupingsOf, keyTerm, statesGroup, termsOf } from "./contributions.ts";
+import { inheritedColumns, mayInherit, needsImpression, termReader } from "./inherited.ts";
+import { needsPrediction, readsPredictions, stagePredictedTerms } from "./predicted.ts";
+import type { Reader } from "./reader.ts";
+
+const USER = keyTerm("user_id");
+
+/** Over the result of `enrich`: whose event it is, which it may say only through its impression or a prediction. */
+export function userOf(source: Source): Sql {
+  const user = termReader(eventTypeOf(source), mayInherit(source))(USER);
+  return readsPredictions(source) ? sql`if(${user} != '', ${user}, prediction_user)` : user;
+}
+
+/** Joins `events` to the predictions of `impressions`, which they name in the column `id`, if a source reads those. */
+async function withPredictions(
+  reader: Reader,
+  events: Sql,
+  { impressions, id }: { impressions: Sql; id: Sql },
+  sources: Source[],
+  until: number,
+): Promise<Sql> {
+  if (!sources.some(readsPredictions)) return events;
+  const lacking = sql`(SELECT * FROM ${impressions} WHERE ${needsPrediction(sources)})`;
+  const predicted = await stagePredictedTerms(reader, lacking, sources.flatMap(termsOf), until);
+  return sql`(SELECT * FROM ${events} LEFT JOIN ${predicted} ON ${id} = predicted_id)`;
+}
+
+/** Joins outcomes to the impressions that they need, if those have consent and are known by `until`. */
+async function withImpressions(reader: Reader, outcomes: Sql, sources: Source[], until: number): Promise<Sql> {
+  const { db, view } = reader;
+  const named = await db.stage(
+    "named",
+    sql`SELECT DISTINCT impression_id AS id FROM ${outcomes} WHERE ${anyOf(sources.map(needsImpression))}`,
+  );
+  const hours = await hoursOfIds(db, "impression", sql`SELECT id FROM ${named}`);
+  const impressions = sql`(
+    SELECT * FROM ${eventsOf(view, "impression", inHours(hours))}
+    WHERE id IN (SELECT id FROM ${named}) AND consent AND ${KNOWN_AT} < ${until})`;
+  const parents = await db.stage(
+    "parent_impressions",
+    sql`
+      SELECT id AS parent_id, ${KNOWN_AT} AS impression_known_at, batch AS impression_batch,
+        ${list(inheritedColumns([USER, ...sources.flatMap(termsOf)]))}
+      FROM ${impressions}`,
+  );
+  const joined = sql`(SELECT * FROM ${outcomes} LEFT JOIN ${parents} ON impression_id = parent_id)`;
+  return withPredictions(reader, joined, { impressions, id: sql`impression_id` }, sources, until);
+}
+
+const withEntityIds = (attributes: Sql): Sql => sql`(
+  SELECT * REPLACE (
+    if(entity = 'user', key, user_id) AS user_id, if(entity = 'item', key, '') AS item_id,
+    if(entity = 'session', key, session_id) AS session_id)
+  FROM ${attributes})`;
+
+/** Adds to events of one type what `sources` need of other events. The result holds until the next call. */
+export async function enrich(
+  reader: Reader,
+  events: Sql,
+  sources: Source[],
+  until: number,
+  areWhole = false,
+): Promise<Sql> {
+  const [type = "outcome"] = sources.map(eventTypeOf);
+  const isJoined = !areWhole && sources.some(mayInherit);
+  let enriched = type === "attribute" ? withEntityIds(events) : events;
+  if (isJoined) enriched = await withImpressions(reader, events, sources, until);
+  if (type === "impression" && !areWhole)
+    enriched = await withPredictions(reader, events, { impressions: events, id: sql`id` }, sources, until);
+  const ungrouped = enriched;
+  for (const attribute of new Map(sources.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
+    const [name, key] = [groupingName(attribute), termReader(type, isJoined)(keyTerm(attribute))];
+    const wanted = await reader.db.stage(
+      "grouped",
+      sql`
+        SELECT member AS key, moment FROM (
+          SELECT ${key} AS member, event_time AS moment FROM ${ungrouped}
+          WHERE member != '' AND NOT ${type === "attribute" && statesGroup(attribute)})`,
+    );
+    const lookup = await reader.stageLookup(reader, attribute, wanted, `event_${name}`);
+    enriched = lookup(enriched, key, sql`event_time`, name);
+  }
+  return enriched;
+}

@@ -1,0 +1,251 @@
+import { v4 as uuid } from "uuid";
+import type { EventType } from "../../../schemas/index.ts";
+import { type Sql, sql, unionAll } from "../../clickhouse/sql.ts";
+import { toJsonLines } from "../../clickhouse/store.ts";
+import { jsonMember, typedValue } from "../../events/where-sql.ts";
+import { KNOWN_AT } from "../../store/event-columns.ts";
+import { columnsOf, contentOf, type Load, loadsOf } from "../../store/loads.ts";
+import { betweenHours, type Cursor, changedSince, type Expiry, eventsOf } from "../../store/read-view.ts";
+import { HOUR } from "../../time/duration.ts";
+import { FAR_FUTURE, hourOf } from "../../time/instant.ts";
+import {
+  type AggregateSource,
+  type AttributeSource,
+  idOf,
+  isAttribute,
+  RULES_VERSION,
+  type Source,
+} from "../definition.ts";
+import { earliestAt, spanOf } from "../span.ts";
+import { compact, ROW_COLUMNS } from "./compact.ts";
+import {
+  amountOf,
+  contributionOf,
+  contributionRows,
+  eventTypeOf,
+  groupingsOf,
+  mayContribute,
+  numberJson,
+} from "./contributions.ts";
+import { enrich } from "./enrich.ts";
+import { mayInherit } from "./inherited.ts";
+import { dependsOnPredictions, readsPredictions } from "./predicted.ts";
+import type { Reader } from "./reader.ts";
+import { readsSnapshots, snapshotLoadsFor, stageSnapshotContributions } from "./snapshot-rows.ts";
+
+/**
+ * The compacted contributions that were known before `cut` and committed up to `position`. Under the empty key it lists
+ * the outcomes that were still waiting for their impression.
+ */
+interface Checkpoint {
+  baseline: string;
+  cut: number;
+  position: number;
+  rows: number;
+}
+
+const BEGINNING: Checkpoint = { baseline: "", cut: 0, position: 0, rows: 0 };
+
+/** Over `baseline_values`: the position of the baseline, also of one that was never finished. */
+export const CHECKPOINT_POSITION = sql`toUInt64OrZero(substringIndex(toString(baseline), ':', 1))`;
+
+/** Unlike a baseline, the remains cannot be made again, so they keep their name when the rules change. */
+export const expiredAggregateState = ({ carriedOn }: Expiry, source: Source): Sql =>
+  sql`remains WHERE stored_on = ${carriedOn} AND source = ${idOf(source)}`;
+
+const baselineName = (source: Source): string => idOf({ source, rules: RULES_VERSION });
+
+export interface History {
+  /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. Gives the rows of the last. */
+  checkpoint(cut: number): Promise<number>;
+  /**
+   * A subquery of `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. For an
+   * aggregate it holds until the next call.
+   */
+  between(first: number, last: number, keys: Sql): Promise<Sql>;
+  cuts(): number[];
+}
+
+/** The `known_at` of the events and loads that bear on a source, among those that changed since a position. */
+export function changesFor({ view }: Reader, source: Source, cursor: Cursor): Sql {
+  const changed = (type: EventType, condition: Sql): Sql =>
+    sql`SELECT ${KNOWN_AT} AS known_at FROM ${changedSince(cursor, view, type)} WHERE ${condition}`;
+  const loaded = (loads: Sql): Sql =>
+    sql`SELECT known_at FROM ${loads} WHERE batch > ${cursor.position} OR known_at > ${cursor.asOf ?? FAR_FUTURE}`;
+  return sql`(${unionAll([
+    changed(eventTypeOf(source), mayContribute(source)),
+    ...(mayInherit(source) ? [changed("impression", sql`true`)] : []),
+    ...(readsPredictions(source) ? [changed("prediction", sql`NOT shadow`)] : []),
+    ...(readsSnapshots(source) ? [loaded(snapshotLoadsFor(view, source))] : []),
+    ...groupingsOf(source).flatMap((attribute) => [
+      changed("attribute", mayContribute(attribute)),
+      loaded(loadsOf(view, columnsOf(attribute))),
+    ]),
+  ])})`;
+}
+
+/** Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again. */
+function attributeRows(source: AttributeSource, events: Sql, keys: Sql): Sql {
+  const { json, knownAt } = contributionOf(source);
+  return sql`
+    SELECT key, event_time, received_at, id, arrayJoin([${json}]) AS json, toInt64(1), ${amountOf(source)}, ${knownAt}, batch
+    FROM (${events}) WHERE key != '' AND ${keys} AND json != ''`;
+}
+
+/** The same as a range of `KNOWN_AT`, in terms that rule out parts unread. */
+const isKnownBetween = (from: number, until: number): Sql => sql`
+  received_at < ${until} AND replayed_at < ${until} AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
+
+async function openHistory(reader: Reader, source: Source): Promise<History> {
+  const { db, view, sliceRows, today, checkpointsUpTo = view.position } = reader;
+  const [span, type] = [spanOf(source), eventTypeOf(source)];
+  const { expiry, erasedAt } = view;
+  // One from among the expired events holds some of what the remains hold too.
+  const outlives = expiry
+    ? sql`position >= ${expiry.firstBatch} AND (position >= ${expiry.batch} OR cut > ${expiry.lastKnown} OR cut <= ${expiry.firstKnown})`
+    : true;
+  let baselines = await db.rows<Checkpoint>(sql`
+    SELECT baseline, cut, position, rows FROM baselines
+    WHERE source = ${baselineName(source)} AND position BETWEEN ${erasedAt} AND ${checkpointsUpTo} AND ${outlives} ORDER BY cut, position`);
+  const verified = new Set([BEGINNING]);
+
+  /** An import can land behind a cut, and the baseline then no longer holds. */
+  async function baselineAt(moment: number): Promise<Checkpoint> {
+    for (;;) {
+      const nearest = baselines.findLast(({ cut }) => cut <= moment) ?? BEGINNING;
+      if (verified.has(nearest)) return nearest;
+      const { rows, first } = await db.one<{ rows: number; first: number }>(sql`
+        SELECT count() AS rows, min(known_at) AS first FROM ${changesFor(reader, source, nearest)} WHERE known_at < ${nearest.cut}`);
+      if (rows === 0) verified.add(nearest);
+      else baselines = baselines.filter(({ position, cut }) => position !== nearest.position || cut <= first);
+    }
+  }
+
+  // An event is never later than its arrival, which bounds the hours to read.
+  const arrivals = (from: number, first: number, until: number): Sql => sql`
+    SELECT * FROM ${eventsOf(view, type, betweenHours(hourOf(earliestAt(span, first)), hourOf(until)))}
+    WHERE ${mayContribute(source)} AND ${isKnownBetween(from, until)}`;
+
+  /** The events from before `cut` whose prediction may have come since. */
+  async function predictedSince(cut: number, first: number, until: number): Promise<Sql[]> {
+    if (cut === 0) return [];
+    const predictions = sql`(SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isKnownBetween(cut, until)})`;
+    const depends = await dependsOnPredictions(reader, type, [source], predictions, isKnownBetween(0, cut));
+    return depends ? [sql`${arrivals(0, first, cut)} AND ${depends}`] : [];
+  }
+
+  const loadArrivals = (from: number, first: number, until: number): Sql =>
+    sql`known_at >= ${from} AND known_at < ${until} AND as_of >= ${earliestAt(span, first)}`;
+
+  async function rowsFrom(start: Checkpoint, first: number, until: number, keys: Sql): Promise<Sql> {
+    const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
+    const compacted = (rows: Sql, knownAt: number): Sql =>
+      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
+    const [baseline, arrived] = [compacted(stored, Math.max(start.cut - 1, 1)), arrivals(start.cut, first, until)];
+    if (isAttribute(source)) return sql`(${baseline} UNION ALL ${attributeRows(source, arrived, keys)})`;
+    const [past, events] = [[baseline], [arrived, ...(await predictedSince(start.cut, first, until))]];
+    if (mayInherit(source) && start.rows > 0) {
+      const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
+      events.push(
+        sql`SELECT * FROM ${eventsOf(view, type, hours)} WHERE id IN (SELECT id FROM ${stored} AND key = '')`,
+      );
+    }
+    if (expiry && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
+      past.push(compacted(expiredAggregateState(expiry, source), expiry.lastKnown));
+    const loaded = await stageSnapshotContributions(reader, source, loadArrivals(start.cut, first, until), keys);
+    if (loaded) past.push(sql`SELECT * FROM ${loaded}`);
+    const rows = contributionRows(source, await enrich(reader, sql`(${unionAll(events)})`, [source], until));
+    // The baseline holds what an event gave before its prediction came.
+    const isNew = !readsPredictions(source) || sql`known_at >= ${start.cut}`;
+    return sql`(
+      ${unionAll(past)}
+      UNION ALL
+      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' AND ${isNew} OR is_waiting) AND ${keys})`;
+  }
+
+  async function keep(last: Checkpoint, cut: number): Promise<Checkpoint> {
+    const [baseline, rows] = [`${view.position}:${uuid()}`, await rowsFrom(last, cut, cut, sql`true`)];
+    const waiting = sql`SELECT ${ROW_COLUMNS} FROM ${rows} WHERE key = '' AND event_time >= ${earliestAt(span, cut)}`;
+    for (const query of [compact(source, rows, cut), ...(mayInherit(source) ? [waiting] : [])]) {
+      await db.run(sql`
+        INSERT INTO baseline_values (baseline, stored_on, ${ROW_COLUMNS}) SELECT ${baseline}, ${today}, * FROM (${query})`);
+    }
+    const size = await db.one<{ rows: number }>(
+      sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${baseline}`,
+    );
+    const made = { baseline, cut, position: view.position, ...size };
+    if (!(await reader.isPurged()))
+      await db.insert("baselines", toJsonLines([{ source: baselineName(source), ...made }]));
+    baselines = [...baselines, made].sort((a, b) => a.cut - b.cut);
+    verified.add(made);
+    return made;
+  }
+
+  return {
+    cuts: () => baselines.map(({ cut }) => cut),
+    between: async (first, last, keys) => rowsFrom(await baselineAt(first), first, last, keys),
+    async checkpoint(cut) {
+      let last = await baselineAt(cut);
+      const hours = await db.rows<{ end: number; events: number }>(sql`
+        SELECT least((intDiv(known_at, ${HOUR}) + 1) * ${HOUR}, ${cut}) AS end, sum(keys) AS events
+        FROM (
+          SELECT ${KNOWN_AT} AS known_at, toUInt64(1) AS keys FROM (${arrivals(last.cut, cut, cut)})
+          UNION ALL
+          SELECT known_at, keys FROM ${snapshotLoadsFor(view, source)} WHERE ${loadArrivals(last.cut, cut, cut)})
+        GROUP BY end ORDER BY end`);
+      let since = 0;
+      for (const [index, { end, events }] of hours.entries()) {
+        since += events;
+        // So baselines never take more room than the events that they stand for, and no step is much larger than a slice.
+        const isLast = index === hours.length - 1;
+        if (since <= Math.max(last.rows, isLast ? sliceRows / 2 : 2 * sliceRows)) continue;
+        [last, since] = [await keep(last, isLast ? cut : end), 0];
+      }
+      return last.rows;
+    },
+  };
+}
+
+/** At each moment it is the snapshot that was in force, and the events from that snapshot's time on. */
+async function openOnSnapshot(reader: Reader, source: AggregateSource, column: AttributeSource): Promise<History> {
+  const [{ db, view }, { baseline: _, ...plain }] = [reader, source];
+  const loads = await db.rows<Load>(sql`SELECT * FROM ${loadsOf(view, columnsOf(column))} ORDER BY known_at`);
+  const after = (load?: Load): Promise<History> => historyOf(reader, { ...plain, since: load?.as_of ?? 0 });
+  const json = numberJson(typedValue(jsonMember(sql`values`, [column.attribute]), "number"));
+  return {
+    cuts: () => loads.map(({ known_at }) => known_at + 1),
+    checkpoint: async (cut) => (await after(loads.at(-1))).checkpoint(cut),
+    async between(first, last, keys) {
+      const load = loads.findLast(({ known_at }) => known_at < first);
+      const events = await (await after(load)).between(first, last, keys);
+      if (!load) return events;
+      return sql`(
+        SELECT * FROM ${events}
+        UNION ALL
+        SELECT key, event_time, received_at, '', json, toInt64(1), ${amountOf(source)}, received_at, toUInt64(0)
+        FROM (
+          SELECT key, toInt64(${load.as_of}) AS event_time, toInt64(${load.known_at}) AS received_at, kept AS json
+          FROM ${contentOf(view, load, json, keys)})
+        WHERE json != '')`;
+    },
+  };
+}
+
+const histories = new WeakMap<Reader, Map<string, History>>();
+
+export async function historyOf(reader: Reader, source: Source): Promise<History> {
+  const known = histories.get(reader) ?? new Map<string, History>();
+  const open = (): Promise<History> =>
+    !isAttribute(source) && source.baseline
+      ? openOnSnapshot(reader, source, source.baseline)
+      : openHistory(reader, source);
+  const history = known.get(idOf(source)) ?? (await open());
+  histories.set(reader, known.set(idOf(source), history));
+  return history;
+}
+
+/** For the source and for the attributes that it groups by. Gives the rows of the source's own baseline. */
+export async function checkpoint(reader: Reader, source: Source, cut: number): Promise<number> {
+  for (const attribute of groupingsOf(source)) await checkpoint(reader, attribute, cut);
+  return (await historyOf(reader, source)).checkpoint(cut);
+}

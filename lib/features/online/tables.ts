@@ -1,0 +1,145 @@
+import { groupBy } from "../../groups.ts";
+import { DAY, parseDuration } from "../../time/duration.ts";
+import { FAR_FUTURE } from "../../time/instant.ts";
+import type { ServedFeature } from "../definition.ts";
+import { idOf, isAttribute, RULES_VERSION, type Source } from "../definition.ts";
+import type { ManagedSources } from "../managed-sources.ts";
+import { managedSourceOf } from "../managed-sources.ts";
+import { expiryOf, type Span, spanOf } from "../span.ts";
+import {
+  type Aggregator,
+  aggregatorOf,
+  type Entry,
+  latestOf,
+  type Members,
+  type Row,
+  withoutOverruled,
+  writeEntry,
+} from "./entry.ts";
+import { type Cursor, type Found, LINGER, type OnlineStore, type Write } from "./store.ts";
+
+/** One source at one delay. */
+export interface Table {
+  name: string;
+  source: Source;
+  delay: number;
+  span: Span;
+  aggregator: Aggregator;
+  /** Its name in the online store, and what its keys begin with there. */
+  shelf: string;
+  prefix: string;
+}
+
+/** Tables with one cursor. The columns of a snapshot share one, so that they switch together. Any other table is alone. */
+export interface TableGroup {
+  name: string;
+  delay: number;
+  tables: Table[];
+}
+
+/** Reads wait while a commit is prepared. */
+export const KEYS_PER_COMMIT = 250;
+
+export const tableName = (source: Source, delay = "0s"): string =>
+  idOf({ source, delay: parseDuration(delay), rules: RULES_VERSION });
+
+export function layOut(config: ManagedSources & { features: ServedFeature[] }): {
+  shelves: TableGroup[];
+  tableOf(source: Source, delay?: string): Table;
+} {
+  const needed = config.features.flatMap(({ source, delay, key }) => [
+    ...key.filter(isAttribute).map((part) => ({ source: part as Source, delay: "0s" })),
+    { source, delay },
+  ]);
+  const all = needed.map(({ source, delay }) => ({
+    name: tableName(source, delay),
+    source,
+    delay: parseDuration(delay),
+    feed: isAttribute(source) ? managedSourceOf(config, source) : undefined,
+  }));
+  const distinct = [...new Map(all.map((table) => [table.name, table])).values()];
+  const groups = groupBy(distinct, ({ name, delay, feed }) => (feed ? `${feed.name} ${delay}` : name));
+  const shelves = [...groups.values()].map((members): TableGroup => {
+    const [{ name: first, delay, feed }] = members as [(typeof all)[number]];
+    const names = members.map(({ name }) => name).sort();
+    const shelf = feed ? idOf(names) : first;
+    const tables = members.map(({ name, source }) => ({
+      ...{ name, source, delay, span: spanOf(source), aggregator: aggregatorOf(source) },
+      ...{ shelf, prefix: feed ? `${names.indexOf(name)}:` : "" },
+    }));
+    return { name: shelf, delay, tables };
+  });
+  const byName = new Map(shelves.flatMap(({ tables }) => tables.map((table) => [table.name, table])));
+  return { shelves, tableOf: (source, delay) => byName.get(tableName(source, delay)) as Table };
+}
+
+/** While a step is being applied to a snapshot's columns, an entry also holds what it was before, on a second line. */
+function asOfStep(text: string | undefined, step: number): string | undefined {
+  const [entry, before] = text?.split("\n") ?? [];
+  return before !== undefined && Number.parseInt(text?.slice(1) ?? "", 10) > step ? before : entry;
+}
+
+/** With `step`, the entries are as of that one, and not as they are served. */
+export async function readServed(
+  store: OnlineStore,
+  requests: { table: Table; keys: string[] }[],
+  step?: number,
+): Promise<Found[]> {
+  const found = await store.read(
+    requests.map(({ table: { shelf, prefix }, keys }) => ({
+      table: shelf,
+      keys: prefix ? keys.map((key) => prefix + key) : keys,
+    })),
+  );
+  return requests.map(({ table: { name, source, prefix } }, index) => {
+    const one = found[index] as Found;
+    const served = one.cursor?.served;
+    const load = step === undefined && isAttribute(source) ? served?.loads?.[name] : undefined;
+    let { entries } = one;
+    if (prefix) entries = entries.map((text) => asOfStep(text, step ?? served?.step ?? 0));
+    if (load) entries = entries.map((text) => text && withoutOverruled(text, load));
+    return { ...one, entries };
+  });
+}
+
+/** Adds rows to an entry, which is as it was at `moment`. */
+export function toWrite(
+  { span, aggregator, prefix }: Table,
+  key: string,
+  entry: Entry,
+  rows: Row[],
+  members: Members,
+  moment: number,
+): Write {
+  for (const row of rows) if (expiryOf(span, row[0]) > moment) aggregator.add(entry.cells, row, members);
+  const expiry = entry.cells.length ? expiryOf(span, latestOf(entry.cells)) : moment + DAY;
+  return {
+    key: prefix + key,
+    entry: writeEntry(entry),
+    members,
+    lifetime: expiry < FAR_FUTURE ? expiry - moment + LINGER : undefined,
+  };
+}
+
+/** Another process has written to the table or removed events, and this one starts again from what it finds. */
+export class Overtaken extends Error {}
+
+export type Committer = (
+  changes: Omit<Cursor, "version">,
+  generation: number,
+  writes: Write[],
+  moment: number,
+) => Promise<void>;
+
+/** Gives a function that commits one change of the cursor after another. */
+export function committerOf(
+  store: OnlineStore,
+  { name: table }: TableGroup,
+  start: Cursor = { version: 0 },
+): Committer {
+  let cursor = start;
+  return async (changes, generation, writes, moment) => {
+    cursor = { ...cursor, ...changes, version: cursor.version + 1 };
+    if (!(await store.commit({ table, cursor, generation, writes, moment }))) throw new Overtaken();
+  };
+}

@@ -1,0 +1,156 @@
+import type { EventType } from "../../schemas/index.ts";
+import { allOf, isIn, type Sql, sql, unionAll } from "../clickhouse/sql.ts";
+import type { Db } from "../clickhouse/store.ts";
+import { formatDay } from "../time/instant.ts";
+import { UserError } from "../user-error.ts";
+import { readEntry } from "./commit-log.ts";
+
+/** What retention has taken. */
+export interface Expiry {
+  /** The batch that committed it. */
+  batch: number;
+  /** The last batch that the round read. Stores of format 7 did not record it. */
+  position?: number;
+  /** Events stored before this day are gone, and so are all of earlier batches than `firstBatch`. */
+  keptFrom: string;
+  firstBatch: number;
+  /** Those that others still need are kept under this day, which is before `FIRST_DAY`. So are the `remains`. */
+  carriedOn: string;
+  /** Spans that cover the times of the expired impressions and outcomes. */
+  times: [from: number, to: number][];
+  /** When the first and the last of the expired events was known. */
+  firstKnown: number;
+  lastKnown: number;
+}
+
+/** No event is really stored before it. */
+export const FIRST_DAY = "2000-01-01";
+export const IS_RETAINED = sql`stored_on < ${FIRST_DAY}`;
+
+/** The day to store events under. Whatever the clock says, it is never one that retention has hidden. */
+export const storageDay = ({ expiry }: Pick<ReadView, "expiry">, now: number): string =>
+  formatDay(Math.max(now, Date.parse(expiry?.keptFrom ?? FIRST_DAY)));
+
+/** What a batch's entry in the ledger says of the store, up to and including that batch. */
+export interface BatchRecord {
+  /** Batches that were never committed, or were withdrawn. Their rows stay invisible. */
+  abandoned: number[];
+  /** Imports that were undone, each with the batch that undid it. */
+  withdrawn: { batch: number; by: number }[];
+  /** The last batch after which whatever was derived from the events had to be made again. */
+  rewrittenAt: number;
+  /** The last batch of an erasure, and of an erasure or an expiry. */
+  erasedAt: number;
+  purgedAt: number;
+  expiry?: Expiry;
+  /** The id of the last return of the clock after which stamps were corrected. */
+  rewind?: string;
+  /** Some row has been displaced. Until then, reads can skip that check. */
+  displacements: boolean;
+  /** False in a store from format 7 or before, until `clearStoredPlaceholders` has run. */
+  placeholdersCleared: boolean;
+  /** How far each stream of the inbox is settled, when it last moved, and the latest `received_at` in it. */
+  cursors: Record<string, { offset: number; at: number; latest: number }>;
+}
+
+/** An unchanging view of the events: those committed up to `position` and received up to `asOf`. */
+export interface ReadView extends Omit<BatchRecord, "cursors"> {
+  position: number;
+  asOf?: number;
+}
+
+export type TimedReadView = ReadView & { asOf: number };
+
+/** The part of a snapshot that a job stores, to ask later what has changed since. */
+export type Cursor = Pick<ReadView, "position" | "asOf">;
+
+/** The value of the entry that opens batch 1, if a restore holds it. */
+export const RESTORING = "restoring";
+
+/** The store as it stands, or as it stood at an earlier position. */
+export async function currentView(db: Db, position?: number): Promise<BatchRecord & ReadView> {
+  const entry = await readEntry<BatchRecord>(db, "batch", position);
+  // The rows that it has loaded carry batch numbers, and would come into view as new batches took those.
+  if (!entry && position === undefined && (await readEntry(db, "batch_opened", 1))?.value === RESTORING) {
+    throw new UserError("unavailable", "A restore into this store has not finished. If it failed, run it again.");
+  }
+  return {
+    abandoned: [],
+    withdrawn: [],
+    rewrittenAt: 0,
+    erasedAt: 0,
+    purgedAt: 0,
+    displacements: false,
+    placeholdersCleared: !entry,
+    cursors: {},
+    ...entry?.value,
+    position: entry?.number ?? 0,
+  };
+}
+
+/** If so, rows may have gone from under a reader of the snapshot, and what it made of them must not be kept. */
+export const isPurgedSince = async (db: Db, { purgedAt }: ReadView): Promise<boolean> =>
+  (await currentView(db)).purgedAt > purgedAt;
+
+/** The last batch that changed the past, and not only added to it. */
+export const epochOf = ({ rewrittenAt, withdrawn }: ReadView): number =>
+  Math.max(rewrittenAt, withdrawn.at(-1)?.by ?? 0);
+
+export const ALL_HOURS = sql`true`;
+
+/** The engine plans a list of literals element by element, and again for each subquery around it. */
+const MAX_LITERAL_HOURS = 1000;
+
+/** A sender chooses its events' times, so `hours` can be every hour since 2000. A long list goes as one text. */
+export function inHours(hours: readonly number[], column = sql`hour`): Sql {
+  if (hours.length <= MAX_LITERAL_HOURS) return isIn(column, hours);
+  // Without `materialize`, the planner would fold the text back into a list.
+  return sql`(${column} IN (SELECT arrayJoin(JSONExtract(materialize(${JSON.stringify(hours)}), 'Array(Int32)'))))`;
+}
+
+export const betweenHours = (first: number, last: number): Sql => sql`hour BETWEEN ${first} AND ${last}`;
+
+export function committed(view: ReadView): Sql {
+  return sql`(batch <= ${view.position} AND NOT ${isIn(sql`batch`, view.abandoned)})`;
+}
+
+/** The `(id, batch)` of events that have lost their place. */
+export function displacedRows(view: ReadView, type: EventType, condition: Sql): Sql {
+  return sql`(SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(view)} AND ${condition})`;
+}
+
+const isKept = ({ expiry }: ReadView): Sql =>
+  expiry ? sql`(stored_on >= ${expiry.keptFrom} OR stored_on = ${expiry.carriedOn})` : sql`stored_on >= ${FIRST_DAY}`;
+
+const receivedInTime = ({ asOf }: ReadView): Sql => (asOf === undefined ? sql`true` : sql`received_at <= ${asOf}`);
+
+/** Each event of some types once, as a subquery. `hours` is a condition on the `hour` column. */
+export function eventsOf(view: ReadView, types: EventType | EventType[], hours: Sql = ALL_HOURS): Sql {
+  const stands = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(view)}`;
+  const conditions = [stands, isKept(view), receivedInTime(view)];
+  if (view.displacements)
+    conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${stands})`);
+  return sql`(SELECT * FROM events WHERE ${allOf(conditions)})`;
+}
+
+/** Holds for rows that an earlier cursor saw and whose import has since been undone. */
+export function withdrawnSince({ position }: Cursor, { withdrawn }: ReadView): Sql | undefined {
+  const batches = withdrawn.filter(({ batch, by }) => batch <= position && by > position).map(({ batch }) => batch);
+  return batches.length ? isIn(sql`batch`, batches) : undefined;
+}
+
+/** The events that came into view, or went out of it, between an earlier cursor and this snapshot. */
+export function changedSince(earlier: Cursor, view: ReadView, type: EventType): Sql {
+  const newBatch = sql`batch > ${earlier.position}`;
+  const cameIn = earlier.asOf === undefined ? newBatch : sql`(${newBatch} OR received_at > ${earlier.asOf})`;
+  const conditions = [sql`${cameIn} AND ${committed(view)} AND ${receivedInTime(view)}`];
+  if (view.displacements) {
+    conditions.push(sql`
+      hour IN (SELECT hour FROM displaced WHERE type = ${type} AND ${newBatch})
+      AND (id, batch) IN ${displacedRows(view, type, newBatch)}`);
+  }
+  const withdrawn = withdrawnSince(earlier, view);
+  if (withdrawn) conditions.push(withdrawn);
+  const events = sql`SELECT * FROM events WHERE type = ${type} AND ${isKept(view)}`;
+  return sql`(${unionAll(conditions.map((condition) => sql`${events} AND ${condition}`))})`;
+}
