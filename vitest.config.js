@@ -1,6 +1,9 @@
 import { defineConfig } from "vitest/config";
 
-const project = (name, include, options = {}) => ({ extends: true, test: { name, include, ...options } });
+const project = (name, include, options = {}) => ({
+  extends: true,
+  test: { name, include, globalSetup: "test/support/global-setup.ts", ...options },
+});
 
 const LONG = [
   "test/jobs/alerts/rules.test.ts",
@@ -22,8 +25,9 @@ export default defineConfig({
     projects: [
       project("node", ["test/**/*.test.ts"], {
         exclude: ["test/browser/**", "test/stack/**", "test/upgrade/**", "test/writers/**", ...LONG, ...CAPPED],
+        isolate: false,
       }),
-      project("long", LONG),
+      project("long", LONG, { isolate: false }),
       project("capped", CAPPED, { execArgv: ["--max-old-space-size=256"] }),
       project("browser", ["test/browser/**/*.test.ts"], { expect: { poll: { timeout: 30_000 } } }),
       project("upgrade", ["test/upgrade/*.test.ts"], { testTimeout: 600_000 }),
@@ -31,8 +35,8 @@ export default defineConfig({
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],
-    globalSetup: "test/support/temp-folder.ts",
-    // The embedded engine is one per process, so each file gets a process.
+    // The embedded engine is one per process, so workers are processes. Without `isolate`, a worker keeps its engine,
+    // its modules and its migrated databases from file to file.
     pool: "forks",
     maxWorkers: "100%",
     testTimeout: 180_000,

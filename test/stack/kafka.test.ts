@@ -162,7 +162,7 @@ test("a restored store reads from Kafka what came after its backup, and nothing 
   const file = writeTemp("backup.tar", await buffer(await streamBackup(lost.project)));
   await lost.post(impression("c", T));
 
-  const joinery = await onKafka({}, { sink: false, env: { KAFKA_TOPIC_PREFIX: lost.database } });
+  const joinery = await onKafka({}, { sink: false, env: { KAFKA_TOPIC_PREFIX: lost.project.env.KAFKA_TOPIC_PREFIX } });
   await joinery.restore(file);
   onTestFinished(startSink(joinery.project, joinery.project.kafka, joinery.log));
   await totalsOf(joinery, { impressions: 3, duplicates: 0 });

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { tempFolder } from "./harness.ts";
+import { tempFolder } from "./temp.ts";
 
 const BIN = resolve("bin/joinery.cjs");
 // A developer's own settings must not lead a test to a real server.

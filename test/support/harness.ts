@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { pino } from "pino";
 import { Registry } from "prom-client";
 import { onTestFinished } from "vitest";
@@ -11,10 +10,7 @@ import { exportRevision } from "../../jobs/datasets/export.ts";
 import { healthReport } from "../../jobs/health/report.ts";
 import { importFiles } from "../../jobs/import/import.ts";
 import { settleUpToNow } from "../../jobs/settle/settle.ts";
-import { embeddedEngine } from "../../lib/clickhouse/embedded.ts";
-import { serverEngine } from "../../lib/clickhouse/server.ts";
-import { identifier, Sql, sql } from "../../lib/clickhouse/sql.ts";
-import { openStore } from "../../lib/clickhouse/store.ts";
+import { Sql } from "../../lib/clickhouse/sql.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { createKeyring } from "../../lib/project/keyring.ts";
 import { openProjectOn } from "../../lib/project/project.ts";
@@ -22,30 +18,19 @@ import { defineTable } from "../../lib/store/topology.ts";
 import { createFeatureService } from "../../services/features/service.ts";
 import { createApp } from "../../services/server/app.ts";
 import { startSink } from "../../services/sink/sink.ts";
+import { borrowDatabase, newStore } from "./databases.ts";
+import { tempFolder, writeTemp } from "./temp.ts";
+
+export { engine, newStore } from "./databases.ts";
+export { tempFolder, writeTemp };
 
 export const KEYS = { client: "client-key", server: "server-key", reader: "reader-key", admin: "admin-key" };
 export const SITE = "http://joinery.test";
-export const tempFolder = () => mkdtempSync(join(process.env.TEST_ROOT, "t-"));
 
-/** The suite also runs on a server, on shards, through Kafka and on Redis, when these name them. */
-const { TEST_CLICKHOUSE_URL, TEST_CLICKHOUSE_CLUSTER, TEST_KAFKA_BROKERS, TEST_REDIS_URL } = process.env;
-export const engine = TEST_CLICKHOUSE_URL
-  ? serverEngine(TEST_CLICKHOUSE_URL.split(","), TEST_CLICKHOUSE_CLUSTER)
-  : embeddedEngine(tempFolder());
-
-// The embedded engine would shut down between tests, each time that its last connection closes.
-const keeper = [];
-
-export async function newStore(database = `test_${randomUUID().replaceAll("-", "")}`) {
-  keeper[0] ??= await engine.connect();
-  return Object.assign(await openStore(engine, database), { database });
-}
-
-export function writeTemp(name, content) {
-  const path = join(tempFolder(), name);
-  writeFileSync(path, content);
-  return path;
-}
+/** The suite also runs through Kafka and on Redis, when these name them. */
+const { TEST_KAFKA_BROKERS, TEST_REDIS_URL } = process.env;
+/** Kafka's topics outlive a test, so each loan of a database has topics of its own. */
+const topicPrefixes = new Map();
 
 export const toMs = (time) => (typeof time === "string" ? Date.parse(time) : time);
 
@@ -68,7 +53,8 @@ export async function startJoinery(
   } = {},
 ) {
   const configOf = (value) => parseConfig({ name: "joinery.yaml", text: JSON.stringify(value) });
-  const store = await newStore(database);
+  const store = await newStore(database ?? (await borrowDatabase()));
+  if (!database) topicPrefixes.set(store.database, randomUUID());
   const time = { now: toMs(now) + clockError, error: clockError, elapsed: 0 };
   const options = {
     config: configOf(settings),
@@ -77,7 +63,7 @@ export async function startJoinery(
       JOINERY_SECRET: secret,
       KAFKA_BROKERS: TEST_KAFKA_BROKERS,
       REDIS_URL: TEST_REDIS_URL,
-      KAFKA_TOPIC_PREFIX: store.database,
+      KAFKA_TOPIC_PREFIX: topicPrefixes.get(store.database) ?? store.database,
       ...env,
     },
     clock: () => time.now,
@@ -201,13 +187,6 @@ export async function startJoinery(
       return stopping;
     },
   };
-  onTestFinished(async () => {
-    await joinery.stop();
-    for (let node = 0; !database && node < engine.nodes; node++) {
-      const { client } = await engine.connect(undefined, node);
-      await client.command({ query: sql`DROP DATABASE ${identifier(store.database)}`.text });
-      await client.close();
-    }
-  });
+  onTestFinished(joinery.stop);
   return joinery;
 }

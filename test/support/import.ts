@@ -2,8 +2,8 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { importFiles } from "../../jobs/import/import.ts";
 import { listParts } from "../../lib/tabular/parts.ts";
-import { tempFolder } from "./harness.ts";
 import { writeParquet } from "./parquet.ts";
+import { tempFolder } from "./temp.ts";
 
 export const parquetOf = async (joinery, query) => readFileSync(await writeParquet(joinery, query));
 

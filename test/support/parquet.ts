@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { tempFolder } from "./harness.ts";
+import { tempFolder } from "./temp.ts";
 
 async function withEngine(joinery, work) {
   const connection = await joinery.project.localEngine.connect();

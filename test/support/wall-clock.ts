@@ -1,6 +1,6 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { tempFolder } from "./harness.ts";
+import { tempFolder } from "./temp.ts";
 
 /** A wall clock that can be stepped, for the processes that get `env`. Their monotonic clock and the engine's stay true. */
 export function steppableClock() {
