@@ -1,6 +1,6 @@
 import { updateHealth } from "../jobs/health/update.ts";
 import { storeAsImport } from "../jobs/settle/imports.ts";
-import { type Sql, sql } from "../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../lib/clickhouse/sql.ts";
 import type { Db } from "../lib/clickhouse/store.ts";
 import { parseConfig } from "../lib/config/config.ts";
 import { openProject, type Project } from "../lib/project/project.ts";
@@ -40,7 +40,7 @@ export const uuidOf = (kind: string, number: Sql): Sql =>
 const timeOf = ({ days }: Shape, number: Sql, perPeriod: number): Sql =>
   sql`toInt64(${START} + ${number} * ${(days * DAY) / perPeriod})`;
 
-type Insert = (type: string, numbers: Sql, time: Sql, columns: Sql, values: Sql, delay?: number) => Promise<void>;
+type Insert = (type: string, numbers: Relation, time: Sql, columns: Sql, values: Sql, delay?: number) => Promise<void>;
 
 function inserter(db: Db, source: string): Insert {
   let statements = 0;
@@ -55,7 +55,8 @@ const CLICK_COLUMNS = sql`id, action, impression_id`;
 
 async function fill(insert: Insert, shape: Shape, first: number, periods: number): Promise<void> {
   const { impressions, users, items } = shape;
-  const numbers = (perPeriod: number): Sql => sql`numbers(${first * perPeriod}, ${periods * perPeriod})`;
+  const numbers = (perPeriod: number): Relation =>
+    relation`SELECT number FROM numbers(${first * perPeriod}, ${periods * perPeriod})`;
   const userOf = (number: Sql): Sql => sql`lower(hex(sipHash128(cityHash64('user', ${number}) % ${users})))`;
   const itemOf = (number: Sql): Sql => sql`concat('item-', toString(cityHash64('item', ${number}) % ${items}))`;
   const shown = (count: number, number: Sql, delay: number): Promise<void> =>
@@ -108,7 +109,9 @@ export function storeLateClicks(project: Project, shape: Shape, clicks: number, 
   const shown = sql`toUInt64(${total - 10 + 1 + (round % 9)} - number * ${10 * Math.floor(total / 30 / clicks / 10)})`;
   const values = sql`${uuidOf(`late ${round}`, n)}, 'click', ${uuidOf("impression", shown)}`;
   const time = sql`${timeOf(shape, shown, shape.impressions)} + ${MINUTE}`;
-  return store(project, (insert) => insert("outcome", sql`numbers(${clicks})`, time, CLICK_COLUMNS, values, 2 * DAY));
+  return store(project, (insert) =>
+    insert("outcome", relation`SELECT number FROM numbers(${clicks})`, time, CLICK_COLUMNS, values, 2 * DAY),
+  );
 }
 
 export async function withStore<Result>(

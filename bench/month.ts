@@ -1,7 +1,7 @@
 import { strict as assert } from "node:assert";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { identifier, sql } from "../lib/clickhouse/sql.ts";
+import { sql, tableNamed } from "../lib/clickhouse/sql.ts";
 import { listExampleTables } from "../lib/datasets/examples.ts";
 import { monthShape, PERIODS_IN_A_MONTH, storeHistory, withStore } from "./history.ts";
 import { type Finished, JOINERY, measure, peakOf, repeat, showSeconds } from "./processes.ts";
@@ -54,7 +54,7 @@ export async function storeMonth(folder: string, impressions: number): Promise<M
       withStore(data, ({ store }) =>
         store.use("bench", async (db) => {
           for (const table of ["baselines", "baseline_values", ...(await listExampleTables(db))])
-            await db.run(sql`TRUNCATE TABLE ${identifier(table)} SETTINGS max_table_size_to_drop = 0`);
+            await db.run(sql`TRUNCATE TABLE ${tableNamed(table)} SETTINGS max_table_size_to_drop = 0`);
           return `feed@${++version}`;
         }),
       ),

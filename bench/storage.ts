@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { DEMO_CONFIG } from "../cli/demo-traffic.ts";
 import { buildDataset } from "../jobs/datasets/build.ts";
-import { identifier, sql } from "../lib/clickhouse/sql.ts";
+import { sql, tableNamed } from "../lib/clickhouse/sql.ts";
 import { parseConfig } from "../lib/config/config.ts";
 import type { Dataset } from "../lib/config/dataset.ts";
 import { sumOf } from "../lib/groups.ts";
@@ -25,7 +25,7 @@ export async function benchStorage(folder: string, daily: number): Promise<void>
   const { rows } = await buildDataset(project, config.datasets[0] as Dataset);
 
   await project.store.use("bench", async (db) => {
-    for (const table of EVENT_TABLES) await db.run(sql`OPTIMIZE TABLE ${identifier(table)} FINAL`);
+    for (const table of EVENT_TABLES) await db.run(sql`OPTIMIZE TABLE ${tableNamed(table)} FINAL`);
     const bytesOf = async (pattern: string): Promise<number> =>
       sumOf(
         await db.column<number>(sql`

@@ -1,6 +1,6 @@
 import type { Alert } from "../../lib/alerts/alert.ts";
 import { OTHER, type Slice } from "../../lib/alerts/slice.ts";
-import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, isIn, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { DAY, HOUR, MINUTE } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
@@ -35,9 +35,9 @@ function periodOf(column: Sql, unit: number, starts: number[], alerts: Alert[]):
   return sql`toInt64(roundDown(${column}, CAST(${[...new Set([...starts, ...edges])]}, 'Array(Int32)'))) * ${unit}`;
 }
 
-export const minutesBetween = (from: number, to: number): Sql => sql`
-  health_counts
-  WHERE ${isIn(sql`type`, COUNTED_TYPES)} AND minute BETWEEN ${Math.floor(from / MINUTE)} AND ${Math.floor(to / MINUTE)}`;
+export const minutesBetween = (from: number, to: number): Relation => relation`
+  SELECT * FROM health_counts WHERE ${isIn(sql`type`, COUNTED_TYPES)} AND minute BETWEEN ${Math.floor(from / MINUTE)}
+    AND ${Math.floor(to / MINUTE)}`;
 
 /** `kept` are the slices that alerts and settings name. */
 export async function readCountCells(db: Db, now: number, alerts: Alert[], kept: Slice[]): Promise<CountCell[]> {
@@ -61,10 +61,10 @@ export async function readFieldCells(db: Db, now: number, alerts: Alert[], kept:
   const starts = HOURS_BACK.map((back) => hourOf(now) - back);
   const all = await fieldsBetween(db, Math.min(...starts), hourOf(now));
   const keptFields = kept.flatMap(({ field }) => field ?? []);
-  const rows = sql`(
+  const rows = relation`
     SELECT * FROM ${all} WHERE ${isIn(sql`field`, keptFields)} OR (type, field) IN (
       SELECT type, field FROM ${all} GROUP BY type, field
-      ORDER BY sum(arraySum(buckets.2)) DESC, field LIMIT ${MAX_FIELDS} BY type))`;
+      ORDER BY sum(arraySum(buckets.2)) DESC, field LIMIT ${MAX_FIELDS} BY type)`;
   const slice = await pooledSlice(db, rows, {
     fixed: ["type", "field"],
     names: ["kind", "app_version", "platform"],

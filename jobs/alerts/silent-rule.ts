@@ -1,6 +1,6 @@
 import { type Alert, isFiring } from "../../lib/alerts/alert.ts";
 import { isWithin, OTHER, type Slice, sliceName } from "../../lib/alerts/slice.ts";
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
@@ -30,7 +30,7 @@ const SHORTEST_HISTORY = HOUR;
 const MAX_SOURCES = 500;
 
 async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]> {
-  const live = sql`(SELECT * FROM ${minutesBetween(now - LOOKBACK, now)} AND producer != 'import')`;
+  const live = relation`SELECT * FROM ${minutesBetween(now - LOOKBACK, now)} WHERE producer != 'import'`;
   const weight = sql`events + duplicates + rejected`;
   const part = await pooledSlice(db, live, {
     fixed: ["type"],

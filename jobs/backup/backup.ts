@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import tar, { type Pack } from "tar-stream";
 import { v4 as uuid } from "uuid";
-import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { EXAMPLES_PREFIX, listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import { IS_REVISION, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
 import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
@@ -49,7 +49,7 @@ async function piecesOf({ store }: Project, { name, columns }: Table): Promise<S
   const { rows, days } = await store.use("backup", (db) =>
     db.one<{ rows: number; days: string[] }>(sql`
       SELECT count() AS rows, ${day ? sql`arraySort(groupUniqArray(${identifier(day)}))` : []} AS days
-      FROM ${identifier(name)}`),
+      FROM ${tableNamed(name)}`),
   );
   if (day) return days.map((value) => sql`${identifier(day)} = ${value}`);
   if (!hash) return rows ? [sql`true`] : [];
@@ -68,7 +68,7 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
   async function exportPiece(table: string, condition: Sql, then: () => Promise<void> = async () => {}): Promise<void> {
     const file = join(project.scratchDir, `${uuid()}.native.zst`);
     try {
-      const rows = sql`SELECT * FROM ${identifier(table)} WHERE ${condition}`;
+      const rows = sql`SELECT * FROM ${tableNamed(table)} WHERE ${condition}`;
       await store.use("backup", (db) => exportRows(db, file, rows, "Native"));
       await then();
       const header = {

@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { v4 as uuid } from "uuid";
 import { AS_ONE_BLOCK } from "../../lib/clickhouse/connection.ts";
-import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { createExamplesTable, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import { IS_REVISION } from "../../lib/datasets/revisions.ts";
@@ -80,11 +80,11 @@ async function clear({ store }: Project, db: Db): Promise<void> {
   for (const { name } of await listTables(db)) {
     // These may already hold what was done on this store.
     if (["records", "tombstones", "audit"].includes(name)) continue;
-    await defineTable(store, sql`TRUNCATE TABLE ${identifier(name)} SETTINGS max_table_size_to_drop = 0`);
+    await defineTable(store, sql`TRUNCATE TABLE ${tableNamed(name)} SETTINGS max_table_size_to_drop = 0`);
   }
 }
 
-async function load(project: Project, db: Db, file: string, ledger: Sql, onProgress: OnProgress): Promise<End> {
+async function load(project: Project, db: Db, file: string, ledger: Relation, onProgress: OnProgress): Promise<End> {
   const piece = join(project.scratchDir, `${uuid()}.native.zst`);
   const progress = { step: "Restoring", done: 0, total: (await stat(file)).size };
   let pieces = 0;
@@ -101,7 +101,7 @@ async function load(project: Project, db: Db, file: string, ledger: Sql, onProgr
     try {
       await pipeline(content, createWriteStream(piece));
       if ((await sha256Of(piece)) !== sha256) throw damaged(`${name} is damaged`);
-      await db.importFrom(piece, table === "ledger" ? ledger : identifier(table));
+      await db.importFrom(piece, table === "ledger" ? ledger : tableNamed(table));
       pieces++;
     } finally {
       await rm(piece, { force: true });
@@ -159,13 +159,13 @@ export async function restore(
 
   const erasures_as_of = await store.withMutex("settle", () =>
     store.use("restore", async (db) => {
-      const header = erasures ? await stageLedger(project, db, erasures) : undefined;
+      const staged = erasures ? await stageLedger(project, db, erasures) : undefined;
       await loadOnce(db, async (position) => {
-        if (header) await requestFromLedger(db, header, { actor, now: clock(), position });
+        if (staged) await requestFromLedger(db, staged, { actor, now: clock(), position });
         // Also without a ledger, since the backup itself may hold a request that was pending.
         await announcePending(project);
       });
-      return header?.saved_at ?? null;
+      return staged?.header.saved_at ?? null;
     }),
   );
   await applyErasures(project, updater, onProgress);

@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type Db, type Store, toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import type { Alteration, Manifest } from "../../lib/datasets/manifest.ts";
@@ -25,14 +25,14 @@ export async function recount(db: Db, table: string, goes: Sql, rewrite?: Rewrit
     SELECT JSONExtractRaw(value, 'manifest', 'columns') FROM ledger
     WHERE ${IS_REVISION} AND JSONExtractString(value, 'table') = ${table} LIMIT 1`);
   if (!columns) return;
-  const examples = identifier(table);
+  const examples = tableNamed(table);
   const touched = await db.stage(
     "touched",
     sql`SELECT DISTINCT _hour, toString(_run) AS _run FROM ${examples} WHERE ${goes} OR ${rewrite?.where ?? false}`,
   );
-  const kept = sql`(SELECT * FROM ${examples} WHERE (_hour, _run) IN (SELECT * FROM ${touched}) AND NOT ${goes})`;
+  const kept = relation`SELECT * FROM ${examples} WHERE (_hour, _run) IN (SELECT * FROM ${touched}) AND NOT ${goes}`;
   const values = Object.entries(rewrite?.values ?? {}).map(([name, value]) => sql`${value} AS ${identifier(name)}`);
-  const rewritten = rewrite ? sql`(SELECT * REPLACE (${list(values)}) FROM ${kept})` : kept;
+  const rewritten = rewrite ? relation`SELECT * REPLACE (${list(values)}) FROM ${kept}` : kept;
   const left = await db.rows<HourStats & { place: string }>(sql`
     SELECT concat(toString(_hour), ' ', _run) AS place, ${tallyColumns(JSON.parse(columns) as Column[])} FROM ${rewritten}
     GROUP BY _hour, _run`);

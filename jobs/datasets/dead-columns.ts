@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import type { Label } from "../../lib/config/dataset.ts";
 import { plural } from "../../lib/figures.ts";
@@ -44,10 +44,10 @@ function hasSignal({ name, type }: Column): Sql {
 }
 
 /** Those of `columns` that are null, 0, false or empty in every one of `rows`. */
-async function deadAmong({ db }: Join, columns: Column[], rows: Sql): Promise<Column[]> {
+async function deadAmong({ db }: Join, columns: Column[], rows: Relation): Promise<Column[]> {
   if (columns.length === 0) return [];
   const { signals } = await db.one<{ signals: number[] }>(
-    sql`SELECT [${list(columns.map((column) => sql`countIf(${hasSignal(column)})`))}] AS signals FROM (${rows})`,
+    sql`SELECT [${list(columns.map((column) => sql`countIf(${hasSignal(column)})`))}] AS signals FROM ${rows}`,
   );
   return columns.filter((_, index) => !signals[index]);
 }
@@ -70,8 +70,8 @@ export async function findDeadColumns(join: Join, plan: Plan, hours: BuiltHours,
 
   const columns = plan.columns.filter(({ name }) => Object.hasOwn(features, name));
   if (columns.length === 0) return warnings;
-  const examples = sql`SELECT * FROM ${identifier(plan.table)} WHERE ${await stageRuns(join.db, hours)}`;
-  const suspects = await deadAmong(join, columns, sql`${examples} LIMIT ${FIRST_LOOK_ROWS}`);
+  const examples = relation`SELECT * FROM ${tableNamed(plan.table)} WHERE ${await stageRuns(join.db, hours)}`;
+  const suspects = await deadAmong(join, columns, relation`SELECT * FROM ${examples} LIMIT ${FIRST_LOOK_ROWS}`);
   for (const column of await deadAmong(join, suspects, examples)) warnings.push(await explainFeature(join, column));
   return warnings;
 }

@@ -1,15 +1,15 @@
 import { rm } from "node:fs/promises";
 import { type ExportFormat, isOutOfMemory } from "../../lib/clickhouse/connection.ts";
-import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, list, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
-import { fromExamples } from "../../lib/datasets/examples.ts";
+import { isInRevision } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { exportPath } from "../../lib/project/scratch.ts";
 import { hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
-import { fromSample } from "./sample.ts";
+import { sampleOf } from "./sample.ts";
 
 export const FILE_FORMATS = {
   parquet: { engine: "Parquet", mediaType: "application/vnd.apache.parquet" },
@@ -59,7 +59,9 @@ export async function exportRows(db: Db, file: string, query: Sql, format: Expor
 
 async function refuseIfIncomplete(db: Db, revision: Revision): Promise<void> {
   const { revision: number, rows } = revision.manifest;
-  const { stored } = await db.one<{ stored: number }>(sql`SELECT count() AS stored ${fromExamples(revision)}`);
+  const { stored } = await db.one<{ stored: number }>(
+    sql`SELECT count() AS stored FROM ${tableNamed(revision.table)} WHERE ${isInRevision(revision)}`,
+  );
   if (stored === rows) return;
   throw new UserError(
     "unavailable",
@@ -82,14 +84,15 @@ export function exportRevision(
   const file = exportPath(project, format);
   return project.store.withMutex("export", () =>
     project.store.use("pull", async (db) => {
-      const examples = sql`${sample ? await fromSample(project, db, revision) : fromExamples(revision)} AND ${shownIn(range)}`;
+      const examples = sample ? await sampleOf(project, db, revision) : tableNamed(revision.table);
+      const isWanted = sql`${sample || isInRevision(revision)} AND ${shownIn(range)}`;
       const isWhole = !sample && range.from === undefined && range.to === undefined;
       const { rows } = isWhole
         ? revision.manifest
-        : await db.one<{ rows: number }>(sql`SELECT count() AS rows ${examples}`);
+        : await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${examples} WHERE ${isWanted}`);
       const query = sql`
         SELECT ${list(revision.manifest.columns.map((column) => written(column, format)))}
-        ${examples} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;
+        FROM ${examples} WHERE ${isWanted} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;
       try {
         await exportRows(db, file, query, FILE_FORMATS[format].engine);
         // Afterwards, since rows only ever go.

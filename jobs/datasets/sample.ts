@@ -1,8 +1,18 @@
-import { identifier, isIn, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import {
+  identifier,
+  isIn,
+  list,
+  type Relation,
+  type Sql,
+  sql,
+  subquery,
+  tableNamed,
+  unionAll,
+} from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import {
   createExamplesTable,
-  fromExamples,
+  isInRevision,
   SAMPLE_SUFFIX,
   storedType,
   tablesOfVersion,
@@ -20,7 +30,7 @@ const isChosen = (share: number): Sql =>
   sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
 
 /** A feature is a number until its first value, so a version's sample can be in tables of several shapes. */
-async function storedSample(db: Db, revision: Revision): Promise<Sql | undefined> {
+async function storedSample(db: Db, revision: Revision): Promise<Relation | undefined> {
   const shapes = await db.rows<{ table: string; types: Record<string, string> }>(sql`
     SELECT table, mapFromArrays(groupArray(name), groupArray(type)) AS types FROM system.columns
     WHERE database = currentDatabase() AND match(table, ${tablesOfVersion(revision, SAMPLE_SUFFIX).source})
@@ -29,16 +39,17 @@ async function storedSample(db: Db, revision: Revision): Promise<Sql | undefined
     const emptied = revision.manifest.columns
       .filter((column) => types[column.name] !== storedType(column))
       .map((column) => sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`);
-    return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${identifier(table)}`;
+    return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${tableNamed(table)}`;
   });
-  return parts.length ? sql`(${unionAll(parts)})` : undefined;
+  return parts.length ? subquery(unionAll(parts)) : undefined;
 }
 
 /** The chosen examples of some hours of a revision, apart from those that `sample` has. */
-function chosenOf(revision: Revision, share: number, hours: Sql, sample?: Sql): Sql {
+function chosenOf(revision: Revision, share: number, hours: Sql, sample?: Relation): Sql {
   const isNew = sample ? sql`impression_id NOT IN (SELECT impression_id FROM ${sample} WHERE ${hours})` : true;
   return sql`
-    SELECT * REPLACE (weight / ${share} AS weight) ${fromExamples(revision)} AND ${hours} AND ${isChosen(share)} AND ${isNew}`;
+    SELECT * REPLACE (weight / ${share} AS weight) FROM ${tableNamed(revision.table)}
+    WHERE ${isInRevision(revision)} AND ${hours} AND ${isChosen(share)} AND ${isNew}`;
 }
 
 export async function addToSample(
@@ -50,14 +61,14 @@ export async function addToSample(
   const sampleShare = await sampleShareOf(db, config.retention);
   if (!sampleShare || hours.length === 0) return;
   const { manifest } = revision;
-  const sample = identifier(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
+  const sample = tableNamed(await createExamplesTable(store, idOfManifest(manifest), manifest.columns, SAMPLE_SUFFIX));
   await db.run(sql`
     INSERT INTO ${sample} SELECT * REPLACE (${formatDay(clock())} AS _stored_on, '' AS _run)
     FROM (${chosenOf(revision, sampleShare, isIn(sql`_hour`, hours), await storedSample(db, revision))})`);
 }
 
-/** As `fromExamples`: the sample of what has expired, and the same share of what the revision holds. */
-export async function fromSample({ config }: Project, db: Db, revision: Revision): Promise<Sql> {
+/** The sample of what has expired, and the same share of what the revision holds. */
+export async function sampleOf({ config }: Project, db: Db, revision: Revision): Promise<Relation> {
   const [sample, share] = [await storedSample(db, revision), await sampleShareOf(db, config.retention)];
   const hours = await db.column<number>(sql`SELECT hour FROM ${hoursOfRevision(revision)}`);
   const parts = [
@@ -66,5 +77,5 @@ export async function fromSample({ config }: Project, db: Db, revision: Revision
   ];
   if (parts.length === 0)
     throw new UserError("not_found", "There is no sample. Set retention.sample.share, such as to 0.01.");
-  return sql`FROM (${unionAll(parts)}) WHERE true`;
+  return subquery(unionAll(parts));
 }

@@ -1,5 +1,5 @@
 import { AS_ONE_BLOCK } from "../../lib/clickhouse/connection.ts";
-import { identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { insertOnce } from "../../lib/store/commit-log.ts";
 import { currentView, type ReadView } from "../../lib/store/read-view.ts";
@@ -11,12 +11,12 @@ export interface Step {
   before: ReadView;
   now: ReadView;
   /** Where the changes gather until they are committed together. */
-  changes: Sql;
+  changes: Relation;
 }
 
 export async function countedUpTo(db: Db, table: HealthTable): Promise<number> {
   const { counted } = await db.one<{ counted: number }>(sql`
-    SELECT max(position) AS counted FROM ${identifier(table)} WHERE type = 'cursor'`);
+    SELECT max(position) AS counted FROM ${tableNamed(table)} WHERE type = 'cursor'`);
   return counted;
 }
 
@@ -26,8 +26,8 @@ export async function countedUpTo(db: Db, table: HealthTable): Promise<number> {
  */
 const COUNTING_RULES = 1;
 
-const stageChanges = (db: Db, table: HealthTable): Promise<Sql> =>
-  db.stage("changes", sql`SELECT * FROM ${identifier(table)} LIMIT 0`);
+const stageChanges = (db: Db, table: HealthTable): Promise<Relation> =>
+  db.stage("changes", sql`SELECT * FROM ${tableNamed(table)} LIMIT 0`);
 
 /** It is one atomic write, and of two commits with the same name only one is taken. */
 async function commit(
@@ -46,7 +46,7 @@ async function commit(
     async () => (await isDone()) || undefined,
     (settings) =>
       db.run(sql`
-        INSERT INTO ${identifier(table)} SELECT * FROM ${changes}
+        INSERT INTO ${tableNamed(table)} SELECT * FROM ${changes}
         SETTINGS ${settings}, deduplicate_insert_select = 'force_enable', ${AS_ONE_BLOCK}`),
   );
 }
@@ -67,8 +67,10 @@ export async function convert(db: Db, gather: (step: Step) => Promise<void>): Pr
 export async function advance(db: Db, table: HealthTable, gather: (step: Step) => Promise<void>): Promise<void> {
   const now = await currentView(db);
   for (let counted = await countedUpTo(db, table); counted < now.position; counted = await countedUpTo(db, table)) {
-    const step = { db, before: await currentView(db, counted), now, changes: await stageChanges(db, table) };
-    await gather(step);
-    await commit(step, table, String(counted), async () => (await countedUpTo(db, table)) > counted);
+    await db.withScope(async () => {
+      const step = { db, before: await currentView(db, counted), now, changes: await stageChanges(db, table) };
+      await gather(step);
+      await commit(step, table, String(counted), async () => (await countedUpTo(db, table)) > counted);
+    });
   }
 }

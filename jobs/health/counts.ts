@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { scoredItems, withModels } from "../../lib/predictions/match.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, idHigh, idLow, PRECEDENCE } from "../../lib/store/hashes.ts";
@@ -37,13 +37,13 @@ export const COUNTERS = [
 export const MATCH_WAIT = 5 * MINUTE;
 
 export type Dimension = (typeof DIMENSIONS)[number];
-export type Count = (db: Db, view: ReadView, events: Sql) => Promise<Sql>;
+export type Count = (db: Db, view: ReadView, events: Relation) => Promise<Sql>;
 
 const DIMENSION_COLUMNS = list(DIMENSIONS.map(identifier));
 const SHARED_COLUMNS = sql`type, received_at, had_placeholder, ${DIMENSION_COLUMNS}`;
 
 /** `conditions` says which of the rows each counter counts. */
-function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>, weight = sql`1`): Sql {
+function grouped(rows: Relation, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>, weight = sql`1`): Sql {
   const counters = COUNTERS.map(
     (name) => sql`toInt64(sumIf(${weight}, ${conditions[name] ?? false})) AS ${identifier(name)}`,
   );
@@ -52,18 +52,20 @@ function grouped(rows: Sql, conditions: Partial<Record<(typeof COUNTERS)[number]
     FROM ${rows} GROUP BY type, minute, ${DIMENSION_COLUMNS}`;
 }
 
-const deliveriesOf = (view: ReadView, staged: Sql): Sql => sql`
-  deliveries PREWHERE id_high IN (SELECT id_high FROM ${staged}) WHERE ${committed(view)}`;
+/** For each id of `staged`: `id_high`, `id_low`, and a `column` of its winning delivery under `name`. */
+const winningDeliveries = (view: ReadView, staged: Relation, column: Sql, name: string): Relation => relation`
+  SELECT id_high, id_low, argMin(${column}, (${PRECEDENCE})) AS ${identifier(name)}
+  FROM deliveries PREWHERE id_high IN (SELECT id_high FROM ${staged}) WHERE ${committed(view)} GROUP BY id_high, id_low`;
 
 const EACH_EVENT = { events: sql`true`, placeholder_ids: sql`had_placeholder` };
 
 const countOnly: Count = async (_db, _snapshot, events) => grouped(events, EACH_EVENT);
 
 /** Joins staged rows to their predictions. Their `model_version` is then the one that an example would show. */
-async function withJoinedModel(db: Db, view: ReadView, rows: Sql): Promise<Sql> {
-  return sql`(
+async function withJoinedModel(db: Db, view: ReadView, rows: Relation): Promise<Relation> {
+  return relation`
     SELECT * REPLACE (if(model_version = '' AND length(models) = 1, models[1], toString(model_version)) AS model_version)
-    FROM ${withModels(rows, await scoredItems(db, view, rows))})`;
+    FROM ${withModels(rows, await scoredItems(db, view, rows))}`;
 }
 
 const countImpressions: Count = async (db, view, events) => {
@@ -88,10 +90,8 @@ const countOutcomes: Count = async (db, view, events) => {
         ${idHigh("impression", sql`impression_id`)} AS id_high, ${idLow("impression", sql`impression_id`)} AS id_low
       FROM ${events}`,
   );
-  const arrivals = sql`
-    SELECT id_high, id_low, argMin(received_at, (${PRECEDENCE})) AS shown_arrival
-    FROM ${deliveriesOf(view, outcomes)} GROUP BY id_high, id_low`;
-  return grouped(sql`(SELECT * FROM ${outcomes} LEFT JOIN (${arrivals}) USING (id_high, id_low))`, {
+  const arrivals = winningDeliveries(view, outcomes, sql`received_at`, "shown_arrival");
+  return grouped(relation`SELECT * FROM ${outcomes} LEFT JOIN ${arrivals} USING (id_high, id_low)`, {
     ...EACH_EVENT,
     unmatched: sql`shown_arrival = 0`,
     overdue: sql`shown_arrival = 0 OR shown_arrival > received_at + ${MATCH_WAIT}`,
@@ -115,12 +115,10 @@ export const countCopies: Count = async (db, view, rows) => {
         if(type = 'impression', request_id, '') AS request_id, item_id, event_time AS shown_at
       FROM ${rows}`,
   );
-  const winners = sql`
-    SELECT id_high, id_low, argMin(content, (${PRECEDENCE}))
-    FROM ${deliveriesOf(view, copies)} GROUP BY id_high, id_low`;
+  const winners = winningDeliveries(view, copies, sql`content`, "winning_content");
   return grouped(
     await withJoinedModel(db, view, copies),
-    { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN (${winners})` },
+    { duplicates: sql`true`, conflicts: sql`(id_high, id_low, content) NOT IN ${winners}` },
     sql`sign`,
   );
 };
@@ -130,9 +128,9 @@ export const countRejected: Count = async (db, view, quarantined) => {
     "counted",
     sql`SELECT batch, event_type, event_id, received_at, app_version, platform, producer FROM ${quarantined}`,
   );
-  const rows = sql`(
+  const rows = relation`
     SELECT event_type AS type, received_at, app_version, platform, '' AS surface, '' AS model_version, '' AS action,
       0 AS schema_version, splitByChar(' ', toString(producer))[1] AS producer, is_recovered
-    FROM ${withRecovery(view, rejections)})`;
+    FROM ${withRecovery(view, rejections)}`;
   return grouped(rows, { rejected: sql`true`, recovered: sql`is_recovered` });
 };

@@ -1,4 +1,4 @@
-import { list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { list, type Relation, relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset, Definition } from "../../lib/config/dataset.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
@@ -58,7 +58,7 @@ async function readHorizon(db: Db, view: ReadView): Promise<number> {
   return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
 }
 
-async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promise<Sql> {
+async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promise<Relation> {
   const { db, view, definition, cutoffs } = join;
   const hours = betweenHours(hourOf(from), hourOf(to));
   const { rows, first, last } = await db.one<Record<"rows" | "first" | "last", number>>(sql`
@@ -69,10 +69,10 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
   const unwaiting = { ...cutoffs, asOf: FAR_FUTURE, logs: [{ from: 0, to: FAR_FUTURE }] };
   const judged = await prepareConditions(
     join,
-    sql`(
+    relation`
       SELECT * FROM ${eventsOf(view, "impression", picked)}
       WHERE event_time >= ${from} AND event_time < ${to}
-        AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0)`,
+        AND cityHash64(id) % ${Math.max(1, Math.ceil(rows / hourStride / SAMPLE_ROWS))} = 0`,
   );
   return db.stage(
     "candidates",
@@ -82,7 +82,7 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
   );
 }
 
-async function readLateness(join: Join, sample: Sql): Promise<LabelDelays["days"][]> {
+async function readLateness(join: Join, sample: Relation): Promise<LabelDelays["days"][]> {
   const { db, definition } = join;
   const pairs = await pairsOfSample(join, sample);
   const perLabel: LabelDelays["days"][] = [];
@@ -110,7 +110,7 @@ function stretched({ session, labels, ...rest }: Definition, window: string): De
 /** Each step of the curve is measured on the impressions old enough to show it, or young ones would bend it. */
 async function readCurve(
   join: Join,
-  labelled: Sql,
+  labelled: Relation,
   index: number,
   windows: number[],
   isObservedFor: (window: number) => Sql,
@@ -150,12 +150,13 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
       const horizon = await readHorizon(db, view);
       const { to = Math.max(horizon || clock(), range.from ?? 0) + 1, from = to - DEFAULT_SPAN } = range;
       const sample = await stageSample(join, { from, to });
-      const lateness = await readLateness(join, sample);
+      const lateness = await db.withScope(() => readLateness(join, sample));
 
       const own = labels.map(([, label]) => windowLength(label, join.definition));
       const windows = [...new Set([...WINDOWS, ...own])].sort((a, b) => a - b);
       const patient = { ...join, definition: stretched(join.definition, formatDuration(Math.max(...windows))) };
-      const labelled = sql`${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
+      const labelled = relation`
+        SELECT * FROM ${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
       const logs = await readLogPeriods(db, view, Math.max(...windows));
       const isObservedFor = (window: number): Sql =>
         sql`if(open_ended, NOT ${isCutShort(logs, window)}, shown_at <= ${horizon - window})`;

@@ -1,5 +1,5 @@
 import { OTHER } from "../../lib/alerts/slice.ts";
-import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, isIn, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
@@ -82,7 +82,7 @@ const quantiles = (histogram: Histogram): Quantiles => ({
 const SEEN = sql`sum(arraySum(buckets.2))`;
 
 /** `rows` has `type`, `kind`, `field`, `slice` and `buckets`. */
-async function readRows(db: Db, rows: Sql): Promise<Row[]> {
+async function readRows(db: Db, rows: Relation): Promise<Row[]> {
   const found = await db.rows<Omit<Row, "histogram"> & { stored: StoredHistogram }>(sql`
     SELECT type, kind, field, slice, sumMap(buckets) AS stored FROM ${rows}
     GROUP BY type, kind, field, slice ORDER BY type, kind, field, slice LIMIT ${MAX_ROWS + 1}`);
@@ -92,7 +92,7 @@ async function readRows(db: Db, rows: Sql): Promise<Row[]> {
 }
 
 /** The slice of a row of `health_fields`. Senders choose versions and platforms, so only the busiest stand alone. */
-async function sliceOf(db: Db, range: Sql, by?: (typeof FIELD_SLICES)[number]): Promise<Sql> {
+async function sliceOf(db: Db, range: Relation, by?: (typeof FIELD_SLICES)[number]): Promise<Sql> {
   const received = sql`toDateTime(hour * 3600, 'UTC')`;
   if (!by) return sql`''`;
   if (by === "day") return sql`toString(toDate(${received}))`;
@@ -105,28 +105,28 @@ async function sliceOf(db: Db, range: Sql, by?: (typeof FIELD_SLICES)[number]): 
 }
 
 /** The rows of the range and of the week before it, as `readRows` takes them, with the rarer kinds as one. */
-async function withBusiestKinds(db: Db, range: Sql, week: Sql, slice: Sql): Promise<[Sql, Sql]> {
+async function withBusiestKinds(db: Db, range: Relation, week: Relation, slice: Sql): Promise<[Relation, Relation]> {
   const kinds = await db.stage(
     "kinds",
     sql`
       SELECT type, kind FROM ${range} WHERE field = ${SAMPLE} AND kind != ${OTHER}
       GROUP BY type, kind ORDER BY ${SEEN} DESC, kind LIMIT ${MAX_KINDS} BY type`,
   );
-  const pooled = (rows: Sql, slice: Sql): Sql => sql`(
+  const pooled = (rows: Relation, slice: Sql): Relation => relation`
     SELECT type, shown AS kind, field, slice, buckets FROM (
       SELECT type, if((type, kind) IN (SELECT type, kind FROM ${kinds}), kind, ${OTHER}) AS shown, field,
         ${slice} AS slice, buckets
-      FROM ${rows}))`;
+      FROM ${rows})`;
   return [pooled(range, slice), pooled(week, sql`''`)];
 }
 
 /** Chooses the most frequent fields that fit in a report, in which each is listed for every slice. */
-async function chooseFields(db: Db, range: Sql, week: Sql): Promise<{ isListed: Sql; leftOut: number }> {
+async function chooseFields(db: Db, range: Relation, week: Relation): Promise<{ isListed: Sql; leftOut: number }> {
   const { slices } = await db.one<{ slices: number }>(sql`SELECT uniqExact(slice) AS slices FROM ${range}`);
-  const frequencies = sql`(
+  const frequencies = relation`
     SELECT type, kind, field, ${SEEN} AS seen FROM (SELECT * FROM ${range} UNION ALL SELECT * FROM ${week})
     WHERE NOT has(${NOT_FIELDS}, field) AND (type, kind) IN (SELECT type, kind FROM ${range})
-    GROUP BY type, kind, field)`;
+    GROUP BY type, kind, field`;
   const room = Math.max(MAX_FIELDS, Math.floor(MAX_ROWS / Math.max(slices, 10)));
   const listed = await db.stage(
     "listed",
@@ -193,9 +193,9 @@ export async function fieldReport(
     const storedBefore = await fieldsBetween(db, first - WEEK_HOURS, first - 1);
     const [range, week] = await withBusiestKinds(db, stored, storedBefore, await sliceOf(db, stored, chosen));
     const { isListed, leftOut } = await chooseFields(db, range, week);
-    const read = (rows: Sql, condition: Sql): Promise<Row[]> =>
-      readRows(db, sql`(SELECT * FROM ${rows} WHERE ${condition})`);
-    const ofAllKinds = sql`(SELECT '' AS type, '' AS kind, field, slice, buckets FROM ${range})`;
+    const read = (rows: Relation, condition: Sql): Promise<Row[]> =>
+      readRows(db, relation`SELECT * FROM ${rows} WHERE ${condition}`);
+    const ofAllKinds = relation`SELECT '' AS type, '' AS kind, field, slice, buckets FROM ${range}`;
     const times = await read(ofAllKinds, isIn(sql`field`, [ARRIVAL_DELAY, CLOCK_SKEW]));
     return {
       from: formatTime(first * HOUR),

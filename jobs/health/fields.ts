@@ -1,5 +1,5 @@
 import { OTHER } from "../../lib/alerts/slice.ts";
-import { identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, isIn, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -92,7 +92,14 @@ const KIND = sql`concat(action, entity)`;
  * The `most` values of some columns that are the most frequent, as a table. `counts` has those columns and `seen`. The
  * last day counts too, so that a flood of new names does not push out the usual ones.
  */
-function stageBusiest(db: Db, name: string, columns: Sql, counts: Sql, lastDay: Sql, most: number): Promise<Sql> {
+function stageBusiest(
+  db: Db,
+  name: string,
+  columns: Sql,
+  counts: Relation,
+  lastDay: Relation,
+  most: number,
+): Promise<Relation> {
   return db.stage(
     name,
     sql`
@@ -105,16 +112,17 @@ function stageBusiest(db: Db, name: string, columns: Sql, counts: Sql, lastDay: 
 }
 
 /** Reads the sample twice: to choose what to count, and to count it. What it holds is bounded whatever the events are. */
-async function profile({ db, changes }: Step, type: EventType, sample: Sql, firstHour: number): Promise<void> {
-  const events = sql`(SELECT *, ${KIND} AS kind FROM ${sample})`;
-  const found = sql`(
+async function profile({ db, changes }: Step, type: EventType, sample: Relation, firstHour: number): Promise<void> {
+  const events = relation`SELECT *, ${KIND} AS kind FROM ${sample}`;
+  const found = relation`
     SELECT *, found.1 AS field, found.2 AS bucket, 1 AS seen
-    FROM ${events} ARRAY JOIN arrayConcat(${list([...SHARED_FIELDS, ...OWN_FIELDS[type]])}) AS found)`;
-  const lastDay = sql`(SELECT * FROM health_fields WHERE type = ${type} AND hour BETWEEN ${firstHour - 24} AND ${firstHour})`;
+    FROM ${events} ARRAY JOIN arrayConcat(${list([...SHARED_FIELDS, ...OWN_FIELDS[type]])}) AS found`;
+  const lastDay = relation`SELECT * FROM health_fields
+    WHERE type = ${type} AND hour BETWEEN ${firstHour - 24} AND ${firstHour}`;
   const slice = sql`kind, platform, app_version`;
   const [eventCounts, sampledBefore] = [
-    sql`(SELECT *, 1 AS seen FROM ${events})`,
-    sql`(SELECT * FROM ${lastDay} WHERE field = ${SAMPLE})`,
+    relation`SELECT *, 1 AS seen FROM ${events}`,
+    relation`SELECT * FROM ${lastDay} WHERE field = ${SAMPLE}`,
   ];
   const kinds = await stageBusiest(db, "kinds", sql`kind`, eventCounts, sampledBefore, MAX_KINDS);
   const slices = await stageBusiest(db, "slices", slice, eventCounts, sampledBefore, MAX_SLICES);
@@ -135,9 +143,9 @@ async function profile({ db, changes }: Step, type: EventType, sample: Sql, firs
 async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<void> {
   for (const type of EVENT_TYPES) {
     // Events without consent are stored without most fields, which says nothing of the app. Nor do a load's changes.
-    const added = sql`(
+    const added = relation`
       SELECT * FROM ${eventsOf(step.now, type)}
-      WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true})`;
+      WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true}`;
     // By the hour received, which a sender cannot choose. The events' own hours only narrow what is read.
     const counts = await step.db.rows<{ received: number; rows: number; first: number; last: number }>(sql`
       SELECT ${RECEIVED_HOUR} AS received, count() AS rows, min(hour) AS first, max(hour) AS last
@@ -149,11 +157,11 @@ async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<voi
       const own = counts.splice(0, hours.length);
       const [from, to] = [Math.min(...hours), Math.max(...hours) + 1];
       const stride = sql`transform(${RECEIVED_HOUR}, ${hours}, ${own.map(({ rows }) => Math.ceil(rows / SAMPLE_ROWS))}, 1)`;
-      const sample = sql`(
+      const sample = relation`
         SELECT * FROM ${added}
         WHERE ${betweenHours(Math.min(...own.map(({ first }) => first)), Math.max(...own.map(({ last }) => last)))}
-          AND received_at >= ${from * HOUR} AND received_at < ${to * HOUR} AND cityHash64(id) % ${stride} = 0)`;
-      await profile(step, type, sample, from);
+          AND received_at >= ${from * HOUR} AND received_at < ${to * HOUR} AND cityHash64(id) % ${stride} = 0`;
+      await step.db.withScope(() => profile(step, type, sample, from));
     }
   }
 }
@@ -165,9 +173,9 @@ export function updateFields({ store }: Project, onProgress: OnProgress = () => 
 }
 
 /** The rows of `health_fields` from hour `first` to hour `last`, without those of withdrawn imports. */
-export async function fieldsBetween(db: Db, first: number, last: number): Promise<Sql> {
+export async function fieldsBetween(db: Db, first: number, last: number): Promise<Relation> {
   const { abandoned } = await currentView(db);
-  return sql`(
+  return relation`
     SELECT * FROM health_fields
-    WHERE ${isIn(sql`type`, EVENT_TYPES)} AND hour BETWEEN ${first} AND ${last} AND NOT ${isIn(sql`origin`, abandoned)})`;
+    WHERE ${isIn(sql`type`, EVENT_TYPES)} AND hour BETWEEN ${first} AND ${last} AND NOT ${isIn(sql`origin`, abandoned)}`;
 }

@@ -1,5 +1,5 @@
 import { NONE, OTHER } from "../../lib/alerts/slice.ts";
-import { allOf, identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, isIn, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -93,7 +93,7 @@ const textOf = (dimension: Dimension): Sql =>
 const storedText = (value: string): string => (value === NONE ? "" : value);
 
 /** Counts are kept by the minute, so a range is widened to whole minutes. */
-function countsIn({ from, to, where = {} }: HealthQuery, now: number): Sql {
+function countsIn({ from, to, where = {} }: HealthQuery, now: number): Relation {
   const inRange = allOf([
     isIn(sql`type`, COUNTED_TYPES),
     ...(from === undefined ? [] : [sql`minute >= ${Math.floor(from / MINUTE)}`]),
@@ -105,7 +105,8 @@ function countsIn({ from, to, where = {} }: HealthQuery, now: number): Sql {
     }),
   ]);
   const mayStillMatch = sql`type = 'outcome' AND minute >= ${Math.floor((now - MATCH_WAIT) / MINUTE)}`;
-  return sql`(SELECT *, if(${mayStillMatch}, unmatched - without_id, 0) AS waiting FROM health_counts WHERE ${inRange})`;
+  return relation`SELECT *, if(${mayStillMatch}, unmatched - without_id, 0) AS waiting FROM health_counts
+    WHERE ${inRange}`;
 }
 
 export const matchRates = (db: Db, range: TimeRange, now: number): Promise<MatchRates> =>
@@ -117,7 +118,7 @@ function findDimension(name: string): Dimension {
   return dimension;
 }
 
-async function readHistory(db: Db, counts: Sql, withHours?: boolean): Promise<History> {
+async function readHistory(db: Db, counts: Relation, withHours?: boolean): Promise<History> {
   const received = sql`toDateTime(minute * 60, 'UTC')`;
   const days = await db.rows<History["days"][number]>(sql`
     SELECT toString(toDate(${received})) AS day, ${COUNTS} FROM ${counts} GROUP BY day HAVING ${VOLUME} > 0 ORDER BY day`);
@@ -131,7 +132,7 @@ async function readHistory(db: Db, counts: Sql, withHours?: boolean): Promise<Hi
 /** Apps choose the values, so there may be any number of them. */
 async function readSlices(
   db: Db,
-  counts: Sql,
+  counts: Relation,
   by: Dimension,
   { show, hours }: HealthQuery,
 ): Promise<Pick<HealthReport, "slices" | "pooled_values">> {
@@ -147,13 +148,18 @@ async function readSlices(
   const rank = ({ value }: HealthSlice): number => [...named, OTHER].indexOf(value ?? "");
   slices.sort((a, b) => rank(a) - rank(b));
   for (const slice of slices.slice(0, SLICES_WITH_HISTORY)) {
-    const own = sql`(SELECT * FROM ${counts} WHERE ${pooled} = ${slice.value ?? ""})`;
+    const own = relation`SELECT * FROM ${counts} WHERE ${pooled} = ${slice.value ?? ""}`;
     Object.assign(slice, await readHistory(db, own, hours));
   }
   return { slices, pooled_values: (busiest[0]?.values ?? 0) - named.length };
 }
 
-async function readReport(db: Db, counts: Sql, by: Dimension | undefined, query: HealthQuery): Promise<HealthReport> {
+async function readReport(
+  db: Db,
+  counts: Relation,
+  by: Dimension | undefined,
+  query: HealthQuery,
+): Promise<HealthReport> {
   const totals = await db.one<HealthCounts>(sql`SELECT ${COUNTS} FROM ${counts}`);
   const report = { totals, ...(await readHistory(db, counts, query.hours)) };
   return by ? { ...report, by, ...(await readSlices(db, counts, by, query)) } : report;

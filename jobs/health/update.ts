@@ -1,4 +1,14 @@
-import { identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import {
+  identifier,
+  list,
+  type Relation,
+  relation,
+  type Sql,
+  sql,
+  subquery,
+  tableNamed,
+  unionAll,
+} from "../../lib/clickhouse/sql.ts";
 import { LOGGING_DELAY } from "../../lib/predictions/match.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -39,35 +49,44 @@ function add({ db, changes }: Update, sign: number, counts: Sql): Promise<void> 
 }
 
 /** Counts `events` as each of the `views` sees them: `now` adds, `before` takes away. */
-async function count(update: Update, counter: Count, events: Sql, views: ("now" | "before")[]): Promise<void> {
+async function count(update: Update, counter: Count, events: Relation, views: ("now" | "before")[]): Promise<void> {
   const pieces = await inPieces(update.db, events, update.sliceRows);
   for (const [done, piece] of pieces.entries()) {
     update.onProgress({ step: "Counting matches", done, total: pieces.length });
-    for (const view of views) await add(update, view === "now" ? 1 : -1, await counter(update.db, update[view], piece));
+    for (const view of views)
+      await update.db.withScope(async () =>
+        add(update, view === "now" ? 1 : -1, await counter(update.db, update[view], piece)),
+      );
   }
 }
 
-const where = (events: Sql, condition: Sql): Sql => sql`(SELECT * FROM ${events} WHERE ${condition})`;
+const where = (events: Relation, condition: Sql): Relation => relation`SELECT * FROM ${events} WHERE ${condition}`;
 /** With an `hour`, so that they can be counted in pieces as events are. */
-const rejections = (condition: Sql): Sql =>
-  sql`(SELECT *, intDiv(received_at, ${HOUR}) AS hour FROM quarantine WHERE ${condition})`;
+const rejections = (condition: Sql): Relation =>
+  relation`SELECT *, intDiv(received_at, ${HOUR}) AS hour FROM quarantine WHERE ${condition}`;
 const isNew = ({ before }: Update): Sql => sql`batch > ${before.position}`;
-const added = (update: Update, type: EventType): Sql => where(eventsOf(update.now, type), isNew(update));
+const added = (update: Update, type: EventType): Relation => where(eventsOf(update.now, type), isNew(update));
 
 /** Events that were counted before and still stand. */
-const kept = (update: Update, type: EventType, hours: Sql): Sql =>
+const kept = (update: Update, type: EventType, hours: Sql): Relation =>
   where(eventsOf(update.now, type, hours), sql`NOT ${isNew(update)}`);
 
 /** Recounts the outcomes that name some impressions. `only` narrows each piece of those. */
-async function recountOutcomesOf(update: Update, changed: Sql, only = (piece: Sql): Sql => piece): Promise<void> {
+async function recountOutcomesOf(
+  update: Update,
+  changed: Relation,
+  only = (piece: Relation): Relation => piece,
+): Promise<void> {
   for (const piece of await inPieces(update.db, changed, update.sliceRows)) {
-    const impressions = only(piece);
-    const linked = await findLinked(update.db, "outcome", sql`SELECT id FROM ${impressions}`);
-    const named = sql`impression_id IN (SELECT id FROM ${impressions} WHERE ${linked.has(sql`id`)})`;
-    await count(update, COUNT_EVENTS.outcome, where(kept(update, "outcome", inHours(linked.hours)), named), [
-      "now",
-      "before",
-    ]);
+    await update.db.withScope(async () => {
+      const impressions = only(piece);
+      const linked = await findLinked(update.db, "outcome", sql`SELECT id FROM ${impressions}`);
+      const named = sql`impression_id IN (SELECT id FROM ${impressions} WHERE ${linked.has(sql`id`)})`;
+      await count(update, COUNT_EVENTS.outcome, where(kept(update, "outcome", inHours(linked.hours)), named), [
+        "now",
+        "before",
+      ]);
+    });
   }
 }
 
@@ -85,16 +104,20 @@ async function recountWaitingImpressions(update: Update): Promise<void> {
   for (const shard of shardsBy(sql`request_id`, Math.ceil(rows / update.sliceRows))) {
     const requested = sql`request_id IN (SELECT request_id FROM ${predictions} WHERE ${shard})`;
     await count(update, COUNT_EVENTS.impression, where(inReach, requested), ["now", "before"]);
-    await count(update, countCopies, where(sql`copies`, sql`${copies} AND ${requested}`), ["now", "before"]);
+    await count(update, countCopies, where(tableNamed("copies"), sql`${copies} AND ${requested}`), ["now", "before"]);
   }
 }
 
 /** Recounts the earlier rejections whose event may have been stored since, or withdrawn again. */
 async function recountRecovered(update: Update, withdrawn?: Sql): Promise<void> {
   const { db, before, now, sliceRows } = update;
-  const arrivals = sql`(${unionAll(
-    [sql`events`, sql`copies`].map((table) => sql`SELECT type, id FROM ${table} WHERE ${isNew(update)}`),
-  )})`;
+  const arrivals = subquery(
+    unionAll(
+      [tableNamed("events"), tableNamed("copies")].map(
+        (table) => sql`SELECT type, id FROM ${table} WHERE ${isNew(update)}`,
+      ),
+    ),
+  );
   const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${arrivals}`);
   // An import can deliver an id without adding a row to either table, so after one every rejection is looked at.
   const hasImport = ((await readEntry(db, "import"))?.number ?? 0) > before.position;
@@ -118,14 +141,14 @@ async function recountLost(update: Update, type: EventType, withdrawn?: Sql): Pr
   const lost = sql`((id, batch) IN ${displaced} OR ${withdrawn ?? false})`;
   await count(update, COUNT_EVENTS[type], where(eventsOf(before, type, hours), lost), ["before"]);
   const copies = sql`type = ${type} AND ${committed(before)} AND (id IN (SELECT id FROM ${displaced}) OR ${withdrawn ?? false})`;
-  await count(update, countCopies, where(sql`copies`, copies), ["before"]);
-  await count(update, countCopies, where(sql`copies`, sql`${copies} AND ${committed(now)}`), ["now"]);
+  await count(update, countCopies, where(tableNamed("copies"), copies), ["before"]);
+  await count(update, countCopies, where(tableNamed("copies"), sql`${copies} AND ${committed(now)}`), ["now"]);
 }
 
 async function takeAwayWithdrawn(update: Update, withdrawn: Sql): Promise<void> {
   await count(update, countRejected, rejections(withdrawn), ["before"]);
   // An id that still stands was stored anew, and its outcomes are recounted with the added impressions.
-  const vanished = (piece: Sql): Sql =>
+  const vanished = (piece: Relation): Relation =>
     where(
       piece,
       sql`(${ID_HIGH}, ${ID_LOW}) NOT IN (
@@ -143,7 +166,7 @@ async function takeAwayWithdrawn(update: Update, withdrawn: Sql): Promise<void> 
 async function gatherChanges(update: Update): Promise<void> {
   const newlyCommitted = sql`${isNew(update)} AND ${committed(update.now)}`;
   for (const type of EVENT_TYPES) await count(update, COUNT_EVENTS[type], added(update, type), ["now"]);
-  await count(update, countCopies, where(sql`copies`, newlyCommitted), ["now"]);
+  await count(update, countCopies, where(tableNamed("copies"), newlyCommitted), ["now"]);
   await count(update, countRejected, rejections(newlyCommitted), ["now"]);
   if (update.before.position === 0) return;
   await recountOutcomesOf(update, added(update, "impression"));
@@ -169,7 +192,7 @@ async function convertFormat7(update: Update): Promise<void> {
     };
   const joins = sql`type = 'impression' AND model_version = '' AND request_id != '' AND ${committed(now)}`;
   await count(update, movedToJoinedModel(COUNT_EVENTS.impression), where(eventsOf(now, "impression"), joins), ["now"]);
-  await count(update, movedToJoinedModel(countCopies), where(sql`copies`, joins), ["now"]);
+  await count(update, movedToJoinedModel(countCopies), where(tableNamed("copies"), joins), ["now"]);
   const onlyRecovered: Count = async (...args) =>
     sql`SELECT * REPLACE (0 AS rejected) FROM (${await countRejected(...args)}) WHERE recovered > 0`;
   await count(update, onlyRecovered, rejections(committed(now)), ["now"]);

@@ -1,4 +1,4 @@
-import { allOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { plural } from "../../lib/figures.ts";
 import { invocation } from "../../lib/invocation.ts";
@@ -42,7 +42,7 @@ interface Overlap {
 const factKey = (field: Sql, value: Sql | string = field): Sql =>
   sql`sipHash64(${OCCURRENCE}, ${field.text}, ${value})`;
 
-async function findOverlaps(db: Db, earlier: Sql, incoming: Sql): Promise<Overlap[]> {
+async function findOverlaps(db: Db, earlier: Relation, incoming: Relation): Promise<Overlap[]> {
   const facts = [...TELLING_FIELDS, PROPERTIES, PROPERTY_NAMES].map((field) => factKey(field));
   const keys = await db.stage(
     "incoming",
@@ -84,31 +84,34 @@ export async function refuseLookalikes(
     ["impression", "outcome"],
     betweenHours(hourOf(from), hourOf(latestEvent)),
   );
-  const earlier = sql`(
+  const earlier = relation`
     SELECT * FROM ${stored}
-    WHERE producer = ${IMPORT_PRODUCER} AND event_time BETWEEN ${from} AND ${latestEvent} AND ${generatesIds || HAS_GENERATED_ID})`;
+    WHERE producer = ${IMPORT_PRODUCER} AND event_time BETWEEN ${from} AND ${latestEvent}
+      AND ${generatesIds || HAS_GENERATED_ID}`;
   const totals = new Map<string, Overlap>();
   for (const { hours, shards } of planSlices(await countByHour(db, earlier), SLICE_ROWS)) {
     for (const shard of shardsBy(OCCURRENCE, shards)) {
-      const incoming = sql`(
+      await db.withScope(async () => {
+        const incoming = relation`
         SELECT * FROM (SELECT *, intDiv(event_time, 3600000) AS hour FROM inbox WHERE source = ${source})
-        WHERE ${inHours(hours)} AND ${shard})`;
-      // Copied out, since the other shards have no inbox to compare their events with.
-      const slice = await db.stage(
-        "earlier",
-        sql`
+        WHERE ${inHours(hours)} AND ${shard}`;
+        // Copied out, since the other shards have no inbox to compare their events with.
+        const slice = await db.stage(
+          "earlier",
+          sql`
           SELECT batch, type, id, device_time, item_id, action, properties, position, propensity, ${list(TELLING_TEXTS)}
           FROM ${earlier} WHERE ${inHours(hours)} AND ${shard}`,
-      );
-      for (const found of await findOverlaps(db, slice, incoming)) {
-        const {
-          unrepeated = 0,
-          lookalikes = 0,
-          example = found.example,
-        } = totals.get(`${found.batch} ${found.type}`) ?? {};
-        const sums = { unrepeated: unrepeated + found.unrepeated, lookalikes: lookalikes + found.lookalikes };
-        totals.set(`${found.batch} ${found.type}`, { ...found, ...sums, ...(lookalikes > 0 && { example }) });
-      }
+        );
+        for (const found of await findOverlaps(db, slice, incoming)) {
+          const {
+            unrepeated = 0,
+            lookalikes = 0,
+            example = found.example,
+          } = totals.get(`${found.batch} ${found.type}`) ?? {};
+          const sums = { unrepeated: unrepeated + found.unrepeated, lookalikes: lookalikes + found.lookalikes };
+          totals.set(`${found.batch} ${found.type}`, { ...found, ...sums, ...(lookalikes > 0 && { example }) });
+        }
+      });
     }
   }
   const repeated = [...totals.values()].find(

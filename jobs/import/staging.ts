@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { insertTabSeparated } from "../../lib/clickhouse/tab-separated.ts";
 import { sumOf } from "../../lib/groups.ts";
@@ -18,7 +18,7 @@ const INSERT_BYTES = 8 * 2 ** 20;
 const FAMILIES = 0x1000;
 
 /** Gives the second and later of identical units in a table a number after their ids: see `inbox-lines.ts`. */
-function numberedInto(unnumbered: Sql, range: Sql): Sql {
+function numberedInto(unnumbered: Relation, range: Sql): Sql {
   return sql`
     INSERT INTO inbox
     SELECT * EXCEPT (family, unit, rank, numbers_id, numbers_link, repeated_unit, suffix) REPLACE (
@@ -51,14 +51,14 @@ export async function openStaging(db: Db, scratchFile: string): Promise<Staging>
     await writing;
     const chunks = waiting.splice(0);
     bytes = 0;
-    const write = (table: Sql, part: "ready" | "unnumbered"): Promise<void> =>
+    const write = (table: Relation, part: "ready" | "unnumbered"): Promise<void> =>
       insertTabSeparated(
         db,
         table,
         chunks.flatMap((lines) => lines[part]),
         scratchFile,
       );
-    writing = write(sql`inbox`, "ready").then(() => write(unnumbered, "unnumbered"));
+    writing = write(tableNamed("inbox"), "ready").then(() => write(unnumbered, "unnumbered"));
     // The failure is thrown by the next flush.
     writing.catch(() => {});
   }

@@ -1,4 +1,4 @@
-import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
@@ -39,14 +39,14 @@ const FOREVER = 2 ** 30;
 /** With more changes than this many slices hold, their keys are not collected and every hour in reach is redone. */
 const MAX_SLICES_OF_KEYS = 20;
 
-type Changed = (type: EventType) => Sql;
+type Changed = (type: EventType) => Relation;
 
 /** Changed events that bear on the impressions of hours `first` to `last` that share a key with them. */
 interface Influence {
   /** A query that gives `first` and `last`, and what `bearsOn` needs. */
   changes: Sql;
   /** Over the columns of an impression in `hours`. */
-  bearsOn(changes: Sql, hours: number[]): Sql;
+  bearsOn(changes: Relation, hours: number[]): Sql;
 }
 
 const sharesKey =
@@ -138,7 +138,7 @@ function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[
 function sessionInfluences({ definition, view }: Join, changed: Changed): Influence[] {
   if (!definition.session) return [];
   const reach = hoursReached(parseDuration(definition.session.max));
-  const bearsOn = (changes: Sql, hours: number[]): Sql => {
+  const bearsOn = (changes: Relation, hours: number[]): Sql => {
     const nearby = betweenHours((hours[0] ?? 0) - reach, (hours.at(-1) ?? 0) + reach);
     const lendersOfUsers = sql`
       SELECT user_id FROM ${eventsOf(view, "impression", nearby)}
@@ -157,7 +157,8 @@ function sessionInfluences({ definition, view }: Join, changed: Changed): Influe
 /** `hours` is in ascending order. */
 async function hoursUnder({ db, view, sliceRows }: Join, influence: Influence, hours: number[]): Promise<number[]> {
   if (hours.length === 0) return [];
-  const changes = sql`(SELECT * FROM (${influence.changes}) WHERE first <= ${hours.at(-1) ?? 0} AND last >= ${hours[0] ?? 0})`;
+  const changes = relation`SELECT * FROM (${influence.changes})
+    WHERE first <= ${hours.at(-1) ?? 0} AND last >= ${hours[0] ?? 0}`;
   const reaches = await db.rows<Period & { count: number }>(sql`
     SELECT first AS "from", last AS "to", count() AS count FROM ${changes} GROUP BY first, last`);
   const suspects = hoursWithin(hours, reaches);

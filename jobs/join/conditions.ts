@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
 import { JOINED_FIELDS } from "../../lib/predictions/joined-fields.ts";
 import { stagePredictions } from "../../lib/predictions/match.ts";
@@ -19,7 +19,10 @@ export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolea
  * Adds to `impressions` what the conditions read. Most name no field that a prediction fills in, and then predictions are
  * looked up later, and only for examples. Otherwise the staged `predictions` are given too, to be used again.
  */
-export async function prepareConditions(join: Join, impressions: Sql): Promise<{ rows: Sql; predictions?: Sql }> {
+export async function prepareConditions(
+  join: Join,
+  impressions: Relation,
+): Promise<{ rows: Relation; predictions?: Relation }> {
   if (!conditionsReadPredictions(join)) return { rows: impressions };
   const { db, view, maxLookups } = join;
   const shown = await db.stage(
@@ -27,5 +30,5 @@ export async function prepareConditions(join: Join, impressions: Sql): Promise<{
     sql`SELECT id, request_id, item_id, model_version, event_time AS shown_at FROM ${impressions} WHERE request_id != ''`,
   );
   const predictions = await stagePredictions(db, view, shown, maxLookups);
-  return { rows: sql`(SELECT * FROM ${impressions} LEFT JOIN ${predictions} ON id = predicted_id)`, predictions };
+  return { rows: relation`SELECT * FROM ${impressions} LEFT JOIN ${predictions} ON id = predicted_id`, predictions };
 }

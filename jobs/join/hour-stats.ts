@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import { checksumSql } from "../../lib/datasets/examples.ts";
@@ -80,7 +80,7 @@ const HOURS_AT_A_TIME = 20_000;
 /** Inserts the row that `rowOf` makes of each of `hours`. */
 export async function insertHours<Hour>(
   db: Db,
-  table: string | Sql,
+  table: string | Relation,
   hours: Hour[],
   rowOf: (hour: Hour) => object,
 ): Promise<void> {

@@ -1,4 +1,4 @@
-import { anyOf, identifier, list, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, list, type Relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Definition, Label } from "../../lib/config/dataset.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
 import { findLinked } from "../../lib/store/hashes.ts";
@@ -49,7 +49,7 @@ function labelValue(rule: ValueRule, counts: Sql): Sql {
   }[rule];
 }
 
-async function pairByImpressionId({ db, view, definition, maxLookups }: Join, candidates: Sql): Promise<Sql> {
+async function pairByImpressionId({ db, view, definition, maxLookups }: Join, candidates: Relation): Promise<Sql> {
   const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`, maxLookups);
   const matchesEach = Object.values(definition.labels).map(matches);
   return sql`
@@ -65,7 +65,7 @@ async function pairByImpressionId({ db, view, definition, maxLookups }: Join, ca
 }
 
 /** Each of the staged `candidates` with each of its outcomes. `touches` holds the pairs that last touch made. */
-export async function pairUp(join: Join, candidates: Sql, touches?: Sql): Promise<Sql> {
+export async function pairUp(join: Join, candidates: Relation, touches?: Sql): Promise<Relation> {
   const named = await pairByImpressionId(join, candidates);
   return withContinuity(join, await join.db.stage("pairs", touches ? unionAll([named, touches]) : named));
 }
@@ -75,7 +75,7 @@ export const countsFor = (label: Label, index: number, definition: Definition): 
   sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
 
 /** One row for each impression of `pairs`: its labels, when the first outcome was, and whether one had no consent. */
-export function stageLabels({ db, definition }: Join, pairs: Sql): Promise<Sql> {
+export function stageLabels({ db, definition }: Join, pairs: Relation): Promise<Relation> {
   const perLabel = Object.values(definition.labels).flatMap((label, index) => {
     const counts = countsFor(label, index, definition);
     return [

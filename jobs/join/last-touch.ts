@@ -1,4 +1,5 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { stageEach } from "../../lib/clickhouse/staging.ts";
 import type { Definition, Label } from "../../lib/config/dataset.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { inPieces } from "../../lib/store/slices.ts";
@@ -29,7 +30,7 @@ function lanesOf({ window }: Label): { shown: Sql; acted: Sql } {
 }
 
 /** Gives each of some outcomes to one impression, or to none. */
-async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> {
+async function attribute(join: Join, label: Label, outcomes: Relation): Promise<Sql> {
   const { db, view, definition } = join;
   const lanes = lanesOf(label);
   const seeking = await db.stage(
@@ -68,28 +69,34 @@ async function attribute(join: Join, label: Label, outcomes: Sql): Promise<Sql> 
  * Attributes the outcomes that may belong to impressions of `hours`. It is done once for a build, on disk: done for
  * each slice, every one would read all the impressions that could take an outcome from it.
  */
-export async function stageTouches(join: Join, hours: readonly number[], only = sql`true`): Promise<Sql | undefined> {
+export async function stageTouches(
+  join: Join,
+  hours: readonly number[],
+  only = sql`true`,
+): Promise<Relation | undefined> {
   const { db, view, definition, cutoffs, sliceRows } = join;
-  let touches: Sql | undefined;
+  const pieces: { label: Label; piece: Relation }[] = [];
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
     const inReach = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
-    const outcomes = sql`(SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only})`;
-    for (const piece of await inPieces(db, outcomes, sliceRows)) {
-      const pairs = await attribute(join, label, piece);
-      if (touches) await db.run(sql`INSERT INTO ${touches} ${pairs}`);
-      else touches = await db.stage("touches", pairs, sql`MergeTree ORDER BY shown_hour`);
-    }
+    const outcomes = relation`SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only}`;
+    for (const piece of await inPieces(db, outcomes, sliceRows)) pieces.push({ label, piece });
   }
-  return touches;
+  return stageEach(
+    db,
+    "touches",
+    pieces,
+    ({ label, piece }) => attribute(join, label, piece),
+    sql`MergeTree ORDER BY shown_hour`,
+  );
 }
 
-export const touchesOf = (touches: Sql, hours: readonly number[], candidates: Sql): Sql => sql`
+export const touchesOf = (touches: Relation, hours: readonly number[], candidates: Relation): Sql => sql`
   SELECT * EXCEPT shown_hour FROM ${touches} WHERE ${inHours(hours, sql`shown_hour`)} AND shown_id IN (SELECT id FROM ${candidates})`;
 
 /** The pairs of a few staged candidates, also of those whose window is still open. */
-export async function pairsOfSample(join: Join, candidates: Sql): Promise<Sql> {
+export async function pairsOfSample(join: Join, candidates: Relation): Promise<Relation> {
   const hours = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${candidates}`);
   const unwaiting = { ...join, cutoffs: { ...join.cutoffs, asOf: FAR_FUTURE } };
   const touches = await stageTouches(

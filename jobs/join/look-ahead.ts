@@ -1,4 +1,5 @@
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
+import { stagePrepared } from "../../lib/clickhouse/staging.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import { type Feature, isAttribute, withSubstitutes } from "../../lib/features/definition.ts";
 import { checkpoint, type History, historyOf } from "../../lib/features/offline/history.ts";
@@ -30,7 +31,7 @@ function nextHours(counts: HourCount[], most: number): HourCount[] {
   return end < 0 ? counts : counts.slice(0, end);
 }
 
-type Copy = History & { lastHour: number };
+type Copy = History & { lastHour: number; table: Relation };
 
 /** It answers only for the keys that the impressions of `hours` have in `field`. */
 async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<Copy> {
@@ -38,18 +39,20 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
   const lastHour = Math.max(...hours);
   const until = (lastHour + 1) * HOUR - parseDuration(feature.delay);
   const shown = sql`SELECT cityHash64(${fieldText("impression", field)}) FROM ${eventsOf(join.view, "impression", inHours(hours))}`;
-  const copy = await join.db.stage(
+  const copy = await stagePrepared(
+    join.db,
     `ahead_${valueName(feature)}`,
-    sql`SELECT * FROM ${await whole.between(from, until, sql`cityHash64(key) IN (${shown})`)}`,
+    async () => sql`SELECT * FROM ${await whole.between(from, until, sql`cityHash64(key) IN (${shown})`)}`,
     sql`MergeTree ORDER BY known_at`,
   );
   return {
     ...whole,
     lastHour,
+    table: copy,
     between: async (first, last, keys) =>
       first < from
         ? whole.between(first, last, keys)
-        : sql`(SELECT * FROM ${copy} WHERE known_at < ${last} AND ${keys})`,
+        : relation`SELECT * FROM ${copy} WHERE known_at < ${last} AND ${keys}`,
   };
 }
 
@@ -57,12 +60,16 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
 export function createLookAhead(join: Join, features: readonly Feature[], counts: HourCount[]): LookAhead {
   const fewestRows = FEWEST_SLICES * join.sliceRows;
   const copies = new Map<string, Copy>();
+  // A copy serves several slices, so it must outlast the scope of the slice that makes it.
+  const buildScope = join.db.currentScope();
   return async (hours) => {
     const [first, last] = [Math.min(...hours), Math.max(...hours)];
     for (const feature of features.flatMap(withSubstitutes)) {
       const [{ source, key, delay }, name] = [feature, valueName(feature)];
-      if (last <= (copies.get(name)?.lastHour ?? -Infinity)) continue;
+      const earlier = copies.get(name);
+      if (earlier && last <= earlier.lastHour) continue;
       copies.delete(name);
+      if (earlier) await join.db.drop(earlier.table);
       // An hour early, since predictions put many moments a little before their impressions.
       const cut = (first - 1) * HOUR - parseDuration(delay);
       for (const attribute of key.filter(isAttribute)) await checkpoint(join, attribute, cut);
@@ -75,7 +82,9 @@ export function createLookAhead(join: Join, features: readonly Feature[], counts
       );
       const covered = ahead.map(({ hour }) => hour);
       if (sumOf(ahead, ({ rows }) => rows) < fewestRows || !covered.includes(last)) continue;
-      copies.set(name, await copyOut(join, feature, field, covered, cut));
+      const copy = await copyOut(join, feature, field, covered, cut);
+      buildScope.adopt(copy.table);
+      copies.set(name, copy);
     }
     return copies;
   };

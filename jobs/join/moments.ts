@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import type { Join } from "./context.ts";
 import { hoursAround } from "./periods.ts";
@@ -12,7 +12,11 @@ import { hoursReached } from "./windows.ts";
 export const REQUEST_KEY = sql`reinterpretAsUInt128(sipHash128(request_id, user_id))`;
 
 /** For each candidate without a prediction: when its request was first shown, up to `session_max` before it. */
-async function stageRequestStarts({ db, view, cutoffs }: Join, candidates: Sql, predictions: Sql): Promise<Sql> {
+async function stageRequestStarts(
+  { db, view, cutoffs }: Join,
+  candidates: Relation,
+  predictions: Relation,
+): Promise<Relation> {
   const unpredicted = await db.stage(
     "unpredicted",
     sql`
@@ -39,10 +43,15 @@ async function stageRequestStarts({ db, view, cutoffs }: Join, candidates: Sql, 
  * Adds `moment` to `examples`: some of the staged `candidates`, with their labels and their staged `predictions`. It is
  * the earliest time of all, so that nothing that followed from the impression enters its own features.
  */
-export async function withMoments(join: Join, examples: Sql, candidates: Sql, predictions: Sql): Promise<Sql> {
+export async function withMoments(
+  join: Join,
+  examples: Relation,
+  candidates: Relation,
+  predictions: Relation,
+): Promise<Relation> {
   const starts = await stageRequestStarts(join, candidates, predictions);
-  return sql`(
+  return relation`
     SELECT * EXCEPT (started_id, request_started_at),
       least(shown_at, coalesce(predicted_at, request_started_at, shown_at), ifNull(first_acted_at, shown_at)) AS moment
-    FROM ${examples} LEFT JOIN ${starts} ON id = started_id)`;
+    FROM ${examples} LEFT JOIN ${starts} ON id = started_id`;
 }

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import type { Join } from "./context.ts";
@@ -7,7 +7,7 @@ import type { Join } from "./context.ts";
 export const ACTOR = sql`if(user_id != '', concat('user ', user_id), concat('impression ', id))`;
 
 /** When the actors of some pairs did something. An outcome without a user is its impression's actor's. */
-async function activityOf({ db, view }: Join, pairs: Sql, sessionMax: number): Promise<Sql> {
+async function activityOf({ db, view }: Join, pairs: Relation, sessionMax: number): Promise<Sql> {
   const hours = await db.column<number>(sql`
     SELECT DISTINCT arrayJoin(range(intDiv(shown_at - ${sessionMax}, ${HOUR}), intDiv(acted_at, ${HOUR}) + 1))
     FROM ${pairs}`);
@@ -29,14 +29,14 @@ async function activityOf({ db, view }: Join, pairs: Sql, sessionMax: number): P
 }
 
 /** Adds `unbroken` to staged pairs: the actor's activity between the two leaves no gap above `session_gap`. */
-export async function withContinuity(join: Join, pairs: Sql): Promise<Sql> {
+export async function withContinuity(join: Join, pairs: Relation): Promise<Relation> {
   const { session } = join.definition;
   if (!session) return pairs;
   const [max, gap] = [parseDuration(session.max), parseDuration(session.gap)];
-  const inDoubt = sql`(
+  const inDoubt = relation`
     SELECT * FROM ${pairs}
-    WHERE (shown_session = '' OR acted_session = '') AND acted_at - shown_at > ${gap} AND acted_at - shown_at <= ${max})`;
-  return sql`(
+    WHERE (shown_session = '' OR acted_session = '') AND acted_at - shown_at > ${gap} AND acted_at - shown_at <= ${max}`;
+  return relation`
     WITH
       activity AS (SELECT DISTINCT actor AS active_actor, active_at FROM (${await activityOf(join, inDoubt, max)})),
       pauses AS (
@@ -47,5 +47,5 @@ export async function withContinuity(join: Join, pairs: Sql): Promise<Sql> {
           maxIf(active_at, resumes) OVER (PARTITION BY active_actor ORDER BY active_at) AS active_since
         FROM pauses)
     SELECT *, acted_at - shown_at <= ${gap} OR (acted_at - active_at <= ${gap} AND active_since <= shown_at) AS unbroken
-    FROM ${pairs} ASOF LEFT JOIN runs ON actor = active_actor AND acted_at >= active_at)`;
+    FROM ${pairs} ASOF LEFT JOIN runs ON actor = active_actor AND acted_at >= active_at`;
 }

@@ -1,5 +1,6 @@
 import { v4 as uuid } from "uuid";
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
+import { stagePrepared } from "../../lib/clickhouse/staging.ts";
 import type { Column } from "../../lib/config/columns.ts";
 import { RUN_PREFIX } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
@@ -31,7 +32,7 @@ export interface Target {
   columns: Column[];
   features: TypedFeature[];
   lookAhead: LookAhead;
-  touches?: Sql;
+  touches?: Relation;
   previous?: Revision & { hours: BuiltHours };
 }
 
@@ -44,7 +45,7 @@ export interface SliceResult {
 
 type HourTally = Partial<HourStats> & { hour: number; unwritten?: number };
 
-async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Sql): Promise<HourTally[]> {
+async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Relation): Promise<HourTally[]> {
   const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
     SELECT hour, ${leftOutBecause(definition, cutoffs)} AS reason, count() AS count, countIf(open_ended) AS openEnded,
       min(${maturesAt(definition)}) AS matures
@@ -58,7 +59,7 @@ async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: 
 }
 
 /** Over `impressions`: a negative that the revision before dropped by sampling, and so had a label there too. */
-async function wasDroppedNegative(join: Join, impressions: Sql, previous?: Revision): Promise<Sql> {
+async function wasDroppedNegative(join: Join, impressions: Relation, previous?: Revision): Promise<Sql> {
   const { db, view, definition, cutoffs } = join;
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
@@ -72,15 +73,18 @@ async function wasDroppedNegative(join: Join, impressions: Sql, previous?: Revis
   const wasDropped = sql`(batch <= ${position} AND ${reason} = '' AND NOT ${isKeptNegative(definition)})`;
   if (!conditionsReadPredictions(earlier)) return wasDropped;
   // The conditions are judged with the predictions that had arrived by then.
-  const { rows } = await prepareConditions(earlier, impressions);
-  return sql`id IN (SELECT id FROM ${await db.stage("dropped", sql`SELECT id FROM ${rows} WHERE ${wasDropped}`)})`;
+  const dropped = await stagePrepared(db, "dropped", async () => {
+    const { rows } = await prepareConditions(earlier, impressions);
+    return sql`SELECT id FROM ${rows} WHERE ${wasDropped}`;
+  });
+  return sql`id IN (SELECT id FROM ${dropped})`;
 }
 
 async function countChangedLabels(
   join: Join,
   previous: NonNullable<Target["previous"]>,
   hours: number[],
-  labelled: Sql,
+  labelled: Relation,
 ): Promise<Counts> {
   const wasBuilt = await stageRuns(join.db, previous.hours, hours);
   const names = Object.keys(join.definition.labels);
@@ -92,17 +96,17 @@ async function countChangedLabels(
     SELECT ${differs} AS changed
     FROM ${labelled}
     LEFT JOIN (
-      SELECT impression_id AS _earlier_id, ${list(before)} FROM ${identifier(previous.table)}
+      SELECT impression_id AS _earlier_id, ${list(before)} FROM ${tableNamed(previous.table)}
       WHERE ${wasBuilt})
     ON id = _earlier_id
     WHERE NOT consent_refused AND (_earlier_id != '' OR was_dropped)`);
   return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));
 }
 
-async function writeExamples(join: Join, target: Target, run: string, examples: Sql): Promise<void> {
+async function writeExamples(join: Join, target: Target, run: string, examples: Relation): Promise<void> {
   const columns = exampleColumns(join.definition, target.features);
   await join.db.run(sql`
-    INSERT INTO ${identifier(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
+    INSERT INTO ${tableNamed(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
     SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
     FROM ${examples} WHERE NOT ${hasBlindMoment(join)}`);
 }
@@ -111,7 +115,7 @@ async function writeExamples(join: Join, target: Target, run: string, examples: 
 function tallyExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
   return db.rows(sql`
     SELECT _hour AS hour, ${tallyColumns(target.columns)}
-    FROM ${identifier(target.table)} WHERE ${inHours(hours, sql`_hour`)} AND _run = ${run}
+    FROM ${tableNamed(target.table)} WHERE ${inHours(hours, sql`_hour`)} AND _run = ${run}
     GROUP BY _hour`);
 }
 
@@ -123,28 +127,29 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
   let labelsChanged: Counts = {};
 
   for (const shard of shardsBy(sql`id`, shards)) {
-    const impressions = sql`(SELECT * FROM ${eventsOf(view, "impression", inHours(hours))} WHERE ${shard})`;
-    // First, since it stages the earlier predictions under the name that the present ones then take.
-    const wasDropped = await wasDroppedNegative(join, impressions, target.previous);
-    const { rows, predictions } = await prepareConditions(join, impressions);
-    const eligibility = await tallyEligibility(join, rows);
-    parts.push(...eligibility);
-    if (!eligibility.some((part) => part.labelled)) continue;
+    await db.withScope(async () => {
+      const impressions = relation`SELECT * FROM ${eventsOf(view, "impression", inHours(hours))} WHERE ${shard}`;
+      const wasDropped = await wasDroppedNegative(join, impressions, target.previous);
+      const { rows, predictions } = await prepareConditions(join, impressions);
+      const eligibility = await tallyEligibility(join, rows);
+      parts.push(...eligibility);
+      if (!eligibility.some((part) => part.labelled)) return;
 
-    const eligible = sql`(SELECT * FROM ${rows} WHERE ${leftOutBecause(definition, join.cutoffs)} = '')`;
-    const candidates = await stageCandidates(join, eligible, wasDropped);
-    const pairs = await pairUp(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
-    const labelled = await withLabels(join, candidates, pairs);
-    parts.push(
-      ...(await db.rows<HourTally>(sql`
+      const eligible = relation`SELECT * FROM ${rows} WHERE ${leftOutBecause(definition, join.cutoffs)} = ''`;
+      const candidates = await stageCandidates(join, eligible, wasDropped);
+      const pairs = await pairUp(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
+      const labelled = await withLabels(join, candidates, pairs);
+      parts.push(
+        ...(await db.rows<HourTally>(sql`
         SELECT hour, map(reason, count()) AS leftOut, count() AS unwritten FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),
-    );
-    if (target.previous) {
-      labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
-    }
-    const kept = sql`(SELECT * FROM ${labelled} WHERE reason = '')`;
-    const histories = await target.lookAhead(hours);
-    await writeExamples(join, target, run, await withInputs(join, kept, candidates, { histories, predictions }));
+      );
+      if (target.previous) {
+        labelsChanged = addCounts(labelsChanged, await countChangedLabels(join, target.previous, hours, labelled));
+      }
+      const kept = relation`SELECT * FROM ${labelled} WHERE reason = ''`;
+      const histories = await target.lookAhead(hours);
+      await writeExamples(join, target, run, await withInputs(join, kept, candidates, { histories, predictions }));
+    });
   }
 
   const tallies = new Map(hours.map((hour) => [hour, EMPTY_STATS]));

@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import type { History } from "../../lib/features/offline/history.ts";
 import { keyColumns, withValues } from "../../lib/features/offline/values.ts";
@@ -10,7 +10,11 @@ import { withMoments } from "./moments.ts";
 
 // The way from impressions to examples, which builds and traces share.
 
-export function stageCandidates({ db, definition }: Join, impressions: Sql, wasDropped = sql`false`): Promise<Sql> {
+export function stageCandidates(
+  { db, definition }: Join,
+  impressions: Relation,
+  wasDropped = sql`false`,
+): Promise<Relation> {
   const lowCardinality = ["model_version", ...CONTEXT_FIELDS].map(identifier);
   return db.stage(
     "candidates",
@@ -23,27 +27,32 @@ export function stageCandidates({ db, definition }: Join, impressions: Sql, wasD
 }
 
 /** Adds the labels, and the `reason` for which they leave a candidate out, or empty text. */
-export async function withLabels(join: Join, candidates: Sql, pairs: Sql): Promise<Sql> {
+export async function withLabels(join: Join, candidates: Relation, pairs: Relation): Promise<Relation> {
   const isKept = sql`${isAnyPositive(join.definition)} OR ${isKeptNegative(join.definition)}`;
-  return sql`(
+  return relation`
     SELECT *, multiIf(consent_refused, 'no_consent', ${isKept}, '', 'sampled') AS reason
-    FROM ${candidates} LEFT JOIN ${await stageLabels(join, pairs)} ON id = shown_id)`;
+    FROM ${candidates} LEFT JOIN ${await stageLabels(join, pairs)} ON id = shown_id`;
 }
 
 interface InputOptions {
   histories?: Map<string, History>;
   /** Those of the candidates, if they are staged already. */
-  predictions?: Sql;
+  predictions?: Relation;
   /** Finds `moment` even if no feature is read at it. */
   withMoment?: boolean;
 }
 
 /** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
-export async function withInputs(join: Join, labelled: Sql, candidates: Sql, options: InputOptions): Promise<Sql> {
+export async function withInputs(
+  join: Join,
+  labelled: Relation,
+  candidates: Relation,
+  options: InputOptions,
+): Promise<Relation> {
   const { db, view, definition, maxLookups } = join;
   const features = Object.values(definition.features);
   const predictions = options.predictions ?? (await stagePredictions(db, view, candidates, maxLookups));
-  const examples = sql`(SELECT * FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id)`;
+  const examples = relation`SELECT * FROM ${labelled} LEFT JOIN ${predictions} ON id = predicted_id`;
   if (features.length === 0 && !options.withMoment) return examples;
   return withValues(join, features, await withMoments(join, examples, candidates, predictions), options.histories);
 }

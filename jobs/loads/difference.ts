@@ -1,4 +1,4 @@
-import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { ManagedSource } from "../../lib/features/managed-sources.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
@@ -13,7 +13,7 @@ export interface Comparison {
   view: ReadView;
   feed: ManagedSource;
   /** A table of `key` and `values`. */
-  rows: Sql;
+  rows: Relation;
   draft: Draft;
   /** The loads that it comes between. Only history has a next one. */
   previous?: Load;
@@ -58,7 +58,7 @@ function verdictsOf(
 }
 
 /** Fills `writes` with the keys that changed, were removed, have a lease due, or were overwritten by a live event. */
-export async function writeDifference(db: Db, comparison: Comparison, writes: Sql): Promise<Counts> {
+export async function writeDifference(db: Db, comparison: Comparison, writes: Relation): Promise<Counts> {
   const { view, feed, rows, draft, previous, next } = comparison;
   const counts: Counts = { changed: 0, removed: 0, renewed: 0 };
   // A column that the source has taken over may still have values for keys that the source does not have.
@@ -74,21 +74,23 @@ export async function writeDifference(db: Db, comparison: Comparison, writes: Sq
   }
   const largest = Math.max(1, draft.keys, previous?.keys ?? 0);
   for (const keys of shardsBy(sql`key`, Math.ceil(largest / SLICE_ROWS))) {
-    const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, others, keys)} ${GENTLY}`);
-    const isWritten = sql`key IN (SELECT key FROM ${verdicts})`;
-    const write = (content: Sql, dated: number, knownAt: number): Promise<void> =>
-      db.run(sql`
+    await db.withScope(async () => {
+      const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, others, keys)} ${GENTLY}`);
+      const isWritten = sql`key IN (SELECT key FROM ${verdicts})`;
+      const write = (content: Relation, dated: number, knownAt: number): Promise<void> =>
+        db.run(sql`
         INSERT INTO ${writes} (key, values, mark, event_time, received_at)
         SELECT key, if(kept = '', ${clearedValues(feed)}, kept), if(kept = '', ${LOAD_ID_PREFIXES.removed}, ${LOAD_ID_PREFIXES.confirmed}), ${dated}, ${knownAt}
         FROM (SELECT key, max(kept) AS kept FROM (SELECT key, kept FROM ${content} UNION ALL SELECT key, '' FROM ${verdicts}) GROUP BY key)
         ${GENTLY}`);
-    await write(sql`(SELECT key, values AS kept FROM ${rows} WHERE ${isWritten})`, draft.dated, 0);
-    // The next load wrote only what differed from the one before this.
-    if (next) await write(contentOf(view, next, sql`values`, isWritten), next.dated, next.known_at);
-    const found = await db.rows<{ verdict: keyof Counts; keys: number }>(
-      sql`SELECT verdict, count() AS keys FROM ${verdicts} GROUP BY verdict`,
-    );
-    for (const { verdict, keys: number } of found) counts[verdict] += number;
+      await write(relation`SELECT key, values AS kept FROM ${rows} WHERE ${isWritten}`, draft.dated, 0);
+      // The next load wrote only what differed from the one before this.
+      if (next) await write(contentOf(view, next, sql`values`, isWritten), next.dated, next.known_at);
+      const found = await db.rows<{ verdict: keyof Counts; keys: number }>(
+        sql`SELECT verdict, count() AS keys FROM ${verdicts} GROUP BY verdict`,
+      );
+      for (const { verdict, keys: number } of found) counts[verdict] += number;
+    });
   }
   return counts;
 }

@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { expand } from "../../lib/alerts/settings.ts";
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { shorten } from "../../lib/json/schema-errors.ts";
 import { withoutLogin } from "../../lib/login.ts";
@@ -43,7 +43,7 @@ async function fromClickHouse(url: URL, table: string, columns: Sql[], path: str
   if (database) url.searchParams.set("database", database);
   // Without the wait, an error after the first row would come with status 200.
   url.searchParams.set("wait_end_of_query", "1");
-  await download(url.href, path, sql`SELECT ${list(columns)} FROM ${identifier(table)} FORMAT JSONEachRow`.text);
+  await download(url.href, path, sql`SELECT ${list(columns)} FROM ${tableNamed(table)} FORMAT JSONEachRow`.text);
 }
 
 /** Every column is read as the text that the database prints, since the engine would drop the offset of a time. */

@@ -1,4 +1,4 @@
-import { anyOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { LOADED, MODIFIED, type SnapshotSource } from "../../lib/features/managed-sources.ts";
 import { count, plural } from "../../lib/figures.ts";
@@ -38,7 +38,7 @@ function refuse(message: string): never {
 }
 
 /** Rows that are there twice count once. */
-async function measureRows(db: Db, source: SnapshotSource, rows: Sql): Promise<Pick<Load, "keys" | "checksum">> {
+async function measureRows(db: Db, source: SnapshotSource, rows: Relation): Promise<Pick<Load, "keys" | "checksum">> {
   const { total } = await db.one<{ total: number }>(sql`SELECT count() AS total FROM ${rows}`);
   let [keys, checksum] = [0, 0n];
   for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
@@ -139,7 +139,7 @@ export function loadSnapshot(
     return store.use("loads", async (db) => {
       const reading: Reading = { filled: [] };
       const read = await stageRows(project, db, readSource(project, source, fetched, folder, reading, onProgress));
-      const rows = sql`(SELECT * FROM ${read} WHERE ${isUnerased(source)})`;
+      const rows = relation`SELECT * FROM ${read} WHERE ${isUnerased(source)}`;
       const given = request.asOf ?? reading.asOf;
       const stated = given ?? timeOfFile(source, fetched, latest, knownAt !== undefined);
       if (stated > (knownAt ?? clock() + CLOCK_TOLERANCE))

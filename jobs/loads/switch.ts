@@ -1,11 +1,11 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { subjectHash } from "../../lib/erasure/subjects.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import type { ManagedSource } from "../../lib/features/managed-sources.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { allLoadsOf, type Columns, type Load, loadsOf } from "../../lib/store/loads.ts";
+import { type Columns, isLoadOf, type Load, loadsOf } from "../../lib/store/loads.ts";
 import { type ReadView, storageDay } from "../../lib/store/read-view.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
@@ -17,7 +17,7 @@ import { budgetOf } from "./budget.ts";
 
 const INSERT_CHARACTERS = 2 ** 20;
 
-export const stageOnDisk = (db: Db, name: string, query: Sql): Promise<Sql> =>
+export const stageOnDisk = (db: Db, name: string, query: Sql): Promise<Relation> =>
   db.stage(name, query, sql`MergeTree ORDER BY key`);
 
 export async function latestLoad(
@@ -36,7 +36,7 @@ export const clearedValues = ({ attributes }: Columns): string =>
   canonicalJson(Object.fromEntries(attributes.map((name) => [name, null])));
 
 /** `batches` are lines of JSON with `key` and `values`, and should be small: requests wait while one is made. */
-export async function stageRows(project: Project, db: Db, batches: AsyncIterable<string[]>): Promise<Sql> {
+export async function stageRows(project: Project, db: Db, batches: AsyncIterable<string[]>): Promise<Relation> {
   const table = await stageOnDisk(db, "rows", sql`SELECT '' AS key, '' AS values LIMIT 0`);
   let waiting = "";
   for await (const lines of batches) {
@@ -51,7 +51,7 @@ export async function stageRows(project: Project, db: Db, batches: AsyncIterable
 }
 
 /** For what a load writes. `mark` is one of `MARKS`. Without `received_at`, a row is known when the load is. */
-export const stageWrites = (db: Db): Promise<Sql> =>
+export const stageWrites = (db: Db): Promise<Relation> =>
   stageOnDisk(
     db,
     "writes",
@@ -74,7 +74,7 @@ export async function switchIn(
   db: Db,
   feed: ManagedSource,
   seen: ReadView,
-  writes: Sql,
+  writes: Relation,
   draft: Draft,
   erasedUpTo = 0,
 ): Promise<Load> {
@@ -84,7 +84,7 @@ export async function switchIn(
   let load: Load | undefined;
   await store.withMutex("settle", () =>
     inBatch(store, db, async ({ number: batch, before }) => {
-      if ((await db.rows(sql`SELECT 1 FROM ${allLoadsOf(before, feed)} AND batch > ${seen.position}`)).length)
+      if ((await db.rows(sql`SELECT 1 FROM loads WHERE ${isLoadOf(before, feed)} AND batch > ${seen.position}`)).length)
         return {};
       const known_at =
         draft.known_at ?? Math.max(clock(), draft.dated, ((await latestLoad(db, before, feed))?.known_at ?? 0) + 1);

@@ -1,4 +1,4 @@
-import { anyOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { fieldText } from "../../lib/events/where-sql.ts";
 import { fieldOf, isAttribute, type Source } from "../../lib/features/definition.ts";
 import type { Vector } from "../../lib/features/managed-sources.ts";
@@ -39,13 +39,15 @@ function requestOf(inputs: Input[], hasHistory: Sql): Sql {
 }
 
 /** A table with each entity that has an input at `moment`: its `key`, its `request`, and a `hash` that changes with that. */
-export async function stageInputs(reader: Reader, vector: Vector, moment: number, keys: Sql): Promise<Sql> {
+export async function stageInputs(reader: Reader, vector: Vector, moment: number, keys: Sql): Promise<Relation> {
   const { db } = reader;
   const inputs = inputsOf(vector);
   const seen = await stageOnDisk(db, "seen", sql`SELECT '' AS key LIMIT 0`);
   for (const { source } of inputs) {
-    const rows = await (await historyOf(reader, source)).between(moment, moment, keys);
-    await db.run(sql`INSERT INTO ${seen} SELECT key FROM ${rows} WHERE key != '' GROUP BY key`);
+    await db.withScope(async () => {
+      const rows = await (await historyOf(reader, source)).between(moment, moment, keys);
+      await db.run(sql`INSERT INTO ${seen} SELECT key FROM ${rows} WHERE key != '' GROUP BY key`);
+    });
   }
   const isKnown = (wanted: boolean): Sql =>
     anyOf(
@@ -62,30 +64,32 @@ export async function stageInputs(reader: Reader, vector: Vector, moment: number
   const staged = await stageOnDisk(db, "inputs", sql`SELECT '' AS key, '' AS request, '' AS hash LIMIT 0`);
   const { total } = await db.one<{ total: number }>(sql`SELECT uniq(key) AS total FROM ${seen}`);
   for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
-    const wanted = await db.stage(
-      "entities",
-      sql`SELECT DISTINCT key, toInt64(${moment}) AS moment FROM ${seen} WHERE ${shard}`,
-    );
-    let rows = wanted;
-    for (const [index, { source }] of inputs.entries())
-      rows = (await stageLookup(reader, source, wanted, `input_${index}`))(
-        rows,
-        sql`key`,
-        sql`moment`,
-        `input_${index}`,
+    await db.withScope(async () => {
+      const wanted = await db.stage(
+        "entities",
+        sql`SELECT DISTINCT key, toInt64(${moment}) AS moment FROM ${seen} WHERE ${shard}`,
       );
-    await db.run(sql`
+      let rows = wanted;
+      for (const [index, { source }] of inputs.entries())
+        rows = (await stageLookup(reader, source, wanted, `input_${index}`))(
+          rows,
+          sql`key`,
+          sql`moment`,
+          `input_${index}`,
+        );
+      await db.run(sql`
       INSERT INTO ${staged} SELECT key, ${requestOf(inputs, isKnown(false))}, hex(sipHash64(${names}, ${list(telling)}))
       FROM ${rows} WHERE ${isKnown(true)} OR ${isKnown(false)}`);
+    });
   }
   return staged;
 }
 
 /** How often each `key` was `shown` in the last day. */
-export function trafficOf({ view }: Reader, { feature }: Vector, now: number): Sql {
+export function trafficOf({ view }: Reader, { feature }: Vector, now: number): Relation {
   const key = fieldText("impression", fieldOf(feature.key[0] ?? ""));
-  return sql`(
+  return relation`
     SELECT shown_key AS key, shown FROM (
       SELECT ${key} AS shown_key, count() AS shown FROM ${eventsOf(view, "impression", betweenHours(hourOf(now - DAY), hourOf(now)))}
-      GROUP BY shown_key))`;
+      GROUP BY shown_key)`;
 }

@@ -1,4 +1,4 @@
-import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Vector } from "../../lib/features/managed-sources.ts";
 import { contentOf, LOAD_ID_PREFIXES, type Load, rowsOf } from "../../lib/store/loads.ts";
@@ -16,8 +16,8 @@ export interface Computed {
   /** When the inputs were read. */
   moment: number;
   /** Tables of `key` and `hash` for the entities at that moment, and of `key` and `values` for the new vectors. */
-  entities: Sql;
-  rows: Sql;
+  entities: Relation;
+  rows: Relation;
   previous?: Load;
   changesModel: boolean;
 }
@@ -39,7 +39,7 @@ export const untilNow = (load: Load): Load => ({ ...load, known_at: FAR_FUTURE }
 export const asOfAfter = ({ kind, moment, previous, changesModel }: Computed): number =>
   kind === "new" || changesModel ? moment : Math.max(moment, previous?.as_of ?? 0);
 
-export async function writeVectors(db: Db, computed: Computed, writes: Sql): Promise<Tally> {
+export async function writeVectors(db: Db, computed: Computed, writes: Relation): Promise<Tally> {
   const { view, vector, kind, moment, entities, rows, previous, changesModel } = computed;
   const isOvertaken = asOfAfter(computed) > moment;
   const sides = [
@@ -67,15 +67,15 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
           maxIf(hash, side = 'entity') AS new_hash, maxIf(hash, side = 'old') AS old_hash, max(row_id) AS old_id, max(at) AS written_at
         FROM (${unionAll(sides)}) GROUP BY key)`,
   );
-  const write = (values: Sql | string, mark: Sql | string, from: Sql): Promise<void> =>
+  const write = (values: Sql | string, mark: Sql | string, from: Relation): Promise<void> =>
     db.run(
       sql`INSERT INTO ${writes} (key, values, mark, event_time, inputs_ref) SELECT key, ${values}, ${mark}, dated, hash FROM ${from}`,
     );
-  const those = (...kinds: string[]): Sql => sql`(SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict))`;
+  const those = (...kinds: string[]): Relation => relation`SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict)`;
   await write(
     sql`values`,
     sql`if(is_current, ${LOAD_ID_PREFIXES.confirmed}, ${LOAD_ID_PREFIXES.held})`,
-    sql`${rows} JOIN ${those("changed")} USING key`,
+    relation`SELECT * FROM ${rows} JOIN ${those("changed")} USING key`,
   );
   if (previous && kind !== "new") {
     await write(clearedValues(vector), LOAD_ID_PREFIXES.removed, those("removed"));
@@ -89,7 +89,7 @@ export async function writeVectors(db: Db, computed: Computed, writes: Sql): Pro
     await write(
       sql`values`,
       sql`if(verdict = 'held', ${LOAD_ID_PREFIXES.held}, ${LOAD_ID_PREFIXES.confirmed})`,
-      sql`${old} JOIN ${those("held", "renewed")} USING key`,
+      relation`SELECT * FROM ${old} JOIN ${those("held", "renewed")} USING key`,
     );
   }
   return db.one(sql`

@@ -107,7 +107,7 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   }
   for (let tries = 1; ; tries++) {
     try {
-      return await project.store.withMutex(`switch ${vector.name}`, attempt);
+      return await project.store.withMutex(`switch ${vector.name}`, () => db.withScope(attempt));
     } catch (error) {
       if (!(error instanceof Outrun) || tries === SWITCH_TRIES) throw error;
     }

@@ -67,20 +67,22 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
       for (const { source, delay } of layOut(config).shelves.flatMap(({ tables }) => tables))
         await checkpoint(reader, source, now - delay - CHECKPOINT_LAG);
       for (const [window, features] of groupBy(declaredFeatures(config), coverageWindow)) {
-        const active = await stageActive(reader, features, window, now);
-        for (const feature of features) {
-          onProgress({ step: "Checking features", done: checks.length, total: config.features.length });
-          checks.push({
-            id: feature.name,
-            definition_id: definitionId(feature),
-            checked_at: formatTime(now),
-            window,
-            behind_ms: behind[config.features.indexOf(feature)] ?? null,
-            ...(await measureFreshness(reader, feature, active, now)),
-            ...(await countReads(reader, feature, now)),
-            parity: await checkParity(reader, feature, now),
-          });
-        }
+        await db.withScope(async () => {
+          const active = await stageActive(reader, features, window, now);
+          for (const feature of features) {
+            onProgress({ step: "Checking features", done: checks.length, total: config.features.length });
+            checks.push({
+              id: feature.name,
+              definition_id: definitionId(feature),
+              checked_at: formatTime(now),
+              window,
+              behind_ms: behind[config.features.indexOf(feature)] ?? null,
+              ...(await db.withScope(() => measureFreshness(reader, feature, active, now))),
+              ...(await countReads(reader, feature, now)),
+              parity: await db.withScope(() => checkParity(reader, feature, now)),
+            });
+          }
+        });
       }
       await CHECKS.write(db, checks);
     });

@@ -1,4 +1,4 @@
-import { list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import type { Reader } from "../../lib/features/offline/reader.ts";
 import {
@@ -51,21 +51,29 @@ export async function stageActive(
   features: ServedFeature[],
   window: string,
   now: number,
-): Promise<Sql> {
+): Promise<Relation> {
   const since = now - parseDuration(window);
-  const shown = sql`${eventsOf(view, "impression", betweenHours(hourOf(since), hourOf(now)))} WHERE event_time >= ${since} AND consent`;
-  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${shown}`);
-  let sample = sql`(
+  const impressions = eventsOf(view, "impression", betweenHours(hourOf(since), hourOf(now)));
+  const isActive = sql`event_time >= ${since} AND consent`;
+  const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${impressions} WHERE ${isActive}`);
+  let sample = relation`
     SELECT *, event_time AS shown_at, ${list([sql`toInt64(${now}) AS moment`, ...keyColumns(features)])}
-    FROM ${shown} AND intHash32(event_time) % ${Math.max(1, Math.ceil(rows / SAMPLE_ROWS))} = 0)`;
+    FROM ${impressions} WHERE ${isActive} AND intHash32(event_time) % ${Math.max(1, Math.ceil(rows / SAMPLE_ROWS))} = 0`;
   if (predictedKeys(features).length > 0) {
     const predictions = await stagePredictions(db, view, sample);
-    sample = withPredictedKeys(features, sql`(SELECT * FROM ${sample} LEFT JOIN ${predictions} ON id = predicted_id)`);
+    sample = withPredictedKeys(
+      features,
+      relation`SELECT * FROM ${sample} LEFT JOIN ${predictions} ON id = predicted_id`,
+    );
   }
   return db.stage("active", sql`SELECT DISTINCT ${momentAndKeys(features)} FROM ${sample}`);
 }
 
-async function measure(reader: Reader, feature: ServedFeature, active: Sql): Promise<Omit<Freshness, "sampled_from">> {
+async function measure(
+  reader: Reader,
+  feature: ServedFeature,
+  active: Relation,
+): Promise<Omit<Freshness, "sampled_from">> {
   const [dated, arrived, json] = (["dated", "arrived", "json"] as const).map((part) => valueColumn(feature, part)) as [
     Sql,
     Sql,
@@ -88,7 +96,7 @@ async function measure(reader: Reader, feature: ServedFeature, active: Sql): Pro
 export async function measureFreshness(
   reader: Reader,
   feature: ServedFeature,
-  active: Sql,
+  active: Relation,
   now: number,
 ): Promise<Freshness> {
   const { source } = feature;

@@ -89,7 +89,9 @@ export async function applyStep(
   const chunks = shelf.tables.flatMap((table) => {
     const { added, spoilt } = changesOf(table);
     return [
-      ...[...inChunks([...spoilt])].map((keys) => () => replacements(reader, table, next, keys)),
+      ...[...inChunks([...spoilt])].map(
+        (keys) => () => reader.db.withScope(() => replacements(reader, table, next, keys)),
+      ),
       ...[...inChunks([...added].filter(([key]) => !spoilt.has(key)))].map(
         (some) => () => additions(store, table, next, some),
       ),

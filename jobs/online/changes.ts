@@ -1,5 +1,5 @@
 import { isOutOfMemory } from "../../lib/clickhouse/connection.ts";
-import { anyOf, identifier, Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, type Relation, relation, Sql, sql, subquery, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type AttributeSource, fieldOf, idOf, isAttribute } from "../../lib/features/definition.ts";
 import {
   contributionOf,
@@ -50,7 +50,7 @@ function withoutRepeats(expressions: Sql[]): { selected: Sql[]; places: number[]
 }
 
 interface Wanted {
-  events: Sql;
+  events: Relation;
   /** None of the events lacks what it could take from its impression. */
   areWhole?: boolean;
   until: number;
@@ -65,7 +65,7 @@ async function readContributions(
   take: (table: Table, key: string, row: Row) => void,
 ): Promise<void> {
   const sources = tables.map(({ source }) => source);
-  const candidates = sql`(SELECT * FROM ${events} WHERE ${anyOf(sources.map(mayContribute))})`;
+  const candidates = relation`SELECT * FROM ${events} WHERE ${anyOf(sources.map(mayContribute))}`;
   const all = tables.flatMap((table) => signedContributions(table.source, areWhole).map((one) => ({ ...one, table })));
   const keys = withoutRepeats(all.map(({ key, knownAt, batch }) => sql`if(${isWanted(knownAt, batch)}, ${key}, '')`));
   const values = withoutRepeats(all.map(({ json }) => json));
@@ -111,14 +111,14 @@ async function regroupings({ db, view }: Reader, tables: Table[], before: Waterm
   const attributes = new Map(tables.flatMap(({ source }) => groupingsOf(source)).map((part) => [idOf(part), part]));
   for (const attribute of attributes.values()) {
     const states = sql`${contributionOf(attribute).key} != ''`;
-    const late = sql`
-      FROM ${changedSince({ position: before.position }, view, "attribute")}
+    const late = relation`
+      SELECT * FROM ${changedSince({ position: before.position }, view, "attribute")}
       WHERE ${states} AND ${KNOWN_AT} < ${before.knownBefore}`;
     const first = await db.one<{ event: number | null; load: number | null }>(sql`
-      SELECT (SELECT min(${KNOWN_AT}) ${late}) AS event, (
+      SELECT (SELECT min(${KNOWN_AT}) FROM ${late}) AS event, (
         SELECT min(known_at) FROM ${loadsOf(view, columnsOf(attribute))}
         WHERE batch > ${before.position} AND known_at < ${before.knownBefore}) AS load`);
-    if (first.event) found.push({ attribute, first: first.event, keys: sql`SELECT key ${late}` });
+    if (first.event) found.push({ attribute, first: first.event, keys: sql`SELECT key FROM ${late}` });
     // A load overrules the older posted values of keys that it does not write.
     const posted = sql`SELECT key FROM ${eventsOf(view, "attribute")} WHERE NOT ${IS_LOADED} AND ${states}`;
     if (first.load) found.push({ attribute, first: first.load, keys: posted });
@@ -146,16 +146,16 @@ async function suspects(
 ): Promise<Sql | undefined> {
   const { db, view } = reader;
   const conditions: (Sql | undefined)[] = [];
-  const displaced = (of: EventType): Sql =>
-    sql`FROM displaced WHERE type = ${of} AND batch > ${before.position} AND ${committed(view)}`;
+  const isDisplaced = (of: EventType): Sql => sql`type = ${of} AND batch > ${before.position} AND ${committed(view)}`;
   if (view.displacements) {
-    const hours = await db.column<number>(sql`SELECT DISTINCT hour ${displaced(type)}`);
-    if (hours.length) conditions.push(sql`${inHours(hours)} AND id IN (SELECT id ${displaced(type)})`);
+    const hours = await db.column<number>(sql`SELECT DISTINCT hour FROM displaced WHERE ${isDisplaced(type)}`);
+    if (hours.length)
+      conditions.push(sql`${inHours(hours)} AND id IN (SELECT id FROM displaced WHERE ${isDisplaced(type)})`);
     if (tables.some(({ source }) => mayInherit(source)))
-      conditions.push(await outcomesNaming(db, sql`SELECT id ${displaced("impression")}`));
+      conditions.push(await outcomesNaming(db, sql`SELECT id FROM displaced WHERE ${isDisplaced("impression")}`));
   }
-  const late = sql`(
-    SELECT * FROM ${changedSince({ position: before.position }, view, "prediction")} WHERE ${KNOWN_AT} < ${before.knownBefore})`;
+  const late = relation`
+    SELECT * FROM ${changedSince({ position: before.position }, view, "prediction")} WHERE ${KNOWN_AT} < ${before.knownBefore}`;
   const sources = tables.map(({ source }) => source);
   conditions.push(await dependsOnPredictions(reader, type, sources, late, wasRead(before)));
   for (const { attribute, first, keys } of regrouped) {
@@ -199,52 +199,58 @@ async function gather(
     ...tables.map(({ source }) => needsImpression(source)),
     needsPrediction((byType.get("impression") ?? []).map(({ source }) => source)),
   ]);
-  const predictions = sql`(
-    SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)})`;
+  const predictions = relation`
+    SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isRecent} AND ${isNew(KNOWN_AT, sql`batch`)}`;
   const counts = await db.rows<{ type: EventType; events: number; lacking: number }>(sql`
     SELECT type, count() AS events, countIf(${lacking}) AS lacking FROM ${fresh} GROUP BY type`);
   if (counts.reduce((sum, { events }) => sum + events, 0) > MAX_EVENTS) throw new TooMany();
   const has = (type: EventType): boolean => counts.some((count) => count.type === type);
 
   for (const [type, own] of byType) {
-    const parts = has(type) ? [sql`SELECT * FROM ${fresh} WHERE type = ${type}`] : [];
-    const sources = own.map(({ source }) => source);
-    const waited = anyGiven([
-      type === "outcome" && lends && has("impression")
-        ? await outcomesNaming(db, sql`SELECT id FROM ${fresh} WHERE type = 'impression'`)
-        : undefined,
-      await dependsOnPredictions(reader, type, sources, predictions, wasRead(before)),
-    ]);
-    if (waited)
-      parts.push(sql`SELECT * FROM ${eventsOf(view, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
-    if (parts.length) {
-      const areWhole = !waited && counts.every((count) => count.lacking === 0);
-      await readContributions(
-        reader,
-        own,
-        { events: sql`(${unionAll(parts)})`, areWhole, until, isWanted: isNew },
-        (table, key, row) => {
-          const added = changes.get(table)?.added;
-          added?.get(key)?.push(row) ?? added?.set(key, [row]);
-        },
-      );
-    }
-    const regrouped = await regroupings(reader, own, before);
-    const suspect = await suspects(reader, type, own, before, regrouped);
-    for (const seen of suspect ? [await currentView(db, before.position), view] : ([] as ReadView[])) {
-      const events = sql`(SELECT * FROM ${eventsOf(seen, type)} WHERE ${suspect ?? false})`;
-      await readContributions(
-        { ...reader, view: seen },
-        own,
-        { events, until, isWanted: () => sql`true` },
-        (table, key) => changes.get(table)?.spoilt.add(key),
-      );
-      if (regrouped.length === 0) continue;
-      const first = Math.min(...regrouped.map((one) => one.first));
-      for (const table of own.filter(({ source }) => readsSnapshots(source) && groupingsOf(source).length > 0))
-        for (const key of await regroupedSnapshotKeys({ ...reader, view: seen }, table, first))
-          changes.get(table)?.spoilt.add(key);
-    }
+    await db.withScope(async () => {
+      const parts = has(type) ? [sql`SELECT * FROM ${fresh} WHERE type = ${type}`] : [];
+      const sources = own.map(({ source }) => source);
+      const waited = anyGiven([
+        type === "outcome" && lends && has("impression")
+          ? await outcomesNaming(db, sql`SELECT id FROM ${fresh} WHERE type = 'impression'`)
+          : undefined,
+        await dependsOnPredictions(reader, type, sources, predictions, wasRead(before)),
+      ]);
+      if (waited)
+        parts.push(sql`SELECT * FROM ${eventsOf(view, type)} WHERE ${waited} AND NOT ${isNew(KNOWN_AT, sql`batch`)}`);
+      if (parts.length) {
+        const areWhole = !waited && counts.every((count) => count.lacking === 0);
+        await db.withScope(() =>
+          readContributions(
+            reader,
+            own,
+            { events: subquery(unionAll(parts)), areWhole, until, isWanted: isNew },
+            (table, key, row) => {
+              const added = changes.get(table)?.added;
+              added?.get(key)?.push(row) ?? added?.set(key, [row]);
+            },
+          ),
+        );
+      }
+      const regrouped = await regroupings(reader, own, before);
+      const suspect = await suspects(reader, type, own, before, regrouped);
+      for (const seen of suspect ? [await currentView(db, before.position), view] : ([] as ReadView[])) {
+        const events = relation`SELECT * FROM ${eventsOf(seen, type)} WHERE ${suspect ?? false}`;
+        await db.withScope(() =>
+          readContributions(
+            { ...reader, view: seen },
+            own,
+            { events, until, isWanted: () => sql`true` },
+            (table, key) => changes.get(table)?.spoilt.add(key),
+          ),
+        );
+        if (regrouped.length === 0) continue;
+        const first = Math.min(...regrouped.map((one) => one.first));
+        for (const table of own.filter(({ source }) => readsSnapshots(source) && groupingsOf(source).length > 0))
+          for (const key of await db.withScope(() => regroupedSnapshotKeys({ ...reader, view: seen }, table, first)))
+            changes.get(table)?.spoilt.add(key);
+      }
+    });
   }
 }
 

@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { appendFile, rm } from "node:fs/promises";
-import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { isTheirs } from "../../lib/erasure/subjects.ts";
 import { personalDataTables } from "../../lib/erasure/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -18,27 +18,29 @@ export async function exportPerson(project: Project, userId: string | number): P
   const [file, part] = [exportPath(project, "ndjson"), exportPath(project, "ndjson")];
   return store.withMutex("export", () =>
     store.use("access", async (db) => {
-      const tombstones = sql`(
+      const tombstones = relation`
         SELECT mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position, '' AS erasure
-        FROM (${await subjectHashesOfUsers(db, hashUser, [userId])}))`;
+        FROM (${await subjectHashesOfUsers(db, hashUser, [userId])})`;
       const { persons } = await discover(db, { tombstones, now: FAR_FUTURE });
       let rows = 0;
       try {
         await appendFile(file, "");
         for (const { table, traits, sure = traits, internal } of await personalDataTables(db)) {
-          // The inbox has just been settled, so its rows are in the other tables.
-          if (table === "inbox") continue;
-          await db.stage(
-            "held",
-            sql`
+          await db.withScope(async () => {
+            // The inbox has just been settled, so its rows are in the other tables.
+            if (table === "inbox") return;
+            const theirs = await db.stage(
+              "held",
+              sql`
               SELECT DISTINCT ${table} AS _held_in, * EXCEPT (${list(internal.map(identifier))})
-              FROM ${identifier(table)} WHERE ${isTheirs(sure, persons)}`,
-          );
-          const held = await countRows(db, "stage_held", sql`true`);
-          if (held === 0) continue;
-          rows += held;
-          await db.exportTo(part, sql`SELECT * FROM stage_held`, "JSONEachRow");
-          await appendFile(file, createReadStream(part) as never).finally(() => rm(part));
+              FROM ${tableNamed(table)} WHERE ${isTheirs(sure, persons)}`,
+            );
+            const held = await countRows(db, theirs, sql`true`);
+            if (held === 0) return;
+            rows += held;
+            await db.exportTo(part, sql`SELECT * FROM ${theirs}`, "JSONEachRow");
+            await appendFile(file, createReadStream(part) as never).finally(() => rm(part));
+          });
         }
         return { file, rows };
       } catch (error) {

@@ -1,4 +1,4 @@
-import { type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { type Relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import {
   bearsAny,
@@ -69,7 +69,7 @@ function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
  * borrowed id. There is one exception, for apps in which only the backend names users: if the backend vouches for the id,
  * and the person has no impression of that request under their own name, a single guest is taken to be the person.
  */
-function sharedAmong(borne: Sql, persons: Persons): Sql {
+function sharedAmong(borne: Relation, persons: Persons): Sql {
   const isBorne = (mark: Sql, condition = sql`true`): Sql =>
     sql`${mark} IN (SELECT id_mark FROM ${borne} WHERE ${condition})`;
   const isOther = hasOtherOwner(EVENT_SUBJECTS, persons);
@@ -97,9 +97,9 @@ interface Discovery {
   /** The persons, with the marks of their sessions, requests and events added. */
   persons: Persons;
   /** A table of the tombstones that were added. */
-  found: Sql;
+  found: Relation;
   /** As in `Sessions`. */
-  doubted: Sql;
+  doubted: Relation;
 }
 
 /** The sessions of the requests in `searched` are not looked for again. */
@@ -117,13 +117,16 @@ export async function discover(db: Db, given: Persons, searched: readonly string
   await add(sql`SELECT ${COLUMNS} FROM ${sessions} WHERE ${isNew(sql`mark`)}`);
   const tables = await leadingTables(db, persons);
   const isUnshared = sql`id_mark NOT IN (SELECT mark FROM ${shared})`;
-  for (;;) {
+  /** Gives whether the rows found so far had any new id. */
+  async function followIds(): Promise<boolean> {
     const borne = await db.stage(
       "borne_marks",
       sql`SELECT * FROM (${idsBorne(tables, persons)}) WHERE ${isNew(sql`id_mark`)} AND ${isUnshared}`,
     );
-    if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return { persons, found, doubted };
+    if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return false;
     await db.run(sql`INSERT INTO ${shared} ${sharedAmong(borne, persons)}`);
     await add(sql`SELECT id_mark, ${FAR_FUTURE}, 0, erasure FROM ${borne} WHERE ${isUnshared}`);
+    return true;
   }
+  for (;;) if (!(await db.withScope(followIds))) return { persons, found, doubted };
 }

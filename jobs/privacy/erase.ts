@@ -1,4 +1,4 @@
-import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { revisionKey } from "../../lib/datasets/revisions.ts";
 import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
@@ -145,7 +145,7 @@ interface Removal {
   erasedAt: number;
   seals: Seals;
   /** The samples of served values that are still right. */
-  samples?: Sql;
+  samples?: Relation;
 }
 
 async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal> {
@@ -186,7 +186,7 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
       // An example of what they did after the request may have features of what they did before.
       const goes = isTheirs(whenever(traits), persons);
       const mentions = await findMentions(db, table, persons);
-      await recount(db, table, goes, mentions);
+      await db.withScope(() => recount(db, table, goes, mentions));
       if (mentions) {
         await dropOutdatedRecounts(store);
         await rewriteRows(store, table, mentions);
@@ -239,14 +239,17 @@ async function runPass(
   await spareClaimedOutcomes(pass);
   await mark(pass);
   for (let tries = 1; ; tries++) {
-    const { erasedAt, seals, samples } = await removeEvents(pass, onProgress);
-    onProgress({ step: "Erasing examples", done: 0, total: 1 });
-    await removeDerived(pass, erasedAt);
-    onProgress({ step: "Loading the online features again", done: 0, total: 1 });
-    await waitForOnlineStore(project, updater, erasedAt);
-    await replaceSamples(store, db, erasedAt, samples);
-    onProgress({ step: "Verifying", done: 0, total: 1 });
-    if (!(await isAnythingLeft(pass, seals))) break;
+    const isDone = await db.withScope(async () => {
+      const { erasedAt, seals, samples } = await removeEvents(pass, onProgress);
+      onProgress({ step: "Erasing examples", done: 0, total: 1 });
+      await removeDerived(pass, erasedAt);
+      onProgress({ step: "Loading the online features again", done: 0, total: 1 });
+      await waitForOnlineStore(project, updater, erasedAt);
+      await replaceSamples(store, db, erasedAt, samples);
+      onProgress({ step: "Verifying", done: 0, total: 1 });
+      return !(await isAnythingLeft(pass, seals));
+    });
+    if (isDone) break;
     if (tries === MAX_TRIES)
       throw new UserError("unavailable", "Rows of the erased keep coming. The erasure stays pending.");
   }

@@ -1,4 +1,4 @@
-import { identifier, isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
 import { ERASURES, idsOf, type Receipt, requestedUsers } from "../../lib/erasure/receipts.ts";
@@ -78,13 +78,21 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
   /** By request and table, what this run has counted. A run before a crash may have counted more. */
   const counted = new Map<string, number>();
 
-  /** Stages the persons' rows of a table with each `erasure` and `mark` that they fall under, and counts them. */
-  async function countTable(table: string, traits: SubjectColumns, place: Sql): Promise<Sql | undefined> {
+  /**
+   * Stages the persons' rows of a table with each `erasure` and `mark` that they fall under, and counts them. Those
+   * pairs are also added to `matched`.
+   */
+  async function countTable(
+    table: string,
+    traits: SubjectColumns,
+    place: Sql,
+    matched: Relation,
+  ): Promise<Relation | undefined> {
     const rows = await db.stage(
       "their_rows",
       sql`
         SELECT generateUUIDv4() AS row_id, ${ownerMarks(traits, persons)} AS owners, ${place} AS place
-        FROM ${identifier(table)} WHERE ${isTheirs(traits, persons)}`,
+        FROM ${tableNamed(table)} WHERE ${isTheirs(traits, persons)}`,
     );
     if ((await db.rows(sql`SELECT 1 FROM ${rows} LIMIT 1`)).length === 0) return undefined;
     const held = await db.stage(
@@ -100,11 +108,11 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
       counted.set(`${erasure} ${table}`, total);
       removed[table] = Math.max(removed[table] ?? 0, total);
     }
-    await db.run(sql`INSERT INTO stage_matched_marks SELECT DISTINCT mark, erasure FROM ${held}`);
+    await db.run(sql`INSERT INTO ${matched} SELECT DISTINCT mark, erasure FROM ${held}`);
     return held;
   }
 
-  async function noteRevisions(table: string, held: Sql): Promise<void> {
+  async function noteRevisions(table: string, held: Relation): Promise<void> {
     for (const version of await builtVersions(db)) {
       for (const revision of (await liveRevisions(db, version)).filter((one) => one.table === table)) {
         const query = sql`SELECT DISTINCT erasure FROM ${held} WHERE place IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
@@ -129,18 +137,22 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
         receiptOf(erasure).warnings = [doubtedWarning(sessions)];
       const matched = await db.stage("matched_marks", sql`SELECT toUInt128(0) AS mark, '' AS erasure LIMIT 0`);
       // The inbox only holds what is in other tables too, or is about to be dropped.
-      for (const { table, traits } of EVENT_TABLES) if (table !== "inbox") await countTable(table, traits, sql`0`);
+      for (const { table, traits } of EVENT_TABLES)
+        if (table !== "inbox") await db.withScope(() => countTable(table, traits, sql`0`, matched));
       for (const { table, traits } of await exampleTables(db)) {
-        const place = sql`(_hour, toString(_run))`;
-        const held = await countTable(table, whenever(traits), place);
-        if (held) await noteRevisions(table, held);
-        const mentions = await findMentions(db, table, persons);
-        if (!mentions) continue;
-        const mentioning = sql`
+        await db.withScope(async () => {
+          const place = sql`(_hour, toString(_run))`;
+          const held = await countTable(table, whenever(traits), place, matched);
+          if (held) await noteRevisions(table, held);
+          const mentions = await findMentions(db, table, persons);
+          if (!mentions) return;
+          const mentioning = sql`
           SELECT DISTINCT place, erasure
-          FROM (SELECT ${place} AS place, arrayJoin(${mentions.marks}) AS mark FROM ${identifier(table)} WHERE ${mentions.where})
+          FROM (SELECT ${place} AS place, arrayJoin(${mentions.marks}) AS mark FROM ${tableNamed(table)}
+          WHERE ${mentions.where})
           JOIN ${persons.tombstones} USING mark`;
-        await noteRevisions(table, await db.stage("mentioning", mentioning));
+          await noteRevisions(table, await db.stage("mentioning", mentioning));
+        });
       }
       for (const [id, users] of await countUsers(sql`(mark, erasure) IN (SELECT * FROM ${matched})`)) {
         const receipt = receiptOf(id);

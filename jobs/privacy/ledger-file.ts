@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { appendFile, open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { v4 as uuid } from "uuid";
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
 import { invocation } from "../../lib/invocation.ts";
@@ -33,14 +33,14 @@ export async function exportLedger(project: Project): Promise<Exported> {
   const [file, part] = [join(project.scratchDir, `ledger-${uuid()}`), join(project.scratchDir, `ledger-${uuid()}`)];
   const saved_at = formatTime(project.clock());
   return project.store.use("erase", async (db) => {
-    await db.stage(
+    const tombstones = await db.stage(
       "ledger_file",
       sql`SELECT DISTINCT toString(mark) AS mark, toInt64(abs(until)) AS until FROM tombstones`,
       sql`MergeTree ORDER BY ()`,
     );
-    const marks = await countRows(db, "stage_ledger_file", sql`true`);
+    const marks = await countRows(db, tombstones, sql`true`);
     const revoked = (await STORED_KEYS.read(db, 0)).filter(({ revoked_at }) => revoked_at);
-    await db.exportTo(part, sql`SELECT * FROM stage_ledger_file`, "JSONEachRow");
+    await db.exportTo(part, sql`SELECT * FROM ${tombstones}`, "JSONEachRow");
     await appendFile(
       file,
       `${JSON.stringify({ joinery_erasures: fingerprintOf(project), saved_at, marks, revoked } satisfies Header)}\n`,
@@ -68,8 +68,14 @@ async function* linesOf(file: string): AsyncGenerator<Record<string, unknown>> {
   }
 }
 
-/** Stages a ledger file as `stage_ledger_marks` and gives its header, or refuses it. */
-export async function stageLedger(project: Project, db: Db, file: string): Promise<Header> {
+interface StagedLedger {
+  header: Header;
+  /** A table of `mark` and `until`. */
+  tombstones: Relation;
+}
+
+/** Reads a ledger file into a staged table, or refuses it. */
+export async function stageLedger(project: Project, db: Db, file: string): Promise<StagedLedger> {
   const staged = await db.stage(
     "ledger_marks",
     sql`SELECT toUInt128(0) AS mark, toInt64(0) AS until LIMIT 0`,
@@ -93,8 +99,8 @@ export async function stageLedger(project: Project, db: Db, file: string): Promi
     }
   }
   await db.insert(staged, toJsonLines(rows));
-  if ((await countRows(db, "stage_ledger_marks", sql`true`)) !== header?.marks) throw refuse("lines are missing");
-  return header as Header;
+  if ((await countRows(db, staged, sql`true`)) !== header?.marks) throw refuse("lines are missing");
+  return { header: header as Header, tombstones: staged };
 }
 
 /**
@@ -103,17 +109,18 @@ export async function stageLedger(project: Project, db: Db, file: string): Promi
  */
 export async function requestFromLedger(
   db: Db,
-  { revoked }: Header,
+  { header: { revoked }, tombstones }: StagedLedger,
   { actor, now, position }: { actor: string; now: number; position: number },
 ): Promise<void> {
   await STORED_KEYS.write(db, revoked);
   // A backup may have the marks of a request that came while it was written, and not the request.
-  const missing = sql`
-    FROM stage_ledger_marks WHERE (mark, until) NOT IN (
+  const missing = relation`
+    SELECT * FROM ${tombstones} WHERE (mark, until) NOT IN (
       SELECT mark, toInt64(abs(until)) FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;
-  if ((await db.rows(sql`SELECT 1 ${missing} LIMIT 1`)).length === 0) return;
+  if ((await db.rows(sql`SELECT 1 FROM ${missing} LIMIT 1`)).length === 0) return;
   const request = newRequest(0, actor, now);
   await db.run(sql`
-    INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, ${position}, ${request.id} ${missing}`);
+    INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, ${position}, ${request.id}
+    FROM ${missing}`);
   await ERASURES.write(db, [request]);
 }

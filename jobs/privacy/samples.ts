@@ -1,4 +1,4 @@
-import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
 import { bearsAny, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
 import { SAMPLE_SUBJECTS } from "../../lib/erasure/tables.ts";
@@ -22,7 +22,7 @@ export async function stageUnchangedSamples(
   { config, clock }: Project,
   db: Db,
   persons: Persons,
-): Promise<Sql | undefined> {
+): Promise<Relation | undefined> {
   const view = await currentView(db);
   const tables = layOut(config).shelves.flatMap((shelf) => shelf.tables);
   const samples = await db.stage(
@@ -41,16 +41,18 @@ export async function stageUnchangedSamples(
   const reader = openReader(db, view, clock());
   const checked: string[] = [];
   for (const { name, source } of tables) {
-    // If they wrote an item's attribute that the feature groups by, any key may change, so none of its samples is kept.
-    if (!sampled.includes(name) || groupingsOf(source).some(({ entity }) => described.includes(entity))) continue;
-    const events = sql`(SELECT * FROM ${theirs} WHERE type = ${eventTypeOf(source)})`;
-    const enriched = isAttribute(source) ? events : await enrich(reader, events, [source], FAR_FUTURE);
-    await db.run(sql`
+    await db.withScope(async () => {
+      // If they wrote an item's attribute that the feature groups by, any key may change, so none of its samples is kept.
+      if (!sampled.includes(name) || groupingsOf(source).some(({ entity }) => described.includes(entity))) return;
+      const events = relation`SELECT * FROM ${theirs} WHERE type = ${eventTypeOf(source)}`;
+      const enriched = isAttribute(source) ? events : await enrich(reader, events, [source], FAR_FUTURE);
+      await db.run(sql`
       INSERT INTO ${changed}
       SELECT DISTINCT ${name}, ${contributionOf(source).key} FROM ${enriched}
       UNION ALL
       SELECT DISTINCT ${name}, key FROM remains WHERE source = ${idOf(source)} AND ${bearsAny(sql`marks`, persons)}`);
-    checked.push(name);
+      checked.push(name);
+    });
   }
   return db.stage(
     "unchanged_samples",
@@ -61,7 +63,7 @@ export async function stageUnchangedSamples(
 }
 
 /** Removes the samples from before the batch `erasedAt`, except those of `unchanged`. */
-export async function replaceSamples(store: Store, db: Db, erasedAt: number, unchanged?: Sql): Promise<void> {
+export async function replaceSamples(store: Store, db: Db, erasedAt: number, unchanged?: Relation): Promise<void> {
   await deleteRows(store, "feature_samples", sql`position < ${erasedAt}`);
   if (!unchanged) return;
   // None is kept if the past has also changed in another way meanwhile, as when an import was undone.

@@ -1,4 +1,4 @@
-import { isIn, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Relation, relation, sql, tableNamed, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import {
   EVENT_SUBJECT_HASHES,
@@ -19,13 +19,13 @@ const MAX_BELATED_CLAIMS = 20;
 
 export interface Sessions {
   /** A table of tombstones for the persons' sessions. Each has the cutoffs of its user's tombstone. */
-  own: Sql;
+  own: Relation;
   /** A subquery of `erasure` and `sessions`: how many sessions were spared because the claims to them were too many. */
-  doubted: Sql;
+  doubted: Relation;
 }
 
 /** A table of each user's `mark` and `session_mark`, with the `claimed_at` of the first claim. See `Leads.claimedAt`. */
-async function stageClaims(db: Db, persons: Persons): Promise<Sql> {
+async function stageClaims(db: Db, persons: Persons): Promise<Relation> {
   const rows = (await leadingTables(db, persons)).map(
     ({ table, traits, isHeeded, claimedAt }) => sql`
       SELECT DISTINCT ${traits.people} AS _users, ${traits.sessions} AS _sessions,
@@ -45,7 +45,7 @@ async function stageClaims(db: Db, persons: Persons): Promise<Sql> {
 export async function findSessions(db: Db, persons: Persons, searched: readonly string[] = []): Promise<Sessions> {
   const claims = await stageClaims(db, persons);
   const { session } = EVENT_SUBJECT_HASHES;
-  const events = [sql`events`, sql`copies`].map(
+  const events = [tableNamed("events"), tableNamed("copies")].map(
     (table) => sql`
       SELECT ${session} AS session_mark, received_at, ${EVENT_SUBJECTS.owner} = '' AS is_guest,
         ${hasOtherOwner(EVENT_SUBJECTS, persons)} AS is_other
@@ -67,12 +67,15 @@ export async function findSessions(db: Db, persons: Persons, searched: readonly 
           FROM (${unionAll(events)}) GROUP BY session_mark)
         USING session_mark WHERE NOT has_other_user)`,
   );
-  const requested = sql`${judged} JOIN ${persons.tombstones} USING mark WHERE NOT ${isIn(sql`erasure`, searched)}`;
+  const requested = relation`
+    SELECT * FROM ${judged} JOIN ${persons.tombstones} USING mark WHERE NOT ${isIn(sql`erasure`, searched)}`;
   return {
     own: await db.stage(
       "own_sessions",
-      sql`SELECT DISTINCT session_mark AS mark, until, position, erasure FROM (SELECT * EXCEPT mark FROM ${requested} AND NOT is_doubted)`,
+      sql`SELECT DISTINCT session_mark AS mark, until, position, erasure
+      FROM (SELECT * EXCEPT mark FROM ${requested} WHERE NOT is_doubted)`,
     ),
-    doubted: sql`(SELECT erasure, uniqExact(session_mark) AS sessions FROM ${requested} AND is_doubted GROUP BY erasure)`,
+    doubted: relation`SELECT erasure, uniqExact(session_mark) AS sessions FROM ${requested}
+      WHERE is_doubted GROUP BY erasure`,
   };
 }

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { tombstonesOf } from "../../lib/erasure/receipts.ts";
 import { bearsAny, EVENT_SUBJECTS, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
@@ -10,7 +10,7 @@ import { discover } from "./discover.ts";
 const MAX_IDS = 500_000;
 
 /** A table of the events through which the persons give to features. */
-export async function stageTheirEvents(db: Db, persons: Persons): Promise<Sql> {
+export async function stageTheirEvents(db: Db, persons: Persons): Promise<Relation> {
   const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_SUBJECTS, persons)}`);
   // Somebody else's outcome may have taken its item or context from an impression of theirs.
   await db.run(sql`

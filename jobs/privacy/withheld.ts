@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Engine } from "../../lib/clickhouse/connection.ts";
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { idsOf, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
 import { subjectHashInMemory } from "../../lib/erasure/subject-hash-in-memory.ts";
@@ -60,7 +60,7 @@ export async function announcePending(project: Project): Promise<void> {
   if (!project.store.engine.exclusive) await project.sleep(LEASE);
 }
 
-async function readMarks(db: Db, tombstones: Sql): Promise<{ mark: string; erasure: string }[]> {
+async function readMarks(db: Db, tombstones: Relation): Promise<{ mark: string; erasure: string }[]> {
   return db.rows(sql`SELECT DISTINCT toString(mark) AS mark, erasure FROM ${tombstones} WHERE until < ${FAR_FUTURE}`);
 }
 

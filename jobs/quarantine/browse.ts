@@ -1,5 +1,5 @@
 import { NONE } from "../../lib/alerts/slice.ts";
-import { allOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, identifier, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { committed, type ReadView } from "../../lib/store/read-view.ts";
@@ -58,20 +58,20 @@ export interface QuarantineReport {
 
 const MAX_GROUPS = 100;
 
-export function quarantined(view: ReadView, { from, to, ...filter }: QuarantineFilter): Sql {
+export function quarantined(view: ReadView, { from, to, ...filter }: QuarantineFilter): Relation {
   const conditions = Object.entries(QUARANTINE_FILTERS).flatMap(([name, column]) => {
     const value = filter[name as keyof typeof filter];
     return value === undefined ? [] : sql`${identifier(column)} = ${value === NONE ? "" : value}`;
   });
   if (from !== undefined) conditions.push(sql`received_at >= ${from}`);
   if (to !== undefined) conditions.push(sql`received_at < ${to}`);
-  return sql`(SELECT * FROM quarantine WHERE ${allOf([committed(view), ...conditions])})`;
+  return relation`SELECT * FROM quarantine WHERE ${allOf([committed(view), ...conditions])}`;
 }
 
 /** A replay passes over an id that is stored. */
 const MAY_BE_REPLAYED = sql`(replayable AND NOT is_stored)`;
 
-export async function readRejected(db: Db, view: ReadView, rows: Sql, limit: number): Promise<RejectedEvent[]> {
+export async function readRejected(db: Db, view: ReadView, rows: Relation, limit: number): Promise<RejectedEvent[]> {
   const page = await db.stage("rejected", sql`SELECT * FROM ${rows} ORDER BY received_at DESC, id LIMIT ${limit}`);
   const events = await db.rows<RejectedEvent & { payload: string }>(sql`
     SELECT fromUnixTimestamp64Milli(received_at, 'UTC') AS received_at, code AS reason, field, message, producer,

@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import { admit, type Delivery, type Door } from "../../lib/events/admit.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
@@ -64,15 +64,16 @@ async function* pagesOf(db: Db, view: ReadView, filter: QuarantineFilter): Async
     const rows: Row[] = await db.rows(sql`
       SELECT id, event_type, event_id, received_at, producer, correction, payload, is_stored
       FROM ${withRecovery(view, page)} ORDER BY received_at, id`);
+    await db.drop(page);
     yield rows;
     last = rows.at(-1);
   }
 }
 
-async function summarise(db: Db, results: Sql): Promise<ReplayReport> {
-  const byEvent = sql`(
+async function summarise(db: Db, results: Relation): Promise<ReplayReport> {
+  const byEvent = relation`
     SELECT min(rank) AS best, countIf(rank = ${rankOf("replayed")}) AS passed, argMin((field, message), rank) AS reason
-    FROM ${results} GROUP BY event)`;
+    FROM ${results} GROUP BY event`;
   const counts = await db.one<Omit<ReplayReport, "id" | "reasons" | "message">>(sql`
     SELECT ${list(RESULTS.map((result) => sql`countIf(best = ${rankOf(result)}) AS ${identifier(result)}`))},
       sum(passed) - countIf(passed > 0) AS duplicates
@@ -98,7 +99,7 @@ async function readmit(
     sql`
       SELECT concat(event_type, ' ', if(event_id = '', id, event_id)) AS event,
         if(is_recovered, ${rankOf("already_stored")}, ${rankOf("not_replayable")}) AS rank, '' AS field, '' AS message
-      FROM ${withRecovery(view, sql`(SELECT * FROM ${quarantined(view, filter)} WHERE NOT replayable)`)}`,
+      FROM ${withRecovery(view, relation`SELECT * FROM ${quarantined(view, filter)} WHERE NOT replayable`)}`,
   );
   // Quarantine holds user ids hashed already. Format 7 hashed placeholders too, which are nobody.
   const nobody = new Set(placeholderUsers(project.hashUser));

@@ -1,4 +1,4 @@
-import { sql } from "../../lib/clickhouse/sql.ts";
+import { relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
@@ -7,8 +7,8 @@ import { countedUpTo } from "../health/advance.ts";
 /** Trimming reads all of quarantine, so it frees this share of the limit more than it must. */
 const HEADROOM = 0.1;
 
-const PARTS = sql`(
-  SELECT name, bytes_on_disk FROM system.parts WHERE database = currentDatabase() AND table = 'quarantine' AND active)`;
+const PARTS = relation`
+  SELECT name, bytes_on_disk FROM system.parts WHERE database = currentDatabase() AND table = 'quarantine' AND active`;
 
 /** The producer that takes the most disk, and the batch up to which its rejections must go. None within the limit. */
 async function planTrim(db: Db, limit: number): Promise<{ producer: string; last: number } | undefined> {

@@ -126,7 +126,7 @@ async function trimIndexes(
 ): Promise<void> {
   const isOld = sql`batch < ${firstBatch}`;
   // The undoing of an import stores events again under its own batch, and leaves their indexes as they were.
-  const carried = sql`FROM events WHERE stored_on = ${carriedOn} OR ${isIn(
+  const isStoredAgain = sql`stored_on = ${carriedOn} OR ${isIn(
     sql`batch`,
     withdrawn.map(({ by }) => by),
   )}`;
@@ -137,10 +137,11 @@ async function trimIndexes(
   );
   await deleteRows(store, "displaced", isOld);
   for (const [table, isCarried] of [
-    ["deliveries", sql`(${isImported} OR id_high IN (SELECT ${ID_HIGH} ${carried}))`],
+    ["deliveries", sql`(${isImported} OR id_high IN (SELECT ${ID_HIGH} FROM events WHERE ${isStoredAgain}))`],
     [
       "links",
-      sql`target IN (SELECT ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} ${carried})`,
+      sql`target IN (SELECT ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} FROM events
+      WHERE ${isStoredAgain})`,
     ],
   ] as const) {
     const goes = sql`${isOld} AND NOT ${isCarried}`;
@@ -166,7 +167,7 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
     view = await currentView(db);
     const next = await planRound(db, view, keptFrom);
     if (!next) break;
-    await runRound(project, db, view, next);
+    await db.withScope(() => runRound(project, db, view, next));
   }
   const { expiry } = view;
   const isGone = sql`day < ${keptFrom} AND day != ${expiry?.carriedOn ?? FIRST_DAY}`;

@@ -1,4 +1,4 @@
-import { identifier, isIn, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import type { Periods } from "../../lib/config/retention.ts";
@@ -48,7 +48,7 @@ async function dropUnusedRuns({ store }: Project, db: Db, id: DatasetId, tables:
   );
   for (const table of tables.filter((name) => tablesOfVersion(latest).test(name))) {
     const unused = await db.rows<{ hour: number; run: string }>(sql`
-      SELECT DISTINCT _hour AS hour, _run AS run FROM ${identifier(table)}
+      SELECT DISTINCT _hour AS hour, _run AS run FROM ${tableNamed(table)}
       WHERE (_hour, _run) NOT IN (SELECT hour, run FROM ${runs} WHERE is_used)
         AND (_run IN (SELECT run FROM ${runs}) OR _stored_on < ${firstDayKept(LONGEST_BUILD, now)})`);
     if (unused.length)
@@ -69,11 +69,11 @@ export async function expireExamples(project: Project, db: Db, periods: Periods,
   for (const id of await builtVersions(db)) {
     for (const { manifest } of await unwantedRevisions(db, id, periods.revisions, now))
       await amend(db, manifest, { expired_at: formatTime(now) });
-    await dropUnusedRuns(project, db, id, tables, now);
+    await db.withScope(() => dropUnusedRuns(project, db, id, tables, now));
   }
   for (const table of tables) {
     const keptFrom = firstDayKept(table.endsWith(SAMPLE_SUFFIX) ? periods.sample : periods.events, now);
-    await recount(db, table, sql`_stored_on < ${keptFrom}`);
+    await db.withScope(() => recount(db, table, sql`_stored_on < ${keptFrom}`));
     await dropDays(store, table, sql`day < ${keptFrom}`);
   }
   await amendManifests(db, { by: "retention", at: formatTime(now) });

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql, subquery } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
 import { subjectHash, subjectHashes } from "../../lib/erasure/subjects.ts";
@@ -14,7 +14,7 @@ import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import { compact, ROW_COLUMNS } from "../../lib/features/offline/compact.ts";
 import { contributionRows, keyTerm, mayContribute } from "../../lib/features/offline/contributions.ts";
 import { enrich, userOf } from "../../lib/features/offline/enrich.ts";
-import { expiredAggregateState } from "../../lib/features/offline/history.ts";
+import { isExpiredStateOf } from "../../lib/features/offline/history.ts";
 import { mayInherit, termReader } from "../../lib/features/offline/inherited.ts";
 import type { Reader } from "../../lib/features/offline/reader.ts";
 import { isExpiredLoad, snapshotRows } from "../../lib/features/offline/snapshot-rows.ts";
@@ -91,7 +91,7 @@ function ownerMark(source: AggregateSource): Sql {
 }
 
 /** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
-function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
+function compactMarked(source: AggregateSource, rows: Relation, cut: number): Sql {
   const inKey = source.by
     .map(asShown)
     .flatMap((part, index) =>
@@ -99,10 +99,12 @@ function compactMarked(source: AggregateSource, rows: Sql, cut: number): Sql {
     );
   const counted = PERSON_FIELDS[withoutPrefix(source.of ?? "")];
   const marks = subjectHashes(...inKey, ...(counted ? [subjectHash(counted, sql`JSONExtractString(json)`)] : []));
-  const compacted = sql`(${compact(source, rows, cut)})`;
+  const compacted = subquery(compact(source, rows, cut));
+  const withOwnMarks = relation`
+    SELECT * FROM ${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)`;
   return sql`
     SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents(source) ? sql`own` : subjectHashes()}))) AS marks
-    FROM ${keepsEvents(source) ? sql`${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)` : compacted}`;
+    FROM ${keepsEvents(source) ? withOwnMarks : compacted}`;
 }
 
 /** Writes what the events that go, and those that went before, still give to each aggregate. */
@@ -110,36 +112,41 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
   const { db, view, next } = round;
   const cut = next.lastKnown + 1;
   for (const source of round.aggregates) {
-    const earlier = view.expiry ? expiredAggregateState(view.expiry, source) : sql`remains LIMIT 0`;
-    const gathered = await db.stage(
-      "remains",
-      sql`SELECT ${ROW_COLUMNS}, marks FROM ${earlier}`,
-      sql`MergeTree ORDER BY key`,
-    );
-    // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
-    const going = sql`(
-      SELECT * FROM ${pastOf(round, source.from)} WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld}))`;
-    // An outcome may say whose it is only through its impression, which `enrich` joins if a key needs it.
-    const withOwner = keepsEvents(source) ? { ...source, by: [...source.by, ...Object.keys(PERSON_FIELDS)] } : source;
-    const marks = sql`${keepsEvents(source) ? subjectHashes(ownerMark(withOwner)) : subjectHashes()} AS marks`;
-    const loaded = await snapshotRows(round, source, isExpiredLoad(next));
-    for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
-      const given = contributionRows(source, await enrich(round, piece, [withOwner], FAR_FUTURE), [marks]);
-      const rows = await db.stage(
-        "going",
-        sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
-        sql`MergeTree ORDER BY tuple()`,
+    await db.withScope(async () => {
+      const isEarlier = view.expiry ? isExpiredStateOf(view.expiry, source) : false;
+      const gathered = await db.stage(
+        "remains",
+        sql`SELECT ${ROW_COLUMNS}, marks FROM remains WHERE ${isEarlier}`,
+        sql`MergeTree ORDER BY key`,
       );
-      await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
-    }
-    const session = source.by.map(asShown).indexOf("session_id");
-    const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
-    const compacted = sql`(SELECT * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept})`;
-    const kept = keepsEvents(source)
-      ? await withSignIns(round, await db.stage("kept_remains", sql`SELECT * FROM ${compacted}`))
-      : compacted;
-    await db.run(sql`
+      // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
+      const going = relation`
+      SELECT * FROM ${pastOf(round, source.from)}
+      WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld})`;
+      // An outcome may say whose it is only through its impression, which `enrich` joins if a key needs it.
+      const withOwner = keepsEvents(source) ? { ...source, by: [...source.by, ...Object.keys(PERSON_FIELDS)] } : source;
+      const marks = sql`${keepsEvents(source) ? subjectHashes(ownerMark(withOwner)) : subjectHashes()} AS marks`;
+      const loaded = await snapshotRows(round, source, isExpiredLoad(next));
+      for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
+        await db.withScope(async () => {
+          const given = contributionRows(source, await enrich(round, piece, [withOwner], FAR_FUTURE), [marks]);
+          const rows = await db.stage(
+            "going",
+            sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
+            sql`MergeTree ORDER BY tuple()`,
+          );
+          await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
+        });
+      }
+      const session = source.by.map(asShown).indexOf("session_id");
+      const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
+      const compacted = relation`SELECT * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept}`;
+      const kept = keepsEvents(source)
+        ? await withSignIns(round, await db.stage("kept_remains", sql`SELECT * FROM ${compacted}`))
+        : compacted;
+      await db.run(sql`
       INSERT INTO remains (stored_on, source, ${ROW_COLUMNS}, marks)
       SELECT ${next.carriedOn}, ${idOf(source)}, ${ROW_COLUMNS}, marks FROM ${kept}`);
+    });
   }
 }

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { EVENT_SUBJECT_HASHES, EVENT_SUBJECTS, subjectHash } from "../../lib/erasure/subjects.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { findSessions } from "../privacy/sessions.ts";
@@ -8,7 +8,7 @@ import { pastOf, type Round } from "./round.ts";
  * Erasure finds a guest's session through the events that name a user in it. Before those expire, this adds the user's
  * mark to the `marks` of those `rows` that bear the session's. Whose session it is is judged as an erasure would judge it.
  */
-export async function withSignIns(round: Round, rows: Sql): Promise<Sql> {
+export async function withSignIns(round: Round, rows: Relation): Promise<Relation> {
   const { db } = round;
   const { owner } = EVENT_SUBJECTS;
   // Each user stands for an erasure request that is named after their mark, which tells their sessions apart.
@@ -22,14 +22,14 @@ export async function withSignIns(round: Round, rows: Sql): Promise<Sql> {
   );
   if ((await db.rows(sql`SELECT 1 FROM ${tombstones} LIMIT 1`)).length === 0) return rows;
   const { own } = await findSessions(db, { tombstones, now: FAR_FUTURE });
-  const users = sql`(
+  const users = relation`
     SELECT mark AS session_mark, toUInt128(any(erasure)) AS user_mark FROM ${own}
-    GROUP BY mark HAVING uniqExact(erasure) = 1)`;
-  return sql`(
+    GROUP BY mark HAVING uniqExact(erasure) = 1`;
+  return relation`
     SELECT * EXCEPT user_marks REPLACE (arrayDistinct(arrayConcat(marks, user_marks)) AS marks)
     FROM ${rows} LEFT JOIN (
       SELECT key, id, groupUniqArray(user_mark) AS user_marks
       FROM (SELECT key, id, arrayJoin(marks) AS session_mark FROM ${rows}) JOIN ${users} USING session_mark
       GROUP BY key, id)
-    USING (key, id))`;
+    USING (key, id)`;
 }

@@ -1,5 +1,5 @@
 import { v4 as uuid } from "uuid";
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { admit, type Delivery } from "../../lib/events/admit.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
@@ -27,8 +27,8 @@ export interface AttributeWrite extends AttributeKey {
   consent?: boolean;
 }
 
-const eventsOfKey = ({ hashUser }: Project, view: ReadView, { entity, key }: AttributeKey): Sql => sql`
-  ${eventsOf({ ...view, asOf: undefined }, "attribute")}
+const eventsOfKey = ({ hashUser }: Project, view: ReadView, { entity, key }: AttributeKey): Relation => relation`
+  SELECT * FROM ${eventsOf({ ...view, asOf: undefined }, "attribute")}
   WHERE entity = ${entity} AND key = ${entity === "user" ? hashUser(key) : String(key)}`;
 
 export async function readAttributes(
@@ -37,18 +37,18 @@ export async function readAttributes(
 ): Promise<{ values: JsonObject; version: number }> {
   const view = await settleUpToNow(project);
   const events = eventsOfKey(project, view, wanted);
-  const confirmations = sql`
+  const confirmations = relation`
     SELECT name, argMax((as_of, known_at), known_at) AS confirmed FROM loads ARRAY JOIN attributes AS name
     WHERE entity = ${wanted.entity} AND kind != 'new' AND ${committed(view)} GROUP BY name`;
-  const latest = sql`
+  const latest = relation`
     SELECT member.1 AS name, max((event_time, received_at, id, member.2)) AS version
-    FROM (SELECT * FROM ${events}) ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name, ${IS_LOADED}`;
+    FROM ${events} ARRAY JOIN JSONExtractKeysAndValuesRaw(values) AS member GROUP BY name, ${IS_LOADED}`;
   // As in a feature, what a load wrote is as new as the last load that confirmed it.
   const time = sql`if(startsWith(version.3, ${LOAD_ID_PREFIXES.confirmed}) AND version.2 <= confirmed.2, confirmed, (version.1, version.2))`;
   return project.store.use("attributes", async (db) => {
     const members = await db.rows<{ name: string; json: string }>(sql`
       SELECT name, argMax(version.4, (${time}, version.3)) AS json
-      FROM (${latest}) LEFT JOIN (${confirmations}) USING name GROUP BY name HAVING json != 'null' ORDER BY name`);
+      FROM ${latest} LEFT JOIN ${confirmations} USING name GROUP BY name HAVING json != 'null' ORDER BY name`);
     const { version } = await db.one<{ version: number }>(sql`SELECT max(batch) AS version FROM ${events}`);
     return { values: Object.fromEntries(members.map(({ name, json }) => [name, JSON.parse(json)])), version };
   });

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { EVENT_COLUMNS } from "../../lib/store/event-columns.ts";
 import { CONTENT_HASH, ID_HIGH, ID_LOW, linkTarget, PRECEDENCE } from "../../lib/store/hashes.ts";
@@ -22,7 +22,7 @@ export interface Settled {
 
 const HOUR_OF_EVENT = sql`toInt32(intDiv(event_time, ${HOUR}))`;
 
-function arrivalsIn(inbox: Sql): Sql {
+function arrivalsIn(inbox: Relation): Sql {
   return sql`
     SELECT source, offset, file, type, received_at, open_ended, arrival_assumed,
       ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low, ${CONTENT_HASH} AS content, ${HOUR_OF_EVENT} AS hour,
@@ -38,7 +38,7 @@ function arrivalsIn(inbox: Sql): Sql {
  * the nth that the store or an earlier file holds. One whose arrival is only assumed yields to a known arrival of
  * the same content, or a backfill would make features know a late correction early.
  */
-function rankContested(arrivals: Sql, known: Sql): Sql {
+function rankContested(arrivals: Relation, known: Relation): Sql {
   const sameDelivery = sql`id_high, id_low, content, received_at`;
   return sql`
     WITH
@@ -71,21 +71,23 @@ function rankContested(arrivals: Sql, known: Sql): Sql {
 }
 
 /** Retires the stored winners that lost. Each becomes a duplicate, unless it lost to a repeat of itself. */
-async function displace(db: Db, verdicts: Sql, { number, before }: OpenBatch, day: string): Promise<void> {
-  const winners = sql`SELECT id_high, id_low FROM ${verdicts} WHERE displaces`;
-  const hours = sql`hour IN (SELECT hour FROM ${verdicts} WHERE (id_high, id_low) IN (${winners}))`;
-  const lostRows = sql`
-    events WHERE ${hours} AND (${ID_HIGH}, ${ID_LOW}) IN (${winners}) AND ${committed(before)}
+async function displace(db: Db, verdicts: Relation, { number, before }: OpenBatch, day: string): Promise<void> {
+  const winners = relation`SELECT id_high, id_low FROM ${verdicts} WHERE displaces`;
+  const repeats = relation`SELECT id_high, id_low FROM ${verdicts} WHERE displaces AND is_repeat`;
+  const hours = sql`hour IN (SELECT hour FROM ${verdicts} WHERE (id_high, id_low) IN ${winners})`;
+  const isLost = sql`
+    ${hours} AND (${ID_HIGH}, ${ID_LOW}) IN ${winners} AND ${committed(before)}
       AND (type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${hours} AND ${committed(before)})`;
   await db.run(sql`
-    INSERT INTO displaced (batch, type, hour, id, row_batch) SELECT ${number}, type, hour, id, batch FROM ${lostRows}`);
+    INSERT INTO displaced (batch, type, hour, id, row_batch) SELECT ${number}, type, hour, id, batch FROM events
+    WHERE ${isLost}`);
   await db.run(sql`
     INSERT INTO copies (batch, stored_on, type, hour, ${EVENT_COLUMNS})
-    SELECT ${number}, ${day}, type, hour, ${EVENT_COLUMNS} FROM ${lostRows}
-      AND (${ID_HIGH}, ${ID_LOW}) NOT IN (${winners} AND is_repeat)`);
+    SELECT ${number}, ${day}, type, hour, ${EVENT_COLUMNS} FROM events WHERE ${isLost}
+      AND (${ID_HIGH}, ${ID_LOW}) NOT IN ${repeats}`);
 }
 
-function quarantineFrom(inbox: Sql, condition: Sql, batch: number, day: string): Sql {
+function quarantineFrom(inbox: Relation, condition: Sql, batch: number, day: string): Sql {
   const text = (name: string): Sql => sql`JSONExtractString(rejection, ${name})`;
   return sql`
     INSERT INTO quarantine (batch, stored_on, id, received_at, producer, event_type, event_id, app_version, platform,
@@ -108,12 +110,12 @@ interface Ruling {
   lost: Sql;
   copied: Sql;
   /** The arrivals, with `yields` and `nth`. */
-  numbered: Sql;
-  verdicts?: Sql;
+  numbered: Relation;
+  verdicts?: Relation;
 }
 
 /** Most batches hold no id twice and none that the store has, and then nothing needs ranking. */
-async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruling> {
+async function judge(db: Db, arrivals: Relation, { before }: OpenBatch): Promise<Ruling> {
   const known = await db.stage(
     "known",
     sql`SELECT * FROM deliveries PREWHERE id_high IN (SELECT id_high FROM ${arrivals}) WHERE ${committed(before)}`,
@@ -127,7 +129,7 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
       count,
       lost: sql`false`,
       copied: sql`false`,
-      numbered: sql`(SELECT *, false AS yields, 1 AS nth FROM ${arrivals})`,
+      numbered: relation`SELECT *, false AS yields, 1 AS nth FROM ${arrivals}`,
     };
   }
   const verdicts = await db.stage("verdicts", rankContested(arrivals, known));
@@ -145,8 +147,9 @@ async function judge(db: Db, arrivals: Sql, { before }: OpenBatch): Promise<Ruli
     lost,
     copied,
     verdicts,
-    numbered: sql`${arrivals}
-      LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth FROM ${verdicts} WHERE is_new)
+    numbered: relation`
+      SELECT * FROM ${arrivals} LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth
+      FROM ${verdicts} WHERE is_new)
       ON toString(source) = of_source AND offset = at_offset`,
   };
 }
@@ -166,19 +169,19 @@ export async function deduplicate(
   const { isErased, erased } = before.erasedAt
     ? await findErased(db, offered, now)
     : { isErased: sql`false`, erased: 0 };
-  const rows = sql`(SELECT * FROM inbox WHERE ${offered} AND NOT ${isErased})`;
+  const rows = relation`SELECT * FROM inbox WHERE ${offered} AND NOT ${isErased}`;
   const inbox = latest > latestArrival(now) ? arrivedBy(rows, now, rewind) : rows;
   const day = storageDay(before, now);
   const arrivals = await db.stage("arrivals", arrivalsIn(inbox));
   const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);
 
-  const store = (table: Sql, condition: Sql): Promise<void> =>
+  const store = (table: Relation, condition: Sql): Promise<void> =>
     db.run(sql`
       INSERT INTO ${table} (batch, stored_on, type, hour, ${EVENT_COLUMNS})
       SELECT ${number}, ${day}, toString(type), ${HOUR_OF_EVENT}, ${EVENT_COLUMNS}
       FROM ${inbox} WHERE ${condition}`);
-  if (count.events) await store(sql`events`, sql`type != 'rejected' AND NOT ${lost}`);
-  if (count.duplicates) await store(sql`copies`, copied);
+  if (count.events) await store(tableNamed("events"), sql`type != 'rejected' AND NOT ${lost}`);
+  if (count.duplicates) await store(tableNamed("copies"), copied);
   if (verdicts && count.displaced) await displace(db, verdicts, batch, day);
   if (count.rejected) await db.run(quarantineFrom(inbox, sql`type = 'rejected' AND NOT ${lost}`, number, day));
   if (count.links) {

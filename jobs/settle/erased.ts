@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { BY_SETTLING, ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
 import { EVENT_SUBJECT_HASHES, INBOX_SUBJECTS, isAhead, subjectHash } from "../../lib/erasure/subjects.ts";
@@ -18,7 +18,7 @@ import { FAR_FUTURE } from "../../lib/time/instant.ts";
  * gets a second one, dated by the last event that was stored before the request under a clock that was not ahead. The
  * first stays, since it may be the present clock that is wrong.
  */
-export async function correctTombstonesAhead(db: Db, tombstones: Sql, now: number): Promise<boolean> {
+export async function correctTombstonesAhead(db: Db, tombstones: Relation, now: number): Promise<boolean> {
   const ahead = await db.stage(
     "tombstones_ahead",
     sql`
@@ -40,21 +40,21 @@ export async function correctTombstonesAhead(db: Db, tombstones: Sql, now: numbe
 }
 
 /** Gives a table of the tombstones in force for the marks of the `marked` arrivals, unless there are none. */
-async function stageTombstones(db: Db, marked: Sql, now: number): Promise<Sql | undefined> {
+async function stageTombstones(db: Db, marked: Relation, now: number): Promise<Relation | undefined> {
   // The table is probed, since it may hold far more marks than memory.
   const probe = sql`
     SELECT mark, until, position, erasure FROM tombstones
     WHERE until >= 0 AND mark IN (SELECT arrayJoin(arrayConcat(people, links, sessions)) FROM ${marked})`;
-  const found = await db.stage("tombstones", probe);
+  let found = await db.stage("tombstones", probe);
   const { rows, ahead } = await db.one<{ rows: number; ahead: number }>(
     sql`SELECT count() AS rows, countIf(${isAhead(now)}) AS ahead FROM ${found}`,
   );
-  if (ahead && (await correctTombstonesAhead(db, found, now))) await db.stage("tombstones", probe);
-  return rows ? sql`(SELECT * FROM ${found} WHERE NOT ${isAhead(now)})` : undefined;
+  if (ahead && (await correctTombstonesAhead(db, found, now))) found = await db.stage("tombstones", probe);
+  return rows ? relation`SELECT * FROM ${found} WHERE NOT ${isAhead(now)}` : undefined;
 }
 
 /** Gives a table of the arrivals that are dropped for what they say of themselves, and not for their impression. */
-async function stageDropped(db: Db, marked: Sql, tombstones: Sql): Promise<Sql> {
+async function stageDropped(db: Db, marked: Relation, tombstones: Relation): Promise<Relation> {
   const isErased = (mark: Sql): Sql => sql`${mark} IN (SELECT mark FROM ${tombstones})`;
   const bearsErased = (marks: Sql): Sql => sql`arrayExists(one_mark -> ${isErased(sql`one_mark`)}, ${marks})`;
   const mayBeTheirs = sql`(owner = 0 OR ${isErased(sql`owner`)})`;
@@ -74,8 +74,14 @@ async function stageDropped(db: Db, marked: Sql, tombstones: Sql): Promise<Sql> 
 }
 
 /** Adds to `dropped` the outcomes of impressions that were erased or are dropped now, and sees to those of later batches. */
-async function followImpressions(db: Db, marked: Sql, tombstones: Sql, dropped: Sql, now: number): Promise<void> {
-  const erasedMarks = sql`(SELECT mark FROM ${tombstones})`;
+async function followImpressions(
+  db: Db,
+  marked: Relation,
+  tombstones: Relation,
+  dropped: Relation,
+  now: number,
+): Promise<void> {
+  const erasedMarks = relation`SELECT mark FROM ${tombstones}`;
   const isKept = sql`(source, offset) NOT IN (SELECT source, offset FROM ${dropped})`;
   const ids = await db.stage(
     "erased_impressions",
@@ -100,7 +106,7 @@ async function followImpressions(db: Db, marked: Sql, tombstones: Sql, dropped: 
       WHERE type = 'impression' AND own NOT IN ${erasedMarks} AND id NOT IN (SELECT id FROM ${taken})`,
   );
   // Anyone can make up such an impression with a public key. It then takes only the outcomes that were sent with it.
-  const trusted = sql`${late} WHERE NOT is_public`;
+  const trusted = relation`SELECT * FROM ${late} WHERE NOT is_public`;
   await db.run(sql`
     INSERT INTO ${dropped} SELECT * FROM ${marked}
     WHERE type = 'outcome' AND ${isKept} AND (owner = 0 OR owner IN ${erasedMarks})
@@ -129,7 +135,7 @@ export async function findErased(db: Db, rows: Sql, now: number): Promise<{ isEr
   );
   const tombstones = await stageTombstones(db, marked, now);
   if (!tombstones) return { isErased: sql`false`, erased: 0 };
-  const arrivals = sql`(SELECT *, ${await sentByPublicKey(db)} AS is_public FROM ${marked})`;
+  const arrivals = relation`SELECT *, ${await sentByPublicKey(db)} AS is_public FROM ${marked}`;
   const dropped = await stageDropped(db, arrivals, tombstones);
   await followImpressions(db, arrivals, tombstones, dropped, now);
   const { erased } = await db.one<{ erased: number }>(

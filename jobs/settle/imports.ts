@@ -33,7 +33,7 @@ export function settleImport(
       const { position } = await inBatch(store, db, async (batch) => {
         for (const [done, rows] of ranges.entries()) {
           onProgress({ step: "Storing events", done, total: ranges.length });
-          const step = await deduplicate(db, rows, batch, clock());
+          const step = await db.withScope(() => deduplicate(db, rows, batch, clock()));
           for (const name of Object.keys(total) as (keyof Settled)[]) total[name] += step[name];
         }
         await noteImport(db, batch.number, { ...note, at: clock(), events: total.events });

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
@@ -25,14 +25,15 @@ const isWrong = (stamp: Sql, { wrongFrom, position, now }: Suspicion): Sql =>
   sql`(${stamp} >= ${wrongFrom} AND (batch <= ${position ?? 0} OR ${stamp} > ${latestArrival(now)}))`;
 
 /** An import's times are those of its file, unless it is a load, which is corrected whole. */
-const wronglyStamped = (view: ReadView, suspicion: Suspicion): Sql => sql`(
+const wronglyStamped = (view: ReadView, suspicion: Suspicion): Relation => relation`
   SELECT * FROM ${eventsOf(view, EVENT_TYPES)}
-  WHERE (${isWrong(sql`received_at`, suspicion)} AND producer != ${IMPORT_PRODUCER}) OR ${isWrong(sql`replayed_at`, suspicion)})`;
+  WHERE (${isWrong(sql`received_at`, suspicion)}
+    AND producer != ${IMPORT_PRODUCER}) OR ${isWrong(sql`replayed_at`, suspicion)}`;
 
-const wrongLoads = (view: ReadView, suspicion: Suspicion): Sql =>
-  sql`(SELECT * FROM loads WHERE ${isWrong(sql`known_at`, suspicion)} AND ${committed(view)})`;
+const wrongLoads = (view: ReadView, suspicion: Suspicion): Relation =>
+  relation`SELECT * FROM loads WHERE ${isWrong(sql`known_at`, suspicion)} AND ${committed(view)}`;
 
-function restamped(events: Sql, { number, before }: OpenBatch, correction: Correction): Sql {
+function restamped(events: Relation, { number, before }: OpenBatch, correction: Correction): Relation {
   const receivedAt = corrected(sql`received_at`, correction);
   const eventTime = correctedEventTime(receivedAt);
   return withColumns(events, {
@@ -52,14 +53,15 @@ async function restampEvents(db: Db, batch: OpenBatch, correction: Correction): 
   await db.run(sql`INSERT INTO events SELECT * FROM ${restamped(wrong, batch, correction)}`);
   await db.run(sql`
     INSERT INTO displaced (batch, type, hour, id, row_batch) SELECT ${number}, type, hour, id, batch FROM ${wrong}`);
-  const stored = sql`events WHERE batch = ${number}`;
+  const isRestamped = sql`batch = ${number}`;
   await db.run(sql`
     INSERT INTO deliveries (id_high, id_low, content, received_at, hour, open_ended, yields, nth, batch)
-    SELECT ${ID_HIGH}, ${ID_LOW}, ${CONTENT_HASH}, received_at, hour, open_ended, false, 1, batch FROM ${stored}`);
+    SELECT ${ID_HIGH}, ${ID_LOW}, ${CONTENT_HASH}, received_at, hour, open_ended, false, 1, batch FROM events
+    WHERE ${isRestamped}`);
   await db.run(sql`
     INSERT INTO links (type, target, hour, batch)
     SELECT DISTINCT toString(type), ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)}, hour, batch
-    FROM ${stored} AND (type = 'prediction' OR impression_id != '')`);
+    FROM events WHERE ${isRestamped} AND (type = 'prediction' OR impression_id != '')`);
   return { displacements: true };
 }
 
@@ -75,7 +77,7 @@ async function restampLoad(
   const knownAt = corrected(sql`known_at`, correction);
   const dateOf = (date: Sql): Sql =>
     correctedEventTime(knownAt, { event_time: date, device_time: date, received_at: sql`known_at` });
-  const load = withColumns(sql`(SELECT * FROM loads WHERE batch = ${old})`, {
+  const load = withColumns(relation`SELECT * FROM loads WHERE batch = ${old}`, {
     batch: sql`toUInt64(${number})`,
     known_at: knownAt,
     as_of: dateOf(sql`as_of`),
@@ -84,7 +86,7 @@ async function restampLoad(
   });
   await db.run(sql`INSERT INTO loads SELECT * FROM ${load}`);
   await db.run(sql`
-    INSERT INTO events SELECT * FROM ${restamped(sql`(SELECT * FROM events WHERE batch = ${old})`, batch, correction)}`);
+    INSERT INTO events SELECT * FROM ${restamped(relation`SELECT * FROM events WHERE batch = ${old}`, batch, correction)}`);
   return { abandoned: [...before.abandoned, old], withdrawn: [...before.withdrawn, { batch: old, by: number }] };
 }
 

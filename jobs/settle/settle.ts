@@ -66,7 +66,9 @@ export function settle(project: Project): Promise<ReadView> {
       while (unsettled(sources, last.cursors).size > 0) {
         last = await inBatch(store, db, async (batch) => {
           const step = nextStep(sources, batch.before.cursors, clock());
-          const { displaced } = await deduplicate(db, step.rows, batch, clock(), { latest, rewind: steady.rewind() });
+          const { displaced } = await db.withScope(() =>
+            deduplicate(db, step.rows, batch, clock(), { latest, rewind: steady.rewind() }),
+          );
           return { cursors: step.cursors, displacements: batch.before.displacements || displaced > 0 };
         });
       }

@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
@@ -20,16 +20,16 @@ export function correctedEventTime(receivedAt: Sql, { event_time, device_time, r
 }
 
 /** The rows of a subquery with some columns replaced. Every expression sees the old values. */
-export function withColumns(rows: Sql, columns: Record<string, Sql>): Sql {
+export function withColumns(rows: Relation, columns: Record<string, Sql>): Relation {
   const entries = Object.entries(columns).map(([name, value]) => ({
     name: identifier(name),
     added: identifier(`new_${name}`),
     value,
   }));
-  return sql`(
+  return relation`
     SELECT * EXCEPT (${list(entries.map(({ added }) => added))})
       REPLACE (${list(entries.map(({ name, added }) => sql`${added} AS ${name}`))})
-    FROM (SELECT *, ${list(entries.map(({ added, value }) => sql`${value} AS ${added}`))} FROM ${rows}))`;
+    FROM (SELECT *, ${list(entries.map(({ added, value }) => sql`${value} AS ${added}`))} FROM ${rows})`;
 }
 
 /** No event arrives later than this. One that says so was stamped by a collector or a broker whose clock is ahead. */
@@ -39,7 +39,7 @@ export const latestArrival = (now: number): number => now + LEAST_JUMP;
  * Rows of the inbox, with no arrival in the future. One that was still waiting when time went back moves back with it,
  * and so keeps its place among the others. Any other counts as received now.
  */
-export function arrivedBy(rows: Sql, now: number, rewind?: Rewind): Sql {
+export function arrivedBy(rows: Relation, now: number, rewind?: Rewind): Relation {
   const moved = sql`received_at - ${rewind?.by ?? 0}`;
   const isOfRewind = rewind?.by ? sql`${moved} BETWEEN ${rewind.earliest} AND ${latestArrival(rewind.at)}` : false;
   const receivedAt = sql`toInt64(multiIf(

@@ -1,4 +1,4 @@
-import { anyOf, identifier, isIn, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { anyOf, identifier, isIn, list, type Relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { LINKING_IDS, PLACEHOLDERS } from "../../lib/events/placeholders.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
@@ -22,7 +22,7 @@ function spellingsOf(text: string): string[] {
 /** Each placeholder as such a store holds it in place of a user. */
 export const placeholderUsers = (hashUser: HashUser): string[] => PLACEHOLDERS.flatMap(spellingsOf).map(hashUser);
 
-async function clearTable(db: Db, table: Sql, hashUser: HashUser): Promise<void> {
+async function clearTable(db: Db, table: Relation, hashUser: HashUser): Promise<void> {
   const users = await db.column<string>(sql`
     SELECT DISTINCT user_id FROM ${table} WHERE ${isIn(sql`user_id`, placeholderUsers(hashUser))}`);
   const columns = LINKING_IDS.map((name) => ({
@@ -39,7 +39,7 @@ async function clearTable(db: Db, table: Sql, hashUser: HashUser): Promise<void>
 export function clearStoredPlaceholders({ store, hashUser }: Project, db: Db): Promise<BatchRecord & ReadView> {
   return inBatch(store, db, async ({ number }) => {
     for (const { node, name } of ["events", "copies"].flatMap((table) => homesOf(store, table)))
-      await store.use("settle", (home) => clearTable(home, identifier(name), hashUser), node);
+      await store.use("settle", (home) => clearTable(home, tableNamed(name), hashUser), node);
     // Online stores load themselves again, since these events now count for nobody, or for their impression's user.
     return { placeholdersCleared: true, rewrittenAt: number };
   });

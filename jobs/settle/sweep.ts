@@ -1,4 +1,4 @@
-import { identifier, list, sql } from "../../lib/clickhouse/sql.ts";
+import { list, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IMPORT_SOURCE_PREFIX, streamOf } from "../../lib/store/inbox.ts";
@@ -9,7 +9,7 @@ const NO_SUCH_PART = "232";
 export async function dropParts(db: Db, table: string, parts: string[]): Promise<void> {
   if (parts.length === 0) return;
   const drops = list(parts.map((part) => sql`DROP PART ${part}`));
-  await db.run(sql`ALTER TABLE ${identifier(table)} ${drops}`).catch((error) => {
+  await db.run(sql`ALTER TABLE ${tableNamed(table)} ${drops}`).catch((error) => {
     // One was merged just now. The next sweep takes the merged part, and the rest.
     if (error.code !== NO_SUCH_PART) throw error;
   });

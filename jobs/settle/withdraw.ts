@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { type Relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -14,7 +14,7 @@ import { inBatch, type OpenBatch } from "./batch.ts";
 const RANGES = 4096;
 
 /** `touched` holds every delivery, standing or not, of the ids to decide again. */
-async function decideAgain(db: Db, touched: Sql, batch: OpenBatch, after: ReadView, day: string): Promise<void> {
+async function decideAgain(db: Db, touched: Relation, batch: OpenBatch, after: ReadView, day: string): Promise<void> {
   const { number, before } = batch;
   const isTouched = sql`hour IN (SELECT hour FROM ${touched}) AND ${ID_HIGH} IN (SELECT id_high FROM ${touched})`;
   const columns = sql`type, hour, ${EVENT_COLUMNS}`;
@@ -43,8 +43,8 @@ async function decideAgain(db: Db, touched: Sql, batch: OpenBatch, after: ReadVi
       ON high = id_high AND low = id_low AND said = content AND arrived = received_at`,
   );
   for (const [table, condition] of [
-    [sql`events`, sql`wins`],
-    [sql`copies`, sql`NOT wins`],
+    [tableNamed("events"), sql`wins`],
+    [tableNamed("copies"), sql`NOT wins`],
   ] as const) {
     await db.run(sql`
       INSERT INTO ${table} (batch, stored_on, ${columns})
@@ -66,18 +66,21 @@ async function withdraw(
   const width = Math.ceil(RANGES / Math.max(1, Math.ceil((4 * rows) / SLICE_ROWS)));
   let contested = false;
   for (let first = 0; first < RANGES; first += width) {
-    onProgress({ step: "Withdrawing events", done: first, total: RANGES });
-    const inRange = sql`deliveries WHERE intDiv(id_high, ${2 ** 52}) BETWEEN ${first} AND ${first + width - 1}`;
-    const touched = await db.stage(
-      "touched",
-      sql`
-        SELECT * FROM ${inRange} AND id_high IN (SELECT id_high FROM ${inRange} AND batch = ${imported})
+    await db.withScope(async () => {
+      onProgress({ step: "Withdrawing events", done: first, total: RANGES });
+      const inRange = sql`intDiv(id_high, ${2 ** 52}) BETWEEN ${first} AND ${first + width - 1}`;
+      const touched = await db.stage(
+        "touched",
+        sql`
+        SELECT * FROM deliveries WHERE ${inRange} AND id_high IN (SELECT id_high FROM deliveries WHERE ${inRange}
+          AND batch = ${imported})
         QUALIFY countIf(batch != ${imported}) OVER (PARTITION BY id_high) > 0`,
-    );
-    if ((await db.rows(sql`SELECT 1 FROM ${touched} LIMIT 1`)).length > 0) {
-      contested = true;
-      await decideAgain(db, touched, batch, after, day);
-    }
+      );
+      if ((await db.rows(sql`SELECT 1 FROM ${touched} LIMIT 1`)).length > 0) {
+        contested = true;
+        await decideAgain(db, touched, batch, after, day);
+      }
+    });
   }
   return contested;
 }

@@ -1,6 +1,6 @@
-import { identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { identifier, list, type Relation, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type Dataset, datasetKey, type Label } from "../../lib/config/dataset.ts";
-import { fromExamples } from "../../lib/datasets/examples.ts";
+import { isInRevision } from "../../lib/datasets/examples.ts";
 import type { LeftOutReason } from "../../lib/datasets/manifest.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import type { StoredEvent } from "../../lib/events/view.ts";
@@ -113,14 +113,15 @@ async function readPublished(
   if (!latest) return null;
   const [labels = null] = await db.rows<Record<string, number>>(sql`
     SELECT ${list(Object.keys(definition.labels).map(identifier))}
-    ${fromExamples(latest)} AND _hour = ${shown.hour} AND impression_id = ${shown.id}`);
+    FROM ${tableNamed(latest.table)}
+    WHERE ${isInRevision(latest)} AND _hour = ${shown.hour} AND impression_id = ${shown.id}`);
   return { revision: latest.manifest.revision, labels };
 }
 
 export interface Subject {
   shown: StoredEvent;
   /** The same, staged. */
-  impression: Sql;
+  impression: Relation;
   /** The outcomes that name it. */
   named: StoredEvent[];
 }

@@ -1,4 +1,4 @@
-import { allOf, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { allOf, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -44,7 +44,7 @@ function matchingRows(
   view: ReadView,
   after: number,
   { type, app_version, user_id }: TailQuery,
-): Record<TailStatus, Sql> {
+): Record<TailStatus, Relation> {
   const isNew = sql`batch > ${after} AND NOT startsWith(producer, 'import')`;
   const isWanted = allOf([
     isNew,
@@ -55,14 +55,14 @@ function matchingRows(
   ]);
   const ofUser = user_id === undefined ? true : sql`JSONExtractString(payload, 'user_id') = ${user_id}`;
   return {
-    accepted: sql`(SELECT * FROM events WHERE ${isWanted})`,
+    accepted: relation`SELECT * FROM events WHERE ${isWanted}`,
     // A row with sign -1 takes a copy back, and is not one.
-    duplicate: sql`(SELECT * FROM copies WHERE ${isWanted} AND sign = 1)`,
-    rejected: sql`(SELECT * FROM ${quarantined(view, { type, app_version })} WHERE ${isNew} AND ${ofUser})`,
+    duplicate: relation`SELECT * FROM copies WHERE ${isWanted} AND sign = 1`,
+    rejected: relation`SELECT * FROM ${quarantined(view, { type, app_version })} WHERE ${isNew} AND ${ofUser}`,
   };
 }
 
-async function readEntries(db: Db, view: ReadView, status: TailStatus, rows: Sql): Promise<TailEntry[]> {
+async function readEntries(db: Db, view: ReadView, status: TailStatus, rows: Relation): Promise<TailEntry[]> {
   if (status === "rejected")
     return (await readRejected(db, view, rows, MAX_ENTRIES_PER_STATUS)).map((event) => ({ status, event }));
   const newest = await db.rows<StoredEvent>(

@@ -1,4 +1,4 @@
-import { isIn, type Sql, sql } from "../../lib/clickhouse/sql.ts";
+import { isIn, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
 import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
@@ -35,7 +35,7 @@ export interface Trace {
 
 type Hashed = StoredEvent & { content: string };
 
-const readEvents = (db: Db, events: Sql, condition: Sql): Promise<Hashed[]> =>
+const readEvents = (db: Db, events: Relation, condition: Sql): Promise<Hashed[]> =>
   db.rows(sql`
     SELECT *, toString(${CONTENT_HASH}) AS content FROM ${events} WHERE ${condition}
     ORDER BY event_time, received_at, id LIMIT ${MAX_EVENTS}`);
@@ -51,10 +51,10 @@ async function readCopies(db: Db, view: ReadView, type: EventType, winners: Hash
   const ids = winners.map(({ id }) => id);
   const hours = await hoursOfIds(db, type, sql`SELECT arrayJoin(${ids}) AS id`);
   // Rows with sign -1 take back as many of their like.
-  const standing = sql`(
+  const standing = relation`
     SELECT * FROM copies WHERE type = ${type} AND ${inHours(hours)} AND ${isIn(sql`id`, ids)} AND ${committed(view)}
     WINDOW alike AS (PARTITION BY id, received_at, ${CONTENT_HASH})
-    QUALIFY row_number() OVER alike <= sum(sign) OVER alike)`;
+    QUALIFY row_number() OVER alike <= sum(sign) OVER alike`;
   return (await readEvents(db, standing, sql`true`)).map((copy) => ({
     ...viewOf(copy),
     conflict: !winners.some(({ id, content }) => id === copy.id && content === copy.content),
@@ -65,10 +65,10 @@ async function readPredictions(
   db: Db,
   view: ReadView,
   shown: StoredEvent,
-  impression: Sql,
+  impression: Relation,
 ): Promise<Pick<Trace, "prediction" | "other_predictions">> {
   const all = shown.request_id ? await readLinked(db, view, "prediction", String(shown.request_id)) : [];
-  const staged = await stagePredictions(db, view, sql`(SELECT *, event_time AS shown_at FROM ${impression})`);
+  const staged = await stagePredictions(db, view, relation`SELECT *, event_time AS shown_at FROM ${impression}`);
   const [joined] = await db.column<string>(sql`SELECT scored_id FROM ${staged}`);
   const views = all.map((row) => viewOf(row, (item) => item === shown.item_id));
   return {
@@ -85,10 +85,10 @@ async function traceIn(project: Project, db: Db, view: TimedReadView, id: string
   );
   const [shown] = await readEvents(db, impression, sql`true`);
   const named = await readLinked(db, view, "outcome", id);
-  const refused = sql`(
+  const refused = relation`
     SELECT * FROM ${quarantined(view, {})}
     WHERE (event_type = 'impression' AND event_id = ${id})
-      OR (event_type = 'outcome' AND JSONExtractRaw(payload, 'impression_id') IN (${JSON.stringify(id)}, ${id})))`;
+      OR (event_type = 'outcome' AND JSONExtractRaw(payload, 'impression_id') IN (${JSON.stringify(id)}, ${id}))`;
   const rejected = await readRejected(db, view, refused, MAX_EVENTS);
   if (!shown && named.length + rejected.length === 0) {
     throw new UserError("not_found", `No impression has the id "${id}", and no outcome names it.`);
@@ -102,7 +102,9 @@ async function traceIn(project: Project, db: Db, view: TimedReadView, id: string
     const [dataset, latest] = [withHashedUsers(configured, project.hashUser), await readRevision(db, configured)];
     const join = await openJoin(db, view, dataset, latest, project.clock());
     const cutoffs = { ...join.cutoffs, asOf: Math.min(view.asOf, sure.time) };
-    const found = await explain({ ...join, cutoffs }, dataset, latest, { shown, impression, named });
+    const found = await db.withScope(() =>
+      explain({ ...join, cutoffs }, dataset, latest, { shown, impression, named }),
+    );
     if (sure.heldBecause && found.trace.left_out === "immature")
       found.trace.reason += ` ${sure.heldBecause} ${HOW_TO_ACCEPT}`;
     datasets.push(found.trace);

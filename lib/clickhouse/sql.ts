@@ -1,10 +1,9 @@
-/**
- * The one place where values and names enter SQL.
- *
- * Values are written as literals, not sent as query parameters: chdb runs all parameterised queries of a
- * process one after another, so a build would hold up settling and every API read.
- */
-export class Sql {
+// The one place where values and names enter SQL.
+//
+// Values are written as literals, not sent as query parameters: chdb runs all parameterised queries of a
+// process one after another, so a build would hold up settling and every API read.
+
+abstract class SqlText {
   readonly text: string;
 
   constructor(text: string) {
@@ -12,7 +11,23 @@ export class Sql {
   }
 }
 
-export type SqlValue = Sql | string | number | boolean | null | readonly SqlValue[];
+/** An expression, a condition, a query or some other part of a statement. */
+export class Sql extends SqlText {
+  declare readonly kind: "sql";
+}
+
+/**
+ * A table's name or a query in parentheses, which can follow FROM, JOIN or IN as it is. Its `kind` exists only for the
+ * compiler, which therefore takes no `Relation` for an `Sql`, and no `Sql` for a `Relation`.
+ */
+class Relation extends SqlText {
+  declare readonly kind: "relation";
+}
+
+// Only the type is exported, so that every relation is made by `tableNamed`, `subquery` or `relation`.
+export type { Relation };
+
+export type SqlValue = Sql | Relation | string | number | boolean | null | readonly SqlValue[];
 
 function quote(text: string, mark: string): string {
   const escaped = text.toWellFormed().replaceAll("\\", "\\\\").replaceAll(mark, `\\${mark}`).replaceAll("\0", "\\0");
@@ -20,7 +35,7 @@ function quote(text: string, mark: string): string {
 }
 
 function render(value: SqlValue): string {
-  if (value instanceof Sql) return value.text;
+  if (value instanceof SqlText) return value.text;
   if (typeof value === "string") return quote(value, "'");
   if (typeof value === "boolean") return String(value);
   if (value === null) return "NULL";
@@ -36,6 +51,14 @@ export function sql(strings: TemplateStringsArray, ...values: SqlValue[]): Sql {
 }
 
 export const identifier = (name: string): Sql => new Sql(quote(name, "`"));
+
+export const tableNamed = (name: string): Relation => new Relation(quote(name, "`"));
+
+export const subquery = (query: Sql): Relation => new Relation(`(${query.text})`);
+
+/** A tag like `sql`, for a query that is read as a subquery. It adds the parentheses. */
+export const relation = (strings: TemplateStringsArray, ...values: SqlValue[]): Relation =>
+  subquery(sql(strings, ...values));
 
 const joined = (parts: readonly SqlValue[], separator: string): Sql => new Sql(parts.map(render).join(separator));
 

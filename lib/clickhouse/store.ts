@@ -1,7 +1,13 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { UserError } from "../user-error.ts";
 import type { Connection, Engine, ExportFormat, ImportFormat } from "./connection.ts";
-import { identifier, type Sql, sql } from "./sql.ts";
+import { identifier, type Relation, type Sql, sql, tableNamed } from "./sql.ts";
+
+/** The lifetime of some staged tables. */
+export interface Scope {
+  /** Takes over a table that was staged in an inner scope, so that it lasts as long as this one. */
+  adopt(table: Relation): Relation;
+}
 
 /** One connection, lent for one piece of work. Await each call before making the next. */
 export interface Db {
@@ -12,12 +18,20 @@ export interface Db {
   one<Row>(query: Sql): Promise<Row>;
   column<Value>(query: Sql): Promise<Value[]>;
   /** `jsonLines` holds one object a line. `signal` ends the wait for a server, and the insert may still land. */
-  insert(table: string | Sql, jsonLines: string, signal?: AbortSignal): Promise<void>;
-  /** Keeps a query's result in a temporary table until the work ends, and returns the table's name. */
-  stage(name: string, query: Sql, engineOnDisk?: Sql): Promise<Sql>;
+  insert(table: string | Relation, jsonLines: string, signal?: AbortSignal): Promise<void>;
+  /**
+   * Keeps a query's result in a new temporary table, which lasts until the current scope ends, or else the work.
+   * `label` goes into the table's name, for whoever reads the query log.
+   */
+  stage(label: string, query: Sql, engineOnDisk?: Sql): Promise<Relation>;
+  /** Drops the tables that `work` stages once it ends or fails. A loop that stages needs it, or its memory would grow. */
+  withScope<Result>(work: () => Promise<Result>): Promise<Result>;
+  currentScope(): Scope;
+  /** Drops a staged table before its scope ends. */
+  drop(table: Relation): Promise<void>;
   exportTo(file: string, query: Sql, format: ExportFormat): Promise<void>;
   /** For bulk: the embedded engine reads a file three times as fast as the same rows in a statement. */
-  importFrom(file: string, table: Sql, format?: ImportFormat): Promise<void>;
+  importFrom(file: string, table: Relation, format?: ImportFormat): Promise<void>;
 }
 
 export interface Store {
@@ -32,29 +46,41 @@ export interface Store {
 
 export const toJsonLines = (rows: readonly object[]): string => rows.map((row) => JSON.stringify(row)).join("\n");
 
-/** The temporary tables of a connection, and whether each is on disk. */
-type Staged = Map<string, boolean>;
-
-/** A `Db`, and the way to drop one of its temporary tables. */
-interface Loan {
-  db: Db;
-  unstage(name: string): Promise<void>;
+interface StagedTable {
+  scope: Scope;
+  isOnDisk: boolean;
 }
 
-function lend(engine: Engine, connection: Connection, origin: string, staged: Staged, closing: AbortSignal): Loan {
+/** A `Db`, and the temporary tables that it has not dropped yet. */
+interface Loan {
+  db: Db;
+  staged: Map<Relation, StagedTable>;
+}
+
+function lend(engine: Engine, connection: Connection, origin: string, closing: AbortSignal): Loan {
   const [{ client }, confirmWrites] = [connection, connection.guardWrites?.()];
-  const tagged = (statement: Sql): string => {
+  const tagged = (statement: Sql | Relation): string => {
     closing.throwIfAborted();
     return `/* joinery ${origin} */ ${statement.text}`;
   };
   // What goes wrong in a temporary table is noticed by the next write that lasts.
   const runUnconfirmed = (statement: Sql): Promise<unknown> => client.command({ query: tagged(statement) });
-  async function unstage(name: string): Promise<void> {
-    const table = identifier(`stage_${name}`);
-    // The files of a dropped temporary table stay until the engine next starts.
-    if (staged.get(name))
-      await runUnconfirmed(sql`TRUNCATE TABLE IF EXISTS ${table} SETTINGS max_table_size_to_drop = 0`);
-    if (staged.delete(name)) await runUnconfirmed(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+  const staged = new Map<Relation, StagedTable>();
+  const usesOfLabel = new Map<string, number>();
+  function newScope(): Scope {
+    const created: Scope = {
+      adopt(table) {
+        const entry = staged.get(table);
+        if (!entry) throw new Error(`${table.text} is not a staged table`);
+        entry.scope = created;
+        return table;
+      },
+    };
+    return created;
+  }
+  let scope = newScope();
+  async function dropAllOf(ended: Scope): Promise<void> {
+    for (const [table, entry] of staged) if (entry.scope === ended) await db.drop(table);
   }
   const db: Db = {
     async run(statement) {
@@ -74,7 +100,7 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
     },
     async insert(table, jsonLines, signal) {
       if (!jsonLines) return;
-      const target = typeof table === "string" ? identifier(table) : table;
+      const target = typeof table === "string" ? tableNamed(table) : table;
       await client.command({
         query: `${tagged(sql`INSERT INTO ${target} SETTINGS input_format_parallel_parsing = 0`)} FORMAT JSONEachRow\n${jsonLines}`,
         // The embedded engine would run on, and its connection could not be closed.
@@ -82,24 +108,48 @@ function lend(engine: Engine, connection: Connection, origin: string, staged: St
       });
       await confirmWrites?.();
     },
-    async stage(name, query, onDisk) {
-      const table = identifier(`stage_${name}`);
-      await unstage(name);
-      staged.set(name, Boolean(onDisk));
+    async stage(label, query, onDisk) {
+      const use = (usesOfLabel.get(label) ?? 0) + 1;
+      usesOfLabel.set(label, use);
+      const table = tableNamed(`stage${use > 1 ? use : ""}_${label}`);
+      staged.set(table, { scope, isOnDisk: Boolean(onDisk) });
       await runUnconfirmed(sql`CREATE TEMPORARY TABLE ${table} ENGINE = ${onDisk ?? sql`Memory`} AS ${query}`);
       return table;
     },
+    async drop(table) {
+      // The files of a dropped temporary table stay until the engine next starts.
+      if (staged.get(table)?.isOnDisk)
+        await runUnconfirmed(sql`TRUNCATE TABLE IF EXISTS ${table} SETTINGS max_table_size_to_drop = 0`);
+      await runUnconfirmed(sql`DROP TEMPORARY TABLE IF EXISTS ${table}`);
+      staged.delete(table);
+    },
+    async withScope(work) {
+      const [outer, inner] = [scope, newScope()];
+      scope = inner;
+      try {
+        const result = await work();
+        await dropAllOf(inner);
+        return result;
+      } catch (error) {
+        // The caller may try again with less, and needs the memory. A failure to drop must not hide the first error.
+        await dropAllOf(inner).catch(() => {});
+        throw error;
+      } finally {
+        scope = outer;
+      }
+    },
+    currentScope: () => scope,
     exportTo: (file, query, format) => connection.exportTo(file, tagged(query), format),
     importFrom: (file, table, format = "Native") =>
       connection.importFrom(file, tagged(table), format).then(confirmWrites),
   };
-  return { db, unstage };
+  return { db, staged };
 }
 
 /** Returns the connection that it used. */
 async function ensureDatabase(engine: Engine, database: string, node: number): Promise<Connection> {
   const connection = await engine.connect(undefined, node);
-  const { db } = lend(engine, connection, "open", new Map(), new AbortController().signal);
+  const { db } = lend(engine, connection, "open", new AbortController().signal);
   try {
     const [exists] = await db.column<number>(sql`EXISTS DATABASE ${identifier(database)}`);
     if (!exists) await db.run(sql`CREATE DATABASE IF NOT EXISTS ${identifier(database)}`);
@@ -121,15 +171,14 @@ export async function openStore(engine: Engine, database: string): Promise<Store
 
   async function borrow<Result>(origin: string, work: (db: Db) => Promise<Result>, node: number): Promise<Result> {
     const connection = idle[node]?.pop() ?? (await engine.connect(database, node));
-    const staged: Staged = new Map();
-    const { db, unstage } = lend(engine, connection, origin, staged, closing.signal);
+    const { db, staged } = lend(engine, connection, origin, closing.signal);
     try {
       const result = await work(db);
-      for (const name of staged.keys()) await unstage(name);
+      for (const table of staged.keys()) await db.drop(table);
       idle[node]?.push(connection);
       return result;
     } catch (error) {
-      for (const [name, isOnDisk] of staged) if (isOnDisk) await unstage(name).catch(() => {});
+      for (const [table, { isOnDisk }] of staged) if (isOnDisk) await db.drop(table).catch(() => {});
       await connection.client.close();
       throw error;
     }

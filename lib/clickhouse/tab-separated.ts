@@ -1,6 +1,6 @@
 import { rm, writeFile } from "node:fs/promises";
 import { groupBy } from "../groups.ts";
-import type { Sql } from "./sql.ts";
+import type { Relation } from "./sql.ts";
 import type { Db } from "./store.ts";
 
 // For bulk inserts. Lines without names are half the size of JSON, and cost less both to write and to parse.
@@ -84,7 +84,7 @@ export function createTabSeparatedWriter(): TabSeparatedWriter {
 /** Pieces that have the same columns go in one insert. They pass through `scratchFile`, which is then removed. */
 export async function insertTabSeparated(
   db: Db,
-  table: Sql,
+  table: Relation,
   pieces: TabSeparated[],
   scratchFile: string,
 ): Promise<void> {

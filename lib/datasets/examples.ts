@@ -57,9 +57,9 @@ export const listExampleTables = (db: Db): Promise<string[]> =>
     SELECT name FROM system.tables
     WHERE database = currentDatabase() AND startsWith(name, ${EXAMPLES_PREFIX}) AND NOT endsWith(name, '_local') ORDER BY name`);
 
-/** The rest of a query over a revision's examples, from `FROM` to a condition that others can be added to. */
-export const fromExamples = (revision: Revision): Sql => sql`
-  FROM ${identifier(revision.table)} WHERE (_hour, _run) IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
+/** Over a revision's table, which it shares with other revisions: the example is one of its own. */
+export const isInRevision = (revision: Revision): Sql =>
+  sql`(_hour, _run) IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
 
 /** Runs without it are from before format 7, and keep the slower hash that their manifests were made with. */
 export const RUN_PREFIX = "7:";

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../clickhouse/sql.ts";
+import { type Relation, relation, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { type DatasetId, datasetKey } from "../config/dataset.ts";
 import type { ValueType } from "../events/where-sql.ts";
@@ -119,15 +119,17 @@ export async function builtVersions(db: Db): Promise<DatasetId[]> {
 }
 
 /** The rows of `dataset_hours` that were published up to a revision. */
-export function publishedHours({ manifest }: Revision): Sql {
+export function publishedHours({ manifest }: Revision): Relation {
   const id = idOfManifest(manifest);
-  return sql`dataset_hours WHERE dataset = ${datasetKey(id)} AND (revision, build) IN (
+  return relation`
+    SELECT * FROM dataset_hours WHERE dataset = ${datasetKey(id)} AND (revision, build) IN (
     SELECT number, owner FROM ledger WHERE kind = ${revisionKind(id)} AND number <= ${manifest.revision})`;
 }
 
 /** For each hour, the `run` that holds a revision's examples, and its `tally` as it was built. */
-export const hoursOfRevision = (revision: Revision): Sql => sql`(
-  SELECT hour, argMax(run, revision) AS run, argMax(tally, revision) AS tally FROM ${publishedHours(revision)} GROUP BY hour)`;
+export const hoursOfRevision = (revision: Revision): Relation => relation`
+  SELECT hour, argMax(run, revision) AS run, argMax(tally, revision) AS tally
+  FROM ${publishedHours(revision)} GROUP BY hour`;
 
 /** Whether some revision was built with dead columns, and every other one was too or had no rows. */
 export async function hasOnlyFlawedRevisions(db: Db, id: DatasetId): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { v7 as uuid } from "uuid";
-import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
+import { isIn, type Relation, relation, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import type { Pulled } from "../datasets/pulls.ts";
 import { defineRecords, type Records } from "../store/records.ts";
@@ -58,16 +58,17 @@ export const readPending = (db: Db): Promise<Receipt[]> => ERASURES.read(db, FAR
 export const idsOf = (requests: Receipt[]): string[] => requests.map(({ id }) => id);
 
 /** The tombstones of some requests, as a subquery, whether or not they are in force yet. */
-export const tombstonesOf = (ids: readonly string[]): Sql => sql`(
+export const tombstonesOf = (ids: readonly string[]): Relation => relation`
   SELECT DISTINCT mark, toInt64(abs(until)) AS until, position, toString(erasure) AS erasure
-  FROM tombstones WHERE ${isIn(sql`erasure`, ids)})`;
+  FROM tombstones WHERE ${isIn(sql`erasure`, ids)}`;
 
 /**
  * A subquery of `mark` and `erasure`: the users whom some requests name. A request stores their tombstones with a negative
  * `until`, and no other tombstone has one.
  */
-export const requestedUsers = (ids: readonly string[]): Sql =>
-  sql`(SELECT DISTINCT mark, toString(erasure) AS erasure FROM tombstones WHERE ${isIn(sql`erasure`, ids)} AND until < 0)`;
+export const requestedUsers = (ids: readonly string[]): Relation =>
+  relation`SELECT DISTINCT mark, toString(erasure) AS erasure FROM tombstones
+    WHERE ${isIn(sql`erasure`, ids)} AND until < 0`;
 
 export const newRequest = (people: number, actor: string, at: number): Receipt => ({
   id: uuid(),

@@ -1,4 +1,4 @@
-import { list, type Sql, sql } from "../clickhouse/sql.ts";
+import { list, type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import { IN_FLIGHT } from "../event-log/event-log.ts";
 import { CONTEXT_FIELDS, EVENT_FIELDS } from "../events/fields.ts";
 import { IS_LOADED } from "../store/loads.ts";
@@ -103,7 +103,7 @@ export const whenever = ({ batch, ...traits }: SubjectColumns): SubjectColumns =
 /** Some people. What they do after their erasure is a new beginning. */
 export interface Persons {
   /** A subquery with the columns of `tombstones`. Only the marks of users and sessions have an `until` that ever comes. */
-  tombstones: Sql;
+  tombstones: Relation;
   now: number;
 }
 
@@ -124,9 +124,9 @@ export const bearsAny = (marks: Sql, persons: Persons): Sql =>
  * so each mark's cutoffs are looked up in constant arrays.
  */
 export function bearsFromBefore(marks: Sql, { time, batch }: SubjectColumns, persons: Persons): Sql {
-  const cutoffs = sql`(
+  const cutoffs = relation`
     SELECT mark, maxIf(until, NOT ${isAhead(persons.now)}) AS last_time, max(position) AS last_batch
-    FROM ${persons.tombstones} WHERE until < ${FAR_FUTURE} GROUP BY mark ORDER BY mark)`;
+    FROM ${persons.tombstones} WHERE until < ${FAR_FUTURE} GROUP BY mark ORDER BY mark`;
   const all = (column: Sql): Sql => sql`assumeNotNull((SELECT groupArray(${column}) FROM ${cutoffs}))`;
   const cutoff = (column: Sql): Sql =>
     sql`transform(one_mark, ${all(sql`mark`)}, ${all(sql`toInt64(${column})`)}, toInt64(-1))`;

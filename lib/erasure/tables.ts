@@ -1,4 +1,4 @@
-import { identifier, type Sql, sql } from "../clickhouse/sql.ts";
+import { type Relation, type Sql, sql, tableNamed } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { listExampleTables } from "../datasets/examples.ts";
 import { sentByPublicKey } from "../project/keyring.ts";
@@ -147,7 +147,7 @@ export const personalDataTables = async (db: Db): Promise<PersonalDataTable[]> =
 ];
 
 export interface LeadingTable extends Leads {
-  table: Sql;
+  table: Relation;
   traits: SubjectColumns;
 }
 
@@ -159,6 +159,6 @@ export async function leadingTables(db: Db, persons: Persons): Promise<LeadingTa
   const isPublic = await sentByPublicKey(db);
   return (await personalDataTables(db)).flatMap(({ table, traits, sure = traits, leads }) => {
     const isEarlier = namesOrHasSession({ ...sure, time: sql`received_at + 1`, batch: sql`batch` }, persons);
-    return leads ? { table: identifier(table), traits: sure, ...leads({ isPublic, isEarlier }) } : [];
+    return leads ? { table: tableNamed(table), traits: sure, ...leads({ isPublic, isEarlier }) } : [];
   });
 }

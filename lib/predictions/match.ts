@@ -1,4 +1,4 @@
-import { list, type Sql, sql } from "../clickhouse/sql.ts";
+import { list, type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { findLinked } from "../store/hashes.ts";
 import { eventsOf, inHours, type ReadView } from "../store/read-view.ts";
@@ -13,17 +13,17 @@ export const LOGGING_DELAY = 2 * MINUTE;
 export async function scoredItems(
   db: Db,
   view: ReadView,
-  impressions: Sql,
+  impressions: Relation,
   maxLookups = 0,
   more: Sql[] = [],
-): Promise<Sql> {
+): Promise<Relation> {
   const linked = await findLinked(
     db,
     "prediction",
     sql`SELECT request_id AS id FROM ${impressions} WHERE request_id != ''`,
     maxLookups,
   );
-  return sql`(
+  return relation`
     SELECT request_id AS scored_request, scored_item, toString(model_version) AS scored_model,
       event_time AS scored_at, received_at AS scored_received_at, id AS scored_id, place,
       scored_score, scored_propensity, scored_inputs, inputs AS shared_inputs, inputs_ref AS scored_inputs_ref,
@@ -33,16 +33,16 @@ export async function scoredItems(
       WHERE NOT shadow AND ${linked.has(sql`request_id`)})
     ARRAY JOIN candidate_items AS scored_item, candidate_scores AS scored_score,
       candidate_propensities AS scored_propensity, candidate_inputs AS scored_inputs, arrayEnumerate(candidate_items) AS place
-    WHERE (request_id, scored_item) IN (SELECT request_id, item_id FROM ${impressions} WHERE request_id != ''))`;
+    WHERE (request_id, scored_item) IN (SELECT request_id, item_id FROM ${impressions} WHERE request_id != '')`;
 }
 
 /**
  * Adds `models`, those whose prediction could have led to the impression, and `first_arrival`, when the first of their
  * predictions came. An impression is joined only if there is one model, so no more than the first two are listed.
  */
-export function withModels(impressions: Sql, scored: Sql): Sql {
+export function withModels(impressions: Relation, scored: Relation): Relation {
   // Each model answers the impressions that name it, and under empty text those that name none.
-  return sql`(
+  return relation`
     SELECT * EXCEPT (scored_request, scored_item, named_model, first_scorings),
       arrayMap(scoring -> scoring.2, arrayFilter(scoring -> scoring.1 <= shown_at + ${LOGGING_DELAY}, first_scorings)) AS models
     FROM ${impressions}
@@ -54,14 +54,20 @@ export function withModels(impressions: Sql, scored: Sql): Sql {
         FROM ${scored} GROUP BY ALL)
       ARRAY JOIN ['', scored_model] AS named_model
       GROUP BY scored_request, scored_item, named_model)
-    ON request_id = scored_request AND item_id = scored_item AND model_version = named_model)`;
+    ON request_id = scored_request AND item_id = scored_item AND model_version = named_model`;
 }
 
 /** Each impression's prediction: the latest at or before it, else the first soon after. */
-export async function stagePredictions(db: Db, view: ReadView, impressions: Sql, maxLookups = 0): Promise<Sql> {
-  const scored = await db.stage("scored", await scoredItems(db, view, impressions, maxLookups));
+export async function stagePredictions(
+  db: Db,
+  view: ReadView,
+  impressions: Relation,
+  maxLookups = 0,
+): Promise<Relation> {
+  const scored = await db.stage("scored", sql`SELECT * FROM ${await scoredItems(db, view, impressions, maxLookups)}`);
   const scoring = sql`scored_request, scored_item, scored_model`;
-  const requested = sql`(SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions} WHERE request_id != '')`;
+  const requested = relation`SELECT id, request_id, item_id, model_version, shown_at FROM ${impressions}
+    WHERE request_id != ''`;
   return db.stage(
     "predictions",
     sql`

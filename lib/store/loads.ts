@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import { hourOf } from "../time/instant.ts";
 import { committed, eventsOf, type ReadView } from "./read-view.ts";
 
@@ -51,23 +51,24 @@ export const columnsOf = ({ entity, attribute }: { entity: string; attribute: st
   attributes: [attribute],
 });
 
-export const allLoadsOf = (view: ReadView, { entity, attributes }: Columns): Sql =>
-  sql`loads WHERE entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(view)}`;
+/** Over `loads`: a committed load of any kind that has one of the columns. */
+export const isLoadOf = (view: ReadView, { entity, attributes }: Columns): Sql =>
+  sql`entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(view)}`;
 
-/** Those that confirm, as a subquery. */
-export const loadsOf = (view: ReadView, columns: Columns): Sql =>
-  sql`(SELECT * FROM ${allLoadsOf(view, columns)} AND kind != 'new')`;
+/** The loads of some columns, without those of the kind `new`, which confirm nothing. */
+export const loadsOf = (view: ReadView, columns: Columns): Relation =>
+  relation`SELECT * FROM loads WHERE ${isLoadOf(view, columns)} AND kind != 'new'`;
 
 /** The events that can be in force after a load. */
-export const rowsOf = (view: ReadView, load: Load): Sql => sql`(
+export const rowsOf = (view: ReadView, load: Load): Relation => relation`
   SELECT * FROM ${eventsOf(view, "attribute", sql`hour >= ${hourOf(load.oldest)}`)}
   WHERE event_time >= ${load.oldest} AND received_at <= ${load.known_at}
-    AND batch IN (SELECT batch FROM ${allLoadsOf(view, load)}))`;
+    AND batch IN (SELECT batch FROM loads WHERE ${isLoadOf(view, load)})`;
 
 /** Each `key` that stood after a load, with `kept` of its event, that event's id as `row_id` and its time as `written_at`. */
-export const contentOf = (view: ReadView, load: Load, kept: Sql, keys: Sql): Sql => sql`(
+export const contentOf = (view: ReadView, load: Load, kept: Sql, keys: Sql): Relation => relation`
   SELECT key, latest.1 AS kept, latest.2 AS row_id, written_at
   FROM (
     SELECT key, argMax((${kept}, id), (event_time, received_at)) AS latest, max(event_time) AS written_at
     FROM ${rowsOf(view, load)} WHERE ${keys} GROUP BY key)
-  WHERE NOT startsWith(row_id, ${LOAD_ID_PREFIXES.removed}))`;
+  WHERE NOT startsWith(row_id, ${LOAD_ID_PREFIXES.removed})`;

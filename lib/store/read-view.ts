@@ -1,5 +1,5 @@
 import type { EventType } from "../../schemas/index.ts";
-import { allOf, isIn, type Sql, sql, unionAll } from "../clickhouse/sql.ts";
+import { allOf, isIn, type Relation, relation, type Sql, sql, subquery, unionAll } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { formatDay } from "../time/instant.ts";
 import { UserError } from "../user-error.ts";
@@ -115,8 +115,8 @@ export function committed(view: ReadView): Sql {
 }
 
 /** The `(id, batch)` of events that have lost their place. */
-export function displacedRows(view: ReadView, type: EventType, condition: Sql): Sql {
-  return sql`(SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(view)} AND ${condition})`;
+export function displacedRows(view: ReadView, type: EventType, condition: Sql): Relation {
+  return relation`SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(view)} AND ${condition}`;
 }
 
 const isKept = ({ expiry }: ReadView): Sql =>
@@ -125,12 +125,12 @@ const isKept = ({ expiry }: ReadView): Sql =>
 const receivedInTime = ({ asOf }: ReadView): Sql => (asOf === undefined ? sql`true` : sql`received_at <= ${asOf}`);
 
 /** Each event of some types once, as a subquery. `hours` is a condition on the `hour` column. */
-export function eventsOf(view: ReadView, types: EventType | EventType[], hours: Sql = ALL_HOURS): Sql {
+export function eventsOf(view: ReadView, types: EventType | EventType[], hours: Sql = ALL_HOURS): Relation {
   const stands = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(view)}`;
   const conditions = [stands, isKept(view), receivedInTime(view)];
   if (view.displacements)
     conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${stands})`);
-  return sql`(SELECT * FROM events WHERE ${allOf(conditions)})`;
+  return relation`SELECT * FROM events WHERE ${allOf(conditions)}`;
 }
 
 /** Holds for rows that an earlier cursor saw and whose import has since been undone. */
@@ -140,7 +140,7 @@ export function withdrawnSince({ position }: Cursor, { withdrawn }: ReadView): S
 }
 
 /** The events that came into view, or went out of it, between an earlier cursor and this snapshot. */
-export function changedSince(earlier: Cursor, view: ReadView, type: EventType): Sql {
+export function changedSince(earlier: Cursor, view: ReadView, type: EventType): Relation {
   const newBatch = sql`batch > ${earlier.position}`;
   const cameIn = earlier.asOf === undefined ? newBatch : sql`(${newBatch} OR received_at > ${earlier.asOf})`;
   const conditions = [sql`${cameIn} AND ${committed(view)} AND ${receivedInTime(view)}`];
@@ -152,5 +152,5 @@ export function changedSince(earlier: Cursor, view: ReadView, type: EventType): 
   const withdrawn = withdrawnSince(earlier, view);
   if (withdrawn) conditions.push(withdrawn);
   const events = sql`SELECT * FROM events WHERE type = ${type} AND ${isKept(view)}`;
-  return sql`(${unionAll(conditions.map((condition) => sql`${events} AND ${condition}`))})`;
+  return subquery(unionAll(conditions.map((condition) => sql`${events} AND ${condition}`)));
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { identifier, list, type Sql, sql } from "../clickhouse/sql.ts";
+import { identifier, list, type Relation, type Sql, sql, tableNamed } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import { MINUTE } from "../time/duration.ts";
 import { UserError } from "../user-error.ts";
@@ -12,9 +12,9 @@ const PATIENCE = 10 * MINUTE;
 /** Replaced parts are what repairs a merge that a full disk has damaged. */
 const SECONDS_TO_NOTICE_DAMAGE = 10;
 
-export async function countRows(db: Db, table: string, condition: Sql): Promise<number> {
-  return (await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${identifier(table)} WHERE ${condition}`))
-    .rows;
+export async function countRows(db: Db, table: string | Relation, condition: Sql): Promise<number> {
+  const counted = typeof table === "string" ? tableNamed(table) : table;
+  return (await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${counted} WHERE ${condition}`)).rows;
 }
 
 /** Gives the number of rows. The engine keeps `condition` in a file, so it must hold no personal data. */
@@ -24,7 +24,7 @@ export async function deleteRows(store: Store, table: string, condition: Sql): P
     const remove = async (db: Db): Promise<number> => {
       const rows = await countRows(db, name, condition);
       if (rows)
-        await db.run(sql`ALTER TABLE ${identifier(name)} DELETE WHERE ${condition} SETTINGS mutations_sync = 1`);
+        await db.run(sql`ALTER TABLE ${tableNamed(name)} DELETE WHERE ${condition} SETTINGS mutations_sync = 1`);
       return rows;
     };
     deleted += await store.use("delete", remove, node);
@@ -45,7 +45,7 @@ export async function rewriteRows(store: Store, table: string, { where, values }
     const rewrite = async (db: Db): Promise<void> => {
       if (await countRows(db, name, where))
         await db.run(
-          sql`ALTER TABLE ${identifier(name)} UPDATE ${assignments} WHERE ${where} SETTINGS mutations_sync = 1`,
+          sql`ALTER TABLE ${tableNamed(name)} UPDATE ${assignments} WHERE ${where} SETTINGS mutations_sync = 1`,
         );
     };
     await store.use("delete", rewrite, node);
@@ -62,7 +62,7 @@ export async function dropDays(store: Store, table: string, condition: Sql): Pro
         WHERE database = currentDatabase() AND table = ${name} AND active AND rows > 0 AND ${condition} GROUP BY id`);
       if (partitions.length === 0) return;
       await db.run(sql`
-        ALTER TABLE ${identifier(name)} ${list(partitions.map(({ id }) => sql`DROP PARTITION ID ${id}`))}
+        ALTER TABLE ${tableNamed(name)} ${list(partitions.map(({ id }) => sql`DROP PARTITION ID ${id}`))}
         SETTINGS max_partition_size_to_drop = 0`);
       for (const { rows } of partitions) dropped += rows;
     };
@@ -76,24 +76,24 @@ const unusedId = (id: string): string =>
   id === "all" ? "none" : id.replace(/^[0-9a-f]{32}$/, "0".repeat(32)).replace(/^\d{8}(?=-|$)/, "19700101");
 
 async function outwait(db: Db): Promise<void> {
-  const replaced = sql`FROM system.parts WHERE database = currentDatabase() AND NOT active AND rows > 0`;
-  const parts = await db.stage("replaced", sql`SELECT table, name ${replaced}`);
-  const kept = sql`${replaced} AND (table, name) IN (SELECT table, name FROM ${parts})`;
-  const tables = await db.column<string>(sql`SELECT DISTINCT table ${kept}`);
+  const isReplaced = sql`database = currentDatabase() AND NOT active AND rows > 0`;
+  const parts = await db.stage("replaced", sql`SELECT table, name FROM system.parts WHERE ${isReplaced}`);
+  const isKept = sql`${isReplaced} AND (table, name) IN (SELECT table, name FROM ${parts})`;
+  const tables = await db.column<string>(sql`SELECT DISTINCT table FROM system.parts WHERE ${isKept}`);
   async function keepOldPartsFor(seconds: number): Promise<void> {
     for (const table of tables)
-      await db.run(sql`ALTER TABLE ${identifier(table)} MODIFY SETTING old_parts_lifetime = ${seconds}`);
+      await db.run(sql`ALTER TABLE ${tableNamed(table)} MODIFY SETTING old_parts_lifetime = ${seconds}`);
   }
   try {
     // A server would keep them for minutes, in case the parts that replace them were not fsynced. Ours are.
     await keepOldPartsFor(0);
     for (const deadline = performance.now() + PATIENCE; ; await sleep(POLL_MS)) {
       const left = await db.rows<{ table: string; id: string }>(
-        sql`SELECT table, any(partition_id) AS id ${kept} GROUP BY table`,
+        sql`SELECT table, any(partition_id) AS id FROM system.parts WHERE ${isKept} GROUP BY table`,
       );
       // Dropping a partition makes the engine clear away a table's old parts now.
       for (const { table, id } of left)
-        await db.run(sql`ALTER TABLE ${identifier(table)} DROP PARTITION ID ${unusedId(id)}`);
+        await db.run(sql`ALTER TABLE ${tableNamed(table)} DROP PARTITION ID ${unusedId(id)}`);
       if (left.length === 0) return;
       if (performance.now() > deadline)
         throw new UserError("unavailable", `A long query still holds old files of the table ${left[0]?.table}.`);

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { inHours } from "./read-view.ts";
 
@@ -22,7 +22,7 @@ export interface Slice {
   shards: number;
 }
 
-export const countByHour = (db: Db, events: Sql): Promise<HourCount[]> =>
+export const countByHour = (db: Db, events: Relation): Promise<HourCount[]> =>
   db.rows(sql`SELECT hour, count() AS rows FROM ${events} GROUP BY hour ORDER BY hour`);
 
 export function planSlices(counts: readonly HourCount[], size: number): Slice[] {
@@ -46,8 +46,8 @@ export const shardsBy = (key: Sql, shards: number): Sql[] =>
   );
 
 /** A subquery of events as several, each of bounded size. */
-export async function inPieces(db: Db, events: Sql, size: number): Promise<Sql[]> {
+export async function inPieces(db: Db, events: Relation, size: number): Promise<Relation[]> {
   return planSlices(await countByHour(db, events), size).flatMap(({ hours, shards }) =>
-    shardsBy(sql`id`, shards).map((shard) => sql`(SELECT * FROM ${events} WHERE ${inHours(hours)} AND ${shard})`),
+    shardsBy(sql`id`, shards).map((shard) => relation`SELECT * FROM ${events} WHERE ${inHours(hours)} AND ${shard}`),
   );
 }

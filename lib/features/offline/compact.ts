@@ -1,4 +1,4 @@
-import { list, type Sql, sql } from "../../clickhouse/sql.ts";
+import { list, type Relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { IS_LOADED } from "../../store/loads.ts";
 import { isAttribute, type Source } from "../definition.ts";
 import { earliestAt, spanOf } from "../span.ts";
@@ -11,15 +11,15 @@ export const ROW_COLUMNS = sql`key, event_time, received_at, id, json, n, amount
  * stands for `n` events, and has the time of their latest. Rows that differ in the columns `apart` are not merged, and keep
  * those columns.
  */
-export function compact(source: Source, rows: Sql, cut: number, apart: Sql[] = []): Sql {
+export function compact(source: Source, rows: Relation, cut: number, apart: Sql[] = []): Sql {
   const span = spanOf(source);
-  const counting = sql`${rows} WHERE key != '' AND event_time >= ${earliestAt(span, cut)}`;
+  const counts = sql`key != '' AND event_time >= ${earliestAt(span, cut)}`;
   if (isAttribute(source) || source.aggregate === "last" || source.aggregate === "list") {
     // An attribute keeps what was last loaded beside what was last posted, since a later load may confirm the former.
     const [limit, groups] = isAttribute(source) ? [1, [sql`key`, sql`is_loaded`]] : [source.limit, [sql`key`]];
     // By group first: a sort can spill to disk, and `LIMIT BY` then need not hold every key.
     return sql`
-      SELECT ${list([ROW_COLUMNS, ...apart])} FROM (SELECT *, ${IS_LOADED} AS is_loaded FROM ${counting})
+      SELECT ${list([ROW_COLUMNS, ...apart])} FROM (SELECT *, ${IS_LOADED} AS is_loaded FROM ${rows} WHERE ${counts})
       ORDER BY ${list([...groups, ...apart])}, event_time DESC, received_at DESC, id DESC
       LIMIT ${limit} BY ${list([...groups, ...apart])}`;
   }
@@ -34,5 +34,5 @@ export function compact(source: Source, rows: Sql, cut: number, apart: Sql[] = [
     FROM (
       SELECT key, max(event_time) AS latest, argMax(received_at, event_time) AS arrived, ${json} AS kept,
         sum(n) AS events, ${list([sql`sum(amount) AS total`, ...apart])}
-      FROM ${counting} GROUP BY key, ${list([groups, ...apart])})`;
+      FROM ${rows} WHERE ${counts} GROUP BY key, ${list([groups, ...apart])})`;
 }

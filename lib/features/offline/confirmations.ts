@@ -1,4 +1,4 @@
-import { identifier, type Sql, sql } from "../../clickhouse/sql.ts";
+import { identifier, type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { columnsOf, loadsOf } from "../../store/loads.ts";
 import type { AttributeSource } from "../definition.ts";
 import type { Reader } from "./reader.ts";
@@ -14,7 +14,7 @@ export async function stageConfirmations(
   source: AttributeSource,
   stage: string,
   knownAt: Sql,
-): Promise<Sql | undefined> {
+): Promise<Relation | undefined> {
   const loads = loadsOf(view, columnsOf(source));
   if ((await db.rows(sql`SELECT 1 FROM ${loads} LIMIT 1`)).length === 0) return undefined;
   return db.stage(
@@ -29,7 +29,13 @@ export async function stageConfirmations(
  * Replaces the columns of the lookup `loaded` in `rows`, and with `hasPosted` those of the lookup `posted`, by the columns
  * of the value that holds, under `name`.
  */
-export function withConfirmedValue(rows: Sql, hasPosted: boolean, loads: Sql, moment: Sql, name: string): Sql {
+export function withConfirmedValue(
+  rows: Relation,
+  hasPosted: boolean,
+  loads: Relation,
+  moment: Sql,
+  name: string,
+): Relation {
   const isConfirmed = sql`load_at > 0`;
   const loaded = {
     json: sql`loaded_json`,
@@ -42,8 +48,8 @@ export function withConfirmedValue(rows: Sql, hasPosted: boolean, loads: Sql, mo
     const value = hasPosted ? sql`if(${isReplaced}, ${identifier(`posted_${part}`)}, ${loaded[part]})` : loaded[part];
     return sql`${value} AS ${identifier(`${name}_${part}`)}`;
   };
-  return sql`(
+  return relation`
     SELECT * EXCEPT ('^(load|loaded|posted)_(json|dated|arrived|is_confirmed|confirms|at|known_at|as_of)$'),
       ${column("json")}, ${column("dated")}, ${column("arrived")}
-    FROM ${rows} ASOF LEFT JOIN ${loads} ON loaded_is_confirmed = load_confirms AND ${moment} >= load_at)`;
+    FROM ${rows} ASOF LEFT JOIN ${loads} ON loaded_is_confirmed = load_confirms AND ${moment} >= load_at`;
 }

@@ -1,5 +1,15 @@
 import type { EventType } from "../../../schemas/index.ts";
-import { allOf, anyOf, identifier, list, type Sql, sql, unionAll } from "../../clickhouse/sql.ts";
+import {
+  allOf,
+  anyOf,
+  identifier,
+  list,
+  type Relation,
+  type Sql,
+  sql,
+  subquery,
+  unionAll,
+} from "../../clickhouse/sql.ts";
 import { findField } from "../../events/fields.ts";
 import { passes, testsOf } from "../../events/where.ts";
 import { fieldText, jsonMember, numberOf, typedValue, whereSql } from "../../events/where-sql.ts";
@@ -222,12 +232,12 @@ export const amountOf = (source: Source): Sql =>
   isSummed(source) ? sql`toInt256(toFloat64OrZero(json) * ${growth(spanOf(source))} * ${ONE})` : sql`toInt256(0)`;
 
 /** What events that have been through `enrich` give: a subquery of `ROW_COLUMNS`, `known_at`, `batch` and `is_waiting`. */
-export function contributionRows(source: Source, enriched: Sql, more: Sql[] = []): Sql {
+export function contributionRows(source: Source, enriched: Relation, more: Sql[] = []): Relation {
   const parts = signedContributions(source).map(({ key, json, knownAt, batch, isWaiting, n }) => {
     const columns = [sql`${knownAt} AS known_at`, sql`${batch} AS batch`, sql`${isWaiting} AS is_waiting`, ...more];
     return sql`
       SELECT *, toInt64(${n}) AS n, ${amountOf(source)} AS amount
       FROM (SELECT ${key} AS key, event_time, received_at, id, ${json} AS json, ${list(columns)} FROM ${enriched})`;
   });
-  return sql`(${unionAll(parts)})`;
+  return subquery(unionAll(parts));
 }

@@ -1,4 +1,4 @@
-import { anyOf, list, type Sql, sql } from "../../clickhouse/sql.ts";
+import { anyOf, list, type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { KNOWN_AT } from "../../store/event-columns.ts";
 import { hoursOfIds } from "../../store/hashes.ts";
 import { eventsOf, inHours } from "../../store/read-view.ts";
@@ -19,28 +19,33 @@ export function userOf(source: Source): Sql {
 /** Joins `events` to the predictions of `impressions`, which they name in the column `id`, if a source reads those. */
 async function withPredictions(
   reader: Reader,
-  events: Sql,
-  { impressions, id }: { impressions: Sql; id: Sql },
+  events: Relation,
+  { impressions, id }: { impressions: Relation; id: Sql },
   sources: Source[],
   until: number,
-): Promise<Sql> {
+): Promise<Relation> {
   if (!sources.some(readsPredictions)) return events;
-  const lacking = sql`(SELECT * FROM ${impressions} WHERE ${needsPrediction(sources)})`;
+  const lacking = relation`SELECT * FROM ${impressions} WHERE ${needsPrediction(sources)}`;
   const predicted = await stagePredictedTerms(reader, lacking, sources.flatMap(termsOf), until);
-  return sql`(SELECT * FROM ${events} LEFT JOIN ${predicted} ON ${id} = predicted_id)`;
+  return relation`SELECT * FROM ${events} LEFT JOIN ${predicted} ON ${id} = predicted_id`;
 }
 
 /** Joins outcomes to the impressions that they need, if those have consent and are known by `until`. */
-async function withImpressions(reader: Reader, outcomes: Sql, sources: Source[], until: number): Promise<Sql> {
+async function withImpressions(
+  reader: Reader,
+  outcomes: Relation,
+  sources: Source[],
+  until: number,
+): Promise<Relation> {
   const { db, view } = reader;
   const named = await db.stage(
     "named",
     sql`SELECT DISTINCT impression_id AS id FROM ${outcomes} WHERE ${anyOf(sources.map(needsImpression))}`,
   );
   const hours = await hoursOfIds(db, "impression", sql`SELECT id FROM ${named}`);
-  const impressions = sql`(
+  const impressions = relation`
     SELECT * FROM ${eventsOf(view, "impression", inHours(hours))}
-    WHERE id IN (SELECT id FROM ${named}) AND consent AND ${KNOWN_AT} < ${until})`;
+    WHERE id IN (SELECT id FROM ${named}) AND consent AND ${KNOWN_AT} < ${until}`;
   const parents = await db.stage(
     "parent_impressions",
     sql`
@@ -48,24 +53,24 @@ async function withImpressions(reader: Reader, outcomes: Sql, sources: Source[],
         ${list(inheritedColumns([USER, ...sources.flatMap(termsOf)]))}
       FROM ${impressions}`,
   );
-  const joined = sql`(SELECT * FROM ${outcomes} LEFT JOIN ${parents} ON impression_id = parent_id)`;
+  const joined = relation`SELECT * FROM ${outcomes} LEFT JOIN ${parents} ON impression_id = parent_id`;
   return withPredictions(reader, joined, { impressions, id: sql`impression_id` }, sources, until);
 }
 
-const withEntityIds = (attributes: Sql): Sql => sql`(
+const withEntityIds = (attributes: Relation): Relation => relation`
   SELECT * REPLACE (
     if(entity = 'user', key, user_id) AS user_id, if(entity = 'item', key, '') AS item_id,
     if(entity = 'session', key, session_id) AS session_id)
-  FROM ${attributes})`;
+  FROM ${attributes}`;
 
-/** Adds to events of one type what `sources` need of other events. The result holds until the next call. */
+/** Adds to events of one type what `sources` need of other events. */
 export async function enrich(
   reader: Reader,
-  events: Sql,
+  events: Relation,
   sources: Source[],
   until: number,
   areWhole = false,
-): Promise<Sql> {
+): Promise<Relation> {
   const [type = "outcome"] = sources.map(eventTypeOf);
   const isJoined = !areWhole && sources.some(mayInherit);
   let enriched = type === "attribute" ? withEntityIds(events) : events;
@@ -83,6 +88,7 @@ export async function enrich(
           WHERE member != '' AND NOT ${type === "attribute" && statesGroup(attribute)})`,
     );
     const lookup = await reader.stageLookup(reader, attribute, wanted, `event_${name}`);
+    await reader.db.drop(wanted);
     enriched = lookup(enriched, key, sql`event_time`, name);
   }
   return enriched;

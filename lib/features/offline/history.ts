@@ -1,6 +1,6 @@
 import { v4 as uuid } from "uuid";
 import type { EventType } from "../../../schemas/index.ts";
-import { type Sql, sql, unionAll } from "../../clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql, subquery, tableNamed, unionAll } from "../../clickhouse/sql.ts";
 import { toJsonLines } from "../../clickhouse/store.ts";
 import { jsonMember, typedValue } from "../../events/where-sql.ts";
 import { KNOWN_AT } from "../../store/event-columns.ts";
@@ -49,39 +49,38 @@ const BEGINNING: Checkpoint = { baseline: "", cut: 0, position: 0, rows: 0 };
 /** Over `baseline_values`: the position of the baseline, also of one that was never finished. */
 export const CHECKPOINT_POSITION = sql`toUInt64OrZero(substringIndex(toString(baseline), ':', 1))`;
 
-/** Unlike a baseline, the remains cannot be made again, so they keep their name when the rules change. */
-export const expiredAggregateState = ({ carriedOn }: Expiry, source: Source): Sql =>
-  sql`remains WHERE stored_on = ${carriedOn} AND source = ${idOf(source)}`;
+/** Over `remains`. Unlike a baseline, the remains cannot be made again, so they keep their name when the rules change. */
+export const isExpiredStateOf = ({ carriedOn }: Expiry, source: Source): Sql =>
+  sql`stored_on = ${carriedOn} AND source = ${idOf(source)}`;
 
 const baselineName = (source: Source): string => idOf({ source, rules: RULES_VERSION });
 
 export interface History {
   /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. Gives the rows of the last. */
   checkpoint(cut: number): Promise<number>;
-  /**
-   * A subquery of `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. For an
-   * aggregate it holds until the next call.
-   */
-  between(first: number, last: number, keys: Sql): Promise<Sql>;
+  /** `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. It may stage tables. */
+  between(first: number, last: number, keys: Sql): Promise<Relation>;
   cuts(): number[];
 }
 
 /** The `known_at` of the events and loads that bear on a source, among those that changed since a position. */
-export function changesFor({ view }: Reader, source: Source, cursor: Cursor): Sql {
+export function changesFor({ view }: Reader, source: Source, cursor: Cursor): Relation {
   const changed = (type: EventType, condition: Sql): Sql =>
     sql`SELECT ${KNOWN_AT} AS known_at FROM ${changedSince(cursor, view, type)} WHERE ${condition}`;
-  const loaded = (loads: Sql): Sql =>
+  const loaded = (loads: Relation): Sql =>
     sql`SELECT known_at FROM ${loads} WHERE batch > ${cursor.position} OR known_at > ${cursor.asOf ?? FAR_FUTURE}`;
-  return sql`(${unionAll([
-    changed(eventTypeOf(source), mayContribute(source)),
-    ...(mayInherit(source) ? [changed("impression", sql`true`)] : []),
-    ...(readsPredictions(source) ? [changed("prediction", sql`NOT shadow`)] : []),
-    ...(readsSnapshots(source) ? [loaded(snapshotLoadsFor(view, source))] : []),
-    ...groupingsOf(source).flatMap((attribute) => [
-      changed("attribute", mayContribute(attribute)),
-      loaded(loadsOf(view, columnsOf(attribute))),
+  return subquery(
+    unionAll([
+      changed(eventTypeOf(source), mayContribute(source)),
+      ...(mayInherit(source) ? [changed("impression", sql`true`)] : []),
+      ...(readsPredictions(source) ? [changed("prediction", sql`NOT shadow`)] : []),
+      ...(readsSnapshots(source) ? [loaded(snapshotLoadsFor(view, source))] : []),
+      ...groupingsOf(source).flatMap((attribute) => [
+        changed("attribute", mayContribute(attribute)),
+        loaded(loadsOf(view, columnsOf(attribute))),
+      ]),
     ]),
-  ])})`;
+  );
 }
 
 /** Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again. */
@@ -122,45 +121,50 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
   }
 
   // An event is never later than its arrival, which bounds the hours to read.
-  const arrivals = (from: number, first: number, until: number): Sql => sql`
+  const arrivals = (from: number, first: number, until: number, only = sql`true`): Sql => sql`
     SELECT * FROM ${eventsOf(view, type, betweenHours(hourOf(earliestAt(span, first)), hourOf(until)))}
-    WHERE ${mayContribute(source)} AND ${isKnownBetween(from, until)}`;
+    WHERE ${mayContribute(source)} AND ${isKnownBetween(from, until)} AND ${only}`;
 
   /** The events from before `cut` whose prediction may have come since. */
   async function predictedSince(cut: number, first: number, until: number): Promise<Sql[]> {
     if (cut === 0) return [];
-    const predictions = sql`(SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isKnownBetween(cut, until)})`;
+    const predictions = relation`SELECT * FROM ${eventsOf(view, "prediction")} WHERE ${isKnownBetween(cut, until)}`;
     const depends = await dependsOnPredictions(reader, type, [source], predictions, isKnownBetween(0, cut));
-    return depends ? [sql`${arrivals(0, first, cut)} AND ${depends}`] : [];
+    return depends ? [arrivals(0, first, cut, depends)] : [];
   }
 
   const loadArrivals = (from: number, first: number, until: number): Sql =>
     sql`known_at >= ${from} AND known_at < ${until} AND as_of >= ${earliestAt(span, first)}`;
 
-  async function rowsFrom(start: Checkpoint, first: number, until: number, keys: Sql): Promise<Sql> {
-    const stored = sql`baseline_values WHERE baseline = ${start.baseline}`;
-    const compacted = (rows: Sql, knownAt: number): Sql =>
-      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${rows} AND key != '' AND ${keys}`;
-    const [baseline, arrived] = [compacted(stored, Math.max(start.cut - 1, 1)), arrivals(start.cut, first, until)];
-    if (isAttribute(source)) return sql`(${baseline} UNION ALL ${attributeRows(source, arrived, keys)})`;
+  async function rowsFrom(start: Checkpoint, first: number, until: number, keys: Sql): Promise<Relation> {
+    const isStored = sql`baseline = ${start.baseline}`;
+    const compacted = (table: string, condition: Sql, knownAt: number): Sql =>
+      sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${tableNamed(table)}
+      WHERE ${condition} AND key != '' AND ${keys}`;
+    const [baseline, arrived] = [
+      compacted("baseline_values", isStored, Math.max(start.cut - 1, 1)),
+      arrivals(start.cut, first, until),
+    ];
+    if (isAttribute(source)) return relation`${baseline} UNION ALL ${attributeRows(source, arrived, keys)}`;
     const [past, events] = [[baseline], [arrived, ...(await predictedSince(start.cut, first, until))]];
     if (mayInherit(source) && start.rows > 0) {
-      const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM ${stored} AND key = '')`;
+      const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM baseline_values WHERE ${isStored} AND key = '')`;
       events.push(
-        sql`SELECT * FROM ${eventsOf(view, type, hours)} WHERE id IN (SELECT id FROM ${stored} AND key = '')`,
+        sql`SELECT * FROM ${eventsOf(view, type, hours)}
+        WHERE id IN (SELECT id FROM baseline_values WHERE ${isStored} AND key = '')`,
       );
     }
     if (expiry && start.cut <= expiry.lastKnown && expiry.lastKnown < until)
-      past.push(compacted(expiredAggregateState(expiry, source), expiry.lastKnown));
+      past.push(compacted("remains", isExpiredStateOf(expiry, source), expiry.lastKnown));
     const loaded = await stageSnapshotContributions(reader, source, loadArrivals(start.cut, first, until), keys);
     if (loaded) past.push(sql`SELECT * FROM ${loaded}`);
-    const rows = contributionRows(source, await enrich(reader, sql`(${unionAll(events)})`, [source], until));
+    const rows = contributionRows(source, await enrich(reader, subquery(unionAll(events)), [source], until));
     // The baseline holds what an event gave before its prediction came.
     const isNew = !readsPredictions(source) || sql`known_at >= ${start.cut}`;
-    return sql`(
+    return relation`
       ${unionAll(past)}
       UNION ALL
-      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' AND ${isNew} OR is_waiting) AND ${keys})`;
+      SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' AND ${isNew} OR is_waiting) AND ${keys}`;
   }
 
   async function keep(last: Checkpoint, cut: number): Promise<Checkpoint> {
@@ -199,7 +203,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
         // So baselines never take more room than the events that they stand for, and no step is much larger than a slice.
         const isLast = index === hours.length - 1;
         if (since <= Math.max(last.rows, isLast ? sliceRows / 2 : 2 * sliceRows)) continue;
-        [last, since] = [await keep(last, isLast ? cut : end), 0];
+        [last, since] = [await db.withScope(() => keep(last, isLast ? cut : end)), 0];
       }
       return last.rows;
     },
@@ -219,14 +223,14 @@ async function openOnSnapshot(reader: Reader, source: AggregateSource, column: A
       const load = loads.findLast(({ known_at }) => known_at < first);
       const events = await (await after(load)).between(first, last, keys);
       if (!load) return events;
-      return sql`(
+      return relation`
         SELECT * FROM ${events}
         UNION ALL
         SELECT key, event_time, received_at, '', json, toInt64(1), ${amountOf(source)}, received_at, toUInt64(0)
         FROM (
           SELECT key, toInt64(${load.as_of}) AS event_time, toInt64(${load.known_at}) AS received_at, kept AS json
           FROM ${contentOf(view, load, json, keys)})
-        WHERE json != '')`;
+        WHERE json != ''`;
     },
   };
 }

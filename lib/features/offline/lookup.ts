@@ -1,4 +1,15 @@
-import { allOf, identifier, list, type Sql, sql, unionAll } from "../../clickhouse/sql.ts";
+import {
+  allOf,
+  identifier,
+  list,
+  type Relation,
+  relation,
+  type Sql,
+  sql,
+  subquery,
+  unionAll,
+} from "../../clickhouse/sql.ts";
+import { stageEach, stagePrepared } from "../../clickhouse/staging.ts";
 import { lookingUpAtMost } from "../../store/hashes.ts";
 import { isAttribute, type Source } from "../definition.ts";
 import { spanOf } from "../span.ts";
@@ -25,11 +36,11 @@ interface Overrides {
   history?: History;
 }
 
-/** Prepares the values for `wanted`, a table of `key` and `moment`, under a name of `stage`. */
+/** Prepares the values for `wanted`, a table of `key` and `moment`, in tables with the label `stage`. */
 export async function stageLookup(
   reader: Reader,
   source: Source,
-  wanted: Sql,
+  wanted: Relation,
   stage: string,
   { knownAt = sql`known_at`, history: given }: Overrides = {},
 ): Promise<Lookup> {
@@ -49,31 +60,37 @@ export async function stageLookup(
 
   const isWide = !isAttribute(source) && holdsFreeText(source);
   const onDisk = isWide ? sql`MergeTree ORDER BY tuple()` : undefined;
-  const parts: Sql[] = [];
-  for (const { first, last } of stretches.length ? stretches : [{ first: 0, last: 0 }]) {
+  async function contributionsIn({ first, last }: { first: number; last: number }): Promise<Sql> {
     const keys = sql`key IN (SELECT key FROM ${wanted} WHERE moment BETWEEN ${first} AND ${last})`;
-    const part = sql`
-      SELECT toInt64(${first}) AS stretch, * REPLACE (${knownAt} AS known_at) FROM ${await history.between(first, last, keys)}`;
-    if (isAttribute(source)) parts.push(part);
-    else if (parts.length > 0) await db.run(sql`INSERT INTO stage_contributions ${part}`);
-    else parts.push(sql`SELECT * FROM ${await db.stage("contributions", part, onDisk)}`);
+    return sql`
+      SELECT toInt64(${first}) AS stretch, * REPLACE (${knownAt} AS known_at)
+      FROM ${await history.between(first, last, keys)}`;
   }
-  const query = timeline.query(
-    sql`(${unionAll(parts)})`,
-    sql`(SELECT *, ${stretchOf(sql`moment`)} AS stretch FROM ${wanted})`,
-  );
+  async function readContributions(): Promise<Relation> {
+    const ranges = stretches.length ? stretches : [{ first: 0, last: 0 }];
+    // An aggregate stages tables for each stretch, so its rows are copied out and those tables dropped as it goes.
+    const gathered = !isAttribute(source) && (await stageEach(db, "contributions", ranges, contributionsIn, onDisk));
+    if (gathered) return gathered;
+    const parts: Sql[] = [];
+    for (const range of ranges) parts.push(await contributionsIn(range));
+    return subquery(unionAll(parts));
+  }
   const columns = [...TIMELINE_COLUMNS, ...(confirmations ? ["is_confirmed"] : [])];
   const renamed = columns.map((column) => sql`${identifier(column)} AS ${own(column)}`);
-  const staged = await db.stage(
-    stage,
-    sql`SELECT ${list(renamed)} FROM (${query}) ${lookingUpAtMost(MAX_KEY_LOOKUPS)}${isWide ? IN_SMALL_STEPS : sql``}`,
-  );
+  const staged = await stagePrepared(db, stage, async () => {
+    const query = timeline.query(
+      await readContributions(),
+      relation`SELECT *, ${stretchOf(sql`moment`)} AS stretch FROM ${wanted}`,
+    );
+    return sql`SELECT ${list(renamed)}
+    FROM (${query}) ${lookingUpAtMost(MAX_KEY_LOOKUPS)}${isWide ? IN_SMALL_STEPS : sql``}`;
+  });
 
   const hasPosted =
     confirmations &&
     (await db.rows(sql`SELECT 1 FROM ${staged} WHERE ${own("lane")} = ${POSTED_LANE} LIMIT 1`)).length > 0;
 
-  function lookUp(rows: Sql, key: Sql, moment: Sql, name: string, lane = timeline.lane?.(moment)): Sql {
+  function lookUp(rows: Relation, key: Sql, moment: Sql, name: string, lane = timeline.lane?.(moment)): Relation {
     const counts = sql`${own("dated")} > 0 AND ${expiry(spanOf(source), own("dated"))} > ${moment}`;
     // A join on the key alone is half as costly.
     const same = [
@@ -87,10 +104,10 @@ export async function stageLookup(
       arrived: sql`if(${counts}, ${own("arrived")}, 0)`,
       ...(confirmations && { is_confirmed: own("is_confirmed") }),
     };
-    return sql`(
+    return relation`
       SELECT * EXCEPT (${list(columns.map(own))}),
         ${list(Object.entries(added).map(([part, value]) => sql`${value} AS ${identifier(`${name}_${part}`)}`))}
-      FROM ${rows} ASOF LEFT JOIN ${staged} ON ${allOf(same)} AND ${moment} >= ${own("at")})`;
+      FROM ${rows} ASOF LEFT JOIN ${staged} ON ${allOf(same)} AND ${moment} >= ${own("at")}`;
   }
 
   if (!confirmations) return lookUp;

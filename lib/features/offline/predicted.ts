@@ -1,5 +1,5 @@
 import type { EventType } from "../../../schemas/index.ts";
-import { anyOf, identifier, list, type Sql, sql } from "../../clickhouse/sql.ts";
+import { anyOf, identifier, list, type Relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { whereSql } from "../../events/where-sql.ts";
 import { isJoinedField, JOINED_FIELDS, overJoinedField } from "../../predictions/joined-fields.ts";
 import { LOGGING_DELAY, scoredItems } from "../../predictions/match.ts";
@@ -40,14 +40,14 @@ export const withPredicted =
 
 /**
  * For those of `impressions` that have a prediction by `until`: a table of `predicted_id`, the results of `terms`, from
- * when and from which batch they are known, and the prediction's user. It holds until the next call.
+ * when and from which batch they are known, and the prediction's user.
  */
 export async function stagePredictedTerms(
   { db, view }: Reader,
-  impressions: Sql,
+  impressions: Relation,
   terms: Term[],
   until: number,
-): Promise<Sql> {
+): Promise<Relation> {
   const asking = await db.stage(
     "asking",
     sql`
@@ -96,13 +96,13 @@ export async function stagePredictedTerms(
 
 /**
  * Holds for the events of `type` that may take a field from one of `predictions`, through an impression that meets
- * `condition`. Undefined if there is none. It can be used until the next call.
+ * `condition`. Undefined if there is none.
  */
 export async function dependsOnPredictions(
   { db, view }: Reader,
   type: EventType,
   sources: Source[],
-  predictions: Sql,
+  predictions: Relation,
   condition: Sql,
 ): Promise<Sql | undefined> {
   if (!sources.some(readsPredictions)) return undefined;

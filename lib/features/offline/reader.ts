@@ -1,4 +1,4 @@
-import type { Sql } from "../../clickhouse/sql.ts";
+import type { Relation, Sql } from "../../clickhouse/sql.ts";
 import type { Db } from "../../clickhouse/store.ts";
 import type { ReadView } from "../../store/read-view.ts";
 import type { Source } from "../definition.ts";
@@ -18,11 +18,11 @@ export interface Reader {
    * Looks a feature up. The steps of a lookup call this again for an aggregate that is keyed by an attribute, so they get it
    * from here and not by an import, which would be a cycle.
    */
-  stageLookup(reader: Reader, source: Source, wanted: Sql, stage: string): Promise<Lookup>;
+  stageLookup(reader: Reader, source: Source, wanted: Relation, stage: string): Promise<Lookup>;
 }
 
 /**
  * Adds to `rows` the value that was known just before their `moment`: `<name>_json`, empty without one, and the time and
  * arrival of its latest event as `<name>_dated` and `<name>_arrived`, 0 without one.
  */
-export type Lookup = (rows: Sql, key: Sql, moment: Sql, name: string) => Sql;
+export type Lookup = (rows: Relation, key: Sql, moment: Sql, name: string) => Relation;

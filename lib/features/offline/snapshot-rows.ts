@@ -1,4 +1,5 @@
-import { type Sql, sql } from "../../clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
+import { stageEach } from "../../clickhouse/staging.ts";
 import { describesPerson } from "../../events/row.ts";
 import { whereSql } from "../../events/where-sql.ts";
 import { groupBy, sumOf } from "../../groups.ts";
@@ -32,18 +33,18 @@ export function isExpiredLoad(expiry?: Pick<Expiry, "firstKnown" | "lastKnown"> 
 }
 
 /** The loads whose rows may count in a source and have not expired, as a subquery. */
-export function snapshotLoadsFor(view: ReadView, source: Source): Sql {
-  if (isAttribute(source) || !readsSnapshots(source)) return sql`(SELECT * FROM loads LIMIT 0)`;
+export function snapshotLoadsFor(view: ReadView, source: Source): Relation {
+  if (isAttribute(source) || !readsSnapshots(source)) return relation`SELECT * FROM loads LIMIT 0`;
   const [holder, column = ""] = source.of?.split(".") ?? [];
-  return sql`(
+  return relation`
     SELECT * FROM loads
     WHERE ${IS_SNAPSHOT_LOAD} AND ${committed(view)} AND NOT ${isExpiredLoad(view.expiry)}
       AND ${whereSql("attribute", { entity: source.where.entity ?? "" })} AND as_of >= ${source.since ?? 0}
-      AND ${holder !== "values" || sql`has(attributes, ${column})`})`;
+      AND ${holder !== "values" || sql`has(attributes, ${column})`}`;
 }
 
 /** `loads` have the same columns, and are in order. */
-function asEvents(view: ReadView, loads: Load[], keys: Sql): Sql {
+function asEvents(view: ReadView, loads: Load[], keys: Sql): Relation {
   const last = loads.at(-1) as Load;
   const stored = rowsOf(view, { ...last, oldest: Math.min(...loads.map(({ oldest }) => oldest)) });
   const integers = (numbers: number[]): Sql => sql`CAST(${numbers}, 'Array(Int64)')`;
@@ -54,7 +55,7 @@ function asEvents(view: ReadView, loads: Load[], keys: Sql): Sql {
     sql`${integers(loads.map((load) => load[field]))}[nth + 1]`;
   // The id orders the rows of one load in a list, and may be kept where a person's key could not be erased.
   const name = describesPerson({ type: "attribute", entity: last.entity }) ? sql`hex(sipHash64(key))` : sql`key`;
-  return sql`(
+  return relation`
     SELECT * EXCEPT (nth, replaced_at) REPLACE (
       concat('$row:', toString(${own("batch")}), ':', ${name}) AS id, toUInt64(${own("batch")}) AS batch,
       ${own("as_of")} AS event_time, ${own("known_at")} AS received_at, toDate(${FIRST_DAY}) AS stored_on)
@@ -64,7 +65,7 @@ function asEvents(view: ReadView, loads: Load[], keys: Sql): Sql {
           PARTITION BY key ORDER BY received_at ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS replaced_at
         FROM ${stored} WHERE ${keys})
       ARRAY JOIN range(${loadsBefore(sql`received_at`)}, ${loadsBefore(sql`replaced_at`)}) AS nth
-      WHERE NOT startsWith(id, ${LOAD_ID_PREFIXES.removed}) AND event_time >= ${own("oldest")}))`;
+      WHERE NOT startsWith(id, ${LOAD_ID_PREFIXES.removed}) AND event_time >= ${own("oldest")})`;
 }
 
 function inRuns(loads: Load[], rows: number): Load[][] {
@@ -78,7 +79,11 @@ function inRuns(loads: Load[], rows: number): Load[][] {
 }
 
 /** Every row of those of a source's loads that meet `condition`, as subqueries of attribute events of bounded size. */
-export async function snapshotRows({ db, view, sliceRows }: Reader, source: Source, condition: Sql): Promise<Sql[]> {
+export async function snapshotRows(
+  { db, view, sliceRows }: Reader,
+  source: Source,
+  condition: Sql,
+): Promise<Relation[]> {
   if (!readsSnapshots(source)) return [];
   const loads = await db.rows<Load>(
     sql`SELECT * FROM ${snapshotLoadsFor(view, source)} WHERE keys > 0 AND ${condition} ORDER BY known_at`,
@@ -93,23 +98,21 @@ export async function snapshotRows({ db, view, sliceRows }: Reader, source: Sour
 }
 
 /**
- * What those rows give to the `keys` of an aggregate: a table of `ROW_COLUMNS`, `known_at` and `batch` that holds until
- * the next call, or undefined if there is no such load.
+ * What those rows give to the `keys` of an aggregate: a table of `ROW_COLUMNS`, `known_at` and `batch`, or undefined
+ * if there is no such load.
  */
 export async function stageSnapshotContributions(
   reader: Reader,
   source: Source,
   condition: Sql,
   keys: Sql,
-): Promise<Sql | undefined> {
-  let staged: Sql | undefined;
-  for (const events of await snapshotRows(reader, source, condition)) {
+): Promise<Relation | undefined> {
+  async function contributionsOf(events: Relation): Promise<Sql> {
     const rows = contributionRows(source, await enrich(reader, events, [source], FAR_FUTURE));
-    const query = sql`
+    return sql`
       SELECT ${ROW_COLUMNS}, known_at, batch
-      FROM (${compact(source, sql`(SELECT * FROM ${rows} WHERE ${keys})`, 0, [sql`known_at`, sql`batch`])})`;
-    if (staged) await reader.db.run(sql`INSERT INTO ${staged} ${query}`);
-    else staged = await reader.db.stage("snapshot_contributions", query, sql`MergeTree ORDER BY tuple()`);
+      FROM (${compact(source, relation`SELECT * FROM ${rows} WHERE ${keys}`, 0, [sql`known_at`, sql`batch`])})`;
   }
-  return staged;
+  const pieces = await snapshotRows(reader, source, condition);
+  return stageEach(reader.db, "snapshot_contributions", pieces, contributionsOf, sql`MergeTree ORDER BY tuple()`);
 }

@@ -1,4 +1,4 @@
-import { type Sql, sql } from "../../clickhouse/sql.ts";
+import { type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { IS_LOADED, LOAD_ID_PREFIXES } from "../../store/loads.ts";
 import { type AggregateSource, isAttribute, type Source } from "../definition.ts";
 import { ERA_HALF_LIVES, REGISTER_BITS, type Span, spanOf } from "../span.ts";
@@ -10,7 +10,7 @@ import { expiry, floorTo, growth, ONE } from "./contributions.ts";
 
 export interface Timeline {
   /** Gives `stretch`, `key`, `lane`, `at`, the latest event's `dated` and `arrived`, and `state`. */
-  query(rows: Sql, wanted: Sql): Sql;
+  query(rows: Relation, wanted: Relation): Sql;
   /** Without it there is one. */
   lane?(moment: Sql): Sql;
   /** The value as JSON text, while the latest event counts. */
@@ -108,7 +108,7 @@ function extreme({ aggregate }: AggregateSource, span: Span): Timeline {
 }
 
 /** Adds each of `rows` at its `start` and takes it away when it expires. */
-function running(span: Span, rows: Sql): Sql {
+function running(span: Span, rows: Relation): Sql {
   const moves = [
     sql`(known_at + 1, 0)`,
     sql`(start, 1)`,
@@ -125,12 +125,13 @@ function running(span: Span, rows: Sql): Sql {
 
 function summed({ aggregate }: AggregateSource, span: Span): Timeline {
   const { era } = span;
-  const plain = (rows: Sql): Sql => sql`(SELECT *, toInt64(0) AS lane, known_at + 1 AS start FROM ${rows})`;
+  const plain = (rows: Relation): Relation =>
+    relation`SELECT *, toInt64(0) AS lane, known_at + 1 AS start FROM ${rows}`;
   // A lane is an era, and its amounts are as they would weigh at the start of the one before.
-  const decayed = (rows: Sql, length: number): Sql => sql`(
+  const decayed = (rows: Relation, length: number): Relation => relation`
     SELECT * REPLACE (if(later = 0, amount * toInt256(${2 ** ERA_HALF_LIVES}), amount) AS amount),
       toInt64(${floorTo(sql`event_time`, length)} + later * ${length}) AS lane, known_at + 1 AS start
-    FROM ${rows} ARRAY JOIN [0, 1] AS later)`;
+    FROM ${rows} ARRAY JOIN [0, 1] AS later`;
   return {
     query: (rows) => running(span, era ? decayed(rows, era) : plain(rows)),
     lane: era ? (moment) => sql`toInt64(${floorTo(moment, era)})` : undefined,
@@ -144,13 +145,13 @@ function summed({ aggregate }: AggregateSource, span: Span): Timeline {
 }
 
 /** A member counts from when its earlier sightings expire, so that they never overlap. */
-const withoutOverlap = (span: Span, members: Sql): Sql => sql`(
+const withoutOverlap = (span: Span, members: Relation): Relation => relation`
   SELECT * EXCEPT covered REPLACE (n * (covered < ${expiry(span)}) AS n, amount * (covered < ${expiry(span)}) AS amount),
     toInt64(0) AS lane, if(covered < ${expiry(span)}, greatest(known_at + 1, covered), known_at + 1) AS start
   FROM (
     SELECT *, max(${expiry(span)}) OVER (
       PARTITION BY stretch, key, member ORDER BY known_at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered
-    FROM ${members}))`;
+    FROM ${members})`;
 
 const SIGHTING = sql`stretch, key, event_time, received_at, known_at`;
 
@@ -158,7 +159,7 @@ const distinct = (span: Span): Timeline => ({
   query: (rows) =>
     running(
       span,
-      withoutOverlap(span, sql`(SELECT ${SIGHTING}, json AS member, 1 AS n, toInt256(0) AS amount FROM ${rows})`),
+      withoutOverlap(span, relation`SELECT ${SIGHTING}, json AS member, 1 AS n, toInt256(0) AS amount FROM ${rows}`),
     ),
   json: (state) => sql`toString(${state}.1)`,
   empty: "0",
@@ -170,9 +171,9 @@ const distinct = (span: Span): Timeline => ({
  */
 function approximateDistinct(span: Span): Timeline {
   const registers = 2 ** REGISTER_BITS;
-  const members = (rows: Sql): Sql => sql`(
+  const members = (rows: Relation): Relation => relation`
     SELECT ${SIGHTING}, (splitByChar(':', json)[1], r) AS member, r = 1 AS n, toInt256(exp2(64 - r)) AS amount
-    FROM ${rows} ARRAY JOIN range(1, toUInt8(splitByChar(':', json)[2]) + 1) AS r)`;
+    FROM ${rows} ARRAY JOIN range(1, toUInt8(splitByChar(':', json)[2]) + 1) AS r`;
   return {
     query: (rows) => running(span, withoutOverlap(span, members(rows))),
     json(state) {

@@ -1,4 +1,4 @@
-import { identifier, list, type Sql, sql } from "../../clickhouse/sql.ts";
+import { identifier, list, type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { isJoinedField, overJoinedField } from "../../predictions/joined-fields.ts";
 import { parseDuration } from "../../time/duration.ts";
 import { type Feature, fieldOf, idOf, isAttribute, type KeyPart, withSubstitutes } from "../definition.ts";
@@ -32,11 +32,11 @@ export const predictedKeys = (features: readonly Feature[]): string[] =>
   [...new Set(keyPartsOf(features).map(fieldOf))].filter(isJoinedField);
 
 /** `rows` are impressions with their key columns and their staged predictions, which fill in those columns. */
-export function withPredictedKeys(features: readonly Feature[], rows: Sql): Sql {
+export function withPredictedKeys(features: readonly Feature[], rows: Relation): Relation {
   const filled = predictedKeys(features).map(
     (field) => sql`${overJoinedField(field, keyText("impression", field))} AS ${fieldColumn(field)}`,
   );
-  return filled.length ? sql`(SELECT * REPLACE (${list(filled)}) FROM ${rows})` : rows;
+  return filled.length ? relation`SELECT * REPLACE (${list(filled)}) FROM ${rows}` : rows;
 }
 
 /** Over the result of `withValues`. */
@@ -55,9 +55,9 @@ export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"
 export async function lookUpValues(
   reader: Reader,
   features: readonly Feature[],
-  rows: Sql,
+  rows: Relation,
   histories?: Map<string, History>,
-): Promise<Sql> {
+): Promise<Relation> {
   if (features.length === 0) return rows;
   const parts = keyPartsOf(features);
   let joined = rows;
@@ -67,7 +67,7 @@ export async function lookUpValues(
     stageLookup(
       reader,
       source,
-      sql`(SELECT ${key} AS key, ${moment} AS moment FROM ${moments} WHERE key != '')`,
+      relation`SELECT ${key} AS key, ${moment} AS moment FROM ${moments} WHERE key != ''`,
       name,
       { history: histories?.get(name) },
     );
