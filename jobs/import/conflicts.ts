@@ -12,7 +12,7 @@ export interface Conflicts {
 
 const SAMPLED_EVENTS = 20_000;
 
-/** Measures the `events` waiting in `source` of the inbox. Of many it takes a range of buckets, which holds all copies of its ids. */
+/** Measures the `events` waiting in `source` of the inbox. A large import is sampled by bucket, so that all copies of an id are sampled together. */
 export async function measureConflicts(db: Db, source: string, events: number): Promise<Conflicts[]> {
   const sample = await db.stage(
     "sampled",

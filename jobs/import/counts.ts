@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import type { Admitted } from "../../lib/mapping/drafts.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
-import { addRowToDays, addToDays, type Days } from "./log-meter.ts";
+import { addRowToDays, addToDays, type Days } from "./log-span.ts";
 
 export interface ListedRejection {
   file: string;
@@ -10,20 +10,20 @@ export interface ListedRejection {
   message: string;
 }
 
-/** What some rows of an import came to. It is plain data, so that the tallies of several threads can be added up. */
-export interface Tally {
+/** What some rows of an import came to. It is plain data, so that the counts of several threads can be added up. */
+export interface ImportCounts {
   rows: number;
   rejected: number;
-  /** The first of them. */
+  /** The first of the rejected rows. */
   rejections: ListedRejection[];
   events: Record<EventType, number>;
-  /** The first of each type. */
+  /** The first events of each type. */
   samples: JsonObject[];
   /** For each entry of the mapping: its events, and how many rows gave one. */
   entries: { events: number; rows: number }[];
   days: Days;
   actions: Set<string>;
-  /** Some impressions wait for their log to go on, and some do not. */
+  /** Whether any impression may have outcomes after the end of the log, and whether any is known to have none. */
   hasOpenEnded: boolean;
   hasClosed: boolean;
 }
@@ -31,7 +31,7 @@ export interface Tally {
 export const LISTED_REJECTIONS = 1000;
 const SAMPLES_PER_TYPE = 3;
 
-export const emptyTally = (entries: number): Tally => ({
+export const emptyCounts = (entries: number): ImportCounts => ({
   rows: 0,
   rejected: 0,
   rejections: [],
@@ -44,22 +44,22 @@ export const emptyTally = (entries: number): Tally => ({
   hasClosed: false,
 });
 
-/** The events of one row, in which those of an entry follow each other. */
-export function countRow(tally: Tally, admitted: Admitted[]): void {
-  let previous: Tally["entries"][number] | undefined;
+/** Counts the events of one row. Those from the same entry of the mapping are next to each other. */
+export function countRow(counts: ImportCounts, admitted: Admitted[]): void {
+  let previous: ImportCounts["entries"][number] | undefined;
   for (const { row, draft } of admitted) {
-    if (++tally.events[row.type as EventType] <= SAMPLES_PER_TYPE) tally.samples.push(draft.event);
-    if (row.type === "impression") tally[row.open_ended ? "hasOpenEnded" : "hasClosed"] = true;
-    if (row.type === "outcome") tally.actions.add(String(row.action));
-    addRowToDays(tally.days, row);
-    const entry = draft.entry.number === undefined ? undefined : tally.entries[draft.entry.number];
+    if (++counts.events[row.type as EventType] <= SAMPLES_PER_TYPE) counts.samples.push(draft.event);
+    if (row.type === "impression") counts[row.open_ended ? "hasOpenEnded" : "hasClosed"] = true;
+    if (row.type === "outcome") counts.actions.add(String(row.action));
+    addRowToDays(counts.days, row);
+    const entry = draft.entry.number === undefined ? undefined : counts.entries[draft.entry.number];
     if (entry) entry.events++;
     if (entry && entry !== previous) entry.rows++;
     previous = entry;
   }
 }
 
-export function addTally(total: Tally, more: Tally): void {
+export function addCounts(total: ImportCounts, more: ImportCounts): void {
   total.rows += more.rows;
   total.rejected += more.rejected;
   total.rejections.push(...more.rejections.slice(0, LISTED_REJECTIONS - total.rejections.length));

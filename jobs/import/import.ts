@@ -13,12 +13,12 @@ import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { settleImport, withImportSource } from "../settle/imports.ts";
 import { measureConflicts } from "./conflicts.ts";
-import { parseEnd, spanOf } from "./log-meter.ts";
+import type { ImportCounts, ListedRejection } from "./counts.ts";
+import { parseEnd, spanOf } from "./log-span.ts";
 import { refuseLookalikes } from "./lookalikes.ts";
 import type { Setup } from "./map-chunk.ts";
 import { type Files, readFiles, tableOf } from "./read-files.ts";
 import { openStaging } from "./staging.ts";
-import type { ListedRejection, Tally } from "./tally.ts";
 import { listWarnings } from "./warnings.ts";
 
 export interface ImportRequest extends Files {
@@ -61,19 +61,19 @@ interface Import {
 
 /** Events that wait in the inbox, checked and ready to be settled. */
 interface Staged {
-  tally: Tally;
+  counts: ImportCounts;
   log: ImportedLog | null;
   warnings: string[];
 }
 
-const eventsIn = ({ events }: Tally): number => sumOf(Object.values(events), Number);
+const eventsIn = ({ events }: ImportCounts): number => sumOf(Object.values(events), Number);
 
-function logOf(tally: Tally, { mapping, complete }: Setup, statedEnd?: number): ImportedLog | null {
-  const span = spanOf(tally.days, statedEnd);
+function logOf(counts: ImportCounts, { mapping, complete }: Setup, statedEnd?: number): ImportedLog | null {
+  const span = spanOf(counts.days, statedEnd);
   const declared =
     mapping.events?.flatMap(({ constants }) => (constants?.action ? String(constants.action) : [])) ?? [];
-  const flaggedActions = tally.hasClosed && !complete ? [...new Set([...declared, ...tally.actions])] : undefined;
-  return span ? { ...span, openEnded: tally.hasOpenEnded, complete, flaggedActions } : null;
+  const flaggedActions = counts.hasClosed && !complete ? [...new Set([...declared, ...counts.actions])] : undefined;
+  return span ? { ...span, openEnded: counts.hasOpenEnded, complete, flaggedActions } : null;
 }
 
 async function stage({ project, request, mapping, onProgress }: Import, db: Db, source: string): Promise<Staged> {
@@ -97,16 +97,16 @@ async function stage({ project, request, mapping, onProgress }: Import, db: Db, 
   const reading = await readFiles(project, request, setup, staging, onProgress);
   await staging.finish();
 
-  const [{ tally }, log] = [reading, logOf(reading.tally, setup, statedEnd)];
+  const [{ counts }, log] = [reading, logOf(reading.counts, setup, statedEnd)];
   const hasIds = mapping.events?.map((template) => givenFields(template).includes("id")) ?? [true];
-  if (log && !request.allow_lookalikes) await refuseLookalikes(db, source, log, tally.events, hasIds.includes(false));
+  if (log && !request.allow_lookalikes) await refuseLookalikes(db, source, log, counts.events, hasIds.includes(false));
   const conflicts =
-    hasIds.includes(true) && eventsIn(tally) > 0 ? await measureConflicts(db, source, eventsIn(tally)) : [];
-  return { tally, log, warnings: listWarnings(mapping, reading, conflicts, log) };
+    hasIds.includes(true) && eventsIn(counts) > 0 ? await measureConflicts(db, source, eventsIn(counts)) : [];
+  return { counts, log, warnings: listWarnings(mapping, reading, conflicts, log) };
 }
 
 const dryReport = ({
-  tally: { rows, events, rejected, rejections, samples },
+  counts: { rows, events, rejected, rejections, samples },
   log,
   warnings,
 }: Staged): ImportReport => ({
@@ -151,7 +151,7 @@ export async function importFiles(
       ...dryReport(staged),
       id: batch,
       dry_run: false,
-      stored: eventsIn(staged.tally) - duplicates - repeated - erased,
+      stored: eventsIn(staged.counts) - duplicates - repeated - erased,
       already_imported: repeated,
       duplicates,
       warnings: [

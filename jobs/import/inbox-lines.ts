@@ -7,9 +7,10 @@ import type { InboxRow } from "../../lib/events/row.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Admitted } from "../../lib/mapping/drafts.ts";
 
-// Identical events with generated ids must stay apart, so the second and later get a number. Counting them in memory would
-// take some for every row of the file, so they go through a table on disk, where `staging.ts` numbers them. A `unit` is an
-// event with the outcomes of its row, which share its number; a `family` is a range of ids.
+// Two identical rows of a file are two events, but their generated ids are equal. So the second gets the suffix `-2`, and so on.
+// Counting ids in memory would grow with the file, so such events go through a table on disk, where `staging.ts` numbers them.
+// There, a `unit` is an event together with its row's outcomes, which must get the same suffix in their `impression_id`, and a
+// `family` is the first 12 bits of an id, by which the numbering is split into steps.
 
 /** The events of one chunk of a file, as lines for the engine. */
 export interface InboxLines {

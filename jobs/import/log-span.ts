@@ -54,7 +54,7 @@ export function spanOf(
   return { from: Math.min(first, to), to, latestEvent, holes };
 }
 
-/** A sentence about the longest stretch without events inside the log, if it is too long to be a quiet spell. */
+/** A sentence about the longest period without events inside the log, if it is too long to be a quiet spell. */
 export function describeHole({ holes = [] }: ImportedLog): string | undefined {
   const [hole] = holes.toSorted((a, b) => b.to - b.from - (a.to - a.from));
   if (!hole || hole.to - hole.from <= LONGEST_QUIET) return undefined;

@@ -34,7 +34,7 @@ interface Overlap {
   /** The events of that import and type, in the time of this one, whose ids this one lacks. */
   unrepeated: number;
   lookalikes: number;
-  /** The identity of one of those. */
+  /** The `ID_HIGH` of one lookalike. */
   example: string;
 }
 
@@ -63,7 +63,7 @@ async function findOverlaps(db: Db, earlier: Relation, incoming: Relation): Prom
     GROUP BY batch, type`);
 }
 
-/** The standing imports that brought an event. It stays until all of them are undone. */
+/** The imports, not yet undone, that delivered an event. The event stays until all of them are undone. */
 async function importsOf(db: Db, identity: string): Promise<number[]> {
   const batches = await db.column<number>(
     sql`SELECT DISTINCT batch FROM deliveries WHERE id_high = toUInt64(${identity})`,

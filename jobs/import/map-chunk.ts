@@ -9,8 +9,8 @@ import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
+import { countRow, emptyCounts, type ImportCounts, LISTED_REJECTIONS } from "./counts.ts";
 import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
-import { countRow, emptyTally, LISTED_REJECTIONS, type Tally } from "./tally.ts";
 
 // The work of an import that can be shared out: from a chunk of a file's text to checked events. All that goes in and
 // comes out is plain data, and no chunk needs to know of another.
@@ -45,11 +45,11 @@ export interface Task {
 }
 
 export interface Mapped extends Pick<Parsed, "rest"> {
-  tally: Tally;
+  counts: ImportCounts;
   findings: Findings;
   lines: InboxLines;
   /** Why the file cannot be read on. An error would lose its class on the way from a thread. */
-  refusal?: string;
+  failure?: string;
 }
 
 export function createChunkMapper({ mapping, delivery, source, complete }: Setup, door: Door): (task: Task) => Mapped {
@@ -73,12 +73,12 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
 
   return (task) => {
     const { layout, table } = task.file;
-    const tally = emptyTally(mapping.events?.length ?? 0);
+    const counts = emptyCounts(mapping.events?.length ?? 0);
     writer.startChunk(table, task.number);
 
     function reject(line: number, event: unknown, rejection: Rejection): void {
-      if (++tally.rejected <= LISTED_REJECTIONS)
-        tally.rejections.push({
+      if (++counts.rejected <= LISTED_REJECTIONS)
+        counts.rejections.push({
           file: layout.name,
           line,
           field: fieldName(rejection.path) || null,
@@ -99,7 +99,7 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
       }
       for (const { row, draft } of verdict.admitted)
         if (row.type === "impression") row.open_ended = !complete && !draft.entry.hasOnlyFlags;
-      countRow(tally, verdict.admitted);
+      countRow(counts, verdict.admitted);
       writer.add(verdict.admitted);
     }
 
@@ -107,11 +107,11 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
       const { rows, rest } = parseChunk(task.chunk, layout);
       const mapper = mapperOf(task, rows);
       for (const row of rows) mapRow(row, mapper);
-      tally.rows = rows.length;
-      return { tally, rest, findings: mapper.takeFindings(), lines: writer.endChunk() };
+      counts.rows = rows.length;
+      return { counts, rest, findings: mapper.takeFindings(), lines: writer.endChunk() };
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      return { tally, findings: noFindings(), lines: writer.endChunk(), refusal: error.message };
+      return { counts, findings: noFindings(), lines: writer.endChunk(), failure: error.message };
     }
   };
 }

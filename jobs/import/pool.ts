@@ -23,7 +23,7 @@ export interface Pool {
   close(): Promise<void>;
 }
 
-/** Node loads a thread's file itself, so it is the built one also where the tests run the source. */
+/** Node cannot load TypeScript in a thread, so this is the built file, even when tests run the source. */
 const THREAD_FILE = join(PACKAGE, "dist", "jobs", "import", "thread.js");
 /** The engine, which takes the events from one connection, keeps up with no more. */
 const MAX_THREADS = 8;
@@ -50,7 +50,7 @@ export function openPool(project: Project, setup: Setup, bytes: number): Pool {
       maxThreads: threads,
       // A thread has its next task at hand when it ends one.
       concurrentTasksPerWorker: 2,
-      // A chunk's rows are then garbage before they are ever copied.
+      // With this much room, the garbage collector rarely finds a chunk's rows still in use, and so need not copy them.
       resourceLimits: { maxYoungGenerationSizeMb: 96 },
       recordTiming: false,
       execArgv: [],

@@ -12,10 +12,10 @@ import { createTableReader, type TableReader } from "../../lib/tabular/open.ts";
 import { partitionsOf } from "../../lib/tabular/partitions.ts";
 import type { Part } from "../../lib/tabular/parts.ts";
 import { UserError } from "../../lib/user-error.ts";
+import { addCounts, emptyCounts, type ImportCounts } from "./counts.ts";
 import type { Setup, Task } from "./map-chunk.ts";
 import { openPool } from "./pool.ts";
 import type { Staging } from "./staging.ts";
-import { addTally, emptyTally, type Tally } from "./tally.ts";
 
 export interface Files {
   files: (Part & { path: string })[];
@@ -24,7 +24,7 @@ export interface Files {
 }
 
 export interface Reading {
-  tally: Tally;
+  counts: ImportCounts;
   /** The tables without a row. */
   empty: string[];
   /** For each mapped name, the files in which no row has it. */
@@ -106,7 +106,7 @@ export async function readFiles(
     setup,
     sumOf(request.files, ({ path }) => statSync(path).size),
   );
-  const [tally, empty] = [emptyTally(mapping.events?.length ?? 0), new Set(request.files.map(tableOf))];
+  const [counts, empty] = [emptyCounts(mapping.events?.length ?? 0), new Set(request.files.map(tableOf))];
   const lackedBy = new Map<string, string[]>();
   let [ofFile, ofAll] = [noFindings(), noFindings()];
   try {
@@ -115,10 +115,10 @@ export async function readFiles(
       pool.map,
       pool.capacity,
     )) {
-      if (mapped.refusal) throw new UserError("invalid", mapped.refusal);
+      if (mapped.failure) throw new UserError("invalid", mapped.failure);
       const part = request.files[file.number];
-      if (part && mapped.tally.rows > 0) empty.delete(tableOf(part));
-      addTally(tally, mapped.tally);
+      if (part && mapped.counts.rows > 0) empty.delete(tableOf(part));
+      addCounts(counts, mapped.counts);
       addFindings(ofFile, mapped.findings);
       checkMarks(ofFile);
       await staging.add(mapped.lines);
@@ -132,5 +132,5 @@ export async function readFiles(
     await Promise.all([pool.close(), reader.close(), staging.idle()]);
   }
   refuseNeverPresent(ofAll, request);
-  return { tally, empty: [...empty], lackedBy, doubts: [...ofAll.doubts] };
+  return { counts, empty: [...empty], lackedBy, doubts: [...ofAll.doubts] };
 }

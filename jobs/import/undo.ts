@@ -25,7 +25,7 @@ function chooseImport(all: ImportListing[], name: string): ImportListing {
   throw new UserError("conflict", `${name} was imported several times (${ids}). Give the ids to undo. ${seeList()}`);
 }
 
-/** Returns the imports as they were before. Undoing one twice changes nothing, and never reaches an earlier one. */
+/** Returns the imports as they were before. Undoing one twice changes nothing, and does not undo the one before it. */
 export async function undoImports(
   project: Project,
   { imports = [], dry_run }: UndoRequest,

@@ -4,15 +4,19 @@ import type { ImportedLog } from "../../lib/store/imports.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import type { EventTemplate, MappingFile } from "../../schemas/types/mapping.ts";
 import type { Conflicts } from "./conflicts.ts";
-import { describeHole } from "./log-meter.ts";
+import type { ImportCounts } from "./counts.ts";
+import { describeHole } from "./log-span.ts";
 import type { Reading } from "./read-files.ts";
-import type { Tally } from "./tally.ts";
 
 // What an import can tell of a mapping that is valid but probably not what was meant.
 
 const MANY_CONFLICTS = 0.01;
 
-function describeEntry(template: EventTemplate, number: number, { rows, rejected, events, entries }: Tally): string[] {
+function describeEntry(
+  template: EventTemplate,
+  number: number,
+  { rows, rejected, events, entries }: ImportCounts,
+): string[] {
   const [own, accepted] = [entries[number], rows - rejected];
   if (!own || accepted === 0) return [];
   const { type, constants } = template;
@@ -44,7 +48,7 @@ function describeConflicts({ type, share }: Conflicts, { events = [] }: MappingF
 
 export function listWarnings(
   mapping: MappingFile,
-  { tally, empty, lackedBy, doubts }: Reading,
+  { counts, empty, lackedBy, doubts }: Reading,
   conflicts: Conflicts[],
   log: ImportedLog | null,
 ): string[] {
@@ -55,7 +59,7 @@ export function listWarnings(
       ([column, [first, ...others]]) =>
         `No row of ${first}${others.length ? ` or of ${plural(others.length, "other file")}` : ""} has ${column}.`,
     ),
-    ...(mapping.events ?? []).flatMap((template, number) => describeEntry(template, number, tally)),
+    ...(mapping.events ?? []).flatMap((template, number) => describeEntry(template, number, counts)),
     ...doubts,
     ...conflicts.flatMap((found) => describeConflicts(found, mapping)),
     ...(endsEarly

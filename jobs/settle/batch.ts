@@ -16,7 +16,7 @@ export interface OpenBatch {
 
 const carriedOver = ({ position, asOf, ...record }: OpenBatch["before"]): BatchRecord => record;
 
-/** Closing a batch is a claim, so an owner that was only slow finds that it can no longer commit. */
+/** Takes the batch's entry in the commit log, so that an owner that was only slow can no longer commit it. */
 async function abandon(db: Db, number: number, before: OpenBatch["before"]): Promise<void> {
   await insertIfAbsent(db, "batch", number, { ...carriedOver(before), abandoned: [...before.abandoned, number] });
 }
@@ -32,7 +32,7 @@ async function openBatch(db: Db, exclusive: boolean): Promise<OpenBatch> {
   }
 }
 
-/** Runs `write` under the next batch number, and then makes all its rows visible with one ledger entry. */
+/** Runs `write` under the next batch number, and then makes all its rows visible with one entry in the commit log. */
 export async function inBatch(
   store: Store,
   db: Db,

@@ -9,7 +9,7 @@ import { IMPORT_SOURCE_PREFIX, inboxLines, newSource } from "../../lib/store/inb
 import { IS_LOADED, LOAD_ID_PREFIXES } from "../../lib/store/loads.ts";
 import { committed, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
-import { inBatch } from "./batch.ts";
+import { inBatch, type OpenBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
 import { settleUpToNow } from "./settle.ts";
 import { dropSources } from "./sweep.ts";
@@ -54,7 +54,10 @@ export async function readAttributes(
   });
 }
 
-/** Stores an attribute event if no other has come for its key since `version`. Batches go one by one in all processes. */
+/**
+ * Stores an attribute event if no other has come for its key since `version`. The check and the write share a batch,
+ * and only one batch is open at a time across all processes.
+ */
 export async function swapAttributes(
   project: Project,
   { version, id = uuid(), ...fields }: AttributeWrite,
@@ -63,7 +66,7 @@ export async function swapAttributes(
   const source = newSource(IMPORT_SOURCE_PREFIX);
   let outcome: UserError | number = 0;
 
-  async function attempt(db: Db, batch: Parameters<typeof deduplicate>[2]): Promise<UserError | number> {
+  async function attempt(db: Db, batch: OpenBatch): Promise<UserError | number> {
     const found = await db.one<{ version: number; latest: number; repeats: number }>(sql`
       SELECT max(batch) AS version, max(received_at) AS latest, maxIf(batch, id = ${id}) AS repeats FROM ${eventsOfKey(project, batch.before, fields)}`);
     if (found.repeats) return found.repeats;

@@ -9,12 +9,25 @@ import type { OpenBatch } from "./batch.ts";
 import { findErased } from "./erased.ts";
 import { arrivedBy, latestArrival } from "./stamps.ts";
 
+// Deduplication. The same event can be delivered many times: a client retries, Kafka redelivers, a file is imported again.
+// Deliveries are not settled in the order in which they were received, and each must still be counted.
+//
+// Invariant: of all deliveries of a (type, id), readers see exactly one in `events`, the winner. It is the one that was
+// received first, whatever the order of settling. The others are in `copies`, and `deliveries` indexes them all.
+//
+// Example, for one id:
+//   batch 1 settles a delivery received at 10:05. It is the only one, so it goes to `events`.
+//   batch 2 settles a retry received at 10:09. It loses, and goes to `copies`.
+//   batch 3 settles one received at 10:01, from a slow collector. It wins and goes to `events`. Rows are never updated, so
+//           the row of batch 1 is displaced: listed in `displaced`, which hides it from readers, and added to `copies`.
+
 export interface Settled {
   /** Rows that became events. */
   events: number;
   duplicates: number;
   /** Rows that an earlier import had already brought. */
   repeated: number;
+  /** Stored winners that a delivery which was received earlier has replaced. */
   displaced: number;
   /** Rows that were dropped, since they are of someone who was erased. */
   erased: number;
@@ -22,6 +35,7 @@ export interface Settled {
 
 const HOUR_OF_EVENT = sql`toInt32(intDiv(event_time, ${HOUR}))`;
 
+/** The few columns that decide between deliveries. `file` is 0 for a live event, or the number of its file in an import. */
 function arrivalsIn(inbox: Relation): Sql {
   return sql`
     SELECT source, offset, file, type, received_at, open_ended, arrival_assumed,
@@ -34,9 +48,11 @@ function arrivalsIn(inbox: Relation): Sql {
 /**
  * Ranks all deliveries, old and new, of each id that has more than one.
  *
- * An imported row is a repeat when the same delivery is already there: the nth identical row of a file repeats
- * the nth that the store or an earlier file holds. One whose arrival is only assumed yields to a known arrival of
- * the same content, or a backfill would make features know a late correction early.
+ * `is_repeat`: importing a file again must add nothing, not even duplicates. So identical deliveries are numbered (`nth`),
+ * and a file's second identical row is a repeat only if the store or an earlier file already has a second one.
+ *
+ * `yields`: an imported row without `received_at` is assumed to have arrived on time. If the store knows that the same
+ * content really came later, the imported row ranks last. Otherwise a backfill would show features a late event early.
  */
 function rankContested(arrivals: Relation, known: Relation): Sql {
   const sameDelivery = sql`id_high, id_low, content, received_at`;
@@ -70,7 +86,7 @@ function rankContested(arrivals: Relation, known: Relation): Sql {
     FROM numbered`;
 }
 
-/** Retires the stored winners that lost. Each becomes a duplicate, unless it lost to a repeat of itself. */
+/** Hides the stored winners that a new delivery has beaten. Each becomes a duplicate, unless the new one only repeats it. */
 async function displace(db: Db, verdicts: Relation, { number, before }: OpenBatch, day: string): Promise<void> {
   const winners = relation`SELECT id_high, id_low FROM ${verdicts} WHERE displaces`;
   const repeats = relation`SELECT id_high, id_low FROM ${verdicts} WHERE displaces AND is_repeat`;
@@ -105,17 +121,17 @@ interface Counts extends Omit<Settled, "erased"> {
 }
 
 /** What becomes of the arrivals. The conditions are over their `source` and `offset`. */
-interface Ruling {
+interface Winners {
   count: Counts;
-  lost: Sql;
-  copied: Sql;
+  isLoser: Sql;
+  isDuplicate: Sql;
   /** The arrivals, with `yields` and `nth`. */
   numbered: Relation;
   verdicts?: Relation;
 }
 
 /** Most batches hold no id twice and none that the store has, and then nothing needs ranking. */
-async function judge(db: Db, arrivals: Relation, { before }: OpenBatch): Promise<Ruling> {
+async function findWinners(db: Db, arrivals: Relation, { before }: OpenBatch): Promise<Winners> {
   const known = await db.stage(
     "known",
     sql`SELECT * FROM deliveries PREWHERE id_high IN (SELECT id_high FROM ${arrivals}) WHERE ${committed(before)}`,
@@ -127,25 +143,25 @@ async function judge(db: Db, arrivals: Relation, { before }: OpenBatch): Promise
   if (contested === 0) {
     return {
       count,
-      lost: sql`false`,
-      copied: sql`false`,
+      isLoser: sql`false`,
+      isDuplicate: sql`false`,
       numbered: relation`SELECT *, false AS yields, 1 AS nth FROM ${arrivals}`,
     };
   }
   const verdicts = await db.stage("verdicts", rankContested(arrivals, known));
-  const judged = (verdict: Sql): Sql =>
+  const hasVerdict = (verdict: Sql): Sql =>
     sql`(source, offset) IN (SELECT source, offset FROM ${verdicts} WHERE is_new AND ${verdict})`;
-  const lost = judged(sql`NOT wins`);
-  const copied = sql`type != 'rejected' AND ${judged(sql`NOT wins AND NOT is_repeat`)}`;
+  const isLoser = hasVerdict(sql`NOT wins`);
+  const isDuplicate = sql`type != 'rejected' AND ${hasVerdict(sql`NOT wins AND NOT is_repeat`)}`;
   return {
     count: await db.one<Counts>(sql`
-      SELECT countIf(type != 'rejected' AND NOT ${lost}) AS events, countIf(${copied}) AS duplicates,
-        countIf(type != 'rejected' AND ${judged(sql`is_repeat`)}) AS repeated,
-        countIf(type = 'rejected' AND NOT ${lost}) AS rejected, countIf(links) AS links,
+      SELECT countIf(type != 'rejected' AND NOT ${isLoser}) AS events, countIf(${isDuplicate}) AS duplicates,
+        countIf(type != 'rejected' AND ${hasVerdict(sql`is_repeat`)}) AS repeated,
+        countIf(type = 'rejected' AND NOT ${isLoser}) AS rejected, countIf(links) AS links,
         (SELECT countIf(displaces) FROM ${verdicts}) AS displaced
       FROM ${arrivals}`),
-    lost,
-    copied,
+    isLoser,
+    isDuplicate,
     verdicts,
     numbered: relation`
       SELECT * FROM ${arrivals} LEFT JOIN (SELECT source AS of_source, offset AS at_offset, yields, nth
@@ -155,35 +171,35 @@ async function judge(db: Db, arrivals: Relation, { before }: OpenBatch): Promise
 }
 
 /**
- * Moves some of the inbox's rows into the event tables. This is the only place where copies are told apart. `latest` is
+ * Moves the `selected` rows of the inbox into the event tables. This is the only place that deduplicates. `latest` is
  * their latest `received_at`, if the caller knows it, and `rewind` the last time that the clock went back.
  */
 export async function deduplicate(
   db: Db,
-  offered: Sql,
+  selected: Sql,
   batch: OpenBatch,
   now: number,
   { latest = Infinity, rewind }: { latest?: number; rewind?: Rewind } = {},
 ): Promise<Settled> {
   const { number, before } = batch;
   const { isErased, erased } = before.erasedAt
-    ? await findErased(db, offered, now)
+    ? await findErased(db, selected, now)
     : { isErased: sql`false`, erased: 0 };
-  const rows = relation`SELECT * FROM inbox WHERE ${offered} AND NOT ${isErased}`;
+  const rows = relation`SELECT * FROM inbox WHERE ${selected} AND NOT ${isErased}`;
   const inbox = latest > latestArrival(now) ? arrivedBy(rows, now, rewind) : rows;
   const day = storageDay(before, now);
   const arrivals = await db.stage("arrivals", arrivalsIn(inbox));
-  const { count, lost, copied, numbered, verdicts } = await judge(db, arrivals, batch);
+  const { count, isLoser, isDuplicate, numbered, verdicts } = await findWinners(db, arrivals, batch);
 
   const store = (table: Relation, condition: Sql): Promise<void> =>
     db.run(sql`
       INSERT INTO ${table} (batch, stored_on, type, hour, ${EVENT_COLUMNS})
       SELECT ${number}, ${day}, toString(type), ${HOUR_OF_EVENT}, ${EVENT_COLUMNS}
       FROM ${inbox} WHERE ${condition}`);
-  if (count.events) await store(tableNamed("events"), sql`type != 'rejected' AND NOT ${lost}`);
-  if (count.duplicates) await store(tableNamed("copies"), copied);
+  if (count.events) await store(tableNamed("events"), sql`type != 'rejected' AND NOT ${isLoser}`);
+  if (count.duplicates) await store(tableNamed("copies"), isDuplicate);
   if (verdicts && count.displaced) await displace(db, verdicts, batch, day);
-  if (count.rejected) await db.run(quarantineFrom(inbox, sql`type = 'rejected' AND NOT ${lost}`, number, day));
+  if (count.rejected) await db.run(quarantineFrom(inbox, sql`type = 'rejected' AND NOT ${isLoser}`, number, day));
   if (count.links) {
     await db.run(sql`
       INSERT INTO links (type, target, hour, batch)

@@ -58,7 +58,7 @@ export async function withImportSource<Result>(
   }
 }
 
-/** Lets `fill` write a source of the inbox with events that are no log, and settles it. */
+/** Lets `fill` write a source of the inbox and settles it. For events that cover no period of traffic, such as replays. */
 export const storeAsImport = (
   project: Project,
   files: string[],

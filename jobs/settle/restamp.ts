@@ -14,24 +14,26 @@ import { correctedEventTime, latestArrival, withColumns } from "./stamps.ts";
 // What was stored while the clock was ahead lies in the future once the clock is put right, and no reader would see it.
 // It is stored again with corrected times, by batches that hide the old rows, so that every reader switches at once.
 
-type Suspicion = Rewind & { now: number };
-type Correction = Suspicion & { by: number };
+/** The step back of the clock, which says which stored times may be wrong. */
+type ClockStep = Rewind & { now: number };
+/** `by` is how far the clock was ahead. */
+type Correction = ClockStep & { by: number };
 
 /** The true time of a stamp that may be wrong. */
 const corrected = (stamp: Sql, { wrongFrom, by, earliest, now }: Correction): Sql =>
   sql`toInt64(if(${stamp} >= ${wrongFrom}, least(greatest(${stamp} - ${by}, ${earliest}), ${now}), ${stamp}))`;
 
-const isWrong = (stamp: Sql, { wrongFrom, position, now }: Suspicion): Sql =>
+const isWrong = (stamp: Sql, { wrongFrom, position, now }: ClockStep): Sql =>
   sql`(${stamp} >= ${wrongFrom} AND (batch <= ${position ?? 0} OR ${stamp} > ${latestArrival(now)}))`;
 
-/** An import's times are those of its file, unless it is a load, which is corrected whole. */
-const wronglyStamped = (view: ReadView, suspicion: Suspicion): Relation => relation`
+/** Imported events are left out: their times come from a file, and not from our clock. `restampLoad` corrects loads. */
+const wronglyStamped = (view: ReadView, step: ClockStep): Relation => relation`
   SELECT * FROM ${eventsOf(view, EVENT_TYPES)}
-  WHERE (${isWrong(sql`received_at`, suspicion)}
-    AND producer != ${IMPORT_PRODUCER}) OR ${isWrong(sql`replayed_at`, suspicion)}`;
+  WHERE (${isWrong(sql`received_at`, step)}
+    AND producer != ${IMPORT_PRODUCER}) OR ${isWrong(sql`replayed_at`, step)}`;
 
-const wrongLoads = (view: ReadView, suspicion: Suspicion): Relation =>
-  relation`SELECT * FROM loads WHERE ${isWrong(sql`known_at`, suspicion)} AND ${committed(view)}`;
+const wrongLoads = (view: ReadView, step: ClockStep): Relation =>
+  relation`SELECT * FROM loads WHERE ${isWrong(sql`known_at`, step)} AND ${committed(view)}`;
 
 function restamped(events: Relation, { number, before }: OpenBatch, correction: Correction): Relation {
   const receivedAt = corrected(sql`received_at`, correction);
@@ -90,16 +92,16 @@ async function restampLoad(
   return { abandoned: [...before.abandoned, old], withdrawn: [...before.withdrawn, { batch: old, by: number }] };
 }
 
-async function latestStamp(db: Db, view: ReadView, suspicion: Suspicion): Promise<number> {
+async function latestStamp(db: Db, view: ReadView, step: ClockStep): Promise<number> {
   const { latest } = await db.one<{ latest: number }>(sql`
     SELECT max(stamp) AS latest FROM (
-      SELECT ${KNOWN_AT} AS stamp FROM ${wronglyStamped(view, suspicion)}
+      SELECT ${KNOWN_AT} AS stamp FROM ${wronglyStamped(view, step)}
       UNION ALL
-      SELECT known_at FROM ${wrongLoads(view, suspicion)})`);
+      SELECT known_at FROM ${wrongLoads(view, step)})`);
   return latest;
 }
 
-/** Corrects the store if time has gone back since that was last done. Call it in the turn of `settle`. */
+/** Corrects the store if time has gone back since that was last done. The caller holds the `settle` mutex. */
 export async function restampIfRewound(
   { store, steady, clock }: Project,
   db: Db,
@@ -112,9 +114,9 @@ export async function restampIfRewound(
   await steady.sync();
   const rewind = steady.rewind();
   if (!rewind || rewind.id === last.rewind) return last;
-  const suspicion = { ...rewind, now: clock() };
-  const correction = { ...suspicion, by: rewind.by ?? (await latestStamp(db, last, suspicion)) - suspicion.now };
-  const loads = await db.column<number>(sql`SELECT batch FROM ${wrongLoads(last, suspicion)} ORDER BY batch`);
+  const step = { ...rewind, now: clock() };
+  const correction = { ...step, by: rewind.by ?? (await latestStamp(db, last, step)) - step.now };
+  const loads = await db.column<number>(sql`SELECT batch FROM ${wrongLoads(last, step)} ORDER BY batch`);
   for (const old of loads) await inBatch(store, db, (batch) => restampLoad(db, batch, old, correction));
   return inBatch(store, db, async (batch) =>
     batch.before.rewind === rewind.id ? {} : { ...(await restampEvents(db, batch, correction)), rewind: rewind.id },

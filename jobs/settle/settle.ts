@@ -77,7 +77,7 @@ export function settle(project: Project): Promise<ReadView> {
   );
 }
 
-/** For a look at the store: it holds every event acknowledged so far, unless Kafka or the sinks are in trouble. */
+/** For reports and reads: the view holds every event acknowledged so far, unless Kafka or the sinks are in trouble. */
 export async function settleUpToNow(project: Project): Promise<TimedReadView> {
   const asOf = project.clock();
   await project.eventLog.flush().catch(() => {});

@@ -9,8 +9,8 @@ const NETWORK_DELAY = 2 * MINUTE;
 const OWN_TIMES = { event_time: sql`event_time`, device_time: sql`device_time`, received_at: sql`received_at` };
 
 /**
- * An event's time, once its `received_at` is known to be really `receivedAt`. A time that the sender stated is kept. One
- * that came from the wrong clock, such as by the correction from `sent_at`, moves with the arrival.
+ * An event's time after the collector's clock has proved wrong, and its true arrival is `receivedAt`. A time that the sender
+ * stated is kept. A time that was derived from the collector's clock, as by the correction from `sent_at`, moves with it.
  */
 export function correctedEventTime(receivedAt: Sql, { event_time, device_time, received_at } = OWN_TIMES): Sql {
   const error = sql`(${received_at} - ${receivedAt})`;
@@ -36,8 +36,8 @@ export function withColumns(rows: Relation, columns: Record<string, Sql>): Relat
 export const latestArrival = (now: number): number => now + LEAST_JUMP;
 
 /**
- * Rows of the inbox, with no arrival in the future. One that was still waiting when time went back moves back with it,
- * and so keeps its place among the others. Any other counts as received now.
+ * Rows of the inbox, with any `received_at` in the future corrected. A row that was waiting when the clock stepped back
+ * moves back by the same step, which keeps its order among the others. Any other such row counts as received now.
  */
 export function arrivedBy(rows: Relation, now: number, rewind?: Rewind): Relation {
   const moved = sql`received_at - ${rewind?.by ?? 0}`;

@@ -35,7 +35,7 @@ async function clearTable(db: Db, table: Relation, hashUser: HashUser): Promise<
   await db.run(sql`ALTER TABLE ${table} UPDATE ${list(changes)} WHERE ${hasAny} SETTINGS mutations_sync = 1`);
 }
 
-/** Call it in the turn of settling. If it is cut short, it is simply run again. */
+/** The caller holds the `settle` mutex. If it is cut short, it is simply run again. */
 export function clearStoredPlaceholders({ store, hashUser }: Project, db: Db): Promise<BatchRecord & ReadView> {
   return inBatch(store, db, async ({ number }) => {
     for (const { node, name } of ["events", "copies"].flatMap((table) => homesOf(store, table)))

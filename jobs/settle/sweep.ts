@@ -10,7 +10,7 @@ export async function dropParts(db: Db, table: string, parts: string[]): Promise
   if (parts.length === 0) return;
   const drops = list(parts.map((part) => sql`DROP PART ${part}`));
   await db.run(sql`ALTER TABLE ${tableNamed(table)} ${drops}`).catch((error) => {
-    // One was merged just now. The next sweep takes the merged part, and the rest.
+    // A part was merged away just now. The next sweep takes the merged part, and the rest.
     if (error.code !== NO_SUCH_PART) throw error;
   });
 }
@@ -40,7 +40,10 @@ export async function dropSources(db: Db, sources: readonly string[]): Promise<v
     SETTINGS max_partition_size_to_drop = 0`);
 }
 
-/** Removes what killed imports left. Call it at start: on a shared server, others' imports get a week. */
+/**
+ * Removes what killed imports left. Call it at start. On a shared server, another process may still be importing, so
+ * only what has been untouched for a week goes.
+ */
 export async function sweepDeadImports({ store, steady }: Project): Promise<void> {
   if (!store.engine.exclusive && (await steady.status()).retention_waits) return;
   await store.use("sweep", async (db) => {

@@ -6,7 +6,7 @@ import type { TimedReadView } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
 import { settle } from "./settle.ts";
 
-async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
+async function requireKafkaIfUsed({ store, kafka }: Project): Promise<void> {
   if (kafka || !(await store.use("settle", (db) => readEntry(db, KAFKA_ENTRY)))) return;
   throw new UserError(
     "conflict",
@@ -15,20 +15,20 @@ async function refuseIfBlind({ store, kafka }: Project): Promise<void> {
 }
 
 /**
- * A snapshot that holds every event that is acknowledged and was received by its `asOf`. That is `wanted`, which has
- * passed, or an earlier moment while the sinks are behind.
+ * Settles, and gives a view that holds every acknowledged event received up to its `asOf`. `wanted` is a moment in the past.
+ * `asOf` equals it, or is earlier while Kafka's sinks are behind.
  */
 export async function settleToWatermark(project: Project, wanted: number): Promise<TimedReadView> {
   const { eventLog, clock, sleep, steady } = project;
-  await refuseIfBlind(project);
+  await requireKafkaIfUsed(project);
   if (eventLog.shared) await sleep(Math.min(Math.max(0, wanted + IN_FLIGHT - clock()), IN_FLIGHT));
-  const wholeUpTo = (await eventLog.flush()) ?? Infinity;
-  // Kafka's own clock tells how far behind they are, and it may have jumped too.
-  if (wholeUpTo < Infinity && steady.isInDoubt()) {
+  const completeUpTo = (await eventLog.flush()) ?? Infinity;
+  // The sinks' lag is measured by Kafka's timestamps, which cannot be trusted after a jump of the clock.
+  if (completeUpTo < Infinity && steady.isInDoubt()) {
     throw new UserError(
       "unavailable",
       "The sinks are behind, and since the clock has jumped it is not known by how much. Try again when they have caught up.",
     );
   }
-  return { ...(await settle(project)), asOf: Math.min(wanted, wholeUpTo - IN_FLIGHT) };
+  return { ...(await settle(project)), asOf: Math.min(wanted, completeUpTo - IN_FLIGHT) };
 }

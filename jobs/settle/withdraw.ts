@@ -8,12 +8,12 @@ import { committed, type ReadView, storageDay } from "../../lib/store/read-view.
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
 import { inBatch, type OpenBatch } from "./batch.ts";
 
-// Withdrawing an import hides its batch. That is all for the ids that only it brought. An id that others brought
-// too is decided again, as if the import had never been.
+// Withdrawing an import hides its batch, which is enough for the ids that only this import delivered. An id that has
+// other deliveries is deduplicated again without the import's: all its rows are hidden, and the rest are stored anew.
 
 const RANGES = 4096;
 
-/** `touched` holds every delivery, standing or not, of the ids to decide again. */
+/** `touched` holds every delivery, withdrawn ones too, of the ids to decide again. */
 async function decideAgain(db: Db, touched: Relation, batch: OpenBatch, after: ReadView, day: string): Promise<void> {
   const { number, before } = batch;
   const isTouched = sql`hour IN (SELECT hour FROM ${touched}) AND ${ID_HIGH} IN (SELECT id_high FROM ${touched})`;
@@ -25,13 +25,13 @@ async function decideAgain(db: Db, touched: Relation, batch: OpenBatch, after: R
     INSERT INTO copies (batch, stored_on, sign, ${columns})
     SELECT ${number}, ${day}, -sign, ${columns} FROM copies WHERE ${isTouched} AND ${committed(after)}`);
 
-  // A repeat was stored without a body, so it takes that of the delivery which it repeated.
+  // A repeated row of a file is only in `deliveries`, so its fields are taken from the identical row that was stored.
   const standing = await db.stage(
     "standing",
     sql`
       SELECT * EXCEPT (id_high, id_low, content, open_ended), still_open AS open_ended
       FROM (
-        SELECT id_high AS high, id_low AS low, content AS said, received_at AS arrived, still_open,
+        SELECT id_high AS high, id_low AS low, content AS hashed_content, received_at AS arrived, still_open,
           row_number() OVER (PARTITION BY id_high, id_low ORDER BY ${PRECEDENCE}, still_open, nth) = 1 AS wins
         FROM (
           SELECT id_high, id_low, content, received_at, nth, min(yields) AS yields, min(open_ended) AS still_open
@@ -40,7 +40,7 @@ async function decideAgain(db: Db, touched: Relation, batch: OpenBatch, after: R
         SELECT ${ID_HIGH} AS id_high, ${ID_LOW} AS id_low, ${CONTENT_HASH} AS content, ${columns}
         FROM (SELECT ${columns} FROM events WHERE ${isTouched} UNION ALL SELECT ${columns} FROM copies WHERE ${isTouched})
         LIMIT 1 BY id_high, id_low, content, received_at)
-      ON high = id_high AND low = id_low AND said = content AND arrived = received_at`,
+      ON high = id_high AND low = id_low AND hashed_content = content AND arrived = received_at`,
   );
   for (const [table, condition] of [
     [tableNamed("events"), sql`wins`],
@@ -85,7 +85,7 @@ async function withdraw(
   return contested;
 }
 
-/** Takes an import's batch out of every later snapshot, at once or not at all. */
+/** Takes an import's batch out of every later view, at once or not at all. */
 export async function withdrawImport(
   { store, clock }: Project,
   imported: number,

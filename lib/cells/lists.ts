@@ -5,7 +5,7 @@ import { isHollow, isMissing, standsForNothing } from "./missing.ts";
 
 export interface List {
   elements: unknown[];
-  /** They were cut out of text that does not say their types, so `1` may be a number. */
+  /** The elements were cut out of text that does not say their types, so `1` may be a number. */
   isUntyped: boolean;
 }
 

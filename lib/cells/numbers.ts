@@ -26,7 +26,7 @@ function parseNumber(text: string, decimal: DecimalMark): number | undefined {
   return /[０-９]/.test(text) ? parseNumber(text.normalize("NFKC"), decimal) : undefined;
 }
 
-/** With either decimal mark. */
+/** Whether the cell is a number with either decimal mark. */
 export const looksLikeNumber = (cell: unknown): boolean =>
   typeof cell === "number" || (typeof cell === "string" && parseNumber(cell, ",") !== undefined);
 
@@ -41,7 +41,7 @@ export interface NumberColumn {
   declared: DecimalMark;
   /** The column's first cells. */
   sample(): readonly unknown[];
-  /** A point is taken for a decimal one if those do not say. */
+  /** Whether a point is the decimal mark when the first cells do not show which is. */
   pointIsUsual: boolean;
   /** Told of each mark that a cell shows, or is assumed to have. The two must not differ anywhere in a file. */
   onMark(mark: string, isAssumed: boolean): void;

@@ -34,7 +34,7 @@ const QUERY_MEMORY = 1536 * MIB;
 /** Each thread of a sort spills to disk by itself, so they share out half of a query's memory. */
 export const sortingOn = (threads: number): Record<string, number> => ({
   max_bytes_before_external_sort: Math.floor(QUERY_MEMORY / 2 / threads),
-  // Otherwise it would also wait for half of the machine's memory, which a query never gets.
+  // By default a sort also waits to spill until it has half of the machine's memory, which is over a query's limit.
   max_bytes_ratio_before_external_sort: 0,
 });
 

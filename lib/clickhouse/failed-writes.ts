@@ -73,7 +73,7 @@ export function watchMerges(client: ClickHouseClient): () => Promise<void> {
   async function look(): Promise<void> {
     const now = await read(client);
     if (now.failed !== clean.failed) {
-      // One that is running may have had the failure, and its part is yet to come.
+      // A merge that is running may have had the failure, and its part is yet to come.
       const running = await rowsOf(client, sql`SELECT 1 FROM system.merges LIMIT 1`);
       await stopIfDamaged(client, clean);
       if (running.length) return;

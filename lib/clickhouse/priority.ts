@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { constants, setPriority } from "node:os";
 import { setFlagsFromString } from "node:v8";
 
-/** A collection that shares out its pause waits for helpers that have no core. Marking must keep them, or V8 aborts. */
+/** Parallel garbage collection waits for background threads, which get no core under load. Only scavenging can do without them. */
 const SCAVENGE_ALONE = "--no-parallel-scavenge";
 /** The heap is small, since values are kept in buffers, and V8 would collect all of it every two seconds. */
 const FEWER_FULL_COLLECTIONS = "--heap-growing-percent=200";

@@ -29,7 +29,7 @@ interface Start {
 const HEADER_SEARCH_CHARACTERS = 64 * 1024;
 const HEADER_SEARCH_LINES = 50;
 
-/** A title with a stray quote has none. */
+/** The cells of a line. A title with a stray quote has none. */
 const cellsOf = (line: string, delimiter: string): string[] =>
   (splitRecords(line, { delimiter, quotes: true }).records[0] ?? []).map((cell) => cell.trim());
 
