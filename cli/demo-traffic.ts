@@ -1,7 +1,6 @@
 import { evaluateCounts, evaluateFields } from "../jobs/alerts/evaluate.ts";
 import { updateFields } from "../jobs/health/fields.ts";
 import { updateHealth } from "../jobs/health/update.ts";
-import type { FeatureReport } from "../jobs/monitor/features.ts";
 import { createUpdater } from "../jobs/online/update.ts";
 import { settle } from "../jobs/settle/settle.ts";
 import type { OnProgress } from "../lib/progress.ts";
@@ -10,6 +9,7 @@ import type { Project } from "../lib/project/project.ts";
 import { simulateFeed, type Upload } from "../lib/simulation/feed.ts";
 import { DAY, HOUR } from "../lib/time/duration.ts";
 import { hourOf } from "../lib/time/instant.ts";
+import type { FeatureReport } from "../schemas/types/api.ts";
 import { bodyOf, playBack } from "../services/collector/playback.ts";
 import type { Backend } from "./backend/remote.ts";
 
@@ -130,8 +130,8 @@ export async function postLive(url: string, keys: Keys, uploads: Upload[], onPro
 
 /** Loads the snapshot, reads features as a ranker would, and then has them checked. */
 export async function serveFeatures(backend: Backend): Promise<FeatureReport> {
-  await backend.post("/v1/snapshots/stock/loads", {});
+  await backend.call("POST /v1/snapshots/:name/loads", { params: { name: "stock" }, body: {} });
   const entities = Array.from({ length: 100 }, (_, index) => ({ item_id: `item-${index}` }));
-  await backend.post("/v1/features/read", { features: ["item_price", "popularity"], entities });
-  return backend.post("/v1/features/runs", {});
+  await backend.call("POST /v1/features/read", { body: { features: ["item_price", "popularity"], entities } });
+  return backend.call("POST /v1/features/runs");
 }

@@ -2,8 +2,9 @@ import { existsSync } from "node:fs";
 import { type Command, type CommandOptions, InvalidArgumentError } from "commander";
 import { type Config, parseConfig } from "../lib/config/config.ts";
 import { invocation } from "../lib/invocation.ts";
-import { readTextFile, type TextFile } from "../lib/json/yaml-file.ts";
+import { readTextFile } from "../lib/json/yaml-file.ts";
 import { shellWord } from "../lib/shell.ts";
+import type { TextFile } from "../schemas/types/api.ts";
 
 export const DEFAULT_CONFIG = "joinery.yaml";
 export const DEFAULT_DATA = ".joinery";

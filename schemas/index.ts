@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
+import { type JsonSchema, readJson, readText, resolveRefs } from "./files.ts";
 
-export type JsonSchema = { [keyword: string]: unknown };
+export type { JsonSchema };
 
 export interface Migration {
   number: number;
@@ -8,25 +9,15 @@ export interface Migration {
   statements: string[];
 }
 
-const readText = (path: string): string => readFileSync(new URL(path, import.meta.url), "utf8");
-const shared: Record<string, JsonSchema> = JSON.parse(readText("events/common.json")).definitions;
-
-/** Shared definitions are written in place, so each schema stands alone in the OpenAPI document. */
-function standAlone(text: string): JsonSchema {
-  return JSON.parse(text, (key, value) => {
-    if (key === "$id" || key === "$schema") return undefined;
-    return value?.$ref ? standAlone(JSON.stringify(shared[value.$ref.split("/").pop()])) : value;
-  });
-}
+const standAlone = (file: string): JsonSchema => resolveRefs(readJson(file), file);
 
 export const eventSchemas = {
-  impression: standAlone(readText("events/impression.v1.json")),
-  prediction: standAlone(readText("events/prediction.v1.json")),
-  outcome: standAlone(readText("events/outcome.v1.json")),
-  attribute: standAlone(readText("events/attribute.v1.json")),
+  impression: standAlone("events/impression.v1.json"),
+  prediction: standAlone("events/prediction.v1.json"),
+  outcome: standAlone("events/outcome.v1.json"),
+  attribute: standAlone("events/attribute.v1.json"),
 };
-export const batchSchema: JsonSchema = standAlone(readText("events/batch.v1.json"));
-export const readSchema: JsonSchema = standAlone(readText("read.json"));
+export const batchSchema: JsonSchema = standAlone("events/batch.v1.json");
 export const configSchema: JsonSchema = JSON.parse(readText("config.json"));
 export const mappingSchema: JsonSchema = JSON.parse(readText("mapping.json"));
 

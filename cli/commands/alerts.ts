@@ -1,10 +1,7 @@
 import type { Command } from "commander";
-import type { ListedAlert } from "../../jobs/alerts/describe.ts";
-import type { ReceiverTest } from "../../jobs/alerts/notify.ts";
 import { impactLines } from "../../jobs/alerts/receivers.ts";
-import type { SilenceResult, SilenceView } from "../../jobs/alerts/silence.ts";
 import { liftWords, silenceWords } from "../../jobs/alerts/silence-words.ts";
-import type { AlertList } from "../../services/api/alerts.ts";
+import type { ListedAlert, SilenceResult, SilenceView } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report } from "../output.ts";
@@ -42,7 +39,7 @@ export function addAlerts(program: Command): void {
     .option("--all", "also those that resolved in the last 30 days")
     .action(async (options: SharedOptions & { all?: boolean }) => {
       const { alerts, silences } = await withBackend(options, (backend, onProgress) =>
-        backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress),
+        backend.call("POST /v1/health/runs", { body: {}, onProgress }),
       );
       const shown = alerts.filter(({ status }) => options.all || status === "firing");
       report(options, shown, () =>
@@ -57,7 +54,7 @@ export function addAlerts(program: Command): void {
       const body = { alert, for: options.for, reason: options.reason };
       report(
         options,
-        await withBackend(options, (backend) => backend.post<SilenceResult>("/v1/alerts/silences", body)),
+        await withBackend(options, (backend) => backend.call("POST /v1/alerts/silences", { body })),
         (result) => describeResult(result, options),
       );
     });
@@ -65,7 +62,7 @@ export function addAlerts(program: Command): void {
   addCommand(group, "test [receiver]", "send a test alert and its resolution, to all receivers or one").action(
     async (receiver: string | undefined, options: SharedOptions) => {
       const { tests } = await withBackend(options, (backend) =>
-        backend.post<{ tests: ReceiverTest[] }>("/v1/alerts/tests", { receiver }),
+        backend.call("POST /v1/alerts/tests", { body: { receiver } }),
       );
       report(options, tests, () => tests.map((test) => `${test.receiver}: ${test.error ?? "delivered"}`).join("\n"));
       if (tests.some(({ error }) => error)) process.exitCode = 1;

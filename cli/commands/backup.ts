@@ -26,7 +26,7 @@ export function addBackup(program: Command): void {
       if (existsSync(file)) throw new UserError("conflict", `${file} exists already. Give the backup a new name.`);
       requireStore(options);
       await withBackend(options, (backend, onProgress) =>
-        writeWhole(file, 0o600, (open) => backend.download("/v1/backup", {}, open, onProgress)),
+        writeWhole(file, 0o600, (open) => backend.download("GET /v1/backup", { open, onProgress })),
       );
       const { size: bytes } = await stat(file);
       report(

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../lib/datasets/manifest.ts";
+import { LEFT_OUT } from "../../lib/datasets/manifest.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
+import type { LeftOutReason, Manifest } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
-import { datasetPath } from "../backend/remote.ts";
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
 
@@ -52,12 +52,12 @@ export function addBuild(program: Command): void {
     )
     .action(async (dataset: string, options: SharedOptions & { asOf?: string; position?: number }) => {
       const manifest = await withBackend(options, (backend, onProgress) =>
-        backend.post<Manifest>(
-          datasetPath(dataset, "revisions"),
-          { config: backend.readConfig?.() },
-          { as_of: options.asOf, position: options.position },
+        backend.call("POST /v1/datasets/:dataset/revisions", {
+          params: { dataset },
+          query: { as_of: options.asOf, position: options.position },
+          body: { config: backend.readConfig?.() },
           onProgress,
-        ),
+        }),
       );
       warnAbout(manifest, options);
       report(options, manifest, describeManifest);

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import type { FeatureReport } from "../../jobs/monitor/features.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import { type Budget, budgetOf } from "../../lib/features/budget.ts";
+import { budgetOf } from "../../lib/features/budget.ts";
 import { declaredFeatures } from "../../lib/features/managed-sources.ts";
-import { readTextFile, type TextFile } from "../../lib/json/yaml-file.ts";
+import { readTextFile } from "../../lib/json/yaml-file.ts";
 import { findServer } from "../../lib/project/running-server.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
+import type { Budget, TextFile } from "../../schemas/types/api.ts";
 import { folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -24,8 +24,8 @@ async function askStore(options: SharedOptions, config: TextFile): Promise<Store
   const isServed = Boolean(process.env.JOINERY_URL || (await findServer(options.data)));
   if (!isServed && !folderHasStore(options)) return undefined;
   return withBackend(options, async (backend) => {
-    const { conflicts } = await backend.post<Pick<StoreFindings, "conflicts">>("/v1/datasets/checks", { config });
-    const { features } = isServed ? await backend.get<FeatureReport>("/v1/features") : { features: [] };
+    const { conflicts } = await backend.call("POST /v1/datasets/checks", { body: { config } });
+    const { features } = isServed ? await backend.call("GET /v1/features") : { features: [] };
     const measured = features.filter(({ budget }) => budget.lag_is === "measured");
     return { conflicts, lags: new Map(measured.map(({ name, budget }) => [name, budget.lag_ms])) };
   }).catch((error) => {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { ClockStatus } from "../../lib/store/timekeeper.ts";
+import type { ClockStatus } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -17,14 +17,14 @@ export function addClock(program: Command): void {
 
   addCommand(group, "show", "show Joinery's time beside the machine's", { isDefault: true }).action(
     async (options: SharedOptions) => {
-      const status = await withBackend(options, (backend) => backend.get<ClockStatus>("/v1/clock"));
+      const status = await withBackend(options, (backend) => backend.call("GET /v1/clock"));
       report(options, status, describeClock);
     },
   );
 
   addCommand(group, "accept", "say that the machine's clock is right, so that retention and builds go by it").action(
     async (options: SharedOptions) => {
-      const status = await withBackend(options, (backend) => backend.post<ClockStatus>("/v1/clock/acceptances", {}));
+      const status = await withBackend(options, (backend) => backend.call("POST /v1/clock/acceptances"));
       report(options, status, describeClock);
     },
   );

@@ -1,11 +1,9 @@
 import type { Command } from "commander";
-import type { VersionListing } from "../../jobs/datasets/catalog.ts";
 import { wasWithdrawn } from "../../jobs/datasets/withdrawn.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { count } from "../../lib/figures.ts";
+import type { Manifest, VersionListing } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
-import { datasetPath } from "../backend/remote.ts";
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table } from "../output.ts";
 
@@ -41,12 +39,13 @@ export function addDatasets(program: Command): void {
   addCommand(program, "datasets [dataset]", "list datasets and versions, or the revisions of one such as feed@1")
     .option("--limit <number>", "how many revisions, newest first", wholeNumber(1, 9999), 100)
     .action(async (dataset: string | undefined, options: SharedOptions & { limit: number }) => {
-      const path = dataset === undefined ? "/v1/datasets" : datasetPath(dataset, "revisions");
-      const query = dataset === undefined ? {} : { limit: options.limit };
-      const listing = await withBackend(options, (backend) =>
-        backend.get<{ datasets: VersionListing[] } | { revisions: Manifest[] }>(path, query),
+      if (dataset === undefined) {
+        const { datasets } = await withBackend(options, (backend) => backend.call("GET /v1/datasets"));
+        return report(options, datasets, (versions) => describeVersions(versions, options));
+      }
+      const { revisions } = await withBackend(options, (backend) =>
+        backend.call("GET /v1/datasets/:dataset/revisions", { params: { dataset }, query: { limit: options.limit } }),
       );
-      if ("datasets" in listing) report(options, listing.datasets, (versions) => describeVersions(versions, options));
-      else report(options, listing.revisions, describeRevisions);
+      report(options, revisions, describeRevisions);
     });
 }

@@ -2,7 +2,6 @@ import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
 import open from "open";
-import type { HealthReport } from "../../jobs/health/report.ts";
 import { processHolding } from "../../lib/clickhouse/embedded.ts";
 import { parseConfig } from "../../lib/config/config.ts";
 import { count } from "../../lib/figures.ts";
@@ -14,9 +13,8 @@ import { ensureDataFolder } from "../../lib/project/secret-files.ts";
 import { shellWord } from "../../lib/shell.ts";
 import type { Upload } from "../../lib/simulation/feed.ts";
 import { UserError } from "../../lib/user-error.ts";
-import type { AlertList } from "../../services/api/alerts.ts";
 import { startServer } from "../../services/server/server.ts";
-import { datasetPath, remoteBackend } from "../backend/remote.ts";
+import { remoteBackend } from "../backend/remote.ts";
 import {
   BROKEN_VERSION,
   DEMO_CONFIG,
@@ -70,15 +68,15 @@ async function tellStory(url: string, keys: Keys, live: Upload[], folder: string
   const backend = remoteBackend(url, keys.admin);
   const { file, manifest, alerts, health, features } = await withProgress(async (onProgress) => {
     await postLive(url, keys, live, onProgress);
-    const { alerts } = await backend.post<AlertList>("/v1/health/runs", {}, {}, onProgress);
-    for (const name of ["feed@1", "feed_sampled@1"])
-      await backend.post(datasetPath(name, "revisions"), {}, {}, onProgress);
+    const { alerts } = await backend.call("POST /v1/health/runs", { body: {}, onProgress });
+    for (const dataset of ["feed@1", "feed_sampled@1"])
+      await backend.call("POST /v1/datasets/:dataset/revisions", { params: { dataset }, body: {}, onProgress });
     const pulled = await pull(backend, "feed@1", { output: join(folder, "feed.parquet") }, onProgress);
     return {
       ...pulled,
       alerts,
       features: await serveFeatures(backend),
-      health: await backend.get<HealthReport>("/v1/health", { by: "app_version" }),
+      health: await backend.call("GET /v1/health", { query: { by: "app_version" } }),
     };
   }).finally(backend.close);
   report(options, { file, manifest, health, alerts, ...features }, () =>

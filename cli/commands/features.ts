@@ -1,8 +1,7 @@
 import { type Command, Option } from "commander";
-import type { FeatureReport } from "../../jobs/monitor/features.ts";
-import type { Comparison } from "../../jobs/monitor/staleness-impact.ts";
 import { count, percent } from "../../lib/figures.ts";
 import { durationOrDash } from "../../lib/time/duration.ts";
+import type { Comparison, FeatureReport } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -60,15 +59,15 @@ export function addFeatures(program: Command): void {
     .action(async ({ worth, reload, ...options }: SharedOptions & { worth?: string; reload?: boolean }) => {
       const describe = await withBackend(options, async (backend, onProgress) => {
         if (reload) {
-          const result = await backend.post("/v1/features/reloads", {});
+          const result = await backend.call("POST /v1/features/reloads");
           return () =>
             report(options, result, () => "The online store is loading again. It serves its old values meanwhile.");
         }
         if (worth !== undefined) {
-          const result = await backend.get<{ comparisons: Comparison[] }>("/v1/features/worth", { dataset: worth });
+          const result = await backend.call("GET /v1/features/worth", { query: { dataset: worth } });
           return () => report(options, result, describeStalenessImpact);
         }
-        const result = await backend.post<FeatureReport>("/v1/features/runs", {}, {}, onProgress);
+        const result = await backend.call("POST /v1/features/runs", { onProgress });
         return () => report(options, result, describeFeatures);
       });
       describe();

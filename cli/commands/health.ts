@@ -1,15 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DIMENSIONS } from "../../jobs/health/counts.ts";
-import type { DelayReport } from "../../jobs/health/delays.ts";
-import { type Distribution, FIELD_SLICES, type FieldReport } from "../../jobs/health/field-report.ts";
-import type { HealthCounts, HealthReport } from "../../jobs/health/report.ts";
+import { FIELD_SLICES } from "../../jobs/health/field-report.ts";
 import { COUNTED_BY } from "../../jobs/quarantine/words.ts";
 import { NONE, OTHER } from "../../lib/alerts/slice.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
-import type { AlertList } from "../../services/api/alerts.ts";
+import type { DelayReport, Distribution, FieldReport, HealthCounts, HealthReport } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
-import { datasetPath } from "../backend/remote.ts";
 import { addCommand, type Range, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
 import { describeAlerts } from "./alerts.ts";
@@ -105,13 +102,27 @@ function describeDelays({ sampled, from, to, labels }: DelayReport): string {
 
 async function showCounts({ from, to, by, show, where, hours, check, ...options }: Options): Promise<void> {
   const { health, alerts } = await withBackend(options, async (backend, onProgress) => ({
-    alerts: (await backend.post<AlertList>("/v1/health/runs", { notify: check }, {}, onProgress)).alerts.filter(
+    alerts: (await backend.call("POST /v1/health/runs", { body: { notify: check }, onProgress })).alerts.filter(
       ({ status }) => status === "firing",
     ),
-    health: await backend.get<HealthReport>("/v1/health", { ...where, from, to, by, show, hours }, onProgress),
+    health: await backend.call("GET /v1/health", { query: { ...where, from, to, by, show, hours }, onProgress }),
   }));
   report(options, { ...health, alerts }, () => `${describeHealth(health)}\n\n${describeAlerts(alerts)}`);
   if (check && alerts.length > 0) process.exitCode = 1;
+}
+
+async function showFields({ from, to, by, ...options }: Options): Promise<void> {
+  const fields = await withBackend(options, (backend, onProgress) =>
+    backend.call("GET /v1/health/fields", { query: { from, to, by }, onProgress }),
+  );
+  report(options, fields, describeFields);
+}
+
+async function showDelays(dataset: string, { from, to, ...options }: Options): Promise<void> {
+  const delays = await withBackend(options, (backend) =>
+    backend.call("GET /v1/datasets/:dataset/delays", { params: { dataset }, query: { from, to } }),
+  );
+  report(options, delays, describeDelays);
 }
 
 function addFilter(text: string, earlier: Options["where"]): Options["where"] {
@@ -149,12 +160,8 @@ export function addHealth(program: Command): void {
         "where",
       ]),
     )
-    .action(async (options: Options) => {
-      const { from, to, by, fields, delays } = options;
-      const get = <Result>(path: string): Promise<Result> =>
-        withBackend(options, (backend, onProgress) => backend.get<Result>(path, { from, to, by }, onProgress));
-      if (delays !== undefined) report(options, await get<DelayReport>(datasetPath(delays, "delays")), describeDelays);
-      else if (fields) report(options, await get<FieldReport>("/v1/health/fields"), describeFields);
-      else await showCounts(options);
+    .action((options: Options) => {
+      if (options.delays !== undefined) return showDelays(options.delays, options);
+      return options.fields ? showFields(options) : showCounts(options);
     });
 }

@@ -1,9 +1,8 @@
 import { type Command, Option } from "commander";
-import type { ImportReport } from "../../jobs/import/import.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { readTextFile } from "../../lib/json/yaml-file.ts";
-import type { ImportListing } from "../../lib/store/imports.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { ImportListing, ImportReport } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
 import { report, table, warn } from "../output.ts";
@@ -37,8 +36,6 @@ function warnOfProblems({ rejected, rejections, warnings }: ImportReport): void 
   for (const warning of warnings) warn(warning);
 }
 
-type Listed = { imports: ImportListing[] };
-
 function describeImports(imports: ImportListing[]): string {
   const rows = imports.map(({ id, imported_at, ends_at, files, events, undone }) => [
     String(id),
@@ -54,7 +51,7 @@ function describeImports(imports: ImportListing[]): string {
 
 async function undo(names: string[], options: Options): Promise<void> {
   const { imports } = await withBackend(options, (backend, onProgress) =>
-    backend.post<Listed>("/v1/imports/undo", { imports: names, dry_run: options.dryRun }, {}, onProgress),
+    backend.call("POST /v1/imports/undo", { body: { imports: names, dry_run: options.dryRun }, onProgress }),
   );
   const lineOf = ({ id, files, undone }: ImportListing): string =>
     `${undone ? "Already withdrawn:" : options.dryRun ? "Would withdraw" : "Withdrew"} import ${id} (${files.join(", ")}).`;
@@ -76,7 +73,7 @@ export function addImport(program: Command): void {
     .action(async (names: string[], options: Options) => {
       if (options.undo) return undo(names, options);
       if (options.list) {
-        const { imports } = await withBackend(options, (backend) => backend.get<Listed>("/v1/imports"));
+        const { imports } = await withBackend(options, (backend) => backend.call("GET /v1/imports"));
         return report(options, imports, describeImports);
       }
       if (names.length === 0) throw new UserError("invalid", "Name the files to import.");

@@ -1,8 +1,7 @@
 import { Argument, type Command, Option } from "commander";
-import { digestOf, type KeyListing } from "../../lib/project/keyring.ts";
+import { digestOf } from "../../lib/project/keyring.ts";
 import { type Keys, loadKeys, ROLES, type Role } from "../../lib/project/keys.ts";
 import { findServer } from "../../lib/project/running-server.ts";
-import type { AuditEntry } from "../../lib/store/audit.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import { connectToFolder, folderHasStore, withBackend } from "../backend/connect.ts";
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
@@ -15,22 +14,18 @@ const MAY: Record<Role, string> = {
   admin: "everything, and builds and imports",
 };
 
-const keyPath = (name: string): string => `/v1/keys/${encodeURIComponent(name)}`;
-
 const describeRevoked = (options: SharedOptions, role: Role, at?: string): string =>
   `The ${role} key was revoked at ${at}. Make another with: ${commandLine(options, `keys add NAME --role ${role}`)}`;
 
 /** When each of the folder's keys was revoked. They are still shown while the store is away, since a repair needs them. */
 async function findRevoked(options: SharedOptions, keys: Keys): Promise<Map<Role, string>> {
   if (!folderHasStore(options) && !(await findServer(options.data))) return new Map();
-  const { keys: known } = await withBackend(
-    options,
-    (backend) => backend.get<{ keys: (KeyListing & { digest: string })[] }>("/v1/keys"),
-    connectToFolder,
-  ).catch((error) => {
-    warn(`Cannot tell whether a key has been revoked. ${messageOf(error)}`);
-    return { keys: [] };
-  });
+  const { keys: known } = await withBackend(options, (backend) => backend.call("GET /v1/keys"), connectToFolder).catch(
+    (error) => {
+      warn(`Cannot tell whether a key has been revoked. ${messageOf(error)}`);
+      return { keys: [] };
+    },
+  );
   return new Map(
     ROLES.flatMap((role) => {
       const at = known.find(({ digest }) => digest === digestOf(keys[role]))?.revoked_at;
@@ -57,7 +52,7 @@ export function addKeys(program: Command): void {
 
   addCommand(group, "list", "list every key's name and role, and whether it is revoked").action(
     async (options: SharedOptions) => {
-      const { keys } = await withBackend(options, (backend) => backend.get<{ keys: KeyListing[] }>("/v1/keys"));
+      const { keys } = await withBackend(options, (backend) => backend.call("GET /v1/keys"));
       const rows = keys.map(({ name, role, created_at, revoked_at }) => [
         name,
         role,
@@ -72,14 +67,16 @@ export function addKeys(program: Command): void {
     .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
     .action(async (name: string, options: SharedOptions & { role: Role }) => {
       const added = await withBackend(options, (backend) =>
-        backend.post<{ key: string }>(keyPath(name), { role: options.role }),
+        backend.call("POST /v1/keys/:name", { params: { name }, body: { role: options.role } }),
       );
       report(options, added, ({ key }) => key);
     });
 
   addCommand(group, "revoke <name>", "refuse a key from now on").action(
     async (name: string, options: SharedOptions) => {
-      const revoked = await withBackend(options, (backend) => backend.post(`${keyPath(name)}/revocation`, {}));
+      const revoked = await withBackend(options, (backend) =>
+        backend.call("POST /v1/keys/:name/revocation", { params: { name } }),
+      );
       report(options, revoked, () => `Revoked ${name}.`);
     },
   );
@@ -88,7 +85,7 @@ export function addKeys(program: Command): void {
     .option("--limit <number>", "how many", wholeNumber(1, 9999), 100)
     .action(async (options: SharedOptions & { limit: number }) => {
       const { entries } = await withBackend(options, (backend) =>
-        backend.get<{ entries: AuditEntry[] }>("/v1/audit", { limit: options.limit }),
+        backend.call("GET /v1/audit", { query: { limit: options.limit } }),
       );
       report(options, entries, () =>
         table([["at", "key", "action"], ...entries.map(({ at, actor, action }) => [at, actor, action])], 3),

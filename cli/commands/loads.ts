@@ -1,22 +1,23 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import type { Command } from "commander";
-import { findManagedSource, type LoadReport, type ManagedSourceListing } from "../../jobs/loads/runs.ts";
+import { findManagedSource } from "../../jobs/loads/runs.ts";
 import { count, loadFigures } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
-import type { LoadBody } from "../../services/api/loads.ts";
+import type { BodyOf } from "../../schemas/api/calls.ts";
+import type { LoadReport, ManagedSourceListing } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import type { Backend } from "../backend/remote.ts";
 import { requireFile } from "../files.ts";
 import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table, warn } from "../output.ts";
 
-type BodyOf = (backend: Backend, onProgress: OnProgress) => Promise<object> | object;
-
-async function run(options: SharedOptions, path: string, bodyOf: BodyOf): Promise<void> {
-  const result = await withBackend(options, async (backend, onProgress) =>
-    backend.post<LoadReport>(path, await bodyOf(backend, onProgress), {}, onProgress),
-  );
+/** Runs a load, and prints its report. */
+async function run(
+  options: SharedOptions,
+  load: (backend: Backend, onProgress: OnProgress) => Promise<LoadReport>,
+): Promise<void> {
+  const result = await withBackend(options, load);
   report(
     options,
     result,
@@ -48,9 +49,7 @@ function describe({ name, owner, versions, runs: [last] }: ManagedSourceListing)
 function addList(parent: Command, type: ManagedSourceListing["type"]): void {
   addCommand(parent, "list [name]", "show the latest versions, the one that is served first").action(
     async (name: string | undefined, options: SharedOptions) => {
-      const { sources } = await withBackend(options, (backend) =>
-        backend.get<{ sources: ManagedSourceListing[] }>("/v1/loads"),
-      );
+      const { sources } = await withBackend(options, (backend) => backend.call("GET /v1/loads"));
       const own = sources.filter((source) => source.type === type);
       const listed = name === undefined ? own : [findManagedSource(own, type, name)];
       report(options, listed, () => listed.map(describe).join("\n\n") || "None is declared. docs/loads.md says how.");
@@ -58,9 +57,18 @@ function addList(parent: Command, type: ManagedSourceListing["type"]): void {
   );
 }
 
+async function uploadSnapshot(
+  backend: Backend,
+  path: string,
+  onProgress: OnProgress,
+): Promise<BodyOf<"POST /v1/snapshots/:name/loads">["file"]> {
+  // An upload is a new file, so the server cannot see when the original was changed.
+  const modified = statSync(path).mtime.toISOString();
+  return { name: basename(path), modified, upload: await backend.upload(path, onProgress) };
+}
+
 export function addSnapshot(program: Command): void {
   const parent = program.command("snapshot").description("load, list and roll back snapshots of attributes");
-  const pathOf = (name: string, rest: string): string => `/v1/snapshots/${encodeURIComponent(name)}/${rest}`;
   addCommand(parent, "load <source>", "check a source, and switch to it")
     .option("--from <file>", "a file to read in its place")
     .option("--as-of <time>", "the time that its values reflect")
@@ -70,12 +78,10 @@ export function addSnapshot(program: Command): void {
       (name: string, options: SharedOptions & { from?: string; asOf?: string; knownAt?: string; force?: boolean }) => {
         const { from, asOf: as_of, knownAt: known_at, force } = options;
         if (from !== undefined) requireFile(from);
-        return run(options, pathOf(name, "loads"), async (backend, onProgress): Promise<LoadBody> => {
-          if (from === undefined) return { as_of, known_at, force };
-          // An upload is a new file, so the server cannot see when this one was changed.
-          const modified = statSync(from).mtime.toISOString();
-          const file = { name: basename(from), modified, upload: await backend.upload(from, onProgress) };
-          return { file, as_of, known_at, force };
+        return run(options, async (backend, onProgress) => {
+          const file = from === undefined ? undefined : await uploadSnapshot(backend, from, onProgress);
+          const body = { file, as_of, known_at, force };
+          return backend.call("POST /v1/snapshots/:name/loads", { params: { name }, body, onProgress });
         });
       },
     );
@@ -83,7 +89,13 @@ export function addSnapshot(program: Command): void {
   addCommand(parent, "rollback <source>", "serve the version before again")
     .option("--to <version>", "or this one", wholeNumber(1, Number.MAX_SAFE_INTEGER))
     .action((name: string, options: SharedOptions & { to?: number }) =>
-      run(options, pathOf(name, "rollbacks"), () => ({ version: options.to })),
+      run(options, (backend, onProgress) =>
+        backend.call("POST /v1/snapshots/:name/rollbacks", {
+          params: { name },
+          body: { version: options.to },
+          onProgress,
+        }),
+      ),
     );
 }
 
@@ -94,7 +106,13 @@ export function addVectors(program: Command): void {
     refresh: "compute those whose inputs changed",
   })) {
     addCommand(parent, `${verb} <feature>`, description).action((name: string, options: SharedOptions) =>
-      run(options, `/v1/vectors/${encodeURIComponent(name)}/runs`, () => ({ partial: verb === "refresh" })),
+      run(options, (backend, onProgress) =>
+        backend.call("POST /v1/vectors/:name/runs", {
+          params: { name },
+          body: { partial: verb === "refresh" },
+          onProgress,
+        }),
+      ),
     );
   }
   addList(parent, "vector");

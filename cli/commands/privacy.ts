@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { Download, Receipt } from "../../lib/erasure/receipts.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
+import type { Download, Receipt } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { requireStore, writeWhole } from "../files.ts";
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
@@ -50,7 +50,7 @@ function addErasures(program: Command): void {
     .option("--limit <number>", "how many", wholeNumber(1, 9999), 100)
     .action(async (options: SharedOptions & { limit: number }) => {
       const { erasures } = await withBackend(options, (backend) =>
-        backend.get<{ erasures: Receipt[] }>("/v1/erasures", { limit: options.limit }),
+        backend.call("GET /v1/erasures", { query: { limit: options.limit } }),
       );
       report(options, erasures, describeReceipts);
     });
@@ -58,7 +58,7 @@ function addErasures(program: Command): void {
   addCommand(group, "apply", "apply those that are pending, in one pass").action(async (options: SharedOptions) => {
     requireStore(options);
     const result = await withBackend(options, (backend, onProgress) =>
-      backend.post("/v1/erasures/runs", {}, {}, onProgress),
+      backend.call("POST /v1/erasures/runs", { onProgress }),
     );
     report(options, result, () => "No erasure is pending.");
   });
@@ -67,7 +67,7 @@ function addErasures(program: Command): void {
     async (file: string, options: SharedOptions) => {
       requireStore(options);
       const marks = await withBackend(options, (backend, onProgress) =>
-        writeWhole(file, 0o600, (open) => backend.download("/v1/erasures/ledger", {}, open, onProgress)),
+        writeWhole(file, 0o600, (open) => backend.download("GET /v1/erasures/ledger", { open, onProgress })),
       );
       report(options, { file, marks }, () => `Wrote ${plural(marks, "mark")} to ${file}.`);
     },
@@ -84,7 +84,7 @@ export function addPrivacy(program: Command): void {
       if (user_ids.length > options.user.length)
         warn("An id with spaces around it is erased both with and without them, and counts as two ids.");
       const receipt = await withBackend(options, (backend, onProgress) =>
-        backend.post<Receipt>("/v1/erasures", { user_ids, wait: options.wait }, {}, onProgress),
+        backend.call("POST /v1/erasures", { body: { user_ids, wait: options.wait }, onProgress }),
       );
       report(options, receipt, () => describeReceipt(receipt, options));
     });
@@ -100,7 +100,7 @@ export function addPrivacy(program: Command): void {
       const rows = await withBackend(options, async (backend, onProgress) => {
         for (const user_id of spellingsOf(user)) {
           const held = await writeWhole(file, 0o600, (open) =>
-            backend.download("/v1/access", {}, open, onProgress, { user_id }),
+            backend.download("POST /v1/access", { body: { user_id }, open, onProgress }),
           );
           if (held > 0) return held;
         }

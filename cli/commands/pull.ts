@@ -3,12 +3,12 @@ import { stat } from "node:fs/promises";
 import { extname } from "node:path";
 import { type Command, Option } from "commander";
 import { FILE_FORMATS, type FileFormat } from "../../jobs/datasets/export.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { plural } from "../../lib/figures.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Manifest } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
-import { type Backend, datasetPath } from "../backend/remote.ts";
+import type { Backend } from "../backend/remote.ts";
 import { writeWhole } from "../files.ts";
 import { addCommand, type Range, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, warn } from "../output.ts";
@@ -33,10 +33,12 @@ export async function pull(
   { output, revision, format, from, to, sample }: Omit<Options, keyof SharedOptions>,
   onProgress: OnProgress,
 ): Promise<{ file: string; rows: number; manifest: Manifest }> {
-  const manifest = await backend.get<Manifest>(datasetPath(dataset, `revisions/${revision ?? "latest"}`));
-  const path = datasetPath(dataset, `revisions/${manifest.revision}/examples`);
+  const manifest = await backend.call("GET /v1/datasets/:dataset/revisions/:revision", {
+    params: { dataset, revision: revision ?? "latest" },
+  });
+  const input = { params: { dataset, revision: manifest.revision }, query: { format, from, to, sample }, onProgress };
   const rows = await writeWhole(output, 0o666, (open) =>
-    backend.download(path, { format, from, to, sample }, open, onProgress),
+    backend.download("GET /v1/datasets/:dataset/revisions/:revision/examples", { ...input, open }),
   );
   return { file: output, rows, manifest };
 }

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import type { QuarantineReport, RejectionCounts } from "../../jobs/quarantine/browse.ts";
-import type { ReplayReport } from "../../jobs/quarantine/replay.ts";
 import { COUNTED_BY, replayLines } from "../../jobs/quarantine/words.ts";
 import { count } from "../../lib/figures.ts";
-import type { FilterQuery } from "../../services/api/quarantine.ts";
+import type { BodyOf } from "../../schemas/api/calls.ts";
+import type { QuarantineReport, RejectionCounts } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table } from "../output.ts";
 
+type FilterQuery = Omit<BodyOf<"POST /v1/quarantine/replays">, "dry_run">;
 type Options = SharedOptions & FilterQuery & { appVersion?: string };
 
 const withFilters = (command: Command): Command =>
@@ -61,7 +61,7 @@ export function addQuarantine(program: Command): void {
       const query = { ...filterOf(options), limit: options.limit };
       report(
         options,
-        await withBackend(options, (backend) => backend.get<QuarantineReport>("/v1/quarantine", query)),
+        await withBackend(options, (backend) => backend.call("GET /v1/quarantine", { query })),
         (listing) => `${describeQuarantine(listing)}\n\n${COUNTED_BY.quarantine}`,
       );
     });
@@ -71,7 +71,7 @@ export function addQuarantine(program: Command): void {
     .action(async (options: Options & { dryRun?: boolean }) => {
       const body = { ...filterOf(options), dry_run: options.dryRun };
       const replay = await withBackend(options, (backend, onProgress) =>
-        backend.post<ReplayReport>("/v1/quarantine/replays", body, {}, onProgress),
+        backend.call("POST /v1/quarantine/replays", { body, onProgress }),
       );
       report(options, replay, () => replayLines(replay, options.dryRun).join("\n"));
     });

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import type { RetentionPlan } from "../../jobs/retention/retention.ts";
-import type { StorageReport } from "../../jobs/retention/storage.ts";
 import { byteSize, count, plural, retentionRows } from "../../lib/figures.ts";
+import type { RetentionPlan, StorageReport } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, commandLine, type SharedOptions } from "../options.ts";
 import { report, table } from "../output.ts";
@@ -48,7 +47,7 @@ export function addRetention(program: Command): void {
   addCommand(group, "show", "show what is past its period, and what a shorter one would remove", {
     isDefault: true,
   }).action(async (options: SharedOptions) => {
-    const plan = await withBackend(options, (backend) => backend.get<RetentionPlan>("/v1/retention"));
+    const plan = await withBackend(options, (backend) => backend.call("GET /v1/retention"));
     report(options, plan, () => describePlan(plan, "due", options));
   });
 
@@ -56,18 +55,14 @@ export function addRetention(program: Command): void {
     .option("--accept-shorter", "take the configuration's periods, also where they are shorter than those in force")
     .action(async (options: SharedOptions & { acceptShorter?: boolean }) => {
       const plan = await withBackend(options, (backend, onProgress) =>
-        backend.post<RetentionPlan>("/v1/retention/runs", { accept_shorter: options.acceptShorter }, {}, onProgress),
+        backend.call("POST /v1/retention/runs", { body: { accept_shorter: options.acceptShorter }, onProgress }),
       );
       report(options, plan, () => describePlan(plan, "expired", options));
     });
 
   addCommand(program, "storage", "show bytes by table and by event, and project a year").action(
     async (options: SharedOptions) => {
-      report(
-        options,
-        await withBackend(options, (backend) => backend.get<StorageReport>("/v1/storage")),
-        describeStorage,
-      );
+      report(options, await withBackend(options, (backend) => backend.call("GET /v1/storage")), describeStorage);
     },
   );
 }

@@ -1,9 +1,7 @@
 import type { Command } from "commander";
-import type { DatasetTrace } from "../../jobs/trace/explain.ts";
-import type { Trace } from "../../jobs/trace/trace.ts";
-import type { EventView } from "../../lib/events/view.ts";
 import { roughDuration } from "../../lib/time/duration.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { DatasetTrace, EventView, Trace } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import type { Backend } from "../backend/remote.ts";
 import { addCommand, type SharedOptions } from "../options.ts";
@@ -64,8 +62,8 @@ function describeTrace({
 }
 
 /** The trace of the first of the ids that is known. */
-function findTrace(backend: Backend, [impression_id, ...others]: string[]): Promise<Trace> {
-  return backend.get<Trace>("/v1/trace", { impression_id }).catch((error) => {
+function findTrace(backend: Backend, [impression_id = "", ...others]: string[]): Promise<Trace> {
+  return backend.call("GET /v1/trace", { query: { impression_id } }).catch((error) => {
     if (others.length > 0 && error instanceof UserError && error.code === "not_found")
       return findTrace(backend, others);
     throw error;

@@ -2,12 +2,21 @@ import { createWriteStream } from "node:fs";
 import { readdir, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, extname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import type { FeatureRead } from "../../schemas/types/read.ts";
+import {
+  type AnyInput,
+  type InputOf,
+  methodOf,
+  pathOf,
+  type ReplyOf,
+  type RouteName,
+} from "../../schemas/api/calls.ts";
+import type { FeatureRead, FeatureRows, Manifest } from "../../schemas/types/api.ts";
 import { createLogger, type Logger, type LoggerOptions } from "./core.ts";
 import { encode } from "./events.ts";
 import { uuid } from "./ids.ts";
-import { fetchTransport, routeAt } from "./transport.ts";
+import { fetchTransport } from "./transport.ts";
 
+export type { FeatureRows, Manifest, ServedValue as FeatureValue } from "../../schemas/types/api.ts";
 export type { Attribute, Fields, Impression, JoineryEvent, Outcome, Prediction, Problem, Report } from "./core.ts";
 
 export interface ClientOptions extends Partial<LoggerOptions> {
@@ -15,18 +24,6 @@ export interface ClientOptions extends Partial<LoggerOptions> {
   url?: string;
   /** JOINERY_KEY by default. Logging needs the server key, and pulling the reader key. */
   key?: string;
-}
-
-/** docs/datasets.md has its other fields. */
-export interface Manifest extends Record<string, unknown> {
-  dataset: string;
-  version: number;
-  revision: number;
-  as_of: string;
-  rows: number;
-  positives: Record<string, number>;
-  checksum: string;
-  alerts: { id: string; summary: string; excluded: boolean }[];
 }
 
 export interface PullOptions {
@@ -37,22 +34,6 @@ export interface PullOptions {
   output: string;
   from?: string | Date;
   to?: string | Date;
-}
-
-export interface FeatureValue {
-  value: unknown;
-  age_ms: number | null;
-  status: "fresh" | "missing" | "stale";
-  fallback?: "keep" | "drop" | "constant" | "substitute" | "rule";
-  variant?: string;
-  substitute?: string;
-  rule?: string;
-}
-
-export interface FeatureRows {
-  /** In the order of the entities. */
-  rows: Record<string, FeatureValue>[];
-  rankings?: Record<string, (string | number)[]>;
 }
 
 export interface Client extends Omit<Logger, "sendNow" | "resume"> {
@@ -69,6 +50,9 @@ export class JoineryError extends Error {
     this.status = status;
   }
 }
+
+const timeText = (time?: string | Date): string | undefined =>
+  time instanceof Date ? time.toISOString() : time || undefined;
 
 const ABANDONED_MS = 3_600_000;
 
@@ -100,15 +84,30 @@ export function createClient({
   const closeAtEnd = (): void => void logger.close();
   process.once("beforeExit", closeAtEnd);
 
-  const call = async (path: string, request?: RequestInit): Promise<Response> => {
-    const response = await fetch(routeAt(url, path), {
-      ...request,
+  const send = async <Name extends RouteName>(
+    name: Name,
+    input: InputOf<Name>,
+    signal?: AbortSignal,
+  ): Promise<Response> => {
+    const { params, query = {}, body } = input as AnyInput;
+    const address = new URL(`${url.replace(/\/+$/, "")}${pathOf(name, params)}`);
+    for (const [parameter, value] of Object.entries(query))
+      if (value !== undefined) address.searchParams.set(parameter, value);
+    const response = await fetch(address, {
+      method: methodOf(name),
+      body: body ? encode(body) : undefined,
+      signal,
       headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
     });
     if (response.ok) return response;
     const { message = `Joinery answered with status ${response.status}` } = await response.json().catch(() => ({}));
     throw new JoineryError(response.status, message);
   };
+  const call = async <Name extends RouteName>(
+    name: Name,
+    input: InputOf<Name>,
+    signal?: AbortSignal,
+  ): Promise<ReplyOf<Name>> => (await send(name, input, signal)).json();
 
   return {
     ...logger,
@@ -117,22 +116,22 @@ export function createClient({
       return logger.close(timeoutMs);
     },
     async readFeatures(read, timeoutMs = 1000) {
-      return (
-        await call("features/read", { method: "POST", body: encode(read), signal: AbortSignal.timeout(timeoutMs) })
-      ).json();
+      return call("POST /v1/features/read", { body: read }, AbortSignal.timeout(timeoutMs));
     },
     async pull(dataset, { version, revision, output, from, to }) {
-      const revisions = `datasets/${encodeURIComponent(`${dataset}@${version}`)}/revisions`;
-      const manifest: Manifest = await (await call(`${revisions}/${revision ?? "latest"}`)).json();
+      const params = { dataset: `${dataset}@${version}`, revision: revision ?? "latest" };
+      const manifest = await call("GET /v1/datasets/:dataset/revisions/:revision", { params });
       for (const { id, summary, excluded } of manifest.alerts) {
         if (!excluded) process.emitWarning(`Revision ${manifest.revision} spans alert ${id}. ${summary}`, "Joinery");
       }
-      const query = new URLSearchParams({ format: extname(output).slice(1).toLowerCase() });
-      for (const [name, time] of Object.entries({ from, to })) {
-        if (time) query.set(name, time instanceof Date ? time.toISOString() : time);
-      }
+      // The server names the formats if the extension is none of them.
+      const format = extname(output).slice(1).toLowerCase() as "parquet";
+      const query = { format, from: timeText(from), to: timeText(to) };
       await removeAbandoned(output);
-      const { body, headers } = await call(`${revisions}/${manifest.revision}/examples?${query}`);
+      const { body, headers } = await send("GET /v1/datasets/:dataset/revisions/:revision/examples", {
+        params: { ...params, revision: manifest.revision },
+        query,
+      });
       const partial = `${output}.${uuid()}.partial`;
       try {
         await pipeline(body as unknown as AsyncIterable<Uint8Array>, createWriteStream(partial));

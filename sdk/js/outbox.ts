@@ -1,3 +1,4 @@
+import type { ErrorBody, EventReceipt } from "../../schemas/types/api.ts";
 import { encode, type Fields, type Impression, type JoineryEvent, withoutPerson } from "./events.ts";
 import { uuid } from "./ids.ts";
 import { FLUSH_TIMEOUT_MS, LONGEST_BACKOFF_MS, LONGEST_PAUSE_MS } from "./limits.ts";
@@ -68,12 +69,6 @@ export interface Outbox {
   sendNow(requests?: number): void;
   /** Takes up what the storage holds. It is done once at the start. */
   resume(): Promise<void>;
-}
-
-interface Receipt {
-  accepted: number;
-  rejected: { index: number; message: string }[];
-  message?: string;
 }
 
 function parse<Value>(text: string): Partial<Value> {
@@ -167,7 +162,7 @@ export function createOutbox(
       accepted,
       rejected,
       message = answer.status ? `Status ${answer.status}` : "No answer",
-    } = parse<Receipt>(answer.body);
+    } = parse<EventReceipt & ErrorBody>(answer.body);
     // Only a receipt counts: a hotel's login page answers 200 too.
     if (typeof accepted === "number" && Array.isArray(rejected)) {
       batch.forEach((entry, index) => {

@@ -1,9 +1,9 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { applyErasures } from "../../jobs/privacy/erase.ts";
 import { readWithheld } from "../../jobs/privacy/withheld.ts";
-import type { AttributeKey } from "../../jobs/settle/compare-and-swap.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { AttributeKey } from "../../schemas/types/api.ts";
 import type { FeatureService } from "../features/service.ts";
 
 // One rule keeps an erased person from being served: a request to the API first finishes the erasures that are pending,

@@ -10,15 +10,9 @@ import type { Project } from "../../lib/project/project.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
+import type { EventReceipt } from "../../schemas/types/api.ts";
 import { type Envelope, openJson, openLines, UNREADABLE } from "./envelope.ts";
 import type { SeeId } from "./recent-ids.ts";
-
-export interface Receipt {
-  accepted: number;
-  duplicates: number;
-  received_at: string;
-  rejected: { index: number; id: string | null; field: string | null; message: string }[];
-}
 
 export interface Post {
   body: Buffer;
@@ -49,7 +43,7 @@ interface Checked {
   /** Rows of the inbox, for accepted and rejected events alike. */
   lines: string[];
   admitted: Pick<InboxRow, "type" | "id">[];
-  rejected: Receipt["rejected"];
+  rejected: EventReceipt["rejected"];
   status: number;
 }
 
@@ -102,7 +96,7 @@ export async function receive(
   project: Project,
   seeId: SeeId,
   post: Post,
-): Promise<{ status: number; receipt: Receipt }> {
+): Promise<{ status: number; receipt: EventReceipt }> {
   // Nothing is awaited between the stamp and the write: a build's `as_of` relies on that.
   const [now, began] = [project.clock(), project.monotonic()];
   const { lines, admitted, rejected, status } = check(project, post, now);

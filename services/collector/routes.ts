@@ -1,12 +1,13 @@
 import cors from "@fastify/cors";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { Counter, type Registry } from "prom-client";
 import type { Project } from "../../lib/project/project.ts";
-import { batchSchema, eventSchemas } from "../../schemas/index.ts";
+import type { EventReceipt } from "../../schemas/types/api.ts";
 import type { Authorize } from "../http/auth.ts";
 import { BODY_DEADLINE_MS } from "../http/drain.ts";
-import { errorSchema } from "../http/errors.ts";
+import { responseSchema } from "../http/openapi.ts";
 import { createWriteLimits } from "../http/rate-limit.ts";
+import { createRouter } from "../http/routes.ts";
 import { senderAt } from "../http/sender.ts";
 import { decompress, isGzip, readBody } from "./body.ts";
 import { createBudget } from "./budget.ts";
@@ -21,44 +22,6 @@ export interface CollectorOptions {
 
 const NDJSON_TYPE = "application/x-ndjson";
 const NDJSON = /^\s*\w+\/(x-)?(ndjson|jsonl|jsonlines)\b/i;
-const event = { oneOf: Object.values(eventSchemas) };
-const events = { type: "array", items: event };
-const receiptSchema = {
-  type: "object",
-  required: ["accepted", "duplicates", "received_at", "rejected"],
-  properties: {
-    accepted: { type: "integer" },
-    duplicates: { type: "integer" },
-    received_at: { type: "string" },
-    rejected: {
-      type: "array",
-      items: {
-        type: "object",
-        properties: {
-          index: { type: "integer" },
-          id: { type: ["string", "null"] },
-          field: { type: ["string", "null"] },
-          message: { type: "string" },
-        },
-      },
-    },
-  },
-};
-const schema = {
-  summary: "Post events",
-  description: "JSON or NDJSON, plain or gzipped. Needs the client key (impressions and outcomes) or the server key.",
-  querystring: {
-    type: "object",
-    properties: { key: { type: "string", description: "A client key, for sendBeacon." } },
-  },
-  body: { oneOf: [event, events, { ...batchSchema, properties: { ...(batchSchema.properties as object), events } }] },
-  response: {
-    200: { description: "The accepted events are durable, and the rejected ones are in quarantine.", ...receiptSchema },
-    413: { description: "The body, the batch or every event is over a limit.", anyOf: [errorSchema, receiptSchema] },
-    422: { description: "Every event was rejected.", ...receiptSchema },
-    default: { description: "After 429 or 503, send the same events again.", ...errorSchema },
-  },
-};
 
 export async function collectorRoutes(
   app: FastifyInstance,
@@ -100,7 +63,7 @@ export async function collectorRoutes(
   // The schema is for OpenAPI. Events are checked one by one, so that a bad one does not cost the others.
   app.setValidatorCompiler(() => () => true);
 
-  app.post("/v1/events", { schema }, async (request, reply) => {
+  async function postEvents(request: FastifyRequest, reply: FastifyReply): Promise<EventReceipt> {
     const caller = authorize(request, ["client", "server"]);
     const sender = senderAt(request.ip);
     const rate = limitOf(caller, sender);
@@ -128,10 +91,14 @@ export async function collectorRoutes(
       counter.inc({ result: "accepted" }, receipt.accepted);
       counter.inc({ result: "duplicate" }, receipt.duplicates);
       counter.inc({ result: "rejected" }, receipt.rejected.length);
-      reply.code(status as 200);
+      reply.code(status);
       return receipt;
     } finally {
       memory.release();
     }
-  });
+  }
+
+  // The handler checks the key itself, since it needs the caller. Receipts go through Fastify's compiled serialiser, for speed.
+  const options = { onRequest: [], schema: { response: responseSchema("POST /v1/events") } };
+  createRouter(app, authorize)("POST /v1/events", postEvents, options);
 }

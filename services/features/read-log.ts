@@ -5,7 +5,7 @@ import type { Table } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
-import type { ServedValue } from "./served-value.ts";
+import type { ServedValue } from "../../schemas/types/api.ts";
 
 export interface ReadLog {
   /** `users` and each column have an element for each entity. */

@@ -10,15 +10,10 @@ import type { Project } from "../../lib/project/project.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import { UserError } from "../../lib/user-error.ts";
-import type { FeatureRead } from "../../schemas/types/read.ts";
+import type { FeatureRead, FeatureRows, ServedValue } from "../../schemas/types/api.ts";
 import type { ReadLog } from "./read-log.ts";
-import type { ServedValue } from "./served-value.ts";
 
-export interface FeatureRows {
-  rows: Record<string, ServedValue>[];
-  /** For each rule that a fallback names: the entities' items, the best first. */
-  rankings?: Record<string, (string | number)[]>;
-}
+export type { FeatureRows };
 
 /** A feature, with what every read of it needs worked out. */
 interface Plan {

@@ -4,8 +4,8 @@ import { readWithheld, type Withheld } from "../../jobs/privacy/withheld.ts";
 import { fieldOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import type { Cell } from "../../lib/features/online/entry.ts";
 import type { Project } from "../../lib/project/project.ts";
-import type { FeatureRead } from "../../schemas/types/read.ts";
-import type { FeatureRows, Screen, ScreenOf } from "./read.ts";
+import type { FeatureRead, FeatureRows } from "../../schemas/types/api.ts";
+import type { Screen, ScreenOf } from "./read.ts";
 
 type Read = (read: FeatureRead, screenOf?: ScreenOf) => Promise<FeatureRows>;
 /** A cell of a `list` or `last` feature, which stands for one event. */

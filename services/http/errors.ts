@@ -1,10 +1,6 @@
 import type { FastifyBaseLogger, FastifyInstance } from "fastify";
-import { messageOf, UserError, type UserErrorCode } from "../../lib/user-error.ts";
-
-export interface ErrorBody {
-  error: UserErrorCode | "failed";
-  message: string;
-}
+import { messageOf, UserError } from "../../lib/user-error.ts";
+import type { ErrorBody } from "../../schemas/types/api.ts";
 
 const STATUS: Record<ErrorBody["error"], number> = {
   invalid: 400,
@@ -16,12 +12,6 @@ const STATUS: Record<ErrorBody["error"], number> = {
   busy: 429,
   failed: 500,
   unavailable: 503,
-};
-
-export const errorSchema = {
-  type: "object",
-  required: ["error", "message"],
-  properties: { error: { type: "string", enum: Object.keys(STATUS) }, message: { type: "string" } },
 };
 
 let loggedCause: unknown;

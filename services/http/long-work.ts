@@ -1,7 +1,8 @@
 import { PassThrough } from "node:stream";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { OnProgress, Progress } from "../../lib/progress.ts";
-import { describeFailure, type ErrorBody } from "./errors.ts";
+import type { ErrorBody } from "../../schemas/types/api.ts";
+import { describeFailure } from "./errors.ts";
 
 export const PROGRESS_TYPE = "application/x-ndjson";
 

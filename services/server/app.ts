@@ -1,17 +1,16 @@
-import swagger from "@fastify/swagger";
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
 import { Histogram, type Registry } from "prom-client";
 import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
 import type { Keyring } from "../../lib/project/keyring.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { UserError } from "../../lib/user-error.ts";
-import { VERSION } from "../../lib/version.ts";
 import { alertRoutes } from "../api/alerts.ts";
 import { attributeRoutes } from "../api/attributes.ts";
 import { backupRoutes } from "../api/backups.ts";
 import { clockRoutes } from "../api/clock.ts";
 import { commandRoutes } from "../api/command.ts";
 import { datasetRoutes } from "../api/datasets.ts";
+import { finishErasuresFirst } from "../api/erasure-gate.ts";
 import { featureRoutes } from "../api/features.ts";
 import { healthRoutes } from "../api/health.ts";
 import { importRoutes } from "../api/imports.ts";
@@ -19,7 +18,7 @@ import { keyRoutes } from "../api/keys.ts";
 import { loadRoutes } from "../api/loads.ts";
 import { privacyRoutes } from "../api/privacy.ts";
 import { quarantineRoutes } from "../api/quarantine.ts";
-import { object } from "../api/shapes.ts";
+import { retentionRoutes } from "../api/retention.ts";
 import { traceRoutes } from "../api/trace.ts";
 import { uploadRoutes } from "../api/uploads.ts";
 import { collectorRoutes } from "../collector/routes.ts";
@@ -29,6 +28,8 @@ import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
 import { drainBeforeRefusing } from "../http/drain.ts";
 import { replyWithErrors } from "../http/errors.ts";
+import { describeApi } from "../http/openapi.ts";
+import { type AddRoute, createRouter } from "../http/routes.ts";
 import { checkReadiness } from "./readiness.ts";
 import { SERVER_ROLES, type ServerRole } from "./roles.ts";
 
@@ -58,6 +59,7 @@ const API_ROUTES = [
   attributeRoutes,
   featureRoutes,
   privacyRoutes,
+  retentionRoutes,
   keyRoutes,
   clockRoutes,
   commandRoutes,
@@ -71,28 +73,15 @@ function validateStrictly(app: FastifyInstance): void {
   );
 }
 
-function operationRoutes(app: FastifyInstance, { project, registry, instance, parts }: AppOptions): void {
-  const open = (summary: string): object => ({ schema: { summary, security: [] } });
-  app.get("/healthz", open("The process is alive"), () => ({ status: "ok", instance }));
-  app.get<{ Querystring: { role?: ServerRole } }>(
-    "/readyz",
-    {
-      schema: {
-        summary: "Every role of the process, or the one that is named, can do its work",
-        security: [],
-        querystring: object({ role: { type: "string", enum: SERVER_ROLES } }),
-      },
-    },
-    async ({ query: { role } }) => {
-      if (role && !parts[role]) throw new UserError("unavailable", `This process does not have the role ${role}`);
-      await checkReadiness(project, role ? [role] : SERVER_ROLES.filter((each) => parts[each]));
-      return { status: "ready" };
-    },
-  );
-  app.get("/metrics", open("Metrics for Prometheus"), async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
-  );
-  app.get("/openapi.json", open("This document"), () => app.swagger());
+function operationRoutes(route: AddRoute, { project, registry, instance, parts }: AppOptions): void {
+  route("GET /healthz", () => ({ status: "ok" as const, instance }));
+  route("GET /readyz", async ({ query: { role } }) => {
+    if (role && !parts[role]) throw new UserError("unavailable", `This process does not have the role ${role}`);
+    await checkReadiness(project, role ? [role] : SERVER_ROLES.filter((each) => parts[each]));
+    return { status: "ready" as const };
+  });
+  route("GET /metrics", async (_request, reply) => reply.type(registry.contentType).send(await registry.metrics()));
+  route("GET /openapi.json", ({ server }) => ({ ...server.swagger() }));
 }
 
 function measureRequests(app: FastifyInstance, registry: Registry): void {
@@ -141,22 +130,17 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
   measureRequests(app, registry);
   drainBeforeRefusing(app);
   refuseWhileClosing(app);
-  await app.register(swagger, {
-    openapi: {
-      openapi: "3.1.0",
-      info: { title: "Joinery", version: VERSION },
-      components: { securitySchemes: { key: { type: "http", scheme: "bearer" } } },
-      security: [{ key: [] }],
-    },
-  });
+  await describeApi(app);
 
   await project.store.use("keys", keyring.refresh);
   const authorize = auditAdminActions(app, project, createAuthorize(keyring));
+  const route = createRouter(app, authorize);
   if (parts.collector) await app.register(collectorRoutes, { project, authorize, registry });
   if (parts.api) {
-    for (const routes of API_ROUTES) routes(app, { project, authorize, site, keyring, features });
+    finishErasuresFirst(app, project, features);
+    for (const addRoutes of API_ROUTES) addRoutes(route, { app, project, authorize, site, keyring, features });
     await app.register(consoleRoutes);
   }
-  operationRoutes(app, options);
+  operationRoutes(route, options);
   return app;
 }

@@ -1,4 +1,13 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import {
+  type AnyInput,
+  type CallArguments,
+  type InputOf,
+  methodOf,
+  pathOf,
+  type ReplyOf,
+  type RouteName,
+} from "../../../schemas/api/calls.ts";
 
 export type Query = Record<string, string | number | boolean | null | undefined>;
 
@@ -16,22 +25,33 @@ export function setKey(key: string | null, detail?: string): void {
   dispatchEvent(new CustomEvent(KEY_CHANGED, { detail }));
 }
 
-export function withQuery(path: string, query: Query = {}): string {
+export function withQuery(path: string, query: object = {}): string {
   const given = Object.entries(query).flatMap(([name, value]) => (value || value === 0 ? [[name, String(value)]] : []));
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-/** Relative to the console, so that it also works under a proxy's prefix. */
-export const apiUrl = (path: string): string => new URL(`../v1/${path}`, location.href).href;
+/** Relative to the console, so that it also works under a proxy's prefix. People read it, so `feed@1` keeps its `@`. */
+export function apiUrl<Name extends RouteName>(name: Name, input: Omit<InputOf<Name>, "body">): string {
+  const { params, query } = input as AnyInput;
+  return new URL(withQuery(`..${pathOf(name, params).replaceAll("%40", "@")}`, query), location.href).href;
+}
 
-/** A GET, or a POST if there is a body. */
-export async function request<Result>(path: string, body?: object, key = storedKey()): Promise<Result> {
+export async function request<Name extends RouteName>(
+  name: Name,
+  ...[input]: CallArguments<Name, { key?: string }>
+): Promise<ReplyOf<Name>> {
+  const {
+    body = methodOf(name) === "POST" ? {} : undefined,
+    key = storedKey(),
+    ...target
+  } = (input ?? {}) as AnyInput & { key?: string };
   // `fetch` fails on such a header just as it does without a network.
   if (/[^ -\xff]/.test(key ?? "")) throw new Error("That is not a key: it has a character that no key has.");
-  const headers = { authorization: `Bearer ${key}`, ...(body && { "content-type": "application/json" }) };
-  const response = await fetch(apiUrl(path), {
+  const headers = { authorization: `Bearer ${key}`, ...(body ? { "content-type": "application/json" } : {}) };
+  const response = await fetch(apiUrl(name, target as InputOf<Name>), {
+    method: methodOf(name),
     headers,
-    ...(body && { method: "POST", body: JSON.stringify(body) }),
+    body: JSON.stringify(body),
   }).catch(() => {
     throw new Error(NO_ANSWER);
   });
@@ -52,21 +72,26 @@ export interface Loading<Data> {
   reload(): Promise<void>;
 }
 
-/** Keeps what it has while it refreshes, and never shows the answer for another path or to an earlier request. */
-export function useApi<Data>(path: string, refreshMs?: number): Loading<Data> {
-  const [state, setState] = useState<{ path?: string; data?: Data; error?: string }>({});
+/** Keeps what it has while it refreshes, and never shows the answer for another URL or to an earlier request. */
+export function useApi<Name extends RouteName>(
+  name: Name,
+  ...input: CallArguments<Name, { refreshMs?: number }>
+): Loading<ReplyOf<Name>> {
+  const url = apiUrl(name, (input[0] ?? {}) as InputOf<Name>);
+  const refreshMs = input[0]?.refreshMs;
+  const [state, setState] = useState<{ url?: string; data?: ReplyOf<Name>; error?: string }>({});
   const reload = useRef(async () => {});
   useEffect(() => {
     let [newest, timer] = [0, 0];
     async function load(): Promise<void> {
       const own = ++newest;
       clearTimeout(timer);
-      const outcome = await request<Data>(path).then(
+      const outcome = await request(name, ...(input as CallArguments<Name, { key?: string }>)).then(
         (data) => ({ data, error: undefined }),
         ({ message }: Error) => ({ error: message }),
       );
       if (own !== newest) return;
-      setState((before) => ({ ...(before.path === path && before), path, ...outcome }));
+      setState((before) => ({ ...(before.url === url && before), url, ...outcome }));
       if (refreshMs) timer = window.setTimeout(load, refreshMs);
     }
     reload.current = load;
@@ -76,6 +101,6 @@ export function useApi<Data>(path: string, refreshMs?: number): Loading<Data> {
       clearTimeout(timer);
       reload.current = async () => {};
     };
-  }, [path, refreshMs]);
-  return { ...(state.path === path && state), reload: () => reload.current() };
+  }, [url, refreshMs]);
+  return { ...(state.url === url && state), reload: () => reload.current() };
 }

@@ -1,6 +1,5 @@
 import type { JSX } from "preact";
 import { shellWord } from "../../../lib/shell.ts";
-import type { CommandLine } from "../../api/command.ts";
 import { useApi } from "./api.ts";
 import { Copyable, Loaded } from "./ui.tsx";
 
@@ -10,7 +9,7 @@ import { Copyable, Loaded } from "./ui.tsx";
  */
 export function Command({ words, within }: { words: string[]; within?(line: string): string }): JSX.Element {
   return (
-    <Loaded from={useApi<CommandLine>("command")}>
+    <Loaded from={useApi("GET /v1/command")}>
       {({ program, data }) => {
         const line = `${program} ${[...words, "--data", data].map(shellWord).join(" ")}`;
         return (

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { apiUrl, NO_ANSWER, request, withQuery } from "./api.ts";
+import { apiUrl, NO_ANSWER, request } from "./api.ts";
 import { Action, Notice } from "./ui.tsx";
 
 function refusalIn({ contentDocument }: HTMLIFrameElement): string {
@@ -26,14 +26,14 @@ function save(url: string, onFailure: (message: string) => void): void {
   document.body.append(frame);
 }
 
-/** `revision` is its path in the API. */
-export function DownloadButton({ revision }: { revision: string }): JSX.Element {
+export function DownloadButton(params: { dataset: string; revision: number }): JSX.Element {
   const [{ isAsked, failure }, setState] = useState<{ isAsked?: boolean; failure?: string }>({});
   async function download(): Promise<string> {
     setState({});
-    const { ticket } = await request<{ ticket: string }>(`${revision}/tickets`, {});
+    const { ticket } = await request("POST /v1/datasets/:dataset/revisions/:revision/tickets", { params });
     setState({ isAsked: true });
-    save(apiUrl(withQuery(`${revision}/examples`, { ticket })), (failure) => setState({ failure }));
+    const url = apiUrl("GET /v1/datasets/:dataset/revisions/:revision/examples", { params, query: { ticket } });
+    save(url, (failure) => setState({ failure }));
     return "";
   }
   return (

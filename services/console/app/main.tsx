@@ -1,7 +1,6 @@
 import "./style.css";
 import { type JSX, render } from "preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { AlertList } from "../../api/alerts.ts";
 import { KEY_CHANGED, setKey, storedKey, useApi } from "./api.ts";
 import { keepDatesWhole } from "./dates.tsx";
 import { trimmed } from "./forms.tsx";
@@ -66,7 +65,7 @@ function Content({ entry: { Page, parameters }, ...props }: PageProps & { entry:
 
 function Shell(): JSX.Element {
   const route = useRoute();
-  const alerts = useApi<AlertList>("alerts", ALERTS_REFRESH_MS);
+  const alerts = useApi("GET /v1/alerts", { refreshMs: ALERTS_REFRESH_MS });
   const firing = alerts.data?.alerts.filter(({ status }) => status === "firing").length ?? 0;
   const entry = PAGES.get(route.page) ?? { name: "Not found", Page: NoSuchPage, parameters: [] };
   const alertsBadge = alerts.error ? (

@@ -15,7 +15,7 @@ export function SignIn({ reason }: { reason?: string }): JSX.Element {
     event.preventDefault();
     const { key = "" } = valuesOf(event.target as HTMLFormElement);
     setProblem("");
-    request("alerts", undefined, key).then(
+    request("GET /v1/alerts", { key }).then(
       () => setKey(key),
       ({ message }: Error) => setProblem(message),
     );

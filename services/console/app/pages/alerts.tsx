@@ -1,11 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { ListedAlert } from "../../../../jobs/alerts/describe.ts";
-import type { SilenceResult, SilenceView } from "../../../../jobs/alerts/silence.ts";
 import { liftWords, silenceWords } from "../../../../jobs/alerts/silence-words.ts";
 import { NONE, OTHER } from "../../../../lib/alerts/slice.ts";
 import { FAR_FUTURE } from "../../../../lib/time/instant.ts";
-import type { AlertList } from "../../../api/alerts.ts";
+import type { AlertList, ListedAlert, SilenceView } from "../../../../schemas/types/api.ts";
 import { request } from "../api.ts";
 import { Form } from "../forms.tsx";
 import { daysQuery } from "../period.tsx";
@@ -81,7 +79,7 @@ function SilenceRow(props: { silence: SilenceView; onLifted(): void; reload: Rel
   const { silence } = props;
   const [lifted, setLifted] = useState<string>();
   async function lift(): Promise<string> {
-    setLifted(liftWords(await request<SilenceResult>("alerts/silences", { alert: silence.id, for: "0s" })));
+    setLifted(liftWords(await request("POST /v1/alerts/silences", { body: { alert: silence.id, for: "0s" } })));
     props.onLifted();
     await props.reload();
     return "";
@@ -117,7 +115,7 @@ function Silences({ silences, reload }: { silences: SilenceView[]; reload: Reloa
 function Silencer({ alert, reload }: { alert: ListedAlert; reload: Reload }): JSX.Element {
   const [length, setLength] = useState("4h");
   async function silence(): Promise<string> {
-    await request("alerts/silences", { alert: alert.id, for: length });
+    await request("POST /v1/alerts/silences", { body: { alert: alert.id, for: length } });
     await reload();
     return "";
   }

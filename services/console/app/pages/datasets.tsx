@@ -1,9 +1,8 @@
 import type { JSX } from "preact";
-import type { VersionListing } from "../../../../jobs/datasets/catalog.ts";
 import { wasWithdrawn } from "../../../../jobs/datasets/withdrawn.ts";
-import type { Manifest } from "../../../../lib/datasets/manifest.ts";
 import { count, plural } from "../../../../lib/figures.ts";
-import { useApi } from "../api.ts";
+import type { Manifest, VersionListing } from "../../../../schemas/types/api.ts";
+import { type Loading, useApi } from "../api.ts";
 import { Command } from "../command.tsx";
 import { PeriodPicker, periodOf } from "../period.tsx";
 import { change, link, type Route } from "../route.ts";
@@ -13,7 +12,12 @@ import { openAlerts, Revision } from "./revision.tsx";
 
 const MAX_LISTED = 100;
 
-const revisionsPath = ({ item }: Route): string => `datasets/${encodeURIComponent(item)}/revisions`;
+const useManifest = (dataset: string, revision: string): Loading<Manifest> =>
+  // In a path, dots would lead to another route.
+  useApi("GET /v1/datasets/:dataset/revisions/:revision", {
+    params: { dataset, revision: revision.replaceAll(".", "_") },
+  });
+
 const perLabel = (counts: Record<string, number>): JSX.Element => (
   <>
     {Object.entries(counts).map(([label, number]) => (
@@ -33,7 +37,7 @@ const Flags = ({ manifest, revisions = [] }: { manifest: Manifest; revisions?: M
 );
 
 function Revisions({ route, revisions }: { route: Route; revisions: Manifest[] }): JSX.Element {
-  const latest = useApi<Manifest>(`${revisionsPath(route)}/latest`).data?.revision;
+  const latest = useManifest(route.item, "latest").data?.revision;
   const rest = `The newest ${revisions.length}. To open an earlier one, put its number after ?revision= in the address.`;
   return (
     <Card title="Revisions" note={revisions.length === MAX_LISTED ? rest : undefined}>
@@ -62,9 +66,7 @@ function Revisions({ route, revisions }: { route: Route; revisions: Manifest[] }
 
 /** The revision and the label that the address names. It never shows another in their place. */
 function Chosen({ route, revisions }: { route: Route; revisions: Manifest[] }): JSX.Element {
-  const wanted = route.query.revision || "latest";
-  // As a part of a path, dots would lead elsewhere.
-  const chosen = useApi<Manifest>(`${revisionsPath(route)}/${encodeURIComponent(wanted.replaceAll(".", "_"))}`);
+  const chosen = useManifest(route.item, route.query.revision || "latest");
   const labels = Object.keys(chosen.data?.positives ?? {});
   const label = route.query.label || labels[0] || "";
   const period = periodOf(route, "all");
@@ -98,7 +100,10 @@ function Chosen({ route, revisions }: { route: Route; revisions: Manifest[] }): 
 }
 
 function Dataset({ route }: { route: Route }): JSX.Element {
-  const listing = useApi<{ revisions: Manifest[] }>(`${revisionsPath(route)}?limit=${MAX_LISTED}`);
+  const listing = useApi("GET /v1/datasets/:dataset/revisions", {
+    params: { dataset: route.item },
+    query: { limit: MAX_LISTED },
+  });
   const revisions = listing.data?.revisions ?? [];
   return revisions.length ? (
     <>
@@ -137,7 +142,7 @@ function Versions(): JSX.Element {
   return (
     <>
       <Header title="Datasets" />
-      <Loaded from={useApi<{ datasets: VersionListing[] }>("datasets")}>
+      <Loaded from={useApi("GET /v1/datasets")}>
         {({ datasets }) =>
           datasets.length ? (
             <div class="card">

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import type { FeatureListing, FeatureReport } from "../../../../jobs/monitor/features.ts";
 import { count, percent } from "../../../../lib/figures.ts";
 import { durationOrDash } from "../../../../lib/time/duration.ts";
+import type { FeatureListing } from "../../../../schemas/types/api.ts";
 import { request, useApi } from "../api.ts";
 import { Action, Badge, Card, Empty, Header, Loaded, Table, type Tone, time } from "../ui.tsx";
 import type { PageProps } from "./props.ts";
@@ -58,10 +58,10 @@ function checkedAt(features: FeatureListing[]): string {
 }
 
 export function FeaturesPage({ alerts }: PageProps): JSX.Element {
-  const report = useApi<FeatureReport>("features", REFRESH_MS);
+  const report = useApi("GET /v1/features", { refreshMs: REFRESH_MS });
 
   async function check(): Promise<string> {
-    await request("features/runs", {});
+    await request("POST /v1/features/runs");
     await Promise.all([report.reload(), alerts.reload()]);
     return "Checked";
   }

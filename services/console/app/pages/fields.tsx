@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Distribution, FieldHealth, FieldReport } from "../../../../jobs/health/field-report.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { roughDuration } from "../../../../lib/time/duration.ts";
-import { useApi, withQuery } from "../api.ts";
+import type { Distribution, FieldHealth } from "../../../../schemas/types/api.ts";
+import { useApi } from "../api.ts";
 import { TextFilter } from "../forms.tsx";
 import { ALL_TIME_FROM, LATEST, PeriodPicker, periodOf, periodWords } from "../period.tsx";
 import { change, link, unknownChoice } from "../route.ts";
@@ -85,7 +85,7 @@ function FieldTable(props: { fields: FieldHealth[]; find: string; isSliced: bool
 
 function Report({ query, by, find }: { query: { from?: string; to?: string }; by: string; find: string }): JSX.Element {
   return (
-    <Loaded from={useApi<FieldReport>(withQuery("health/fields", { ...query, by }))}>
+    <Loaded from={useApi("GET /v1/health/fields", { query: { ...query, by } })}>
       {({ from, to, fields, arrival_delay, clock_skew }) => {
         const received = `Received in: ${periodWords(Date.parse(from) || undefined, Date.parse(to))}.`;
         if (fields.length + arrival_delay.length === 0) {

@@ -1,11 +1,10 @@
 import type { JSX } from "preact";
-import type { ListedAlert } from "../../../../jobs/alerts/describe.ts";
-import type { HealthCounts, HealthReport, HealthSlice, History } from "../../../../jobs/health/report.ts";
 import { COUNTED_BY } from "../../../../jobs/quarantine/words.ts";
 import { NONE, OTHER, sliceName } from "../../../../lib/alerts/slice.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";
-import { useApi, withQuery } from "../api.ts";
+import type { HealthCounts, HealthReport, HealthSlice, History, ListedAlert } from "../../../../schemas/types/api.ts";
+import { useApi } from "../api.ts";
 import { Chart, type Line } from "../chart.tsx";
 import { daysQuery, type Period, PeriodPicker, periodOf } from "../period.tsx";
 import { change, link, type Route } from "../route.ts";
@@ -225,7 +224,7 @@ function Counts({ view, alerts }: { view: View; alerts: ListedAlert[] }): JSX.El
   const { by, show, filters, period } = view;
   const query = { ...period.query, ...filters, by, show, hours: period.isHourly };
   return (
-    <Loaded from={useApi<HealthReport>(withQuery("health", query), REFRESH_MS)}>
+    <Loaded from={useApi("GET /v1/health", { query, refreshMs: REFRESH_MS })}>
       {(report) => {
         const [first, last] = [report.days[0]?.day, report.days.at(-1)?.day];
         if (!first || !last) return <NoEvents view={view} />;

@@ -1,17 +1,16 @@
 import type { JSX } from "preact";
-import type { LabelRates } from "../../../../jobs/datasets/label-rates.ts";
-import type { DelayReport } from "../../../../jobs/health/delays.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { DAY, HOUR } from "../../../../lib/time/duration.ts";
-import { useApi, withQuery } from "../api.ts";
+import type { DelayReport, LabelRates } from "../../../../schemas/types/api.ts";
+import { useApi } from "../api.ts";
 import { Chart, type Line } from "../chart.tsx";
 import { ALL_TIME_FROM, type Period, spanWords } from "../period.tsx";
 import { Bars, Card, Empty, Loaded } from "../ui.tsx";
 
 interface Props {
-  /** Of the revision or the dataset, in the API. */
-  path: string;
+  /** With its version, such as `feed@1`. */
+  dataset: string;
   label: string;
   period: Period;
 }
@@ -56,9 +55,14 @@ function ByPosition({ rates, label, covers }: { rates: LabelRates; label: string
   );
 }
 
-export function Rates({ path, label, period }: Props): JSX.Element {
+export function Rates({ dataset, revision, label, period }: Props & { revision: number }): JSX.Element {
   return (
-    <Loaded from={useApi<LabelRates>(withQuery(`${path}/rates`, period.query))}>
+    <Loaded
+      from={useApi("GET /v1/datasets/:dataset/revisions/:revision/rates", {
+        params: { dataset, revision },
+        query: period.query,
+      })}
+    >
       {(rates) => {
         if (!rates.span) {
           return (
@@ -109,14 +113,14 @@ function Curve({ report: { sampled, labels }, label }: { report: DelayReport; la
   );
 }
 
-export function Delays({ path, label, period }: Props): JSX.Element {
+export function Delays({ dataset, label, period }: Props): JSX.Element {
   const { from = ALL_TIME_FROM, to } = period.query;
   return (
     <Card
       title={`Delay curve of ${label}`}
       note={`The share of eventual positives that each window would catch. It covers ${period.words}, in the events stored now and not in this revision.`}
     >
-      <Loaded from={useApi<DelayReport>(withQuery(`${path}/delays`, { from, to }))}>
+      <Loaded from={useApi("GET /v1/datasets/:dataset/delays", { params: { dataset }, query: { from, to } })}>
         {(report) => <Curve report={report} label={label} />}
       </Loaded>
     </Card>

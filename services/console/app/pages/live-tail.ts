@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Tail, TailEntry } from "../../../../jobs/trace/tail.ts";
-import { type Query, request, withQuery } from "../api.ts";
+import type { InputOf } from "../../../../schemas/api/calls.ts";
+import type { Tail, TailEntry } from "../../../../schemas/types/api.ts";
+import { request } from "../api.ts";
 
 /** All that the polls have brought since the filters were set. */
 export interface Seen extends Tail {
@@ -25,7 +26,7 @@ function merge(earlier: Seen | undefined, news: Tail): Seen {
 }
 
 /** While it is paused, it keeps what it has. With other filters it starts again, paused or not. */
-export function useTail(filters: Query, isPaused: boolean): { seen?: Seen; error?: string } {
+export function useTail(filters: InputOf<"GET /v1/tail">["query"], isPaused: boolean): { seen?: Seen; error?: string } {
   const [state, setState] = useState<{ of?: string; seen?: Seen; error?: string }>({});
   const of = JSON.stringify(filters);
   const current = state.of === of ? state : {};
@@ -34,7 +35,7 @@ export function useTail(filters: Query, isPaused: boolean): { seen?: Seen; error
     if (isPaused && seen) return;
     let wanted = true;
     async function poll(): Promise<void> {
-      const next = await request<Tail>(withQuery("tail", { ...filters, after: seen?.position })).then(
+      const next = await request("GET /v1/tail", { query: { ...filters, after: seen?.position } }).then(
         // The position goes back only when the store has been replaced.
         (news) => ({ seen: merge(seen && news.position >= seen.position ? seen : undefined, news) }),
         ({ message }: Error) => ({ seen, error: message }),

@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { TailEntry, TailStatus } from "../../../../jobs/trace/tail.ts";
-import type { EventView } from "../../../../lib/events/view.ts";
+import type { TailStatus } from "../../../../jobs/trace/tail.ts";
 import { count } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
 import { shellWord } from "../../../../lib/shell.ts";
+import type { EventView, TailEntry } from "../../../../schemas/types/api.ts";
 import { apiUrl } from "../api.ts";
 import { Command } from "../command.tsx";
 import { TextFilter } from "../forms.tsx";
@@ -33,7 +33,7 @@ function gistOf(event: EventView): string {
 function Entry({ entry }: { entry: TailEntry }): JSX.Element {
   if (entry.status === "rejected") return <Rejection event={entry.event} />;
   const { status, event } = entry;
-  const impression = event.type === "impression" ? event.id : (event.impression_id as string | undefined);
+  const impression = event.type === "impression" ? event.id : event.impression_id;
   return (
     <details class="entry">
       <summary>
@@ -89,7 +89,9 @@ function Entries({ seen, route }: { seen: Seen; route: Route }): JSX.Element {
   );
 }
 
-const postingWith = (keyCommand: string): string => `now=$(date +%s)000; curl ${shellWord(apiUrl("events"))} \\
+const postingWith = (
+  keyCommand: string,
+): string => `now=$(date +%s)000; curl ${shellWord(apiUrl("POST /v1/events", {}))} \\
   -H "Authorization: Bearer $(${keyCommand})" \\
   -d '{"type": "impression", "id": "i'$now'", "time": '$now', "item_id": "book-7", "position": 0}'`;
 

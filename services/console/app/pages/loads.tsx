@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import type { ManagedSourceListing, Run } from "../../../../jobs/loads/runs.ts";
 import { loadFigures, percent, plural } from "../../../../lib/figures.ts";
 import { roughDuration } from "../../../../lib/time/duration.ts";
+import type { ManagedSourceListing, Run } from "../../../../schemas/types/api.ts";
 import { useApi } from "../api.ts";
 import { Badge, Card, Empty, Facts, Header, Loaded, Table, type Tone, time } from "../ui.tsx";
 
@@ -81,7 +81,7 @@ function Source({
 }
 
 export function LoadsPage(): JSX.Element {
-  const listing = useApi<{ sources: ManagedSourceListing[] }>("loads", REFRESH_MS);
+  const listing = useApi("GET /v1/loads", { refreshMs: REFRESH_MS });
   return (
     <>
       <Header title="Loads" />

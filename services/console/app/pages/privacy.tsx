@@ -1,8 +1,7 @@
 import type { JSX } from "preact";
-import type { RetentionPlan } from "../../../../jobs/retention/retention.ts";
-import type { Receipt } from "../../../../lib/erasure/receipts.ts";
 import { count, plural, retentionRows } from "../../../../lib/figures.ts";
 import { sumOf } from "../../../../lib/groups.ts";
+import type { Receipt } from "../../../../schemas/types/api.ts";
 import { request, useApi } from "../api.ts";
 import { Command } from "../command.tsx";
 import { Form, IdField } from "../forms.tsx";
@@ -15,7 +14,7 @@ function Erase({ onRecorded }: { onRecorded(): Promise<void> }): JSX.Element {
   async function erase({ user }: Record<string, string>, form: HTMLFormElement): Promise<string> {
     if (!user) throw new Error("Give the user's id, as your app sends it.");
     if (!confirm(`Erase everything of ${user}? It cannot be undone.`)) return "";
-    await request("erasures", { user_ids: [user], wait: false });
+    await request("POST /v1/erasures", { body: { user_ids: [user], wait: false } });
     form.reset();
     await onRecorded();
     return "Recorded. Its receipt is below.";
@@ -62,7 +61,7 @@ function Erasure({ receipt }: { receipt: Receipt }): JSX.Element {
 }
 
 export function PrivacyPage(): JSX.Element {
-  const erasures = useApi<{ erasures: Receipt[] }>("erasures", REFRESH_MS);
+  const erasures = useApi("GET /v1/erasures", { refreshMs: REFRESH_MS });
   return (
     <>
       <Header title="Privacy" />
@@ -80,7 +79,7 @@ export function PrivacyPage(): JSX.Element {
         </Loaded>
       </Card>
       <Card title="Retention" note="Counted from the day on which a record was stored.">
-        <Loaded from={useApi<RetentionPlan>("retention")}>
+        <Loaded from={useApi("GET /v1/retention")}>
           {(plan) => (
             <>
               {plan.waits && <Notice>{plan.waits}</Notice>}

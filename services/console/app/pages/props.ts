@@ -1,4 +1,4 @@
-import type { AlertList } from "../../../api/alerts.ts";
+import type { AlertList } from "../../../../schemas/types/api.ts";
 import type { Loading } from "../api.ts";
 import type { Route } from "../route.ts";
 

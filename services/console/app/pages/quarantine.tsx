@@ -1,10 +1,9 @@
 import type { JSX } from "preact";
-import type { QuarantineReport, RejectedEvent } from "../../../../jobs/quarantine/browse.ts";
-import type { ReplayReport } from "../../../../jobs/quarantine/replay.ts";
 import { COUNTED_BY, replayLines } from "../../../../jobs/quarantine/words.ts";
 import { sliceName } from "../../../../lib/alerts/slice.ts";
 import { count, plural } from "../../../../lib/figures.ts";
-import { request, useApi, withQuery } from "../api.ts";
+import type { QuarantineReport, RejectedEvent } from "../../../../schemas/types/api.ts";
+import { request, useApi } from "../api.ts";
 import { type Period, PeriodPicker, periodOf } from "../period.tsx";
 import { link, type Route } from "../route.ts";
 import { Action, Badge, Card, Empty, Header, Json, Loaded, Notice, Table, time } from "../ui.tsx";
@@ -65,12 +64,12 @@ function Reasons({ report: { totals, groups }, view }: { report: QuarantineRepor
 function Rejections({ view, reloadAlerts }: { view: View; reloadAlerts(): Promise<void> }): JSX.Element {
   const { period, filters } = view;
   const query = { ...period.query, ...filters };
-  const quarantine = useApi<QuarantineReport>(withQuery("quarantine", { ...query, limit: NEWEST }));
+  const quarantine = useApi("GET /v1/quarantine", { query: { ...query, limit: NEWEST } });
   const scope = `Received ${period.words}, in ${sliceName(filters)}.`;
   async function replay(): Promise<string> {
-    const lines = replayLines(await request<ReplayReport>("quarantine/replays", query));
+    const lines = replayLines(await request("POST /v1/quarantine/replays", { body: query }));
     // The health job resolves the alert. If it fails, the replay still stands and is still reported.
-    await request("health/runs", {}).catch(() => {});
+    await request("POST /v1/health/runs", { body: {} }).catch(() => {});
     await Promise.all([quarantine.reload(), reloadAlerts()]);
     return lines.join(" ");
   }

@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import { wasWithdrawn } from "../../../../jobs/datasets/withdrawn.ts";
-import { LEFT_OUT, type LeftOutReason, type Manifest } from "../../../../lib/datasets/manifest.ts";
+import { LEFT_OUT } from "../../../../lib/datasets/manifest.ts";
 import { count, percent, plural } from "../../../../lib/figures.ts";
+import type { LeftOutReason, Manifest } from "../../../../schemas/types/api.ts";
 import { apiUrl } from "../api.ts";
 import { Command } from "../command.tsx";
 import { DownloadButton } from "../download.tsx";
@@ -13,7 +14,6 @@ import { Delays, Rates } from "./label-charts.tsx";
 type Props = { manifest: Manifest };
 
 const nameOf = ({ dataset, version }: Manifest): string => `${dataset}@${version}`;
-const pathOf = (manifest: Manifest): string => `datasets/${nameOf(manifest)}/revisions/${manifest.revision}`;
 
 /** The alerts over its span whose impressions the dataset does not exclude. */
 export const openAlerts = ({ alerts }: Manifest): Manifest["alerts"] => alerts.filter(({ excluded }) => !excluded);
@@ -50,10 +50,11 @@ function Remarks({ manifest }: Props): JSX.Element {
 function GetIt({ manifest }: Props): JSX.Element {
   const { dataset, version, revision } = manifest;
   const file = `${dataset}-v${version}-r${revision}.parquet`;
-  const url = JSON.stringify(apiUrl(`${pathOf(manifest)}/examples`));
+  const params = { dataset: nameOf(manifest), revision };
+  const url = JSON.stringify(apiUrl("GET /v1/datasets/:dataset/revisions/:revision/examples", { params }));
   return (
     <Card title="Get it" note="The whole revision, whatever the period above.">
-      <DownloadButton key={pathOf(manifest)} revision={pathOf(manifest)} />
+      <DownloadButton key={url} {...params} />
       <Command words={["pull", nameOf(manifest), "--revision", String(revision), "-o", file]} />
       <Copyable
         name="the pandas line"
@@ -120,7 +121,7 @@ export function Revision({
         ]}
       />
       {rows ? (
-        <Rates path={pathOf(manifest)} label={label} period={period} />
+        <Rates dataset={nameOf(manifest)} revision={revision} label={label} period={period} />
       ) : (
         <Empty title="This revision is empty">
           <p>{manifest.empty_because}</p>
@@ -128,7 +129,7 @@ export function Revision({
       )}
       <div class="grid">
         <div class="stack">
-          <Delays path={`datasets/${nameOf(manifest)}`} label={label} period={period} />
+          <Delays dataset={nameOf(manifest)} label={label} period={period} />
           <LeftOut manifest={manifest} />
         </div>
         <GetIt manifest={manifest} />

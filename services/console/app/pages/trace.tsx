@@ -1,10 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { DatasetTrace } from "../../../../jobs/trace/explain.ts";
-import type { Trace } from "../../../../jobs/trace/trace.ts";
-import type { EventView } from "../../../../lib/events/view.ts";
 import { roughDuration } from "../../../../lib/time/duration.ts";
-import { useApi, withQuery } from "../api.ts";
+import type { DatasetTrace, EventView, Trace } from "../../../../schemas/types/api.ts";
+import { useApi } from "../api.ts";
 import { VERBATIM, valuesOf } from "../forms.tsx";
 import { change, link } from "../route.ts";
 import { Badge, Card, Empty, Facts, Header, Json, Loaded, Notice, type Tone, time } from "../ui.tsx";
@@ -22,16 +20,13 @@ const text = (value: unknown): string | undefined =>
   typeof value === "object" ? JSON.stringify(value) : value?.toString();
 
 function eventMoment(title: string, tone: Tone, event: EventView): Moment {
-  const [candidate] = (event.candidates ?? []) as Record<string, unknown>[];
+  const [candidate] = event.candidates ?? [];
   const facts = {
     Happened: exact(event.event_time),
     "Device clock": exact(event.device_time),
     Received: exact(event.received_at),
     Score: text(event.score ?? candidate?.score),
-    Inputs:
-      event.inputs || candidate?.inputs
-        ? text({ ...(event.inputs as object), ...(candidate?.inputs as object) })
-        : undefined,
+    Inputs: event.inputs || candidate?.inputs ? text({ ...event.inputs, ...candidate?.inputs }) : undefined,
     Value: text(event.value),
   };
   const body = (
@@ -158,7 +153,7 @@ function Verdict({
 
 function Found({ id }: { id: string }): JSX.Element {
   return (
-    <Loaded from={useApi<Trace>(withQuery("trace", { impression_id: id }))}>
+    <Loaded from={useApi("GET /v1/trace", { query: { impression_id: id } })}>
       {(trace) => (
         <div class="grid">
           <Timeline trace={trace} />
