@@ -100,7 +100,12 @@ export function demoTraffic(now: number): { history: Upload[]; live: Upload[] } 
 }
 
 /** Stores the past as if it had come at the time, and raises the alerts that the broken release would have. */
-export async function relive(project: Project, uploads: Upload[], now: number, onProgress: OnProgress): Promise<void> {
+export async function replayHistory(
+  project: Project,
+  uploads: Upload[],
+  now: number,
+  onProgress: OnProgress,
+): Promise<void> {
   onProgress({ step: "Playing back the past", done: 0, total: 1 });
   await playBack(project, uploads);
   await settle(project);

@@ -29,14 +29,17 @@ function beginsAsBackup(path: string): boolean {
   }
 }
 
-/** Format 7 wrote `FILE.PID.partial`, as other programs may. It is ours if it is of this same file, or is a backup. */
+/**
+ * The release with store format 7 named unfinished files `FILE.PID.partial`. Other programs may use that pattern too, so
+ * such a file counts as Joinery's only if it is for this same target or is a backup.
+ */
 function isUntaggedLeftover(file: string, name: string): boolean {
   const [, target, pid] = /^(.+)\.(\d+)\.partial$/.exec(name) ?? [];
   if (!target || isRunning(Number(pid))) return false;
   return target === basename(file) || beginsAsBackup(join(dirname(file), name));
 }
 
-/** The file gets its name only when it is whole and on disk. What killed commands left in its folder is removed. */
+/** Writes a file atomically, by renaming it once it is on disk. It also removes partial files that killed commands left. */
 export async function writeWhole<Result>(
   file: string,
   mode: number,

@@ -22,13 +22,13 @@ export interface SharedOptions {
   json?: boolean;
 }
 
-/** These arguments name things whose names have no spaces around them, so any that were pasted along are dropped. */
-const NAMES = ["alert", "dataset", "feature", "name", "source"];
+/** Arguments that are trimmed: these names never begin or end with a space, but pasted text often does. */
+const TRIMMED_ARGUMENTS = ["alert", "dataset", "feature", "name", "source"];
 
 export function addCommand(program: Command, usage: string, description: string, options?: CommandOptions): Command {
   const command = program.command(usage, options);
   for (const argument of command.registeredArguments)
-    if (NAMES.includes(argument.name())) argument.argParser((text) => text.trim());
+    if (TRIMMED_ARGUMENTS.includes(argument.name())) argument.argParser((text) => text.trim());
   return command
     .description(description)
     .option("--config <file>", "the configuration", DEFAULT_CONFIG)
@@ -37,10 +37,10 @@ export function addCommand(program: Command, usage: string, description: string,
 }
 
 export const wholeNumber =
-  (least: number, most: number) =>
+  (min: number, max: number) =>
   (text: string): number => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
   };
 
 /** Events can be collected before anything is configured, so only a file that was asked for must exist. */

@@ -13,25 +13,31 @@ import { localBackend } from "./local.ts";
 import { type Backend, remoteBackend } from "./remote.ts";
 
 const POLL_MS = 200;
-/** A process that has just taken the lock, or is giving it up, is not yet or no longer named in the status file. */
+/**
+ * The engine's status file names no process while one is taking or releasing the lock, so opening is retried this
+ * often.
+ */
 const MAX_TRIES_WITHOUT_HOLDER = 10;
 
 export const openFolder = (options: SharedOptions): Promise<Project> =>
   openProject({ config: loadConfig(options), dataDir: options.data, env: process.env, clock: Date.now });
 
-/** The server that holds the data folder, or else the folder itself, once any other command is done with it. */
+/**
+ * Finds the server that holds the data folder. Without one, opens the folder, waiting for any other command that has
+ * it.
+ */
 export async function reachFolder(options: SharedOptions): Promise<{ server: RunningServer } | { project: Project }> {
   const { data: dataDir } = options;
-  let [told, wasLocked, tries] = [false, false, 0];
+  let [hasWarned, wasLocked, tries] = [false, false, 0];
   const holder = (): number | undefined =>
     process.env.CLICKHOUSE_URL ? undefined : processHolding(enginePath(dataDir), wasLocked);
-  // The waits differ, so that commands which started together do not keep meeting at the lock.
+  // The wait is jittered, so that commands which started together do not keep colliding at the lock.
   for (; ; await sleep(POLL_MS * (0.5 + Math.random()))) {
     const server = await findServer(dataDir);
     if (server) return { server };
     const pid = holder();
-    if (pid && !told) warn(`Waiting for process ${pid}, which is using ${dataDir}`);
-    told ||= Boolean(pid);
+    if (pid && !hasWarned) warn(`Waiting for process ${pid}, which is using ${dataDir}`);
+    hasWarned ||= Boolean(pid);
     tries = pid ? 0 : tries + 1;
     if (pid) continue;
     try {

@@ -13,7 +13,7 @@ import { DEFAULT_PORT } from "../options.ts";
 import { createLog, warn } from "../output.ts";
 import { type Backend, remoteBackend } from "./remote.ts";
 
-/** Serves the API on loopback, to a key that only this process knows. It closes the project. */
+/** Serves the API on loopback, to a key that only this process knows. Closing the backend closes the project. */
 export async function localBackend(project: Project): Promise<Backend> {
   if (project.steady.isInDoubt())
     warn(`This machine's clock has jumped. \`${invocation()} clock\` shows what that means.`);
@@ -35,7 +35,7 @@ export async function localBackend(project: Project): Promise<Backend> {
   const remote = remoteBackend(await app.listen({ host: "127.0.0.1", port: 0 }), key);
   return {
     ...remote,
-    // An upload would only copy the files.
+    // These two read the files in place, since an upload to this same process would only copy them.
     importFiles: (request, onProgress) =>
       audited("POST /v1/imports").then(() => importFiles(project, request, onProgress)),
     restore: (request, onProgress) =>

@@ -66,7 +66,7 @@ export function remoteBackend(url: string, key: string): Backend {
   // A build or an export can be silent for longer than any time-out.
   const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
   const origin = new URL(url).origin;
-  const lost = (cause: unknown): never => {
+  const failRequest = (cause: unknown): never => {
     if (cause instanceof UserError) throw cause;
     throw new UserError("unavailable", `The request to ${origin} failed: ${messageOf(cause)}`);
   };
@@ -80,7 +80,9 @@ export function remoteBackend(url: string, key: string): Backend {
     for (const [parameter, value] of Object.entries(query))
       if (value !== undefined) address.searchParams.set(parameter, String(value));
     const headers = { ...payload.headers, authorization: `Bearer ${key}` };
-    const response = await request(address, { ...payload, method: methodOf(name), headers, dispatcher }).catch(lost);
+    const response = await request(address, { ...payload, method: methodOf(name), headers, dispatcher }).catch(
+      failRequest,
+    );
     if (response.statusCode === 200) return response;
     const body = (await response.body.json().catch(() => ({}))) as Partial<ErrorBody>;
     throw userErrorFrom({ error: "failed", message: `${origin} answered with status ${response.statusCode}`, ...body });
@@ -100,7 +102,7 @@ export function remoteBackend(url: string, key: string): Backend {
       if ("progress" in line) input.onProgress?.(line.progress);
     }
     if (line && "error" in line) throw userErrorFrom(line);
-    return line && "result" in line ? line.result : lost("the answer ended before the result");
+    return line && "result" in line ? line.result : failRequest("the answer ended before the result");
   }
 
   async function upload(path: string, onProgress: OnProgress): Promise<string> {
@@ -110,12 +112,14 @@ export function remoteBackend(url: string, key: string): Backend {
   }
 
   const backend: Backend = {
-    call: (name, ...[input]) => call(name, input as Call).catch(lost),
+    call: (name, ...[input]) => call(name, input as Call).catch(failRequest),
     async download(name, input) {
       const { open, onProgress } = input;
       onProgress({ step: "Writing the file", done: 0, total: 1 });
       const { body, headers } = await send(name, input as Call, jsonPayload(name, input as Call));
-      await pipeline(body, metered("Downloading", Number(headers["content-length"]), onProgress), open()).catch(lost);
+      await pipeline(body, metered("Downloading", Number(headers["content-length"]), onProgress), open()).catch(
+        failRequest,
+      );
       return Number(headers["joinery-rows"]);
     },
     async importFiles({ files, ...options }, onProgress) {

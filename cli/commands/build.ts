@@ -13,24 +13,24 @@ export function describeManifest(manifest: Manifest): string {
   const { rows, positives, left_out, labels_changed, mistyped_values, empty_because, rebuilt_because } = manifest;
   const built = `Built ${revisionName(manifest)} as of ${manifest.as_of}: ${plural(rows, "example")}`;
   if (empty_because) return `${built}\n${empty_because}`;
-  const given = (counts: object): [string, number][] => Object.entries(counts).filter(([, number]) => number > 0);
+  const nonZero = (counts: object): [string, number][] => Object.entries(counts).filter(([, number]) => number > 0);
   return [
     built,
     ...Object.entries(positives).map(
       ([label, number]) => `  ${label}: ${plural(number, "positive")} (${percent(number / rows)})`,
     ),
-    ...given(labels_changed).map(
+    ...nonZero(labels_changed).map(
       ([label, number]) => `  ${label}: ${plural(number, "label")} changed since the last revision`,
     ),
-    ...given(mistyped_values).map(
+    ...nonZero(mistyped_values).map(
       ([feature, number]) => `  ${feature}: null in ${plural(number, "example")} whose value had another type`,
     ),
-    ...given(left_out).map(([reason, number]) => `  left out: ${count(number)} ${LEFT_OUT[reason as LeftOutReason]}`),
+    ...nonZero(left_out).map(([reason, number]) => `  left out: ${count(number)} ${LEFT_OUT[reason as LeftOutReason]}`),
     ...(rebuilt_because ? [`  Every hour was computed again. ${rebuilt_because}`] : []),
   ].join("\n");
 }
 
-/** Says what may make a revision unfit to train on: dead columns, and alerts over its span. */
+/** Says what may make a revision unfit to train on: constant labels or features, and alerts over its span. */
 export function warnAbout(manifest: Manifest, options: SharedOptions): void {
   for (const warning of manifest.warnings) warn(`Warning: ${warning}`);
   for (const { id, summary, from, to, excluded } of manifest.alerts) {

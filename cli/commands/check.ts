@@ -15,7 +15,7 @@ import { report, table } from "../output.ts";
 interface StoreFindings {
   /** A message for each built version that the file changes. */
   conflicts: string[];
-  /** By feature, where a running server has measured more than was planned. */
+  /** Lag in milliseconds by feature, where a running server has measured a longer one than was planned. */
   lags: Map<string, number>;
 }
 

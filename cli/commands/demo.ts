@@ -21,7 +21,7 @@ import {
   DEMO_DAYS,
   demoTraffic,
   postLive,
-  relive,
+  replayHistory,
   SECONDS_VERSION,
   STOCK,
   serveFeatures,
@@ -64,7 +64,7 @@ function prepareFolder(dataDir: string): void {
 
 const eventsIn = (uploads: Upload[]): string => count(sumOf(uploads, ({ events }) => events.length));
 
-async function tellStory(url: string, keys: Keys, live: Upload[], folder: string, options: Options): Promise<void> {
+async function walkThrough(url: string, keys: Keys, live: Upload[], folder: string, options: Options): Promise<void> {
   const backend = remoteBackend(url, keys.admin);
   const { file, manifest, alerts, health, features } = await withProgress(async (onProgress) => {
     await postLive(url, keys, live, onProgress);
@@ -100,7 +100,7 @@ async function run(project: Project, folder: string, options: Options): Promise<
     `Simulated ${DEMO_DAYS} days of a feed, ${eventsIn([...history, ...live])} events: position bias, retries, offline phones,\n` +
       "wrong clocks, price changes, delayed purchases and two faulty releases.",
   );
-  await withProgress((onProgress) => relive(project, history, now, onProgress));
+  await withProgress((onProgress) => replayHistory(project, history, now, onProgress));
   const { url, stop } = await startServer({
     project,
     keys,
@@ -109,7 +109,7 @@ async function run(project: Project, folder: string, options: Options): Promise<
     log: createLog("warn"),
   });
   try {
-    await tellStory(url, keys, live, folder, options);
+    await walkThrough(url, keys, live, folder, options);
     if (options.exit) return;
     const [link, stopped] = [signedInLink(url, keys.admin), untilSignal()];
     warn(
@@ -136,7 +136,7 @@ export function addDemo(program: Command): void {
       const configFile = { name: join(folder, DEFAULT_CONFIG), text: DEMO_CONFIG };
       writeFileSync(configFile.name, configFile.text);
       writeFileSync(join(folder, STOCK.name), STOCK.text);
-      // These would name real servers.
+      // The demo must not write to real servers, even if the environment names some.
       const env = { ...process.env, CLICKHOUSE_URL: undefined, KAFKA_BROKERS: undefined, REDIS_URL: undefined };
       const project = await openProject({ config: parseConfig(configFile), dataDir, env, clock: Date.now });
       await run(project, folder, options).finally(project.close);

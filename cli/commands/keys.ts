@@ -7,7 +7,7 @@ import { connectToFolder, folderHasStore, withBackend } from "../backend/connect
 import { addCommand, commandLine, type SharedOptions, wholeNumber } from "../options.ts";
 import { report, table, warn } from "../output.ts";
 
-const MAY: Record<Role, string> = {
+const PERMISSIONS: Record<Role, string> = {
   client: "public: posts impressions and outcomes",
   server: "posts any event, and reads features",
   reader: "reads datasets, health, alerts and traces",
@@ -17,7 +17,7 @@ const MAY: Record<Role, string> = {
 const describeRevoked = (options: SharedOptions, role: Role, at?: string): string =>
   `The ${role} key was revoked at ${at}. Make another with: ${commandLine(options, `keys add NAME --role ${role}`)}`;
 
-/** When each of the folder's keys was revoked. They are still shown while the store is away, since a repair needs them. */
+/** When each of the folder's keys was revoked. An unreachable store is only a warning, since a repair needs the keys. */
 async function findRevoked(options: SharedOptions, keys: Keys): Promise<Map<Role, string>> {
   if (!folderHasStore(options) && !(await findServer(options.data))) return new Map();
   const { keys: known } = await withBackend(options, (backend) => backend.call("GET /v1/keys"), connectToFolder).catch(
@@ -45,7 +45,7 @@ export function addKeys(program: Command): void {
       if (role && revoked.has(role)) throw new UserError("conflict", describeRevoked(options, role, revoked.get(role)));
       if (role) return report(options, keys[role], String);
       const line = (each: Role): string =>
-        `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(options, each, revoked.get(each)) : `${keys[each]}  ${MAY[each]}`}`;
+        `${each.padEnd(6)}  ${revoked.has(each) ? describeRevoked(options, each, revoked.get(each)) : `${keys[each]}  ${PERMISSIONS[each]}`}`;
       const usable = Object.fromEntries(ROLES.map((each) => [each, revoked.has(each) ? null : keys[each]]));
       report(options, usable, () => ROLES.map(line).join("\n"));
     });

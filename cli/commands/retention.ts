@@ -15,7 +15,7 @@ function describePlan(plan: RetentionPlan, due: string, options: SharedOptions):
   ].join("\n\n");
 }
 
-/** Below this, what each table takes when it is nearly empty outweighs the events. */
+/** With fewer events than this, the tables' fixed overhead dominates, and the projection is too high. */
 const FEW_EVENTS = 100_000;
 
 function describeStorage({

@@ -39,7 +39,7 @@ function addRoles(text: string, earlier: ServerRole[] = []): ServerRole[] {
   throw new InvalidArgumentError(`The roles are ${SERVER_ROLES.join(", ")}.`);
 }
 
-/** Processes with roles may share a folder, which gives them the same keys and secret. */
+/** A whole server needs the data folder to itself. Processes with `--role` may share one, and so its keys and secret. */
 async function openFor(options: Options): Promise<Project> {
   if (!options.role) {
     const reached = await reachFolder(options);

@@ -1,4 +1,4 @@
-/** An element that gives a card its size, its rectangle, the part of that which is in the window, and the card's lineage. */
+/** One of the elements that give a card its size. `ancestors` are the card's, as `lineageOf` gives them. */
 export type Box = [element: Element, whole: DOMRect, inWindow: DOMRect, ancestors: Element[]];
 
 export const areaOf = (rect: DOMRect): number => rect.width * rect.height;

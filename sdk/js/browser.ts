@@ -42,7 +42,7 @@ export interface Tracker extends Pick<Outbox, "flush"> {
 
 const CLICKS = ["click", "auxclick"] as const;
 
-/** The app's fields over the tracker's, but for placeholders. Null stays, since it says that there is none. */
+/** The app's fields override the tracker's, unless they are placeholders. Null overrides too: it means "none". */
 function merged<Own extends object>(known: Record<string, unknown>, own?: Own): Own {
   const fields = { ...known, ...own } as Record<string, unknown>;
   for (const name in known)
@@ -57,7 +57,7 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
   const showings = createShowings(visitor);
   const watcher = createWatcher(threshold);
   const observed = new WeakMap<Element, [Showing, Observed, onClick: (event: MouseEvent) => void]>();
-  /** The cards that the latest press has clicked, and when it last did anything. A key that is held is one press. */
+  /** The cards that the latest press has clicked, so that one press logs one click. A key that is held is one press. */
   const clicked = new Set<Showing>();
   let pressedAt = 0;
   const outbox = createOutbox({
@@ -82,13 +82,13 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
     watcher.restart();
   }
 
-  function leave(): void {
+  function sendIfHidden(): void {
     if (document.hidden) outbox.sendNow(2);
   }
 
   function logOutcome(action: string, known: Record<string, unknown>, own?: Partial<Fields<Outcome>>): string {
     const id = outbox.log("outcome", { ...merged({ ...person(), ...known }, own), action });
-    leave();
+    sendIfHidden();
     return id;
   }
 
@@ -102,14 +102,14 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
     const tile = link?.offsetParent;
     if (!tile) return;
     const rect = tile.getBoundingClientRect();
-    // At the tile's centre, since a link at its edge, such as a carousel's arrow, is not the card's.
+    // Test the tile's centre: a link that covers only its edge, such as a carousel's arrow, is not the card's link.
     const hits = document.elementsFromPoint(rect.x + rect.width / 2, rect.y + rect.height / 2);
     for (const hit of hits) if (hits[0] === link && tile.contains(hit)) observed.get(hit)?.[2](event);
   }
 
   visitor.setUser(user_id);
   for (const type of CLICKS) addEventListener(type, onLinkClick, true);
-  document.addEventListener("visibilitychange", leave);
+  document.addEventListener("visibilitychange", sendIfHidden);
   addEventListener("pagehide", () => {
     outbox.sendNow(2);
     device.mark(false);
@@ -158,7 +158,10 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
       const watch = watcher.watch(element, show, showing.watch?.deref()?.since);
       showing.watch = new WeakRef(watch);
 
-      /** A card that was not on show for its time is logged without measures, for which a dataset would drop it. */
+      /**
+       * Logs the impression. One that is logged early has no visibility fields, since a dataset would drop it for low
+       * ones.
+       */
       function show(fraction?: number): void {
         if (showing.restore()) return;
         const time = watch.since && Math.round(Date.now() - performance.now() + watch.since);
@@ -184,7 +187,7 @@ export function createTracker({ url, key, consent, user_id, visible, context, ..
           show();
           const logged = showing.logged as Remembered;
           visitor.remember("acted", logged);
-          // A long watch belongs to the session in which it began.
+          // An outcome belongs to its impression's session, even if it comes much later, as after a long video.
           return logOutcome(
             action,
             { session_id: logged[5], impression_id: showing.id, item_id: fields.item_id },

@@ -68,7 +68,7 @@ export function createLogger(options: LoggerOptions): Logger {
     resume,
     async close(timeoutMs) {
       const wasOpen = !isClosed;
-      // Again, for those that were logged during the flush.
+      // Flush a second time, for events that were logged during the first.
       if ((await flush(timeoutMs)).undelivered.length === 0) await flush(timeoutMs);
       isClosed = true;
       for (const request of requests) request.abort();

@@ -26,8 +26,9 @@ function layersIn(root: ParentNode, found: Layer[]): Layer[] {
 }
 
 /**
- * Hit tests skip what has `pointer-events: none`. Animations lift that from the box and from what overlaps it, until
- * they are cancelled. Unlike a style sheet or an attribute, they restyle nothing else and change nothing in the DOM.
+ * Hit tests skip elements with `pointer-events: none`. This overrides that property on the box and on what overlaps it,
+ * with animations that the caller cancels. Unlike a style sheet or an attribute, an animation restyles nothing else and
+ * changes nothing in the DOM.
  */
 export function exposeToHits(box: Box): Animation[] {
   const [target, , part, ancestors] = box;
@@ -42,19 +43,19 @@ export function exposeToHits(box: Box): Animation[] {
     PARTS.flatMap((pseudoElement) =>
       getComputedStyle(element, pseudoElement).pointerEvents === "none" &&
       // A hit does not tell which pseudo-element it is on, so a clear one in front would pass for an opaque one behind.
-      // An ancestor is behind the card, and all that it holds would be restyled.
+      // Ancestors are skipped: they are behind the card, and all their descendants would be restyled.
       (pseudoElement ? isOpaque(element, pseudoElement, 0, 0, box) : element === target || !ancestors.includes(element))
-        ? // This acts as `auto` does, and `isOpaque` can tell it from that.
+        ? // `visible` acts like `auto`, but lets `isOpaque` recognise an element that was overridden.
           element.animate({ pointerEvents: ["visible", "visible"] }, { pseudoElement, duration: 1 })
         : [],
     ),
   );
 }
 
-/** Of a computed colour, such as `rgba(0, 0, 0, 0.5)` or `oklch(0.2 0 0 / 0.5)`. An opaque one names none. */
+/** The alpha of a computed colour, such as `rgba(0, 0, 0, 0.5)` or `oklch(0.2 0 0 / 0.5)`. It is 1 if none is given. */
 const alphaOf = (colour: string): number => +(/(rgba.*,|\/) (.*)\)/.exec(colour)?.[2] ?? 1);
 
-/** The alpha of a picture's pixel at a point of the window, unless it cannot be read, as that of another origin. */
+/** The alpha of a picture's pixel at a point of the window, or undefined if it cannot be read, as from another origin. */
 function pixelAlpha(picture: Element, rect: DOMRect, x: number, y: number): number | undefined {
   try {
     // A copy is read, since asking the page's canvas for a context would fix which kind it has.
@@ -96,12 +97,14 @@ function isOpaque(
   );
   // A picture that cannot be read is taken as opaque. But one that lets clicks through is a watermark or a texture,
   // unless it is scaled to cover its box, as a photograph is.
-  const unread = +(!/none|visible/.test(style.pointerEvents) || /cover/.test(style.objectFit + style.backgroundSize));
+  const unreadableAlpha = +(
+    !/none|visible/.test(style.pointerEvents) || /cover/.test(style.objectFit + style.backgroundSize)
+  );
   // Every element has a `fill`, and only the shapes of SVG paint it.
   const fill = (element as SVGGeometryElement).pathLength && style.fill;
   const image = fill || style.backgroundImage;
   const colour = /none|url/.test(fill) ? 0 : alphaOf(fill || style.backgroundColor);
-  const pixel = element.matches("canvas,img,image,iframe") ? (pixelAlpha(element, rect, x, y) ?? unread) : 0;
+  const pixel = element.matches("canvas,img,image,iframe") ? (pixelAlpha(element, rect, x, y) ?? unreadableAlpha) : 0;
   // A layer of about the card's size that scrolls with it is its caption, badge or frame, unless it is solid.
   const isOfTile =
     area < 2 * areaOf(whole) &&
@@ -112,7 +115,7 @@ function isOpaque(
   const isFilled =
     element.matches("video") ||
     /blur\([1-9]/.test(style.backdropFilter) ||
-    (!/^none$|rgba| \/ /.test(image) && (!/url/.test(image) || unread));
+    (!/^none$|rgba| \/ /.test(image) && (!/url/.test(image) || unreadableAlpha));
   return Math.max(colour, pixel, +isFilled) * strength >= LEAST_OPACITY;
 }
 

@@ -4,10 +4,10 @@ import type { QueueStorage } from "./outbox.ts";
 
 /** What the browser client keeps in localStorage. Without consent it neither reads nor writes there. */
 export interface Device extends QueueStorage {
-  /** These two use memory when localStorage fails. */
+  /** `get` and `set` fall back to memory when localStorage fails. */
   get<Value>(name: string): Value | undefined;
   set(name: string, value: unknown): void;
-  /** Tells other tabs whether this one still answers for its events. */
+  /** Renews or ends this tab's lease. Other tabs take over the unsent events of a tab whose lease has ended. */
   mark(isAlive: boolean): void;
   clear(): void;
 }

@@ -6,7 +6,7 @@ import type { Prediction } from "../../schemas/types/prediction.ts";
 export type { Attribute, Impression, Outcome, Prediction };
 export type JoineryEvent = Impression | Prediction | Outcome | Attribute;
 
-/** What a caller gives. The id and the time are made for it unless it has its own. */
+/** What a caller gives. The id and the time are filled in unless the caller gives them. */
 export type Fields<Event extends JoineryEvent> = Omit<Event, "type" | "id" | "time" | "sent_at" | "clock_offset_ms"> & {
   id?: Event["id"];
   time?: Event["time"] | Date;

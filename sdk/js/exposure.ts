@@ -70,14 +70,14 @@ export function exposureOf(card: Element, entries: IntersectionObserverEntry[]):
     Math.max(...rects.map((rect) => rect[to])) - Math.min(...rects.map((rect) => rect[from]));
   let width = Math.min(span("left", "right"), innerWidth);
   let height = Math.min(span("top", "bottom"), innerHeight);
-  // The overflow of the last two, <body> and <html>, is the window's.
+  // Skip the last two ancestors, <body> and <html>: their overflow applies to the window.
   for (const container of lineageOf(card).slice(1, -2)) {
     const { overflow } = getComputedStyle(container);
-    const least = /auto|scroll/.test(overflow) ? 0 : LEAST_CROP;
+    const minSize = /auto|scroll/.test(overflow) ? 0 : LEAST_CROP;
     const room = container.getBoundingClientRect();
     if (overflow === "visible" || !areaOf(room)) continue;
-    width = Math.min(width, Math.max(room.width, least));
-    height = Math.min(height, Math.max(room.height, least));
+    width = Math.min(width, Math.max(room.width, minSize));
+    height = Math.min(height, Math.max(room.height, minSize));
   }
   // Rounded, so that cards side by side are equal.
   return Math.min(1, Math.round((1000 * shown) / Math.min(sum(rects, areaOf), width * height)) / 1000);

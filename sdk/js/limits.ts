@@ -5,12 +5,12 @@ export const FLUSH_TIMEOUT_MS = 10_000;
 export const LONGEST_BACKOFF_MS = 60_000;
 export const LONGEST_PAUSE_MS = 3_600_000;
 
-/** A click this soon after another, with no press between, was made by the browser or the app from that one. */
+/** A click this soon after another, with no press between, is a copy that the browser or the app dispatched. */
 export const ECHO_MS = 500;
-/** Requests that outlive the page share 64 KB, and two are sent when it hides. */
+/** Browsers allow 64 KB in all for `keepalive` requests, and two batches are sent when the page is hidden. */
 export const BATCH_BYTES = 30_000;
 
-/** A hidden tab's timers may run only once a minute. */
+/** How long a tab owns its stored events without renewing. A hidden tab's timers may run only once a minute. */
 export const TAB_LEASE_MS = 180_000;
 
 export const MAX_SHOWINGS = 5000;

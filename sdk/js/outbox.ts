@@ -14,7 +14,10 @@ export interface QueueStorage {
 }
 
 export interface Problem {
-  /** With the first three the events are lost. With the others they are kept, and the problem is told once. */
+  /**
+   * `rejected`, `dropped` and `undelivered` events are lost. With the other kinds they are kept, and it is reported
+   * once.
+   */
   kind: "rejected" | "dropped" | "undelivered" | "retrying" | "storage";
   message: string;
   events: JoineryEvent[];
@@ -27,16 +30,16 @@ export interface Report {
   delivered: number;
   rejected: number;
   dropped: number;
-  /** Of those logged before the call. */
+  /** The events that were logged before the call and are still not confirmed. */
   undelivered: JoineryEvent[];
 }
 
 export interface LoggerOptions {
   transport: Transport;
   storage?: QueueStorage;
-  /** For events that do not say. */
+  /** The default for events without their own `consent`. */
   consent?: boolean;
-  /** Under each event's own. */
+  /** Defaults for each event's `context`. */
   context?: Impression["context"];
   /** By default, a warning on the console. */
   onProblem?(problem: Problem): void;
@@ -67,7 +70,7 @@ export interface Outbox {
   flush(timeoutMs?: number): Promise<Report>;
   /** Starts up to `requests` now, unless the collector asked for a pause. For when the app hides or is online again. */
   sendNow(requests?: number): void;
-  /** Takes up what the storage holds. It is done once at the start. */
+  /** Queues the events that are in the storage. It is called once at the start. */
   resume(): Promise<void>;
 }
 
@@ -101,7 +104,7 @@ export function createOutbox(
   let requests = 0;
   const flushes = new Set<() => void>();
   let timer: ReturnType<typeof setTimeout> | undefined;
-  let mostEvents = batchLimits.events;
+  let maxEvents = batchLimits.events;
   let failures = 0;
   let pausedUntil = 0;
   let storageFailed = false;
@@ -123,7 +126,7 @@ export function createOutbox(
     }
   }
 
-  function settle(entry: Entry, result: keyof typeof counts, message = ""): void {
+  function finish(entry: Entry, result: keyof typeof counts, message = ""): void {
     queue.remove(entry);
     counts[result]++;
     void withStorage((storage) => storage.remove(entry.key));
@@ -137,9 +140,9 @@ export function createOutbox(
   }
 
   function backOff(answer: Answer, message: string): void {
-    // Being offline for a moment, or a busy collector, is nothing to tell.
-    const isRefusal = answer.status > 0 && answer.status < 500 && answer.status !== 429;
-    if (++failures === (isRefusal ? 1 : 3)) void tell("retrying", message);
+    // A client error is reported at once. Being offline or a busy collector is reported only at the third failure.
+    const isClientError = answer.status > 0 && answer.status < 500 && answer.status !== 429;
+    if (++failures === (isClientError ? 1 : 3)) void tell("retrying", message);
     const pause = Math.min(Number(answer.retryAfter) * 1000 || 0, LONGEST_PAUSE_MS);
     pausedUntil = performance.now() + pause;
     sendIn(pause + Math.min(500 * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2));
@@ -167,20 +170,20 @@ export function createOutbox(
     if (typeof accepted === "number" && Array.isArray(rejected)) {
       batch.forEach((entry, index) => {
         const rejection = rejected.find((each) => each.index === index);
-        settle(entry, rejection ? "rejected" : "delivered", rejection?.message);
+        finish(entry, rejection ? "rejected" : "delivered", rejection?.message);
       });
-      mostEvents = Math.min(batchLimits.events, mostEvents + 1);
+      maxEvents = Math.min(batchLimits.events, maxEvents + 1);
     } else if (answer.status !== 400 && answer.status !== 413) {
       return backOff(answer, message);
     } else if (batch.length > 1) {
-      mostEvents = Math.ceil(batch.length / 2);
+      maxEvents = Math.ceil(batch.length / 2);
     } else {
-      for (const entry of batch) settle(entry, "dropped", message);
+      for (const entry of batch) finish(entry, "dropped", message);
     }
     failures = 0;
     for (const check of flushes) check();
     // A trickle of new events waits, so that it is not sent one by one.
-    if (batch.length >= mostEvents || flushes.size || queue.isOver({ events: batch.length, bytes: batchLimits.bytes }))
+    if (batch.length >= maxEvents || flushes.size || queue.isOver({ events: batch.length, bytes: batchLimits.bytes }))
       sendNow();
     else if (queue.spare()) sendIn(lingerMs);
   }
@@ -192,7 +195,7 @@ export function createOutbox(
     if (pause > 0) sendIn(pause);
     else
       while (!isClosed() && requests < atOnce) {
-        const batch = queue.batch({ ...batchLimits, events: mostEvents });
+        const batch = queue.batch({ ...batchLimits, events: maxEvents });
         if (!batch[0]) return;
         void send(batch);
       }
@@ -206,11 +209,11 @@ export function createOutbox(
       isOutcome: type === "outcome",
     };
     if (isClosed() || entry.bytes > queueLimits.bytes) {
-      settle(entry, "dropped", isClosed() ? "The logger is closed" : "The event is too large");
+      finish(entry, "dropped", isClosed() ? "The logger is closed" : "The event is too large");
       return;
     }
     queue.add(entry);
-    while (queue.isOver(queueLimits)) settle(queue.spare() ?? entry, "dropped", "The queue is full");
+    while (queue.isOver(queueLimits)) finish(queue.spare() ?? entry, "dropped", "The queue is full");
     if (!failures && !requests && queue.isOver(batchLimits)) sendIn(0);
     else if (!timer) sendIn(lingerMs);
   }

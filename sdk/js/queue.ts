@@ -19,18 +19,21 @@ export interface Queue {
   /** The next events to send, at least one if any is waiting. */
   batch(limits: Limits): Entry[];
   isOver(limits: Limits): boolean;
-  /** The first to give up. */
+  /** The entry to drop first when the queue is full. */
   spare(): Entry | undefined;
 }
 
-/** A lost impression costs an example, and a lost outcome makes a wrong one. So outcomes are sent first and dropped last. */
+/**
+ * A lost impression costs an example, and a lost outcome makes a wrong one. So outcomes are sent first and dropped
+ * last.
+ */
 export function createQueue(): Queue {
   const outcomes = new Map<string, Entry>();
   const others = new Map<string, Entry>();
   let bytes = 0;
 
-  function* waiting(...lanes: Map<string, Entry>[]): Generator<Entry, undefined> {
-    for (const lane of lanes) for (const entry of lane.values()) if (!entry.isSending) yield entry;
+  function* waiting(...queues: Map<string, Entry>[]): Generator<Entry, undefined> {
+    for (const queue of queues) for (const entry of queue.values()) if (!entry.isSending) yield entry;
   }
 
   return {

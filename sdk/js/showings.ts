@@ -11,15 +11,15 @@ export interface Showing {
   card: string;
   id: string;
   logged?: Remembered;
-  /** Of the element that drew it last. */
+  /** The watch on the element that drew it last. */
   watch?: WeakRef<Watch>;
-  /** Takes the id under which an earlier page logged it, if one did, and gives `logged`. */
+  /** If an earlier page load logged this impression, adopts its id. Returns `logged`. */
   restore(): Remembered | undefined;
 }
 
 export interface Showings {
   of(element: Element, fields: CardFields): Showing;
-  /** Makes new impressions of those that were logged. */
+  /** Gives new ids to the impressions that were logged, so that they are logged again. */
   renew(): void;
 }
 
@@ -27,7 +27,7 @@ export interface Showings {
 export function createShowings(visitor: Visitor): Showings {
   const showings = new Map<string, Showing>();
   const arrival = performance.navigation?.type;
-  // Anchors and `pushState` add entries to the tab's history. The document's first entry names them all.
+  // Anchors and `pushState` add entries to the tab's history, so the document's first entry identifies the visit.
   const visit = self.navigation?.entries().find((entry) => entry.sameDocument)?.key;
 
   return {
@@ -36,7 +36,7 @@ export function createShowings(visitor: Visitor): Showings {
       // Without a request, a list is known by its surface and the visit to its page.
       const list = request || [visit ?? location.pathname, fields.context?.surface];
       let card = `${list} ${fields.position} ${fields.item_id}`;
-      // Two such lists may be on the page together, and then their cards are not each other's.
+      // Two such lists may be on the page together. A card whose name another element is using gets a suffix.
       const isTaken = (other = showings.get(card)?.watch?.deref()?.element): unknown =>
         other !== element && other?.isConnected && element.isConnected;
       while (!request && isTaken()) card += "+";

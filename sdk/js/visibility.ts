@@ -9,14 +9,14 @@ export interface Watch {
   element: Element;
   /** How much of it was on show when it was last measured. */
   exposure: number;
-  /** Since when enough of it has been, by `performance.now()`. */
+  /** Since when enough of it has been on show, by `performance.now()`. */
   since?: number;
   /** It has been seen or stopped, and is no longer measured. */
   isDone?: boolean;
-  /** It could come on show without the observer telling: it is in the window, or has no box of its own. */
+  /** Its exposure can change without an observer's report, because it is in the window or has no box of its own. */
   needsPolling?: boolean;
   measure(): void;
-  /** The fraction is left out when it is taken as seen before its time. */
+  /** `fraction` is left out when the element counts as seen early, through `seePeersOf`. */
   onSeen(fraction?: number): void;
   stop(): void;
 }
@@ -24,9 +24,9 @@ export interface Watch {
 export interface Watcher {
   /** Calls `onSeen` once the element has been on show without a break, in a tab that is showing. */
   watch(element: Element, onSeen: Watch["onSeen"], since?: number): Watch;
-  /** Takes as seen all that is now on show enough, or as much as this one. */
+  /** Marks as seen every element whose exposure now reaches the threshold, or this watch's exposure. */
   seePeersOf(watch: Watch): void;
-  /** Watches anew what has been seen. */
+  /** Starts watching again the elements that have been seen. */
   restart(): void;
 }
 
@@ -79,7 +79,7 @@ export function createWatcher(needed: Threshold): Watcher {
       }),
     watch(element, onSeen, since) {
       let boxes: Element[] = [];
-      function judge(entries: IntersectionObserverEntry[]): void {
+      function update(entries: IntersectionObserverEntry[]): void {
         if (watch.isDone || entries.length !== boxes.length) {
           watch.measure();
           return;
@@ -93,8 +93,8 @@ export function createWatcher(needed: Threshold): Watcher {
           setTimeout(watch.measure, needed.ms);
         } else if (performance.now() - watch.since >= needed.ms) see(watch, fraction);
       }
-      // In a frame, after the page's own drawing, since a WebGL canvas reads as blank at any other time.
-      const observer = new IntersectionObserver((entries) => requestAnimationFrame(() => judge(entries)), {
+      // Measure in a frame, after the page's own drawing, since a WebGL canvas reads as blank at any other time.
+      const observer = new IntersectionObserver((entries) => requestAnimationFrame(() => update(entries)), {
         threshold: [0, needed.fraction],
       });
       const watch: Watch = {
@@ -115,13 +115,13 @@ export function createWatcher(needed: Threshold): Watcher {
           watches.delete(reference);
           watch.isDone = true;
           observer.disconnect();
-          // Not at once, so that an element which is drawn in its place can take over its time on show.
+          // The reset is deferred, so that an element which is drawn in its place can take over its time on show.
           setTimeout(reset, 0, watch);
         },
       };
       const reference = new WeakRef(watch);
       watches.add(reference);
-      // After the app has drawn its whole list, so that the page is laid out once.
+      // Measure after the app has drawn its whole list, so that the page is laid out once.
       setTimeout(watch.measure);
       return watch;
     },

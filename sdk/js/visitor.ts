@@ -10,17 +10,17 @@ type List = "acted" | "seen";
 
 /** What the browser client knows, from page to page, of the person at the device. */
 export interface Visitor {
-  /** A user takes over what was remembered of the guest before, so that the next user does not. */
+  /** Assigns the guest's remembered impressions to this user, so that a later user does not inherit them. */
   setUser(userId: Impression["user_id"]): void;
   /** The session's id. Asking for it counts as activity. */
   session(): string;
-  /** Sets its time and its user. */
+  /** Adds the impression to a list, and stamps it with the time and the current user. */
   remember(list: List, impression: Remembered): void;
-  /** This person's, the latest first. */
+  /** The current person's impressions in a list, the latest first. */
   recall(list: List): Remembered[];
 }
 
-/** On the wall clock, since no other is shared between pages or runs while the device sleeps. */
+/** Uses the wall clock, since no other clock is shared between pages or runs while the device sleeps. */
 export const isRecent = (at: number): boolean => Math.abs(Date.now() - at) <= SESSION_GAP_MS;
 
 export function createVisitor(device: Device): Visitor {

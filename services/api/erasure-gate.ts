@@ -9,7 +9,7 @@ import type { FeatureService } from "../features/service.ts";
 // One rule keeps an erased person from being served: a request to the API first finishes the erasures that are pending,
 // and fails if they cannot be finished. It holds for every route that is not named here, so a new one is safe.
 
-/** These give out no row of a person, or must answer while an erasure is stuck. */
+/** Routes that return no person's rows, or that must answer while an erasure is stuck. */
 const IMPERSONAL = new RegExp(
   `^/v1/(${[
     "(events|erasures|restores|uploads|imports|keys|audit|retention|storage|command|clock)(/.*)?",
@@ -19,9 +19,9 @@ const IMPERSONAL = new RegExp(
   ].join("|")})$`,
 );
 
-/** It cannot wait, and withholds people by itself. */
+/** Feature reads cannot wait for an erasure, so features/without-erased.ts hides the people instead. */
 const FEATURE_READ = "/v1/features/read";
-/** These wait only if their key is of such a person. */
+/** Attribute routes wait only if the requested key belongs to a person who is being erased. */
 const BY_KEY = /^\/v1\/attributes\//;
 
 async function isKeyWithheld(project: Project, { entity, key }: AttributeKey): Promise<boolean> {

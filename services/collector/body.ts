@@ -5,7 +5,7 @@ import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { WriteLimit } from "../http/rate-limit.ts";
 import type { Reservation } from "./budget.ts";
 
-/** How far a body that broke off may have been inflated. */
+/** The most that gzip can expand its input. It bounds the work done on a body that failed to inflate. */
 const GZIP_BEST_RATIO = 1032;
 
 const tooLarge = ({ body_bytes }: Limits): UserError =>
@@ -18,20 +18,20 @@ export function isGzip(encoding = "identity"): boolean {
   throw new UserError("invalid", "Content-Encoding must be gzip, or left out");
 }
 
-/** Gives the body as it was sent, so that a slow sender holds no more memory than it has sent bytes. */
+/** Reads the body without inflating it, so that a slow sender holds no more memory than the bytes that it has sent. */
 export function readBody(stream: Readable, limits: Limits, memory: Reservation, rate: WriteLimit): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     let chunks: Buffer[] = [];
     let bytes = 0;
 
-    function end(refusal?: unknown): void {
+    function end(failure?: unknown): void {
       stopWatching();
-      // After a refusal the rest is thrown away as it comes. Closing the socket could cost the sender our answer.
+      // After a failure the rest of the body is discarded. Closing the socket could lose the error reply.
       stream.off("data", take);
       memory.whileArriving(undefined);
-      if (refusal) {
+      if (failure) {
         rate.charge(0, bytes);
-        reject(refusal);
+        reject(failure);
       } else resolve(Buffer.concat(chunks, bytes));
       chunks = [];
     }
@@ -42,8 +42,8 @@ export function readBody(stream: Readable, limits: Limits, memory: Reservation, 
         if (bytes > limits.body_bytes) throw tooLarge(limits);
         memory.add(chunk.length);
         chunks.push(chunk);
-      } catch (refusal) {
-        end(refusal);
+      } catch (failure) {
+        end(failure);
       }
     }
 
@@ -54,8 +54,8 @@ export function readBody(stream: Readable, limits: Limits, memory: Reservation, 
 }
 
 /**
- * Stops at the limit. It is synchronous, so that only one body at a time is larger than what it has reserved. The key
- * pays also for a body that is refused.
+ * Inflates a body up to the size limit. It is synchronous, so at most one body at a time takes more memory than it has
+ * reserved. The key is charged for a body that fails too.
  */
 export function decompress(sent: Buffer, limits: Limits, rate: WriteLimit): Buffer {
   try {

@@ -6,27 +6,27 @@ import type { Sender } from "../http/sender.ts";
 /** A share of the memory that all requests in progress may hold together. */
 export interface Reservation {
   add(bytes: number): void;
-  /** While a request has `giveUp`, it may be called, and its share released, to make room for another. */
-  whileArriving(giveUp: ((refusal: UserError) => void) | undefined): void;
+  /** Marks the body as still arriving, or no longer. Until then it may be evicted for another request, through `abort`. */
+  whileArriving(abort: ((error: UserError) => void) | undefined): void;
   release(): void;
 }
 
 interface Arrival {
   sender: Sender;
   since: number;
-  giveUp(refusal: UserError): void;
+  abort(error: UserError): void;
 }
 
-/** A body that has been arriving for this long gives way when memory is short. */
+/** A body that has been arriving for this long may be evicted when memory is short. */
 const STALLED_AFTER = 2 * SECOND;
 
 const busy = (): UserError => new UserError("busy", "The collector is busy. Send the events again.");
 
 export function createBudget(limit: number, monotonic: Clock): (sender: Sender) => Reservation {
   let total = 0;
-  /** Only the senders that hold something. */
+  /** Bytes reserved, by sender. A sender that holds none has no entry. */
   const holdings = new Map<Sender, number>();
-  /** The oldest first. */
+  /** The requests whose bodies are still arriving, oldest first. */
   const arriving = new Map<Reservation, Arrival>();
   const heldBy = (sender: Sender): number => holdings.get(sender) ?? 0;
 
@@ -36,22 +36,25 @@ export function createBudget(limit: number, monotonic: Clock): (sender: Sender) 
     if (heldBy(sender) === 0) holdings.delete(sender);
   }
 
-  /** Otherwise one sender with many bodies, or a few that stall with large ones, would keep everyone else out. */
-  function makeRoom(asker: Reservation, own: Sender, bytes: number): void {
-    function evict(givesWay: (arrival: Arrival) => boolean): void {
+  /**
+   * Evicts bodies of the heaviest sender, and then stalled ones, until `bytes` fit. Without eviction, one sender with many
+   * bodies, or a few that stall with large ones, would keep everyone else out.
+   */
+  function makeRoom(requester: Reservation, requestSender: Sender, bytes: number): void {
+    function evict(mayEvict: (arrival: Arrival) => boolean): void {
       for (const [reservation, arrival] of arriving) {
         if (total + bytes <= limit) return;
-        if (reservation === asker || !givesWay(arrival)) continue;
-        arrival.giveUp(busy());
+        if (reservation === requester || !mayEvict(arrival)) continue;
+        arrival.abort(busy());
         reservation.release();
       }
     }
-    const [heaviest] = [...holdings].reduce((a, b) => (b[1] > a[1] ? b : a), [own, 0]);
-    evict(({ sender }) => sender === heaviest && heldBy(sender) > heldBy(own) + bytes);
-    // A phone on a slow network does not give way to a sender that has most of the memory.
-    const mayTakeFromOthers = heldBy(own) <= limit / 2;
-    const stalledSince = Math.min(monotonic() - STALLED_AFTER, arriving.get(asker)?.since ?? Infinity);
-    evict(({ sender, since }) => since <= stalledSince && (sender === own || mayTakeFromOthers));
+    const [heaviest] = [...holdings].reduce((a, b) => (b[1] > a[1] ? b : a), [requestSender, 0]);
+    evict(({ sender }) => sender === heaviest && heldBy(sender) > heldBy(requestSender) + bytes);
+    // A sender that already has most of the memory may not evict others, such as a phone on a slow network.
+    const mayTakeFromOthers = heldBy(requestSender) <= limit / 2;
+    const stalledSince = Math.min(monotonic() - STALLED_AFTER, arriving.get(requester)?.since ?? Infinity);
+    evict(({ sender, since }) => since <= stalledSince && (sender === requestSender || mayTakeFromOthers));
   }
 
   return (sender) => {
@@ -59,13 +62,13 @@ export function createBudget(limit: number, monotonic: Clock): (sender: Sender) 
     const reservation: Reservation = {
       add(bytes) {
         if (total + bytes > limit) makeRoom(reservation, sender, bytes);
-        // A request that is alone may always go on, or one larger than the budget could never succeed.
+        // The only request in progress may exceed the budget. Otherwise one larger than the budget could never succeed.
         if (total + bytes > limit && total > held) throw busy();
         change(sender, bytes);
         held += bytes;
       },
-      whileArriving(giveUp) {
-        if (giveUp) arriving.set(reservation, { sender, since: monotonic(), giveUp });
+      whileArriving(abort) {
+        if (abort) arriving.set(reservation, { sender, since: monotonic(), abort });
         else arriving.delete(reservation);
       },
       release() {

@@ -44,8 +44,8 @@ export function openLines(text: string, limits: Limits): Envelope {
   return { events, shared: { correction: 0 } };
 }
 
-/** The members of a batch's context that are valid. Each is copied into every event, so no other may be. */
-function soundContext(context: unknown): Batch["context"] {
+/** The valid members of a faulty batch's context. They are copied into every event, so invalid ones are left out. */
+function validContext(context: unknown): Batch["context"] {
   if (!isObject(context)) return undefined;
   const members = CONTEXT_FIELDS.map((name) => [name, context[name]] as const);
   return Object.fromEntries(
@@ -57,10 +57,10 @@ function openBatch(batch: JsonObject, events: unknown[], now: number): Envelope 
   const error = validateBatch(batch) ? undefined : validateBatch.errors?.[0];
   const correction = error ? describeError(error) : clockCorrection(batch, now);
   const consent = typeof batch.consent === "boolean" ? batch.consent : undefined;
-  const context = error ? soundContext(batch.context) : (batch.context as Batch["context"]);
+  const context = error ? validContext(batch.context) : (batch.context as Batch["context"]);
   if (typeof correction === "number") return { events, shared: { consent, context, correction } };
   const fault: Rejection = { ...correction, code: error ? "schema" : "time", rule: `of the batch ${correction.rule}` };
-  // The faulty field may be a misspelt refusal of consent, so nothing personal is kept unless it was given.
+  // The faulty field may be a misspelt `consent: false`, so nothing personal is kept unless consent was given.
   return { events, shared: { consent: consent ?? false, context, correction: 0 }, fault };
 }
 

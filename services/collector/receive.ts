@@ -20,16 +20,16 @@ export interface Post {
   role: Role;
   /** The name of the key. */
   producer: string;
-  /** Told of the events once they are counted, with the bytes that the batch's context adds to them. */
+  /** Called once the body is parsed, with the number of events and the bytes that copying the batch's context adds. */
   charge?(events: number, sharedBytes: number): void;
 }
 
 const CLIENT_TYPES = ["impression", "outcome"] as const;
-/** The rejected events of a request are kept whole until they take this much more than four times its body. */
+/** Quarantine keeps a request's rejected events whole up to four times the body's size plus this many bytes. */
 const QUARANTINE_ALLOWANCE = 64 * 1024;
 const utf8 = new TextDecoder();
 
-function judge(event: unknown, { fault }: Envelope, delivery: Delivery, project: Project): Verdict {
+function admitOrReject(event: unknown, { fault }: Envelope, delivery: Delivery, project: Project): Verdict {
   if (event === UNREADABLE) return { rejection: { code: "unreadable", path: [], rule: "the line is not JSON" } };
   return fault ? { rejection: fault } : admit(event, delivery, project);
 }
@@ -76,7 +76,7 @@ function check(project: Project, post: Post, now: number): Checked {
   const rejected: Checked["rejected"] = [];
   let room = 4 * post.body.length + QUARANTINE_ALLOWANCE;
   for (const [index, event] of envelope.events.entries()) {
-    const { row, rejection } = judge(event, envelope, delivery, project);
+    const { row, rejection } = admitOrReject(event, envelope, delivery, project);
     const line = JSON.stringify(row ?? quarantineRow(uuid(), event, rejection, delivery, project, room));
     lines.push(line);
     if (row) {
@@ -91,23 +91,24 @@ function check(project: Project, post: Post, now: number): Checked {
   return { lines, admitted, rejected, status: statusOf(admitted.length, rejections) };
 }
 
-/** Checks a request's events and answers once they, and those that it rejected, are on disk. */
+/** Checks a request's events, and answers once the accepted and the rejected ones are on disk. */
 export async function receive(
   project: Project,
   seeId: SeeId,
   post: Post,
 ): Promise<{ status: number; receipt: EventReceipt }> {
-  // Nothing is awaited between the stamp and the write: a build's `as_of` relies on that.
+  // Nothing is awaited between taking `received_at` and starting the write. A build relies on that: once the writes in
+  // progress have ended, every event received before its `as_of` is stored.
   const [now, began] = [project.clock(), project.monotonic()];
   const { lines, admitted, rejected, status } = check(project, post, now);
   await project.eventLog.write(lines).catch((cause) => {
     throw new UserError("unavailable", "The store did not take the events. Send them again.", { cause });
   });
-  // A build elsewhere may by now have taken their moment for complete.
+  // A build in another process waits only `WRITE_LIMIT` for writes in progress, so it may have missed these events.
   if (project.eventLog.shared && project.monotonic() - began > WRITE_LIMIT) {
     throw new UserError("unavailable", "The store took too long. Send the events again.");
   }
-  // Only now, so that a failed write never marks an id as seen.
+  // Ids are remembered only after the write, so that the retry of a failed write is not reported as a duplicate.
   const duplicates = admitted.filter(seeId).length;
   return {
     status,

@@ -6,13 +6,13 @@ import { committed, currentView } from "../../lib/store/read-view.ts";
 /** At least this many of the latest ids are remembered, and at most twice as many. */
 const GENERATION = 250_000;
 
-/** Remembers an event, and says whether it was remembered already. It shapes only the reply: the store dedupes. */
+/** Remembers an event's id, and says whether it was known. This only feeds the reply's counts: settling deduplicates. */
 export type SeeId = (event: { type: string; id: string }) => boolean;
 
-/** Unknown to senders, who could otherwise choose ids that crowd one part of the table and make every probe long. */
+/** Random seeds keep a sender from choosing ids that collide in the hash table and make every lookup slow. */
 const [LOW_SEED, HIGH_SEED] = [randomInt(2 ** 31), randomInt(2 ** 31)];
 
-/** 53 bits, and never 0. */
+/** A 53-bit hash. It is never 0, which marks a free slot. */
 function fingerprintOf(type: string, id: string): number {
   let [low, high] = [Math.imul(type.charCodeAt(0), 0x9e3779b1) ^ LOW_SEED, (id.length << 16) ^ HIGH_SEED];
   for (let at = 0; at < id.length; at++) {
@@ -23,14 +23,17 @@ function fingerprintOf(type: string, id: string): number {
   return (high >>> 11) * 2 ** 32 + ((low ^ (low >>> 16)) >>> 0) || 1;
 }
 
-/** The slot that holds it, or else the free one where it belongs. */
+/** Linear probing: the slot that holds the fingerprint, or else the free slot where it belongs. */
 function slotOf(table: Float64Array, fingerprint: number): number {
   let slot = (fingerprint >>> 0) % table.length;
   while (table[slot] !== 0 && table[slot] !== fingerprint) slot = (slot + 1) % table.length;
   return slot;
 }
 
-/** As fingerprints: a Set of that many strings took a sixth of the collector's time. */
+/**
+ * Keeps fingerprints in two hash tables, and empties the older when the newer is full. A Set of this many strings would
+ * take a sixth of the collector's time.
+ */
 export function createRecentIds(generation: number = GENERATION): SeeId {
   let [older, newer] = [new Float64Array(2 * generation + 1), new Float64Array(2 * generation + 1)];
   let size = 0;
@@ -48,7 +51,7 @@ export function createRecentIds(generation: number = GENERATION): SeeId {
 type Identity = Parameters<SeeId>[0];
 
 export async function readLatestIds(db: Db): Promise<Identity[]> {
-  // The inbox first, since rows leave it only after they are settled.
+  // Read the inbox before `events`, so that a row which is settled between the two queries is not missed.
   const unsettled = await db.rows<Identity>(sql`
     SELECT type, id FROM inbox WHERE file = 0 AND type != 'rejected' ORDER BY received_at DESC LIMIT ${GENERATION}`);
   const lastDays = sql`${committed(await currentView(db))} AND stored_on >= (SELECT max(stored_on) FROM events) - 1`;

@@ -31,7 +31,7 @@ export async function collectorRoutes(
   const reserve = createBudget(limits.pending_bytes, project.monotonic);
   const limitOf = createWriteLimits(project);
   const seeId = createRecentIds();
-  // They shape only the replies, which is no reason not to start.
+  // The latest ids only feed the `duplicates` count in replies, so the collector starts even if they cannot be read.
   const latestIds = await project.store.use("warm", readLatestIds).catch((error) => {
     app.log.warn({ err: error }, "The collector starts without the latest ids");
     return [];
@@ -73,7 +73,8 @@ export async function collectorRoutes(
     const deadline = setTimeout(() => request.raw.destroy(), BODY_DEADLINE_MS);
     try {
       const sent = await readBody(request.raw, limits, memory, rate).finally(() => clearTimeout(deadline));
-      // Again, or any number of requests that began together would pass. Nothing is awaited until this one is charged.
+      // Check again: any number of requests can pass the first check while their bodies arrive. Nothing is awaited
+      // between this check and the charge.
       rate.check();
       const body = gzipped ? decompress(sent, limits, rate) : sent;
       rate.charge(0, body.length);
@@ -98,7 +99,8 @@ export async function collectorRoutes(
     }
   }
 
-  // The handler checks the key itself, since it needs the caller. Receipts go through Fastify's compiled serialiser, for speed.
+  // The handler checks the key itself, since it needs the caller. Receipts go through Fastify's compiled serialiser,
+  // for speed.
   const options = { onRequest: [], schema: { response: responseSchema("POST /v1/events") } };
   createRouter(app, authorize)("POST /v1/events", postEvents, options);
 }

@@ -16,7 +16,7 @@ export interface ReadLog {
   ): void;
   /** Keeps a few of a table's values for the parity job. */
   sample(table: Table, found: Found, keys: string[], userOf: (key: string) => string): void;
-  /** Writes what has gathered. Gives the number of rows for which there was no room. */
+  /** Writes the buffered rows. Returns how many were dropped because the buffer was full. */
   flush(): Promise<number>;
 }
 
@@ -91,12 +91,12 @@ export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
       if (!cursor?.served || cursor.pending || monotonic() - (sampledAt.get(name) ?? -Infinity) < SAMPLE_EVERY) return;
       sampledAt.set(name, monotonic());
       const { position, knownBefore } = cursor.served;
-      // Entries expire by the clock, and may be gone although they counted then.
+      // Skip a table that is far behind: entries that counted at its cursor may have expired since, and would not match.
       if (at - delay - knownBefore >= LINGER) return;
-      for (const [place, key] of keys.entries()) {
-        const text = entries[place];
+      for (const [index, key] of keys.entries()) {
+        const text = entries[index];
         if (Math.random() * keys.length >= SAMPLED_KEYS || (isPartial && text === undefined)) continue;
-        // As of the cursor, which the parity job can reproduce exactly.
+        // Take the value as of the table's cursor, a moment that the parity job can reproduce exactly.
         const json = JSON.stringify(aggregator.value(readEntry(text, span, knownBefore).cells, knownBefore));
         add(log.feature_samples, {
           stored_on: formatDay(at),
@@ -117,7 +117,7 @@ export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
         counts.clear();
         await store.use("features", async (db) => {
           for (const [table, rows] of Object.entries(log)) {
-            // Rows go only once they are written, and more may have come by then.
+            // Remove only the rows that were written: reads may add more during the insert.
             const { length } = rows;
             await db.insert(table, toJsonLines(rows));
             rows.splice(0, length);

@@ -15,38 +15,38 @@ import type { ReadLog } from "./read-log.ts";
 
 export type { FeatureRows };
 
-/** A feature, with what every read of it needs worked out. */
+/** What every read of a feature needs, computed once at the start. */
 interface Plan {
   feature: ServedFeature;
   table: Table;
   target: number;
   keyName: string;
-  /** Its substitute, or the feature that its rule ranks by. */
-  helper?: string;
+  /** The feature that its fallback needs: the substitute, or the one that the rule ranks by. */
+  fallbackFeature?: string;
 }
 
 export interface Hooks {
   log: ReadLog;
-  /** An evicted key was asked for. */
+  /** Called when an evicted key is read, so that it is loaded again. */
   want(table: string, key: string): void;
   onError(error: unknown): void;
 }
 
-/** Gives those cells of a key's entry that may be served, or nothing if that is not known just now. */
-export type Screen = (cells: Cell[], key: string) => Cell[] | undefined;
-/** Gives the screen for a feature's values, if they need one. */
-export type ScreenOf = (feature: ServedFeature) => Promise<Screen | undefined>;
+/** Filters a key's cells down to those that may be served during an erasure. Undefined means that it cannot tell yet. */
+export type CellFilter = (cells: Cell[], key: string) => Cell[] | undefined;
+/** Returns the filter for a feature's values, if they need one. */
+export type CellFilterOf = (feature: ServedFeature) => Promise<CellFilter | undefined>;
 
 /** A key is empty if the entity lacks a part of it, and undefined if a part is not known just now. */
 type Keys = (string | undefined)[];
 
-/** Worked out once for all the features that share them. */
+/** The entities' keys, computed once for all the features that have the same key parts. */
 interface Keyed {
   keys: Keys;
   distinct: string[];
   /** Where each entity's key is among the distinct ones, or -1. */
-  places: number[];
-  /** How far behind the attributes are in which the keys were looked up. */
+  indexes: number[];
+  /** If a key part is an attribute, such as an item's category: how far behind that attribute's table is. */
   behind: number;
 }
 
@@ -70,53 +70,53 @@ function joinKey(parts: (string | undefined)[]): string | undefined {
 
 function keyed(keys: Keys, behind = 0): Keyed {
   const seen = new Map<string, number>();
-  const places = keys.map((key) => (key ? (seen.get(key) ?? seen.set(key, seen.size).size - 1) : -1));
-  return { keys, distinct: [...seen.keys()], places, behind };
+  const indexes = keys.map((key) => (key ? (seen.get(key) ?? seen.set(key, seen.size).size - 1) : -1));
+  return { keys, distinct: [...seen.keys()], indexes, behind };
 }
 
-/** As a dataset has it: a value of another type is missing, except that any scalar can be text. */
+/** Applies the same rule as datasets: a value of another type is missing, except that any scalar can be text. */
 function typed(value: unknown, type?: ValueType): unknown {
   if (!type || value === null) return value;
   if (type === "text") return typeof value === "string" ? value : textOf(value) || null;
   return (type.endsWith("list") ? Array.isArray(value) : typeof value === type) ? value : null;
 }
 
-function judge(
+function valueWithStatus(
   { feature, table, target }: Plan,
   { cursor, isPartial }: Found,
   text: string | undefined,
   now: number,
   groupsBehind: number,
-  screen = (cells: Cell[]): Cell[] | undefined => cells,
+  filter = (cells: Cell[]): Cell[] | undefined => cells,
 ): ServedValue {
   if (!cursor?.served || (isPartial && text === undefined)) return UNKNOWN;
   const moment = now - table.delay;
-  const cells = screen(readEntry(text, table.span, moment).cells);
+  const cells = filter(readEntry(text, table.span, moment).cells);
   if (!cells) return UNKNOWN;
   const value = typed(table.aggregator.value(cells, moment), feature.type);
   const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
   const age_ms = value === null || cells.length === 0 ? null : Math.max(0, now - (confirmedAt ?? latestOf(cells)));
   const behind = feature.stale_after === null ? now - cursor.served.wholeUpTo : Number(age_ms) - table.delay;
-  // The table was filled while the clock was ahead, or Redis has let its keys expire early. It is being loaded again.
   const { wholeUpTo } = cursor.served;
-  const isUnsound = wholeUpTo > now + LEAST_JUMP || (wholeUpTo === 0 && !isAttribute(table.source));
-  const isStale = isUnsound || Math.max(behind, groupsBehind) > target;
+  // A table is reloaded, and stale meanwhile, if it was filled while the clock ran ahead or Redis expired its keys early.
+  const needsReload = wholeUpTo > now + LEAST_JUMP || (wholeUpTo === 0 && !isAttribute(table.source));
+  const isStale = needsReload || Math.max(behind, groupsBehind) > target;
   return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
 }
 
 export function createFeatureReader(
   { config, online, hashUser, clock }: Project,
   hooks: Hooks,
-): (read: FeatureRead, screenOf?: ScreenOf) => Promise<FeatureRows> {
+): (read: FeatureRead, filterOf?: CellFilterOf) => Promise<FeatureRows> {
   const { tableOf } = layOut(config);
   const plans = new Map(
     config.features.map((feature): [string, Plan] => {
       const { target, fallback } = feature.entry.freshness;
-      const helper = typeof fallback === "object" ? (fallback.substitute ?? fallback.rule) : undefined;
+      const fallbackFeature = typeof fallback === "object" ? (fallback.substitute ?? fallback.rule) : undefined;
       const table = tableOf(feature.source, feature.delay);
       return [
         feature.name,
-        { feature, table, helper, target: parseDuration(target), keyName: canonicalJson(feature.key) },
+        { feature, table, fallbackFeature, target: parseDuration(target), keyName: canonicalJson(feature.key) },
       ];
     }),
   );
@@ -131,13 +131,14 @@ export function createFeatureReader(
     throw new UserError("not_found", `There is no feature or group ${JSON.stringify(name)} (known: ${known})`);
   }
 
-  /** For each table, what it holds for each of its keys. If the store fails, no table is there and all falls back. */
+  /** Reads the keys from each table. If the online store fails, every table counts as absent, so every value falls back. */
   async function fetch(requests: { table: Table; keys: string[] }[]): Promise<Found[]> {
     const answers = await readServed(online, requests).catch((error) => hooks.onError(error));
     return requests.map(({ table, keys }, index) => {
       const found = answers?.[index] ?? { entries: [], isPartial: false };
       if (found.isPartial)
-        for (const [place, key] of keys.entries()) if (found.entries[place] === undefined) hooks.want(table.name, key);
+        for (const [keyIndex, key] of keys.entries())
+          if (found.entries[keyIndex] === undefined) hooks.want(table.name, key);
       return found;
     });
   }
@@ -167,11 +168,11 @@ export function createFeatureReader(
     );
   }
 
-  return async ({ features, entities: sent, request_id }, screenOf) => {
+  return async ({ features, entities: sent, request_id }, filterOf) => {
     const asked = expandGroups(features, config.featureGroups).map(planOf);
     const needed = new Set(asked);
-    for (const { helper } of needed) if (helper) needed.add(planOf(helper));
-    const screens = screenOf && (await Promise.all([...needed].map(({ feature }) => screenOf(feature))));
+    for (const { fallbackFeature } of needed) if (fallbackFeature) needed.add(planOf(fallbackFeature));
+    const filters = filterOf && (await Promise.all([...needed].map(({ feature }) => filterOf(feature))));
     const now = clock();
     for (const entity of sent) clearPlaceholders(entity as JsonObject);
     const entities = sent.map((entity) => ({
@@ -184,28 +185,37 @@ export function createFeatureReader(
       if (!byName.has(keyName)) byName.set(keyName, await keysOf(feature.key, entities, now));
     const keysFor = ({ keyName }: Plan): Keyed => byName.get(keyName) as Keyed;
     const answers = await fetch([...needed].map((plan) => ({ table: plan.table, keys: keysFor(plan).distinct })));
-    const own = new Map(
+    const beforeFallback = new Map(
       [...needed].map((plan, index) => {
-        const [found, { keys, distinct, places, behind }] = [answers[index] as Found, keysFor(plan)];
-        const absent = judge(plan, found, undefined, now, behind);
-        const screen = screens?.[index];
-        const values = found.entries.map((text, place) =>
+        const [found, { keys, distinct, indexes, behind }] = [answers[index] as Found, keysFor(plan)];
+        const absent = valueWithStatus(plan, found, undefined, now, behind);
+        const filter = filters?.[index];
+        const values = found.entries.map((text, keyIndex) =>
           text === undefined
             ? absent
-            : judge(plan, found, text, now, behind, screen && ((cells) => screen(cells, distinct[place] ?? ""))),
+            : valueWithStatus(
+                plan,
+                found,
+                text,
+                now,
+                behind,
+                filter && ((cells) => filter(cells, distinct[keyIndex] ?? "")),
+              ),
         );
-        // A sample holds the value as it is stored, with whatever the screen has kept back.
-        if (!screen) hooks.log.sample(plan.table, found, distinct, (key) => entities[keys.indexOf(key)]?.user_id ?? "");
+        // No sample is taken during an erasure: it would log the stored value, including the cells that were filtered out.
+        if (!filter) hooks.log.sample(plan.table, found, distinct, (key) => entities[keys.indexOf(key)]?.user_id ?? "");
         return [
           plan,
-          places.map((place, row) => (keys[row] === "" ? MISSING : place < 0 ? UNKNOWN : (values[place] ?? absent))),
+          indexes.map((keyIndex, row) =>
+            keys[row] === "" ? MISSING : keyIndex < 0 ? UNKNOWN : (values[keyIndex] ?? absent),
+          ),
         ];
       }),
     );
 
     const rules = new Set<string>();
-    function served(plan: Plan, row: number): ServedValue {
-      const cell = own.get(plan)?.[row] ?? UNKNOWN;
+    function withFallback(plan: Plan, row: number): ServedValue {
+      const cell = beforeFallback.get(plan)?.[row] ?? UNKNOWN;
       if (cell.status !== "stale") return cell;
       const { fallback = "keep", variant } = plan.feature.entry.freshness;
       if (fallback === "keep") return { ...cell, fallback };
@@ -213,13 +223,13 @@ export function createFeatureReader(
       const { constant, substitute, rule } = fallback;
       if (rule) rules.add(rule);
       if (rule) return { ...cell, value: null, fallback: "rule", rule };
-      const value = typed(substitute ? served(planOf(substitute), row).value : constant, plan.feature.type);
+      const value = typed(substitute ? withFallback(planOf(substitute), row).value : constant, plan.feature.type);
       return { ...cell, value, fallback: substitute ? "substitute" : "constant", substitute };
     }
 
     const rows = entities.map((): FeatureRows["rows"][number] => ({}));
     const columns = asked.map((plan) => {
-      const values = rows.map((cells, row) => (cells[plan.feature.name] = served(plan, row)));
+      const values = rows.map((cells, row) => (cells[plan.feature.name] = withFallback(plan, row)));
       return { feature: plan.feature.name, keys: keysFor(plan).keys, values };
     });
     hooks.log.record(
@@ -232,7 +242,7 @@ export function createFeatureReader(
     const rankingBy = (rule: string): (string | number)[] => {
       const scored = sent.map(({ item_id }, row) => ({
         item_id,
-        score: Number(own.get(planOf(rule))?.[row]?.value ?? -Number.MAX_VALUE),
+        score: Number(beforeFallback.get(planOf(rule))?.[row]?.value ?? -Number.MAX_VALUE),
       }));
       return [...new Set(scored.sort((a, b) => b.score - a.score).flatMap(({ item_id }) => item_id ?? []))];
     };

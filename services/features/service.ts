@@ -14,11 +14,11 @@ export interface FeatureService {
 
 export function createFeatureService(project: Project, logger: FastifyBaseLogger): FeatureService {
   const [updater, log] = [createUpdater(project), createReadLog(project)];
-  let toldAt = -Infinity;
+  let loggedAt = -Infinity;
 
   function onError(error: unknown): void {
-    if (project.monotonic() - toldAt < 10 * SECOND) return;
-    toldAt = project.monotonic();
+    if (project.monotonic() - loggedAt < 10 * SECOND) return;
+    loggedAt = project.monotonic();
     logger.error({ err: error }, "The online store does not answer, so features are falling back");
   }
 

@@ -4,8 +4,8 @@ import { audit } from "../../lib/store/audit.ts";
 import type { Authorize } from "./auth.ts";
 
 /**
- * Gives an `authorize` under which every request that only admin may make is audited before it acts. The entry has its
- * path, and never its query or body.
+ * Wraps `authorize` so that each admin-only request is written to the audit log before its handler runs. The entry has
+ * the path but not the query or the body, which may name a person.
  */
 export function auditAdminActions(app: FastifyInstance, { store, clock }: Project, authorize: Authorize): Authorize {
   const actors = new WeakMap<FastifyRequest, string>();

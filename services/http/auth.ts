@@ -3,7 +3,7 @@ import type { Caller, Keyring } from "../../lib/project/keyring.ts";
 import type { Role } from "../../lib/project/keys.ts";
 import { UserError } from "../../lib/user-error.ts";
 
-/** The caller, if its role is one of `roles` or admin. */
+/** Returns the caller if its role is one of `roles` or admin, and throws otherwise. */
 export type Authorize = (request: FastifyRequest, roles: readonly Role[]) => Caller;
 
 export function createAuthorize({ callerOf }: Keyring): Authorize {

@@ -8,7 +8,7 @@ export async function sendExport(
   name: string,
   mediaType: string,
 ): Promise<FastifyReply> {
-  // Once it is open it needs no name, and it goes however the download ends.
+  // Unlink the file as soon as it is open: the handle still reads it, and nothing is left if the download breaks off.
   const handle = await open(file).finally(() => rm(file, { force: true }));
   return reply
     .type(mediaType)

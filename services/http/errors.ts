@@ -16,10 +16,13 @@ const STATUS: Record<ErrorBody["error"], number> = {
 
 let loggedCause: unknown;
 
-/** An error of our own is logged, and not shown: the engine's messages can quote stored data. */
+/**
+ * Only a `UserError` or a client error is shown to the caller. Others are logged, since the engine can quote stored
+ * data.
+ */
 export function describeFailure(error: unknown, log: FastifyBaseLogger): ErrorBody {
   if (error instanceof UserError) {
-    // One failed write is the cause for all the requests that shared it.
+    // Many requests share one write to the store, so its failure is logged only for the first of them.
     if (error.cause && error.cause !== loggedCause) log.error({ err: error.cause }, error.message);
     loggedCause = error.cause ?? loggedCause;
     return { error: error.code, message: error.message };

@@ -6,11 +6,14 @@ import type { Clock } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { Sender } from "./sender.ts";
 
-// Each key has a leaky bucket. It is charged afterwards, so any request can pass, and may be a second's worth ahead.
-// While the bucket is full, senders that use little of it may go one more second's worth ahead. What they take is still
-// owed, so the key keeps to its rate and it is the heavy senders that wait longer.
+// Each key has a leaky bucket that holds one second of its rate. A request is checked first and charged afterwards, so
+// one of any size passes while the bucket is not full.
+//
+// Many senders share a public key, and one of them must not lock the others out. So while the bucket is full, light
+// senders may overdraw it by one more second of the rate. The overdraft is charged to the bucket too: the key still keeps
+// to its rate overall, and the heavy senders wait longer.
 
-/** How fast a sender's use is forgotten. */
+/** A sender's recent use decays with this half-life. */
 const HALF_LIFE = 2 * SECOND;
 /** A sender is light while its use is below this share of the heaviest sender's. */
 const LIGHT_SHARE = 1 / 4;
@@ -26,21 +29,21 @@ interface Account {
   /** The part that light senders took while the bucket was full. */
   overdraft: Level;
   uses: Map<Sender, Level>;
-  /** The largest of `uses`. All fade alike, so only a charge can put another in the lead. */
+  /** The largest of `uses`. All decay at the same rate, so only a charge can change which one it is. */
   heaviest: Level;
 }
 
 const NOTHING: Level = { amount: 0, at: -Infinity };
 
-const faded = ({ amount, at }: Level, now: number): number => amount * 2 ** (-Math.max(0, now - at) / HALF_LIFE);
+const decayed = ({ amount, at }: Level, now: number): number => amount * 2 ** (-Math.max(0, now - at) / HALF_LIFE);
 
-const useOf = ({ uses }: Account, sender: Sender, now: number): number => faded(uses.get(sender) ?? NOTHING, now);
+const useOf = ({ uses }: Account, sender: Sender, now: number): number => decayed(uses.get(sender) ?? NOTHING, now);
 
 const isLight = (account: Account, sender: Sender, now: number): boolean =>
-  useOf(account, sender, now) < LIGHT_SHARE * faded(account.heaviest, now);
+  useOf(account, sender, now) < LIGHT_SHARE * decayed(account.heaviest, now);
 
 interface RateLimit {
-  /** Refuses a sender whose key is over its rate, unless others are the cause. */
+  /** Throws if the key is over its rate, unless this sender is light and may overdraw. */
   check(key: string, sender: Sender): void;
   charge(key: string, sender: Sender, amount: number): void;
 }
@@ -73,12 +76,12 @@ function createRateLimit(perSecond: number, unit: "events" | "bytes", monotonic:
         account.overdraft = { amount: drained(account.overdraft, at) + amount, at };
       account.owed = { amount: owed + amount, at };
       account.uses.set(sender, { amount: use, at });
-      if (use > faded(account.heaviest, at)) account.heaviest = { amount: use, at };
+      if (use > decayed(account.heaviest, at)) account.heaviest = { amount: use, at };
     },
   };
 }
 
-/** What a key that writes events is held to. */
+/** The limits on events and bytes a second, for one key and sender. */
 export interface WriteLimit {
   check(): void;
   charge(events: number, bytes: number): void;

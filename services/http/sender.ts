@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { isIPv6 } from "node:net";
 
 /**
- * Tells apart those who share a key. It is a short hash of an address, so that there are never more than 65,536 to keep
- * track of and no address is kept. Two that get the same number only share an allowance.
+ * Tells apart the callers that share a key. It is a 16-bit hash of the IP address, which bounds the number of senders to
+ * track and keeps no address in memory. Two addresses with the same hash merely share an allowance.
  */
 export type Sender = number;
 

@@ -1,4 +1,9 @@
-import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
+import Fastify, {
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifySchemaCompiler,
+  LogController,
+} from "fastify";
 import { Histogram, type Registry } from "prom-client";
 import { createValidator, describeError, sentence } from "../../lib/json/schema-errors.ts";
 import type { Keyring } from "../../lib/project/keyring.ts";
@@ -26,7 +31,7 @@ import { consoleRoutes } from "../console/routes.ts";
 import type { FeatureService } from "../features/service.ts";
 import { auditAdminActions } from "../http/audit.ts";
 import { createAuthorize } from "../http/auth.ts";
-import { drainBeforeRefusing } from "../http/drain.ts";
+import { drainBeforeErrors } from "../http/drain.ts";
 import { replyWithErrors } from "../http/errors.ts";
 import { describeApi } from "../http/openapi.ts";
 import { type AddRoute, createRouter } from "../http/routes.ts";
@@ -39,7 +44,7 @@ export interface AppOptions {
   keyring: Keyring;
   log: FastifyBaseLogger;
   registry: Registry;
-  /** Tells this server from another that had its address before. */
+  /** An id for this start of the server, by which a command tells it from an earlier one at the same address. */
   instance: string;
   site(): string;
   /** The roles of the process. The collector and the API have routes, and `/readyz` answers for all. */
@@ -67,7 +72,16 @@ const API_ROUTES = [
 
 function validateStrictly(app: FastifyInstance): void {
   const ajv = createValidator();
-  app.setValidatorCompiler(({ schema }) => ajv.compile(schema));
+  // A schema is compiled at its route's first request, since a command calls only a route or two. Ajv caches the result.
+  app.setValidatorCompiler(({ schema }) => {
+    const validate: ReturnType<FastifySchemaCompiler<unknown>> = (data) => {
+      const compiled = ajv.compile(schema);
+      const isValid = compiled(data);
+      validate.errors = compiled.errors;
+      return isValid;
+    };
+    return validate;
+  });
   app.setSchemaErrorFormatter(
     (errors) => new UserError("invalid", errors.map((error) => sentence(describeError(error as never))).join("; ")),
   );
@@ -102,7 +116,7 @@ function refuseWhileClosing(app: FastifyInstance): void {
   app.addHook("preClose", async () => {
     closing = true;
   });
-  // After the CORS hook, so that a browser can read the answer.
+  // `preParsing` runs after the CORS hook, so a browser can read this error.
   app.addHook("preParsing", (_request, _reply, stream, done) => {
     done(closing ? new UserError("unavailable", "Joinery is shutting down. Try again.") : null, stream);
   });
@@ -128,7 +142,7 @@ export async function createApp(options: AppOptions): Promise<FastifyInstance> {
   replyWithErrors(app);
   validateStrictly(app);
   measureRequests(app, registry);
-  drainBeforeRefusing(app);
+  drainBeforeErrors(app);
   refuseWhileClosing(app);
   await describeApi(app);
 

@@ -4,7 +4,7 @@ import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive, RUNNER, release } from "../../lib/store/lease.ts";
 
 export interface Election {
-  /** Whether this process is the one to run the scheduled jobs. It takes over if that one has died or resigned. */
+  /** Whether this process is the one to run the scheduled jobs. It takes over if the leader has died or resigned. */
   leads(): Promise<boolean>;
   resign(): Promise<void>;
 }
@@ -18,8 +18,8 @@ export function joinElection(store: Store): Election {
     async leads() {
       const { owner } = await store.use("election", async (db) => {
         const term = await readEntry(db, RUNNER);
-        const stands = term && (term.owner === me || !(await hasLapsed(db, RUNNER, term.number, term.owner)));
-        return stands ? term : insertIfAbsent(db, RUNNER, (term?.number ?? 0) + 1, null, me);
+        const isHeld = term && (term.owner === me || !(await hasLapsed(db, RUNNER, term.number, term.owner)));
+        return isHeld ? term : insertIfAbsent(db, RUNNER, (term?.number ?? 0) + 1, null, me);
       });
       if (owner !== me) stopRenewing?.();
       stopRenewing = owner === me ? (stopRenewing ?? keepAlive(store, me)) : undefined;

@@ -19,9 +19,9 @@ import type { FeatureService } from "../features/service.ts";
 import { loadJobs } from "./load-jobs.ts";
 import type { Job } from "./scheduler.ts";
 
-const PROMPTLY = 2 * SECOND;
+const PROMPT_RETRY = 2 * SECOND;
 
-/** The heartbeat says that this job works. That the others do is for its alerts to say. */
+/** Raises alerts about the other jobs and notifies the receivers. Its own health shows in the external heartbeat. */
 function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger, ownJobs: JobStatus[]): Job {
   let pingedAt = -Infinity;
   return {
@@ -38,7 +38,10 @@ function alertsJob(project: Project, site: () => string, log: FastifyBaseLogger,
   };
 }
 
-/** What a server does by itself. A build that fell due while it was down is run at once. `ownJobs` are watched too. */
+/**
+ * The jobs that only the elected process runs. A build that fell due while the server was down is run at once. `ownJobs`
+ * are the statuses of this process's other jobs, for the alerts job to watch.
+ */
 export async function scheduledJobs(
   project: Project,
   site: () => string,
@@ -52,7 +55,7 @@ export async function scheduledJobs(
       retryWithin: 10 * SECOND,
       run: () => settle(project).then(() => sweepInbox(project)),
     },
-    // Apps get a minute to come back before a restart counts as their silence.
+    // The first run waits, so that apps can reconnect after a restart before they count as silent.
     { name: "health", schedule: "1m", lastRunAt: project.clock() + MINUTE, run: () => checkCounts(project) },
     { name: "fields", schedule: "5m", lastRunAt: project.clock(), run: () => checkFields(project) },
     { name: "features", schedule: "5m", lastRunAt: project.clock() + MINUTE, run: () => checkFeatureHealth(project) },
@@ -72,13 +75,13 @@ export async function scheduledJobs(
   return jobs;
 }
 
-/** It follows closely while events come, and looks less often while none does. */
+/** Updates the online store: often while events are arriving, and less often when idle. */
 export function onlineJob({ updater }: FeatureService): Job {
   let [position, hasMoved] = [0, false];
   return {
     name: "online",
     schedule: () => (hasMoved ? 30 : 250),
-    retryWithin: PROMPTLY,
+    retryWithin: PROMPT_RETRY,
     async run() {
       const reached = await updater.update();
       [position, hasMoved] = [reached, reached > position];
@@ -86,11 +89,11 @@ export function onlineJob({ updater }: FeatureService): Job {
   };
 }
 
-/** It also keeps `statuses` those of the jobs that run beside it. */
+/** Flushes the log of reads. It also copies its scheduler's job statuses into `statuses`, for the alerts job. */
 export const readLogJob = ({ flush }: FeatureService, statuses: JobStatus[]): Job => ({
   name: "log of reads",
   schedule: "1s",
-  retryWithin: PROMPTLY,
+  retryWithin: PROMPT_RETRY,
   run(current) {
     statuses.splice(0, Infinity, ...current);
     return flush();
@@ -111,7 +114,7 @@ export function privacyJobs(project: Project, { updater }: FeatureService): Job[
           await applyRetention(project, updater);
           hasRun = true;
         } catch (error) {
-          // That has an alert of its own.
+          // A doubtful clock has its own alert, so it does not count as a failure of this job.
           if (!(error instanceof ClockInDoubt)) throw error;
           hasRun = false;
         }
@@ -120,7 +123,7 @@ export function privacyJobs(project: Project, { updater }: FeatureService): Job[
   ];
 }
 
-/** Shares what this process sees of the clock. While the store is away, the process keeps time by itself. */
+/** Shares what this process sees of the clock. While the store is unreachable, the process keeps time by itself. */
 export function clockJob({ steady }: Project, log: FastifyBaseLogger): Job {
   let wasInDoubt = false;
   return {
@@ -136,7 +139,7 @@ export function clockJob({ steady }: Project, log: FastifyBaseLogger): Job {
   };
 }
 
-/** Another process or a restore may add and revoke keys. While the store is away, the last that were known hold. */
+/** Another process or a restore may add and revoke keys. While the store is unreachable, the last known keys stay valid. */
 export const keysJob = ({ store }: Project, { refresh }: Keyring): Job => ({
   name: "keys",
   schedule: "5s",

@@ -10,31 +10,31 @@ import { SECOND } from "../../lib/time/duration.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { Job } from "./scheduler.ts";
 
-/** What was refused would be refused again, and so waits for its next turn. Any other failure is retried. */
-function unlessRefused(error: unknown): void {
+/** A load that failed its checks would fail again, so it waits for its next scheduled run. Other failures are retried. */
+function rethrowUnlessInvalid(error: unknown): void {
   if (!(error instanceof UserError && error.code === "invalid")) throw error;
 }
 
 /** A load that has never run, or fell due while the server was down, is run at once. */
 export async function loadJobs(project: Project): Promise<Job[]> {
   const { store, config } = project;
-  const latest = (feed: ManagedSource, kinds: Load["kind"][]): Promise<Load | undefined> =>
-    store.use("schedule", async (db) => latestLoad(db, await currentView(db), feed, sql`has(${kinds}, kind)`));
+  const latest = (source: ManagedSource, kinds: Load["kind"][]): Promise<Load | undefined> =>
+    store.use("schedule", async (db) => latestLoad(db, await currentView(db), source, sql`has(${kinds}, kind)`));
   const jobs: Job[] = [];
   async function add(
-    feed: ManagedSource,
+    source: ManagedSource,
     kind: Load["kind"],
     schedule: string,
     run: () => Promise<unknown>,
   ): Promise<void> {
-    const lastRunAt = (await latest(feed, [kind]))?.known_at;
+    const lastRunAt = (await latest(source, [kind]))?.known_at;
     jobs.push({
-      name: `${kind} ${feed.name}`,
+      name: `${kind} ${source.name}`,
       schedule,
       lastRunAt,
       watchesItself: true,
       retryWithin: kind === "new" ? 10 * SECOND : undefined,
-      run: () => run().catch(unlessRefused),
+      run: () => run().catch(rethrowUnlessInvalid),
     });
   }
   for (const source of config.sources)

@@ -6,11 +6,11 @@ import { currentView } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { ServerRole } from "./roles.ts";
 
-/** Throws a refusal that says what is missing. */
+/** Throws a `UserError` that says what is missing. */
 type Check = (project: Project) => Promise<unknown>;
 
 /** ClickHouse reserves this much disk before it writes any part. */
-const LEAST_FREE_BYTES = 2 ** 20;
+const MIN_FREE_BYTES = 2 ** 20;
 
 const noAnswerFrom =
   (service: string) =>
@@ -24,7 +24,7 @@ const inboxTakesEvents: Check = async ({ store, dataDir }) => {
   await store.use("ready", (db) => db.rows(sql`SELECT 1 FROM inbox LIMIT 0`)).catch(noAnswerFrom("The store"));
   if (!store.engine.exclusive) return;
   const { bavail, bsize } = await statfs(dataDir);
-  if (bavail * bsize < LEAST_FREE_BYTES) throw new UserError("unavailable", "The store's disk is full");
+  if (bavail * bsize < MIN_FREE_BYTES) throw new UserError("unavailable", "The store's disk is full");
 };
 
 /** `currentView` refuses a store whose restore has not finished, and the query needs every shard. */

@@ -25,7 +25,7 @@ export function startRunner(
   let stepDown: (() => void) | undefined;
 
   async function takeOver(): Promise<() => void> {
-    // The jobs' metrics go with the lead: in a process that stands by they would look stalled.
+    // The jobs' metrics are registered only while this process leads. On a standby they would look like stalled jobs.
     const own = new Registry();
     const stop = startScheduler(await jobsOf(), project.clock, log, own, project.monotonic);
     const names = own.getMetricsAsArray().map(({ name }) => name);
@@ -46,7 +46,7 @@ export function startRunner(
         if (await election.leads()) stepDown ??= await takeOver();
         else stepDown?.();
       } catch (error) {
-        // A leader goes on, so that its failing jobs are counted.
+        // A leader that cannot reach the store keeps running its jobs, so that their failures raise alerts.
         log.warn({ err: error }, "Cannot tell which process is to run the jobs");
       }
       await sleep(ELECTION_MS, undefined, { signal: stopping.signal }).catch(() => {});

@@ -9,13 +9,13 @@ import { UserError } from "../../lib/user-error.ts";
 
 export interface Job {
   name: string;
-  /** An interval, a cron line, or what gives the milliseconds from the end of one run to the next. */
+  /** An interval, a cron line, or a function that gives the milliseconds from the end of one run to the next. */
   schedule: string | (() => number);
   /** Without it the job is due at once. */
   lastRunAt?: number;
   /** The longest wait after a failure. */
   retryWithin?: number;
-  /** It may run for hours, and raises an alert of its own. */
+  /** The job may run for hours and raises its own alerts, so it is never reported as overdue or failed. */
   watchesItself?: boolean;
   run(statuses: JobStatus[]): Promise<unknown>;
 }
@@ -26,7 +26,7 @@ const TICK_MS = 50;
 const dueAfter = ({ schedule }: Job, moment: number): number =>
   typeof schedule === "string" ? nextRun(schedule, moment) : moment + schedule();
 
-const followsWall = ({ schedule }: Job): boolean => typeof schedule === "string" && !isDuration(schedule);
+const isCron = ({ schedule }: Job): boolean => typeof schedule === "string" && !isDuration(schedule);
 
 /** A run that is recorded in the future was made while the clock was ahead, and does not count. */
 function firstDue(job: Job, now: number): number {
@@ -62,7 +62,7 @@ export function createScheduler(
   }));
   let offset = timeOfDay() - monotonic();
 
-  /** The time of day. Whenever that has moved by itself, the jobs' times are moved with it. */
+  /** The time of day. If it has stepped relative to the monotonic clock, the jobs' due times are shifted to match. */
   function clock(): number {
     const now = timeOfDay();
     const step = now - monotonic() - offset;
@@ -72,9 +72,9 @@ export function createScheduler(
       const { job, dueAt, running, failure } = state;
       if (failure) failure.since += step;
       const moved = dueAt + step;
-      // What the jobs made while the clock was ahead is out of date.
+      // After a jump back, run every job now: what they produced while the clock was ahead is out of date.
       if (step < -LEAST_JUMP) state.dueAt = Math.min(moved, now);
-      else state.dueAt = followsWall(job) && !running && !failure ? Math.max(dueAt, Math.min(moved, now)) : moved;
+      else state.dueAt = isCron(job) && !running && !failure ? Math.max(dueAt, Math.min(moved, now)) : moved;
     }
     return now;
   }
@@ -89,7 +89,7 @@ export function createScheduler(
       for (const { name, dueAt } of watched) overdue.set({ job_name: name }, Math.max(0, now - dueAt) / SECOND);
     },
   });
-  // So that the first failure shows as an increase.
+  // Start each counter at 0, so that Prometheus sees the first failure as an increase.
   for (const { name } of jobs) failed.inc({ job_name: name }, 0);
 
   async function run(state: (typeof states)[number]): Promise<void> {

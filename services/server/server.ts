@@ -60,7 +60,7 @@ export async function startServer({
   }
   if (project.store.engine.exclusive && project.config.features.length > 0) putRequestsFirst();
   const instance = uuid();
-  // Commands on this folder use it, so they work whichever keys the server's environment gave it.
+  // A key for commands that run on this data folder, which may not know the keys in the server's environment.
   const key = randomBytes(20).toString("hex");
   const site = (): string => url;
   const features = createFeatureService(project, log);

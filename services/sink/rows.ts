@@ -12,7 +12,7 @@ type Message = Fetched["messages"][number];
 
 const utf8 = new TextDecoder();
 
-/** Kafka's time is the arrival, so that a message gives the same row however late or often it is read. */
+/** Kafka's append time is used as `received_at`, so that a message gives the same row however late or often it is read. */
 const deliveryOf = ({ appendedAt, value }: Message): Delivery => ({
   now: appendedAt,
   producer: "kafka",

@@ -9,7 +9,7 @@ import { rowsOf } from "./rows.ts";
 import { findStream } from "./streams.ts";
 
 const RETRY_WAIT = SECOND;
-const INSERT_LIMIT = MINUTE;
+const INSERT_TIMEOUT = MINUTE;
 
 /** Gives a function that stores a batch durably. Storing one again changes nothing. */
 export function createBatchWriter(
@@ -26,12 +26,12 @@ export function createBatchWriter(
       const offsets = batch.messages.map(({ offset }) => offset + 1);
       const [first = 0] = offsets;
       const run = runs.get(partition);
-      // If the insert fails it may yet land, so nothing may follow it in its source.
+      // A failed insert may still land later, so forget the inbox source until this one succeeds: a retry opens a new one.
       runs.delete(partition);
 
       async function openSource(): Promise<string> {
         const { name, reached } = await findStream(db, partition, first, JSON.parse(rows[0] ?? "").received_at);
-        // Only transactions leave gaps, and collectors use none.
+        // Only Kafka transactions leave gaps in offsets, and collectors use none, so a gap here means lost events.
         if (batch.topic === kafka.topics.events && reached > 0 && first > reached + 1) {
           log.error(`Kafka dropped ${first - reached - 1} events of ${partition} before a sink had stored them`);
         }
@@ -40,17 +40,17 @@ export function createBatchWriter(
 
       const source = run?.last === first - 1 ? run.source : await openSource();
       const lines = rows.map((row, index) => inboxLine(row, source, offsets[index] ?? 0));
-      await db.insert("inbox", lines.join("\n"), AbortSignal.timeout(INSERT_LIMIT));
+      await db.insert("inbox", lines.join("\n"), AbortSignal.timeout(INSERT_TIMEOUT));
       runs.set(partition, { source, last: offsets.at(-1) ?? 0 });
     });
 }
 
-/** Moves messages from Kafka to the inbox until the function that it returns is called. It outlives any failure. */
+/** Moves messages from Kafka to the inbox until the function that it returns is called. It retries any failure. */
 export function startSink(project: Project, kafka: KafkaLog, log: FastifyBaseLogger): () => Promise<void> {
   const stopping = new AbortController();
   const { signal } = stopping;
 
-  async function persist(what: string, attempt: () => Promise<void>): Promise<void> {
+  async function retryForever(what: string, attempt: () => Promise<void>): Promise<void> {
     for (;;) {
       signal.throwIfAborted();
       try {
@@ -62,9 +62,9 @@ export function startSink(project: Project, kafka: KafkaLog, log: FastifyBaseLog
     }
   }
 
-  const running = persist("read Kafka", () => {
+  const running = retryForever("read Kafka", () => {
     const write = createBatchWriter(project, kafka, log);
-    const store = (batch: Fetched): Promise<void> => persist("store events", () => write(batch));
+    const store = (batch: Fetched): Promise<void> => retryForever("store events", () => write(batch));
     return kafka.client.consume(kafka.group, Object.values(kafka.topics), store, signal);
   }).catch(() => {});
 

@@ -11,14 +11,15 @@ export interface Stream {
 
 /**
  * The stream that a partition's row belongs to. A topic that is deleted and made again starts its offsets over, and its
- * rows must not pass for redeliveries: one that is newer than all that the store has begins a new stream.
+ * rows must not be taken for redeliveries. So a row with an old offset, but received after every stored row, begins a
+ * new stream.
  */
 export async function findStream(db: Db, partition: string, offset: number, receivedAt: number): Promise<Stream> {
   const kind = `stream:${partition}`;
   const generation = (await readEntry(db, kind))?.number ?? 0;
   const nameOf = (number: number): string => `${KAFKA_SOURCE_PREFIX}${partition}/${number}`;
   const name = nameOf(generation);
-  // The inbox first, since rows leave it only after the cursor has passed them.
+  // Read the inbox before the cursor, so that rows which are settled between the two queries are not missed.
   const stored = (await readLiveSources(db)).filter(({ source }) => streamOf(source) === name);
   const cursor = (await currentView(db)).cursors[name];
   const reached = Math.max(cursor?.offset ?? 0, ...stored.map(({ last }) => last));

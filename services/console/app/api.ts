@@ -72,7 +72,10 @@ export interface Loading<Data> {
   reload(): Promise<void>;
 }
 
-/** Keeps what it has while it refreshes, and never shows the answer for another URL or to an earlier request. */
+/**
+ * Loads a route's reply, and keeps it during a refresh. It never returns the reply for another URL or an outdated
+ * request.
+ */
 export function useApi<Name extends RouteName>(
   name: Name,
   ...input: CallArguments<Name, { refreshMs?: number }>

@@ -3,8 +3,8 @@ import { useState } from "preact/hooks";
 import { apiUrl, NO_ANSWER, request } from "./api.ts";
 import { Action, Notice } from "./ui.tsx";
 
-function refusalIn({ contentDocument }: HTMLIFrameElement): string {
-  // A page of the browser's own, about a failed connection, cannot be read.
+function errorIn({ contentDocument }: HTMLIFrameElement): string {
+  // The browser's own error page, shown when the connection fails, cannot be read by a script.
   if (!contentDocument) return NO_ANSWER;
   try {
     return JSON.parse(contentDocument.querySelector("pre")?.textContent ?? "").message ?? "";
@@ -20,7 +20,7 @@ function refusalIn({ contentDocument }: HTMLIFrameElement): string {
 function save(url: string, onFailure: (message: string) => void): void {
   const frame = Object.assign(document.createElement("iframe"), { hidden: true, src: url });
   frame.addEventListener("load", () => {
-    onFailure(refusalIn(frame));
+    onFailure(errorIn(frame));
     frame.remove();
   });
   document.body.append(frame);

@@ -13,7 +13,7 @@ export const trimmed = (text: string): string =>
 export const valuesOf = (form: HTMLFormElement): Record<string, string> =>
   Object.fromEntries(Array.from(new FormData(form) as never, ([name, value]) => [name, trimmed(String(value))]));
 
-/** Fields and a button. Enter submits it, once at a time, and it shows the text that `run` gives or why that failed. */
+/** Fields and a button. It runs one submission at a time, and shows the text that `run` returns or its error. */
 export function Form(props: {
   button: string;
   primary?: boolean;
@@ -53,7 +53,10 @@ export const IdField = ({ label, name }: { label: string; name: string }): JSX.E
 
 const TYPING_PAUSE_MS = 250;
 
-/** Reports its trimmed text after a pause in typing, or on Enter. What was typed stays until `value` is changed by another hand. */
+/**
+ * Calls `onChange` with the trimmed text after a pause in typing, or on Enter. Only an outside change of `value`
+ * replaces the text.
+ */
 export function TextFilter(props: {
   label: string;
   value: string;

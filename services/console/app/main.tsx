@@ -22,7 +22,7 @@ import { Badge, Empty, Notice } from "./ui.tsx";
 interface PageEntry {
   name: string;
   Page(props: PageProps): JSX.Element;
-  /** What its address may hold. Any other is named, since a misspelt filter would give figures that look right. */
+  /** The page's query parameters. Any other gets a notice, since a misspelt filter would give figures that look right. */
   parameters: string[];
 }
 

@@ -8,7 +8,7 @@ import { Select } from "./ui.tsx";
 // A period is in the address: `range` counts back from now, or `from` and `to` fix it. As in the API, `to` is not included.
 
 const RANGES = { "1d": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", all: "All time" };
-/** A `usual` range for a report that finds its own latest day. */
+/** A default range that leaves it to the report to find the latest day with events. */
 export const LATEST = "latest";
 const CHOSEN_DAYS = "days";
 const LONGEST_HOURLY = 8 * DAY;
@@ -18,7 +18,7 @@ const LONGEST_RANGE = 36_500 * DAY;
 export const ALL_TIME_FROM = "1970-01-01";
 
 export interface Period {
-  /** For the API. A value that cannot be read is passed on as it is, so that the API's refusal is shown. */
+  /** For the API. A value that cannot be read is passed on as it is, so that the API's error is shown. */
   query: { from?: string; to?: string };
   /** Whether it is short enough to be drawn by the hour. */
   isHourly: boolean;
@@ -45,16 +45,15 @@ export function periodWords(from?: number, to?: number): string {
   return first === last ? first : `${first || "the start"} to ${last}`;
 }
 
-/** Of a first and a last time, both included: their days, or their minutes if they are close. */
+/** Describes an inclusive span by its days, or by its minutes if it is shorter than two days. */
 export function spanWords({ from, to }: { from: string; to: string }): string {
   const [first, last] = [Date.parse(from), Date.parse(to)];
   const [start, end] = [first, last].map(last - first < 2 * DAY ? minute : formatDay);
   return start === end ? `at ${start}` : `from ${start} to ${end}`;
 }
 
-/** `usual` is the range that holds when the address names none. */
-export function periodOf({ query }: Route, usual: string): Period {
-  const { range = usual } = query;
+export function periodOf({ query }: Route, defaultRange: string): Period {
+  const { range = defaultRange } = query;
   const given = { from: query.from || undefined, to: query.to || undefined };
   if (given.from || given.to) {
     try {
@@ -65,7 +64,7 @@ export function periodOf({ query }: Route, usual: string): Period {
       return { query: given, isHourly: false, words: "", problem: (error as Error).message };
     }
   }
-  if (range === LATEST && usual === LATEST)
+  if (range === LATEST && defaultRange === LATEST)
     return { query: {}, isHourly: true, words: "the latest 24 hours with events" };
   if (range === "all") return { query: {}, isHourly: false, words: periodWords() };
   const length = isDuration(range) ? parseDuration(range) : 0;
@@ -78,7 +77,7 @@ export function periodOf({ query }: Route, usual: string): Period {
   return { query: { from: formatTime(from) }, isHourly: step === HOUR, words: periodWords(from) };
 }
 
-/** The browser holds the text, since it reports a year such as 0002 while 2026 is being typed. */
+/** An uncontrolled input, since a date field reports years such as 0002 while 2026 is being typed. */
 function DayField(props: { label: string; day: string; onChange(day: string): void }): JSX.Element {
   const show = (input: HTMLInputElement | null): void => {
     if (input && input !== document.activeElement) input.value = props.day;
@@ -97,11 +96,19 @@ function DayField(props: { label: string; day: string; onChange(day: string): vo
   );
 }
 
-export function PeriodPicker({ label, route, usual }: { label: string; route: Route; usual: string }): JSX.Element {
+export function PeriodPicker({
+  label,
+  route,
+  defaultRange,
+}: {
+  label: string;
+  route: Route;
+  defaultRange: string;
+}): JSX.Element {
   const [wantsDays, setWantsDays] = useState(false);
-  const { range = usual, from, to } = route.query;
+  const { range = defaultRange, from, to } = route.query;
   const showsDays = wantsDays || Boolean(from || to);
-  const period = periodOf(route, usual);
+  const period = periodOf(route, defaultRange);
   const dayOf = (text: string | undefined, shift: number): string => {
     const time = Date.parse(text ?? "");
     return Number.isNaN(time) ? "" : formatDay(time + shift);
@@ -119,7 +126,7 @@ export function PeriodPicker({ label, route, usual }: { label: string; route: Ro
         label={label}
         value={showsDays ? CHOSEN_DAYS : range}
         options={{
-          ...(usual === LATEST && { [LATEST]: "Latest day of events" }),
+          ...(defaultRange === LATEST && { [LATEST]: "Latest day of events" }),
           ...RANGES,
           [CHOSEN_DAYS]: "Chosen days",
         }}

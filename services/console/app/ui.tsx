@@ -139,7 +139,7 @@ export function Bars({ name, bars }: { name: string; bars: Bar[] }): Element {
   );
 }
 
-/** A value that is not among the options, as from an address, is shown as it is and not as another. */
+/** A value that is not among the options, as from an edited address, is added to them so that no other appears chosen. */
 export function Select(props: {
   label: string;
   value: string;
@@ -161,7 +161,7 @@ export function Select(props: {
   );
 }
 
-/** A button that shows what came of its work: the text that it gives, or why it failed. A double tap counts once. */
+/** A button that shows the text that `run` returns, or its error. A double tap counts once. */
 export function Action({ run, primary, children }: Parent & { run(): Promise<string>; primary?: boolean }): Element {
   const { isBusy, start, status } = useWork();
   const press = (event: MouseEvent): unknown => isSecondTap(event) || start(run);
@@ -192,7 +192,7 @@ export function Copyable({ text, name, hint }: { text: string; name: string; hin
   );
 }
 
-/** Shows the data once it is there, and above it why it could not be had or refreshed. */
+/** Shows the data once it is there, and above it any error in loading or refreshing it. */
 export function Loaded<Data>({
   from,
   children,

@@ -10,11 +10,11 @@ export const isSecondTap = ({ detail }: MouseEvent): boolean => detail > 1;
 interface Work {
   isBusy: boolean;
   /**
-   * `run` gives the text to show, or throws. Nothing is started while earlier work is under way, or by the second half of
-   * a double tap. A press with another `input` than the last is never such a half.
+   * `run` returns the text to show, or throws. The call is ignored while earlier work is running, and when it repeats the
+   * last call's `input` so soon that it is a double tap.
    */
   start(run: () => Promise<string>, input?: string): Promise<void>;
-  /** What came of the work, to be placed beside its button. */
+  /** The result or the error, to be placed beside its button. */
   status: JSX.Element;
 }
 

@@ -45,7 +45,7 @@ function evidenceFor({ rule, slice, days }: ListedAlert): string | undefined {
   const period = daysQuery(days.from, days.to);
   const by = SLICED.find((name) => name in slice);
   if (slice.field) return link("fields", { by: by ?? "app_version", find: slice.field, ...period });
-  // The pool of rare values has no name by which a page could find it.
+  // `(other)` pools the rare values, so no page can filter by it.
   const values = Object.fromEntries(
     Object.entries(slice).flatMap(([name, value]) => (value === OTHER ? [] : [[name, value || NONE]])),
   );
@@ -111,7 +111,7 @@ function Silences({ silences, reload }: { silences: SilenceView[]; reload: Reloa
   );
 }
 
-/** Its button only ever silences, and those that lift come below it, so that no double tap undoes itself. */
+/** The button always silences, and the buttons that lift appear below it, so a double tap cannot undo itself. */
 function Silencer({ alert, reload }: { alert: ListedAlert; reload: Reload }): JSX.Element {
   const [length, setLength] = useState("4h");
   async function silence(): Promise<string> {

@@ -64,7 +64,7 @@ function Revisions({ route, revisions }: { route: Route; revisions: Manifest[] }
   );
 }
 
-/** The revision and the label that the address names. It never shows another in their place. */
+/** Shows the revision and the label that the address names. If either does not exist, it says so and shows no other. */
 function Chosen({ route, revisions }: { route: Route; revisions: Manifest[] }): JSX.Element {
   const chosen = useManifest(route.item, route.query.revision || "latest");
   const labels = Object.keys(chosen.data?.positives ?? {});
@@ -84,7 +84,7 @@ function Chosen({ route, revisions }: { route: Route; revisions: Manifest[] }): 
             onChange={(label) => change(route, { label })}
           />
         )}
-        {chosen.data && <PeriodPicker label="Period of the charts" route={route} usual="all" />}
+        {chosen.data && <PeriodPicker label="Period of the charts" route={route} defaultRange="all" />}
       </Header>
       <Loaded from={chosen}>
         {(manifest) =>

@@ -13,7 +13,7 @@ import type { PageProps } from "./props.ts";
 
 const SLICES = { "": "Nothing", app_version: "App version", platform: "Platform", day: "Day", hour: "Hour" };
 const NOTABLE_DRIFT = 0.3;
-const TELLING_SAMPLE = 100;
+const MIN_DRIFT_SAMPLE = 100;
 const ROWS_AT_A_TIME = 200;
 
 function Spread({ title, note, parts }: { title: string; note: string; parts: Distribution[] }): JSX.Element {
@@ -34,7 +34,7 @@ function Spread({ title, note, parts }: { title: string; note: string; parts: Di
   );
 }
 
-const driftOf = ({ drift, sampled }: FieldHealth): number => (sampled >= TELLING_SAMPLE ? (drift ?? 0) : 0);
+const driftOf = ({ drift, sampled }: FieldHealth): number => (sampled >= MIN_DRIFT_SAMPLE ? (drift ?? 0) : 0);
 
 function rowOf(field: FieldHealth, isSliced: boolean): (JSX.Element | string)[] {
   return [
@@ -138,7 +138,7 @@ export function FieldsPage({ route }: PageProps): JSX.Element {
     <>
       <Header title="Fields">
         <TextFilter label="Find a field" value={find} onChange={(find) => change(route, { find }, { replace: true })} />
-        <PeriodPicker label="Received in" route={route} usual={LATEST} />
+        <PeriodPicker label="Received in" route={route} defaultRange={LATEST} />
         <Select label="Slice by" value={by} options={SLICES} onChange={(by) => change(route, { by })} />
       </Header>
       {problem ? <Notice tone="bad">{problem}</Notice> : <Report query={{ from, to }} by={by} find={find} />}

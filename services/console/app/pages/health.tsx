@@ -15,7 +15,7 @@ import type { PageProps } from "./props.ts";
 
 type Measure = (counts: HealthCounts) => number | null;
 
-const USUAL_RANGE = "7d";
+const DEFAULT_RANGE = "7d";
 const MAX_BANNERS = 3;
 const SLICES: Record<string, string> = {
   app_version: "App version",
@@ -239,13 +239,13 @@ function Counts({ view, alerts }: { view: View; alerts: ListedAlert[] }): JSX.El
 
 export function HealthPage({ route, alerts }: PageProps): JSX.Element {
   const { by = "app_version", show } = route.query;
-  const [period, filters] = [periodOf(route, USUAL_RANGE), filtersOf(route, Object.keys(SLICES))];
+  const [period, filters] = [periodOf(route, DEFAULT_RANGE), filtersOf(route, Object.keys(SLICES))];
   const known = alerts.data?.alerts ?? [];
   const firing = known.filter(({ status }) => status === "firing");
   return (
     <>
       <Header title="Health">
-        <PeriodPicker label="Received in" route={route} usual={USUAL_RANGE} />
+        <PeriodPicker label="Received in" route={route} defaultRange={DEFAULT_RANGE} />
         <Select label="Slice by" value={by} options={SLICES} onChange={(by) => change(route, { by, show: null })} />
         <Filters route={route} filters={{ ...filtersOf(route, ["show"]), ...filters }} />
       </Header>

@@ -25,11 +25,11 @@ function merge(earlier: Seen | undefined, news: Tail): Seen {
   };
 }
 
-/** While it is paused, it keeps what it has. With other filters it starts again, paused or not. */
+/** Polls for the latest events. Pausing keeps those seen so far. A change of filters starts afresh, even while paused. */
 export function useTail(filters: InputOf<"GET /v1/tail">["query"], isPaused: boolean): { seen?: Seen; error?: string } {
-  const [state, setState] = useState<{ of?: string; seen?: Seen; error?: string }>({});
-  const of = JSON.stringify(filters);
-  const current = state.of === of ? state : {};
+  const [state, setState] = useState<{ filterKey?: string; seen?: Seen; error?: string }>({});
+  const filterKey = JSON.stringify(filters);
+  const current = state.filterKey === filterKey ? state : {};
   useEffect(() => {
     const { seen } = current;
     if (isPaused && seen) return;
@@ -40,13 +40,13 @@ export function useTail(filters: InputOf<"GET /v1/tail">["query"], isPaused: boo
         (news) => ({ seen: merge(seen && news.position >= seen.position ? seen : undefined, news) }),
         ({ message }: Error) => ({ seen, error: message }),
       );
-      if (wanted) setState({ ...next, of });
+      if (wanted) setState({ ...next, filterKey });
     }
-    const timer = setTimeout(poll, state.of === of ? POLL_MS : 0);
+    const timer = setTimeout(poll, state.filterKey === filterKey ? POLL_MS : 0);
     return () => {
       wanted = false;
       clearTimeout(timer);
     };
-  }, [of, isPaused, state]);
+  }, [filterKey, isPaused, state]);
   return current;
 }

@@ -12,7 +12,7 @@ import type { PageProps } from "./props.ts";
 
 const STATES = { replayable: "Can be replayed", stored: "Recovered", final: "Rejected" };
 const FILTERS = ["reason", "type", "field", "producer", "owner", "app_version", "platform"];
-const USUAL_RANGE = "all";
+const DEFAULT_RANGE = "all";
 const NEWEST = 50;
 
 export const Rejection = ({ event }: { event: RejectedEvent }): JSX.Element => (
@@ -108,11 +108,11 @@ function Rejections({ view, reloadAlerts }: { view: View; reloadAlerts(): Promis
 }
 
 export function QuarantinePage({ route, alerts }: PageProps): JSX.Element {
-  const [period, filters] = [periodOf(route, USUAL_RANGE), filtersOf(route, FILTERS)];
+  const [period, filters] = [periodOf(route, DEFAULT_RANGE), filtersOf(route, FILTERS)];
   return (
     <>
       <Header title="Quarantine">
-        <PeriodPicker label="Received in" route={route} usual={USUAL_RANGE} />
+        <PeriodPicker label="Received in" route={route} defaultRange={DEFAULT_RANGE} />
         <Filters route={route} filters={filters} />
       </Header>
       {period.problem ? (

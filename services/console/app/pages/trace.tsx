@@ -170,7 +170,7 @@ function Found({ id }: { id: string }): JSX.Element {
 
 export function TracePage({ route }: PageProps): JSX.Element {
   const { id } = route.query;
-  // Each round asks again, and shows nothing of the answer before.
+  // Submitting the same id again raises `round`, which remounts the result and so fetches it afresh.
   const [round, setRound] = useState(0);
   function submit(event: SubmitEvent): void {
     event.preventDefault();
