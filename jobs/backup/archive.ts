@@ -9,7 +9,7 @@ import type { Config } from "../../lib/config/config.ts";
 import type { DatasetId } from "../../lib/config/dataset.ts";
 import { KEYS_FILE } from "../../lib/project/keys.ts";
 import { SECRET_FILE } from "../../lib/project/project.ts";
-import { refuseNewerFormat } from "../../lib/store/migrate.ts";
+import { refuseNewerFormat, refuseOlderFormat } from "../../lib/store/migrate.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 
 // A backup is a tar file: `backup.json`, `secret` and `keys.json`, then pieces of tables, then `end.json`.
@@ -23,7 +23,7 @@ export interface Header {
   format: number;
   created_at: string;
   user_ids: Config["userIds"];
-  examples: (DatasetId & { columns: Column[]; sampled?: boolean })[];
+  examples: (DatasetId & { columns: Column[]; sampled: boolean })[];
 }
 
 export interface Front {
@@ -84,6 +84,7 @@ export async function readFront(file: string): Promise<Front> {
   const [header, secret, keys] = texts;
   if (!header || !secret || !keys) throw damaged(`it does not begin with ${HEADER_FILE}, the secret and the keys`);
   const front: Front = { header: JSON.parse(header), secret, keys };
+  refuseOlderFormat("backup", front.header.format);
   refuseNewerFormat("backup", front.header.format);
   return front;
 }

@@ -5,8 +5,8 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import tar, { type Pack } from "tar-stream";
 import { v4 as uuid } from "uuid";
-import { identifier, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
-import { EXAMPLES_PREFIX, listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
+import { allOf, identifier, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
+import { listExampleTables, SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import { IS_REVISION, idOfManifest, type Revision } from "../../lib/datasets/revisions.ts";
 import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
 import { KEYS_FILE, loadKeys } from "../../lib/project/keys.ts";
@@ -15,6 +15,7 @@ import { withLease } from "../../lib/store/lease.ts";
 import { formatOf } from "../../lib/store/migrate.ts";
 import { UPKEEP } from "../../lib/store/purges.ts";
 import { currentView } from "../../lib/store/read-view.ts";
+import { EXAMPLES_PREFIX } from "../../lib/store/tables.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { exportRows } from "../datasets/export.ts";
 import { countedUpTo } from "../health/advance.ts";
@@ -27,7 +28,6 @@ import { listTables, type Table } from "./tables.ts";
 // before what it refers to: revisions, then the tables that name a batch as their position, then the last batch, then
 // all else up to that batch.
 
-const POSITIONED = ["health_counts", "health_fields", "baselines"];
 /** They describe one installation's processes, not its data. */
 const OWN_ENTRIES = [
   "identity",
@@ -42,21 +42,20 @@ const OWN_ENTRIES = [
 ];
 const PIECE_ROWS = 50_000_000;
 
-async function piecesOf({ store }: Project, { name, columns }: Table): Promise<Sql[]> {
-  const [day, hash] = [/^_?stored_on$/, /^(id_high|target)$/].map((kind) =>
-    columns.find((column) => kind.test(column)),
-  );
+async function piecesOf({ store }: Project, { name, columns, splitBy }: Table): Promise<Sql[]> {
+  const day = columns.find((column) => /^_?stored_on$/.test(column));
   const { rows, days } = await store.use("backup", (db) =>
     db.one<{ rows: number; days: string[] }>(sql`
       SELECT count() AS rows, ${day ? sql`arraySort(groupUniqArray(${identifier(day)}))` : []} AS days
       FROM ${tableNamed(name)}`),
   );
   if (day) return days.map((value) => sql`${identifier(day)} = ${value}`);
-  if (!hash) return rows ? [sql`true`] : [];
+  if (!splitBy) return rows ? [sql`true`] : [];
   const width = Math.ceil(4096 / Math.ceil(rows / PIECE_ROWS));
   return Array.from(
     { length: Math.ceil(4096 / width) },
-    (_, piece) => sql`intDiv(${identifier(hash)}, ${2 ** 52}) BETWEEN ${piece * width} AND ${(piece + 1) * width - 1}`,
+    (_, piece) =>
+      sql`intDiv(${identifier(splitBy)}, ${2 ** 52}) BETWEEN ${piece * width} AND ${(piece + 1) * width - 1}`,
   );
 }
 
@@ -83,7 +82,8 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
   }
 
   async function exportTable(table: Table, condition: Sql): Promise<void> {
-    for (const piece of await piecesOf(project, table)) await exportPiece(table.name, sql`${piece} AND ${condition}`);
+    for (const piece of await piecesOf(project, table))
+      await exportPiece(table.name, allOf([piece, condition, table.where ?? sql`true`]));
   }
 
   const exampleTables = new Set<string>();
@@ -108,13 +108,13 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
     async (db) =>
       [await listTables(db), await countedUpTo(db, "health_counts"), await countedUpTo(db, "health_fields")] as const,
   );
-  for (const table of tables) if (POSITIONED.includes(table.name)) await exportTable(table, sql`true`);
+  for (const table of tables) if (table.beforeLastBatch) await exportTable(table, sql`true`);
   const { position } = await store.use("backup", currentView);
   for (const table of tables) {
     const isOrphan = table.name.startsWith(EXAMPLES_PREFIX) && !exampleTables.has(table.name);
-    if (POSITIONED.includes(table.name) || isOrphan) continue;
+    if (table.beforeLastBatch || isOrphan) continue;
     const upToPosition = table.columns.includes("batch") ? sql`batch <= ${position}` : sql`true`;
-    await exportTable(table, table.name === "records" ? sql`kind NOT IN ('lease', 'clock')` : upToPosition);
+    await exportTable(table, upToPosition);
   }
   // There is an entry for each second of traffic, and only those that a job's cursor may still stand on are needed.
   await exportPiece(

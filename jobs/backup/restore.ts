@@ -12,7 +12,6 @@ import { IS_REVISION } from "../../lib/datasets/revisions.ts";
 import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { accept, FIRST_FORMAT_WITH_RETENTION, KEEP_EVERYTHING } from "../../lib/retention/periods.ts";
 import { audit } from "../../lib/store/audit.ts";
 import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
@@ -77,9 +76,8 @@ async function takeStore({ store }: Project, db: Db, backup: string): Promise<st
 /** Removes what an earlier attempt loaded, and the empty revisions that a schedule may have built. */
 async function clear({ store }: Project, db: Db): Promise<void> {
   await db.run(sql`ALTER TABLE ledger DELETE WHERE ${IS_REVISION} SETTINGS mutations_sync = 1`);
-  for (const { name } of await listTables(db)) {
-    // These may already hold what was done on this store.
-    if (["records", "tombstones", "audit"].includes(name)) continue;
+  for (const { name, keptOnRestore } of await listTables(db)) {
+    if (keptOnRestore) continue;
     await defineTable(store, sql`TRUNCATE TABLE ${tableNamed(name)} SETTINGS max_table_size_to_drop = 0`);
   }
 }
@@ -148,7 +146,6 @@ export async function restore(
           await createExamplesTable(store, id, columns, suffix);
       const ledger = await db.stage("ledger", sql`SELECT * FROM ledger LIMIT 0`);
       await requestErasures((await load(project, db, request.file, ledger, onProgress)).position);
-      if (front.header.format < FIRST_FORMAT_WITH_RETENTION) await accept(db, KEEP_EVERYTHING);
       await audit(db, clock(), actor, `restore ${erasures ? "with" : "without"} an erasure ledger`);
       await db.run(sql`INSERT INTO ledger SELECT * FROM ${ledger} SETTINGS ${AS_ONE_BLOCK}`);
     } finally {

@@ -1,17 +1,22 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { type Backup, type CopiedRows, entryOf } from "../../lib/store/tables.ts";
 
-export interface Table {
+export interface Table extends CopiedRows {
   name: string;
   columns: string[];
 }
 
-/** The tables that a backup copies row by row. They come from the catalogue, so that a new one cannot be forgotten. */
-export const listTables = (db: Db): Promise<Table[]> =>
-  db.rows(sql`
+/** The tables that a backup copies row by row. A table that the registry does not know is copied too. */
+export async function listTables(db: Db): Promise<Table[]> {
+  const tables = await db.rows<Pick<Table, "name" | "columns">>(sql`
     SELECT table AS name, groupArray(columns.name) AS columns FROM system.columns
-    WHERE database = currentDatabase() AND NOT has(['inbox', 'ledger', 'migrations', 'topology'], table)
-      AND table IN (
-        SELECT name FROM system.tables
-        WHERE database = currentDatabase() AND engine != 'View' AND NOT endsWith(name, '_local'))
+    WHERE database = currentDatabase() AND table IN (
+      SELECT name FROM system.tables
+      WHERE database = currentDatabase() AND engine != 'View' AND NOT endsWith(name, '_local'))
     GROUP BY table ORDER BY table`);
+  return tables.flatMap((table) => {
+    const backup: Backup = entryOf(table.name)?.backup ?? { kind: "rows" };
+    return backup.kind === "rows" ? { ...table, ...backup } : [];
+  });
+}

@@ -1,13 +1,16 @@
 import { createWriteStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
+import { ClickHouseLogLevel, createClient } from "@clickhouse/client";
 import { expand } from "../../lib/alerts/settings.ts";
 import { identifier, list, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { shorten } from "../../lib/json/schema-errors.ts";
 import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
+import { MINUTE } from "../../lib/time/duration.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 
 /** A source as a file of this machine. */
@@ -27,23 +30,49 @@ export const neededBy = (source: SnapshotSource): string[] => [
   ]),
 ];
 
-/** Gives when it was last changed, if the server says. */
-async function download(url: string, path: string, body?: string): Promise<number | undefined> {
+/** How long a ClickHouse server may send nothing. It is what `fetch` allows the server of a file. */
+const CLICKHOUSE_TIMEOUT = 5 * MINUTE;
+
+const badStatus = (status: number | undefined, body: string): Error =>
+  new Error(`it answered with status ${status}. ${shorten(body, 200)}`);
+
+/** Returns when the file was last changed, if the server says. */
+async function download(url: string, path: string): Promise<number | undefined> {
   const { address, headers } = withoutLogin(url);
-  const response = await fetch(address, { headers, body, method: body ? "POST" : "GET" });
-  if (response.status !== 200)
-    throw new Error(`it answered with status ${response.status}. ${shorten(await response.text(), 200)}`);
+  const response = await fetch(address, { headers });
+  if (response.status !== 200) throw badStatus(response.status, await response.text());
   await pipeline(response.body ?? [], createWriteStream(path));
   return Date.parse(response.headers.get("last-modified") ?? "") || undefined;
 }
 
+/** Adds no setting that a read-only user is refused, which is why the client's own `compression` stays off. */
 async function fromClickHouse(url: URL, table: string, columns: Sql[], path: string): Promise<void> {
+  // The client rejects URL parameters that it does not know, so they reach the server as settings.
+  const { user, password, ...parameters } = Object.fromEntries(url.searchParams);
   const database = decodeURIComponent(url.pathname.slice(1));
-  url.pathname = "/";
-  if (database) url.searchParams.set("database", database);
-  // Without the wait, an error after the first row would come with status 200.
-  url.searchParams.set("wait_end_of_query", "1");
-  await download(url.href, path, sql`SELECT ${list(columns)} FROM ${tableNamed(table)} FORMAT JSONEachRow`.text);
+  const client = createClient({
+    url: url.origin,
+    username: decodeURIComponent(url.username) || user,
+    password: decodeURIComponent(url.password) || password,
+    request_timeout: CLICKHOUSE_TIMEOUT,
+    log: { level: ClickHouseLogLevel.OFF },
+    http_headers: { "Accept-Encoding": "gzip" },
+    // Without the wait, an error after the first row would come with status 200.
+    clickhouse_settings: { ...parameters, ...(database && { database }), wait_end_of_query: 1 },
+  });
+  try {
+    const query = sql`SELECT ${list(columns)} FROM ${tableNamed(table)} FORMAT JSONEachRow`.text;
+    // The client's own errors leave out the status, which is all that a proxy's answer may say.
+    const { stream, http_status_code } = await client.exec({
+      query,
+      ignore_error_response: true,
+      decompress_response_stream: true,
+    });
+    if (http_status_code !== 200) throw badStatus(http_status_code, await text(stream));
+    await pipeline(stream, createWriteStream(path));
+  } finally {
+    await client.close();
+  }
 }
 
 /** Every column is read as the text that the database prints, since the engine would drop the offset of a time. */

@@ -29,10 +29,11 @@ export async function exportPerson(project: Project, userId: string | number): P
           await db.withScope(async () => {
             // The inbox has just been settled, so its rows are in the other tables.
             if (table === "inbox") return;
+            const exceptInternal = internal.length ? sql`EXCEPT (${list(internal.map(identifier))})` : sql``;
             const theirs = await db.stage(
               "held",
               sql`
-              SELECT DISTINCT ${table} AS _held_in, * EXCEPT (${list(internal.map(identifier))})
+              SELECT DISTINCT ${table} AS _held_in, * ${exceptInternal}
               FROM ${tableNamed(table)} WHERE ${isTheirs(sure, persons)}`,
             );
             const held = await countRows(db, theirs, sql`true`);

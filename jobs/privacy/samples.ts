@@ -1,7 +1,7 @@
 import { isIn, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
 import { bearsAny, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
-import { SAMPLE_SUBJECTS } from "../../lib/erasure/tables.ts";
+import { subjectsOf } from "../../lib/erasure/tables.ts";
 import { idOf, isAttribute } from "../../lib/features/definition.ts";
 import { contributionOf, eventTypeOf, groupingsOf } from "../../lib/features/offline/contributions.ts";
 import { enrich } from "../../lib/features/offline/enrich.ts";
@@ -29,7 +29,7 @@ export async function stageUnchangedSamples(
     "current_samples",
     sql`
       SELECT * FROM feature_samples
-      WHERE ${isCurrentSample(view)} AND position <= ${view.position} AND NOT ${isTheirs(SAMPLE_SUBJECTS, persons)}`,
+      WHERE ${isCurrentSample(view)} AND position <= ${view.position} AND NOT ${isTheirs(subjectsOf("feature_samples"), persons)}`,
   );
   const sampled = await db.column<string>(sql`SELECT DISTINCT online_table FROM ${samples}`);
   if (sampled.length === 0) return undefined;

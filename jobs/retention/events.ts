@@ -1,12 +1,10 @@
-import { isIn, sql } from "../../lib/clickhouse/sql.ts";
+import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, readRevision } from "../../lib/datasets/revisions.ts";
 import { openReader } from "../../lib/features/offline/open-reader.ts";
 import { sumOf } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
-import { listImports } from "../../lib/store/imports.ts";
 import { notePurge, type Purge } from "../../lib/store/purges.ts";
 import {
   currentView,
@@ -17,18 +15,19 @@ import {
   IS_RETAINED,
   type ReadView,
 } from "../../lib/store/read-view.ts";
-import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
+import { deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
+import { TABLES } from "../../lib/store/tables.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { addToSample } from "../datasets/sample.ts";
-import { countedUpTo } from "../health/advance.ts";
 import { updateFields } from "../health/fields.ts";
 import { updateHealth } from "../health/update.ts";
 import { purgedHours } from "../join/purged-hours.ts";
 import { commitMarker } from "../settle/batch.ts";
 import { aggregatesToCarry, carryAggregates } from "./expired-state.ts";
+import { trimIndexes } from "./indexes.ts";
 import { retainReferencedEvents } from "./referenced-events.ts";
 import { pastOf, type Round } from "./round.ts";
 
@@ -37,8 +36,6 @@ import { pastOf, type Round } from "./round.ts";
 
 const MAX_SPANS = 20;
 const ROUND_ROWS = 20 * SLICE_ROWS;
-/** An index has no partitions and is rewritten whole, so that waits until this share of it has expired. */
-const INDEX_WASTE = 0.05;
 
 interface StoredDay extends Pick<Expiry, "firstKnown" | "lastKnown"> {
   day: string;
@@ -118,44 +115,6 @@ async function runRound(project: Project, db: Db, view: ReadView, next: Round["n
   });
 }
 
-async function trimIndexes(
-  { store }: Project,
-  db: Db,
-  { withdrawn }: ReadView,
-  { firstBatch, carriedOn }: Expiry,
-): Promise<void> {
-  const isOld = sql`batch < ${firstBatch}`;
-  // The undoing of an import stores events again under its own batch, and leaves their indexes as they were.
-  const isStoredAgain = sql`stored_on = ${carriedOn} OR ${isIn(
-    sql`batch`,
-    withdrawn.map(({ by }) => by),
-  )}`;
-  // A file may come again at any time, and what it gave to aggregates is still counted.
-  const isImported = isIn(
-    sql`batch`,
-    (await listImports(db)).flatMap(({ id, undone }) => (undone || id >= firstBatch ? [] : id)),
-  );
-  await deleteRows(store, "displaced", isOld);
-  for (const [table, isCarried] of [
-    ["deliveries", sql`(${isImported} OR id_high IN (SELECT ${ID_HIGH} FROM events WHERE ${isStoredAgain}))`],
-    [
-      "links",
-      sql`target IN (SELECT ${linkTarget(sql`if(type = 'prediction', request_id, impression_id)`)} FROM events
-      WHERE ${isStoredAgain})`,
-    ],
-  ] as const) {
-    const goes = sql`${isOld} AND NOT ${isCarried}`;
-    if ((await countRows(db, table, goes)) > INDEX_WASTE * (await countRows(db, table, sql`true`)))
-      await deleteRows(store, table, goes);
-  }
-  const counted = Math.min(await countedUpTo(db, "health_counts"), await countedUpTo(db, "health_fields"));
-  await deleteRows(
-    store,
-    "ledger",
-    sql`kind IN ('batch', 'batch_opened') AND number < ${Math.min(firstBatch, counted)}`,
-  );
-}
-
 /** Removes the events that were stored before a day. */
 export async function expireEvents(project: Project, db: Db, keptFrom: string): Promise<void> {
   const { store } = project;
@@ -171,7 +130,8 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
   }
   const { expiry } = view;
   const isGone = sql`day < ${keptFrom} AND day != ${expiry?.carriedOn ?? FIRST_DAY}`;
-  for (const table of ["events", "copies", "remains"]) await dropDays(store, table, isGone);
+  for (const [table, { retention }] of Object.entries(TABLES))
+    if (retention.kind === "withEvents") await dropDays(store, table, isGone);
   if (!expiry) return;
   await deleteRows(
     store,
@@ -179,5 +139,5 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
     sql`position < ${expiry.firstBatch} OR baseline IN (SELECT DISTINCT baseline FROM baseline_values WHERE stored_on < ${expiry.keptFrom})`,
   );
   await dropDays(store, "baseline_values", sql`day < ${expiry.keptFrom}`);
-  await trimIndexes(project, db, view, expiry);
+  await trimIndexes(store, db, view, expiry);
 }

@@ -12,7 +12,8 @@ import { accept, firstDayKept, longerOf, readAccepted } from "../../lib/retentio
 import { inUpkeep } from "../../lib/store/purges.ts";
 import { currentView, FIRST_DAY } from "../../lib/store/read-view.ts";
 import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
-import { DAY } from "../../lib/time/duration.ts";
+import { TABLES } from "../../lib/store/tables.ts";
+import { DAY, parseDuration } from "../../lib/time/duration.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
@@ -35,9 +36,6 @@ export interface RetentionPlan {
 }
 
 export class ClockInDoubt extends UserError {}
-
-/** Parity looks at an hour of served values, and the worth of freshness at 14 days of reads. */
-const LOG_PERIODS = { feature_samples: "1d", feature_requests: "30d", feature_fallbacks: "30d" };
 
 async function countDue(db: Db, periods: Periods, now: number): Promise<Due> {
   const before = (period: string): string => firstDayKept(period, now);
@@ -69,18 +67,28 @@ export async function planRetention({ config, clock, steady }: Project, db: Db):
   return { in_force, due: await countDue(db, in_force, clock()), shorter: { periods, would_go }, waits };
 }
 
-async function expireLogs({ store }: Project, db: Db, periods: Periods, now: number): Promise<void> {
-  const drop = (table: string, period: string): Promise<number> =>
-    dropDays(store, table, sql`day < ${firstDayKept(period, now)}`);
-  for (const table of ["audit", ...Object.keys(LOG_PERIODS)]) await drop(table, periods.events);
-  for (const [table, period] of Object.entries({ ...LOG_PERIODS, quarantine: periods.quarantine }))
-    await drop(table, period);
+/** Applies the registry's rule `period`. */
+async function dropOldDays({ store }: Project, periods: Periods, now: number): Promise<void> {
+  for (const [table, { retention }] of Object.entries(TABLES)) {
+    if (retention.kind !== "period") continue;
+    const period = periods[retention.period];
+    const { atMost = period } = retention;
+    const shorter = parseDuration(atMost) < parseDuration(period) ? atMost : period;
+    await dropDays(store, table, sql`day < ${firstDayKept(shorter, now)}`);
+  }
+}
+
+/** Deletes leases after a day, and records that ended before the events' period. Receipts and aggregates stay. */
+async function expireRecords({ store }: Project, periods: Periods, now: number): Promise<void> {
   const ended = sql`
     SELECT kind, id FROM records GROUP BY kind, id
     HAVING if(kind = 'lease', max(version) < toUnixTimestamp64Micro(now64()) - ${1000 * DAY},
       kind NOT IN ('erasure', 'aggregate') AND argMax(ends_at, version) < ${Date.parse(firstDayKept(periods.events, now))})`;
   await deleteRows(store, "records", sql`(kind, id) IN (${ended})`);
-  // A job that began before an erasure may have written one after it.
+}
+
+/** A job that began before an erasure may have finished writing a checkpoint after the erasure removed the others. */
+async function deleteCheckpointsFromBeforeErasure({ store }: Project, db: Db): Promise<void> {
   const { erasedAt } = await currentView(db);
   if (erasedAt) await deleteRows(store, "baseline_values", sql`${CHECKPOINT_POSITION} < ${erasedAt}`);
 }
@@ -114,7 +122,9 @@ export async function applyRetention(
       await expireEvents(project, db, firstDayKept(plan.in_force.events, now));
       onProgress({ step: "Removing old examples", done: 1, total: 2 });
       await store.withMutex("export", () => expireExamples(project, db, plan.in_force, now));
-      await expireLogs(project, db, plan.in_force, now);
+      await dropOldDays(project, plan.in_force, now);
+      await expireRecords(project, plan.in_force, now);
+      await deleteCheckpointsFromBeforeErasure(project, db);
       return plan;
     }),
   );

@@ -1,7 +1,8 @@
-import { type Relation, type Sql, sql, tableNamed } from "../clickhouse/sql.ts";
+import { identifier, type Relation, type Sql, sql, tableNamed } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { listExampleTables } from "../datasets/examples.ts";
 import { sentByPublicKey } from "../project/keyring.ts";
+import { EXAMPLES_ENTRY, type IdColumns, type PersonalRows, type RowLayout, TABLES } from "../store/tables.ts";
 import {
   EVENT_SUBJECT_HASHES,
   EVENT_SUBJECTS,
@@ -44,25 +45,19 @@ export interface PersonalDataTable {
   internal: string[];
 }
 
-const NOBODY: SubjectColumns = {
-  owner: sql`''`,
-  people: subjectHashes(),
-  links: subjectHashes(),
-  sessions: subjectHashes(),
-  time: sql`toInt64(0)`,
-};
-const ofUser = (user: Sql, time: Sql): SubjectColumns => ({
-  ...NOBODY,
-  owner: user,
-  people: subjectHashes(subjectHash("user", user)),
-  time,
-});
-
-/** A logged read has no batch and its time may be wrong, so every read of the person counts as before the erasure. */
-const READ = ofUser(sql`user_id`, sql`toInt64(0)`);
-const REQUEST = subjectHashes(subjectHash("request", sql`request_id`));
-const SESSION_KEY = subjectHashes(subjectHash("session", sql`key`));
-export const SAMPLE_SUBJECTS: SubjectColumns = { ...READ, sessions: SESSION_KEY };
+/** Such a row has no batch and its time may be wrong, so it always counts as from before the erasure. */
+function subjectsOfIds({ user, session, request, event, subjectHashes: stored }: IdColumns): SubjectColumns {
+  const hashOf = (kind: Sql | string, column?: string): Sql[] =>
+    column ? [subjectHash(kind, identifier(column))] : [];
+  const links = subjectHashes(...hashOf("request", request), ...(event ? hashOf(identifier(event[0]), event[1]) : []));
+  return {
+    owner: user ? identifier(user) : sql`''`,
+    people: subjectHashes(...hashOf("user", user)),
+    links: stored ? sql`arrayConcat(${identifier(stored)}, ${links})` : links,
+    sessions: subjectHashes(...hashOf("session", session)),
+    time: sql`toInt64(0)`,
+  };
+}
 
 const { request, named, own } = EVENT_SUBJECT_HASHES;
 const when = (condition: Sql, marks: Sql): Sql => sql`if(${condition}, ${marks}, ${subjectHashes()})`;
@@ -97,49 +92,51 @@ const rejectedLeads = ({ isPublic, isEarlier }: Origin): Leads => ({
   claimedAt: publicArrival(isPublic),
 });
 
-export const EVENT_TABLES: PersonalDataTable[] = [
-  { table: "inbox", traits: INBOX_SUBJECTS, internal: ["source", "offset", "file"] },
-  { table: "events", traits: EVENT_SUBJECTS, leads: eventLeads, internal: ["batch", "stored_on", "hour"] },
-  { table: "copies", traits: EVENT_SUBJECTS, leads: copyLeads, internal: ["batch", "stored_on", "hour", "sign"] },
-  {
-    table: "displaced",
-    traits: { ...NOBODY, links: subjectHashes(subjectHash(sql`type`, sql`id`)) },
-    internal: ["batch", "hour", "row_batch"],
-  },
-  {
-    table: "quarantine",
-    traits: rejectedSubjects(sql`payload`, true),
-    sure: REJECTED,
-    leads: rejectedLeads,
-    internal: ["batch", "stored_on"],
-  },
-  { table: "remains", traits: { ...NOBODY, links: sql`marks` }, internal: ["stored_on", "marks"] },
-  {
-    table: "feature_requests",
-    traits: { ...READ, links: REQUEST },
-    leads: () => ({ claimed: subjectHashes(), vouched: REQUEST, isHeeded: sql`true` }),
-    internal: ["stored_on"],
-  },
-  { table: "feature_fallbacks", traits: { ...READ, links: REQUEST, sessions: SESSION_KEY }, internal: ["stored_on"] },
-  { table: "feature_samples", traits: SAMPLE_SUBJECTS, internal: ["stored_on", "position", "unchanged_by"] },
-];
-
+const EXAMPLE_USER = sql`ifNull(user_id, '')`;
 const EXAMPLE_SUBJECTS: SubjectColumns = {
-  ...ofUser(sql`ifNull(user_id, '')`, sql`toUnixTimestamp64Milli(shown_at)`),
+  owner: EXAMPLE_USER,
+  people: subjectHashes(subjectHash("user", EXAMPLE_USER)),
   links: subjectHashes(
     subjectHash("impression", sql`impression_id`),
     subjectHash("request", sql`ifNull(request_id, '')`),
   ),
   sessions: subjectHashes(subjectHash("session", sql`ifNull(session_id, '')`)),
+  time: sql`toUnixTimestamp64Milli(shown_at)`,
 };
 
-export const exampleTables = async (db: Db): Promise<PersonalDataTable[]> =>
-  (await listExampleTables(db)).map((table) => ({
-    table,
+const LAYOUT_RULES: Record<RowLayout, Omit<PersonalDataTable, "table" | "internal">> = {
+  inbox: { traits: INBOX_SUBJECTS },
+  event: { traits: EVENT_SUBJECTS, leads: eventLeads },
+  copy: { traits: EVENT_SUBJECTS, leads: copyLeads },
+  rejected: { traits: rejectedSubjects(sql`payload`, true), sure: REJECTED, leads: rejectedLeads },
+  example: {
     traits: EXAMPLE_SUBJECTS,
     leads: () => ({ claimed: EXAMPLE_SUBJECTS.links, vouched: subjectHashes(), isHeeded: sql`true` }),
-    internal: ["_stored_on", "_hour", "_run", "_mistyped"],
-  }));
+  },
+};
+
+/** Turns what the registry says of a table into SQL. */
+function personalDataTable(table: string, rows: PersonalRows): PersonalDataTable {
+  const { internal } = rows;
+  if (rows.kind !== "ids") return { table, internal, ...LAYOUT_RULES[rows.kind] };
+  const vouched = subjectsOfIds({ request: rows.columns.request }).links;
+  const leads = (): Leads => ({ claimed: subjectHashes(), vouched, isHeeded: sql`true` });
+  return { table, internal, traits: subjectsOfIds(rows.columns), leads: rows.ownsRequest && leads };
+}
+
+/** The tables with personal rows, except those of examples. */
+export const EVENT_TABLES: PersonalDataTable[] = Object.entries(TABLES).flatMap(([table, { personalData }]) =>
+  personalData.kind === "none" || personalData.kind === "custom" ? [] : personalDataTable(table, personalData),
+);
+
+export function subjectsOf(table: string): SubjectColumns {
+  const found = EVENT_TABLES.find((one) => one.table === table);
+  if (!found) throw new Error(`The registry gives ${table} no personal rows`);
+  return found.traits;
+}
+
+export const exampleTables = async (db: Db): Promise<PersonalDataTable[]> =>
+  (await listExampleTables(db)).map((table) => personalDataTable(table, EXAMPLES_ENTRY.personalData));
 
 export const personalDataTables = async (db: Db): Promise<PersonalDataTable[]> => [
   ...EVENT_TABLES,

@@ -10,16 +10,6 @@ import { formatDay } from "../time/instant.ts";
 
 const KIND = "retention";
 
-/** A store from before retention starts with these, as its migration writes them. */
-export const KEEP_EVERYTHING: Periods = {
-  events: "99999d",
-  quarantine: "99999d",
-  revisions: "99999d",
-  sample: "1d",
-  sample_share: 0,
-};
-export const FIRST_FORMAT_WITH_RETENTION = 7;
-
 /** The first day of storing that a period keeps. */
 export const firstDayKept = (period: string, now: number): string =>
   formatDay(Math.max(now - parseDuration(period), Date.parse(FIRST_DAY)));

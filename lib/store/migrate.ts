@@ -1,9 +1,13 @@
 import { type Migration, readMigrations } from "../../schemas/index.ts";
 import { Sql, sql } from "../clickhouse/sql.ts";
-import { type Store, toJsonLines } from "../clickhouse/store.ts";
+import { type Db, type Store, toJsonLines } from "../clickhouse/store.ts";
 import { UserError } from "../user-error.ts";
 import { checkTopology, defineTable } from "./topology.ts";
 
+/** The format of release 0.1.0, commit 74432ae, which converts older stores and backups. */
+const OLDEST_FORMAT = 7;
+
+/** A store's format is the number of its last migration. This gives the format that this release writes. */
 export const formatOf = (migrations: Migration[] = readMigrations()): number =>
   Math.max(...migrations.map((migration) => migration.number));
 
@@ -15,8 +19,32 @@ export function refuseNewerFormat(what: string, stored: number, known: number = 
   );
 }
 
-/** Every statement can be run twice, so a migration that was cut short is simply run again. */
+export function refuseOlderFormat(what: "store" | "backup", stored: number): void {
+  if (stored >= OLDEST_FORMAT) return;
+  const remedy = what === "store" ? "Open it once with" : "Restore it, and take a new backup, with";
+  throw new UserError(
+    "conflict",
+    `This ${what} has format ${stored}, and this release reads format ${OLDEST_FORMAT} and later. ` +
+      `${remedy} commit 74432ae (release 0.1.0) first. See "Upgrading" in docs/operations.md.`,
+  );
+}
+
+/**
+ * A new store whose first migrations were interrupted has a low format too, and must be finished. The commit log tells
+ * the two apart: it is empty until a release has run all its migrations and written the store's identity.
+ */
+async function refuseOlderStore(db: Db): Promise<void> {
+  const tables = await db.column<string>(sql`SELECT name FROM system.tables WHERE database = currentDatabase()`);
+  if (!tables.includes("ledger") || !tables.includes("migrations")) return;
+  // The commit log is read first, because another process may finish a new store between the two reads.
+  if ((await db.rows(sql`SELECT 1 FROM ledger LIMIT 1`)).length === 0) return;
+  const [format] = await db.column<number>(sql`SELECT number FROM migrations ORDER BY number DESC LIMIT 1`);
+  if (format !== undefined) refuseOlderFormat("store", format);
+}
+
+/** Applies the missing migrations. Every statement can be run twice, so one that was interrupted is simply run again. */
 export async function migrate(store: Store, migrations: Migration[] = readMigrations()): Promise<void> {
+  await store.use("schema", refuseOlderStore);
   await checkTopology(store);
   const applied = await store.use("schema", async (db) => {
     await db.run(sql`

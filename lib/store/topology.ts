@@ -2,25 +2,15 @@ import { identifier, Sql, sql } from "../clickhouse/sql.ts";
 import { type Store, toJsonLines } from "../clickhouse/store.ts";
 import { invocation } from "../invocation.ts";
 import { UserError } from "../user-error.ts";
+import { entryOf } from "./tables.ts";
 
-// On shards, a table that is large or that builds read is `<name>_local` on every node, with a Distributed table under
-// its own name. The others are only on the first node. Reads ask every shard, so a key only has to spread rows evenly.
+// On a cluster, a sharded table is `<name>_local` on every node, with a Distributed table under its own name. The other
+// tables are only on the first node. The registry in tables.ts says which is which.
 
-const SHARDING_KEYS: Record<string, Sql> = {
-  events: sql`cityHash64(id)`,
-  copies: sql`cityHash64(id)`,
-  displaced: sql`cityHash64(id)`,
-  deliveries: sql`id_low`,
-  links: sql`target`,
-  baselines: sql`cityHash64(baseline)`,
-  loads: sql`batch`,
-  baseline_values: sql`cityHash64(key)`,
-  remains: sql`cityHash64(key)`,
-  tombstones: sql`cityHash64(mark)`,
-};
-
-const shardingKey = (table: string): Sql | undefined =>
-  table.startsWith("examples_") ? sql`cityHash64(impression_id)` : SHARDING_KEYS[table];
+function shardingKey(table: string): Sql | undefined {
+  const sharding = entryOf(table)?.sharding;
+  return sharding === "firstNode" ? undefined : sharding;
+}
 
 export const nodesOf = ({ engine }: Store): number[] => Array.from({ length: engine.nodes }, (_, node) => node);
 
