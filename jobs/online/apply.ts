@@ -1,11 +1,11 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToReads } from "node:timers/promises";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import { isAttribute } from "../../lib/features/definition.ts";
 import type { Reader } from "../../lib/features/offline/reader.ts";
 import { type Members, type Row, readEntry } from "../../lib/features/online/entry.ts";
 import type { Cursor, OnlineStore, Write } from "../../lib/features/online/store.ts";
 import {
-  committerOf,
+  createCommitter,
   KEYS_PER_COMMIT,
   readServed,
   type Table,
@@ -14,7 +14,7 @@ import {
 } from "../../lib/features/online/tables.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Changes } from "./changes.ts";
-import { currentRows, wholeWrite } from "./load.ts";
+import { currentRows, replacingWrite } from "./load.ts";
 
 type Served = NonNullable<Cursor["served"]>;
 
@@ -22,6 +22,7 @@ function* inChunks<Item>(items: Item[]): Generator<Item[]> {
   for (let first = 0; first < items.length; first += KEYS_PER_COMMIT) yield items.slice(first, first + KEYS_PER_COMMIT);
 }
 
+/** For a distinct count: the stored expiry of each member that the new rows name, by key. */
 async function readMembers(
   store: OnlineStore,
   table: Table,
@@ -45,55 +46,70 @@ async function readMembers(
   return known;
 }
 
-async function additions(store: OnlineStore, table: Table, next: Served, added: [string, Row[]][]): Promise<Write[]> {
+/** The writes that add new rows to the stored entries. */
+async function addRows(store: OnlineStore, table: Table, next: Served, added: [string, Row[]][]): Promise<Write[]> {
   const [found] = await readServed(store, [{ table, keys: added.map(([key]) => key) }], next.step);
   const members = await readMembers(store, table, next.generation, added);
-  // A baseline already holds the earlier events.
+  // For a feature with a `baseline` column, that column already counts the events before its snapshot's time.
   const since = isAttribute(table.source) ? 0 : (next.loads?.[table.name]?.asOf ?? 0);
   return added.flatMap(([key, rows], index) => {
     const text = found?.entries[index];
     const { step, cells } = readEntry(text, table.span, next.knownBefore);
-    // An evicted key stays out until it is read, when it is computed whole.
+    // Skip an entry that got this step before a crash. Skip an evicted key too: it is recomputed when next read.
     if (step >= next.step || (text === undefined && found?.isPartial)) return [];
-    const counting = rows.filter(([time]) => time >= since);
-    return toWrite(table, key, { step: next.step, cells }, counting, members.get(key) ?? new Map(), next.knownBefore);
+    const afterBaseline = rows.filter(([time]) => time >= since);
+    return toWrite(
+      table,
+      key,
+      { step: next.step, cells },
+      afterBaseline,
+      members.get(key) ?? new Map(),
+      next.knownBefore,
+    );
   });
 }
 
-async function replacements(reader: Reader, table: Table, next: Served, keys: string[]): Promise<Write[]> {
+/** The writes that replace the entries of dirty keys by what the offline SQL gives. */
+async function recomputeKeys(reader: Reader, table: Table, next: Served, keys: string[]): Promise<Write[]> {
   const query = await currentRows(reader, table, next.knownBefore, isIn(sql`key`, keys));
   const found = groupBy(await reader.db.rows<{ key: string; row: Row }>(query), ({ key }) => key);
   return keys.map((key) =>
-    wholeWrite(table, key, next.step, found.get(key)?.map(({ row }) => row) ?? [], next.knownBefore),
+    replacingWrite(table, key, next.step, found.get(key)?.map(({ row }) => row) ?? [], next.knownBefore),
   );
 }
 
-/** Readers go on with the old entries until the step ends, so they never see part of a snapshot. */
-async function withOldEntries(store: OnlineStore, table: Table, writes: Write[]): Promise<Write[]> {
+/**
+ * For a snapshot's columns, keeps the previous entry on a second line. Reads use that line until the step's last
+ * commit, so they never see half of a snapshot.
+ */
+async function withPreviousEntries(store: OnlineStore, table: Table, writes: Write[]): Promise<Write[]> {
   if (!table.prefix) return writes;
   const [found] = await readServed(store, [{ table, keys: writes.map(({ key }) => key.slice(table.prefix.length)) }]);
   return writes.map((write, index) => ({ ...write, entry: `${write.entry}\n${found?.entries[index] ?? ""}` }));
 }
 
-/** Takes a shelf from its cursor to `next`. If it is cut short, the same step is applied again and no key twice. */
+/**
+ * Moves a group of tables from its cursor to `next`, in small commits. All but the last record the step as `pending`,
+ * so that a step which is cut short is repeated with the same watermark.
+ */
 export async function applyStep(
   reader: Reader,
   store: OnlineStore,
-  shelf: TableGroup,
+  tableGroup: TableGroup,
   cursor: Cursor,
   next: Served,
   changesOf: (table: Table) => Changes,
 ): Promise<void> {
-  const commit = committerOf(store, shelf, cursor);
+  const commit = createCommitter(store, tableGroup, cursor);
   const { position, knownBefore, generation } = next;
-  const chunks = shelf.tables.flatMap((table) => {
-    const { added, spoilt } = changesOf(table);
+  const chunks = tableGroup.tables.flatMap((table) => {
+    const { added, dirtyKeys } = changesOf(table);
     return [
-      ...[...inChunks([...spoilt])].map(
-        (keys) => () => reader.db.withScope(() => replacements(reader, table, next, keys)),
+      ...[...inChunks([...dirtyKeys])].map(
+        (keys) => () => reader.db.withScope(() => recomputeKeys(reader, table, next, keys)),
       ),
-      ...[...inChunks([...added].filter(([key]) => !spoilt.has(key)))].map(
-        (some) => () => additions(store, table, next, some),
+      ...[...inChunks([...added].filter(([key]) => !dirtyKeys.has(key)))].map(
+        (some) => () => addRows(store, table, next, some),
       ),
     ].map((writes) => ({ table, writes }));
   });
@@ -102,12 +118,12 @@ export async function applyStep(
     await commit(
       { pending: { position, knownBefore } },
       generation,
-      await withOldEntries(store, table, await writes()),
+      await withPreviousEntries(store, table, await writes()),
       knownBefore,
     );
-    await breathe();
+    await yieldToReads();
   }
   await commit({ served: next, pending: undefined }, generation, (await last?.writes()) ?? [], knownBefore);
-  // Reads get their turn between shelves.
-  if (last) await breathe();
+  // Let waiting reads run before the next group is written.
+  if (last) await yieldToReads();
 }

@@ -1,7 +1,7 @@
 import type { FeatureEntry } from "../../schemas/types/config.ts";
 import { parseDuration } from "../time/duration.ts";
 
-/** How old a value can get, against how old it may. */
+/** A feature's freshness budget: how old a value can get (refresh plus lag), against its target. */
 export interface Budget {
   refresh_ms: number;
   /** The planned lag, or the measured one if that is longer. */

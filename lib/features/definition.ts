@@ -20,28 +20,28 @@ export interface AggregateSource {
   by: KeyPart[];
   aggregate: NonNullable<FeatureEntry["aggregate"]> | "approximate_distinct";
   of: string | null;
-  /** What `of` is read as. An event without such a value is passed over. */
+  /** What `of` is read as. An event without such a value is skipped. */
   as: "number" | "text";
   window: "all" | { fixed: string } | { sliding: string; step: string };
   half_life: string | null;
   /** How many values are kept. */
   limit: number;
-  /** The column of a snapshot that stands for the events before the snapshot's time. */
+  /** The snapshot column that holds the aggregate of all events before the snapshot's time. */
   baseline?: AttributeSource;
-  /** Earlier events are passed over. It is set while one version of that snapshot is read. */
+  /** Events before this time are skipped. It is set internally, to the time of the baseline's snapshot being read. */
   since?: number;
 }
 
-/** What is computed, for every key. Features that differ only in how it is served share it. */
+/** What is computed for every key. Features that differ only in how they are served share one source. */
 export type Source = AttributeSource | AggregateSource;
 
 /** Everything that decides a feature's values in a dataset. */
 export interface Feature {
   source: Source;
-  /** Where an impression, or an entity that is read, has the key. */
+  /** The fields of an impression, or of an entity in an online read, that make up the key to look up. */
   key: KeyPart[];
   delay: string;
-  /** Null when the value's age does not decide: datasets know nothing of pipeline delays. */
+  /** The age at which a value is stale. Null if freshness is judged by pipeline lag, which datasets do not know. */
   stale_after: string | null;
   fallback: "keep" | "drop" | { constant: Scalar } | { substitute: Feature };
 }
@@ -53,16 +53,17 @@ export interface ServedFeature extends Feature {
   entry: FeatureEntry;
 }
 
-const PEOPLE_AND_ITEMS = ["item", "user", "session"];
+const BUILT_IN_ENTITIES = ["item", "user", "session"];
 const DEFAULT_LIMIT = 20;
 
 export const isAttribute = (source: Source | KeyPart): source is AttributeSource =>
   typeof source === "object" && "attribute" in source;
 
-/** The attribute whose loads bear on a source. */
+/** The attribute whose loads affect a source: the source itself, or its baseline column. */
 export const loadedAttributeOf = (source: Source): AttributeSource | undefined =>
   isAttribute(source) ? source : source.baseline;
 
+/** A short fingerprint of a value. Stored names contain it, so neither it nor the shape of a `Source` may change. */
 export const idOf = (described: object): string =>
   createHash("sha256").update(canonicalJson(described)).digest("hex").slice(0, 16);
 
@@ -72,7 +73,7 @@ export const idOf = (described: object): string =>
  */
 export const RULES_VERSION = 2;
 
-/** The field that a part reads: for an attribute, the one that names its entity. */
+/** The event field that a key part reads. For an attribute, that is the id of its entity. */
 export const fieldOf = (part: KeyPart): string => (isAttribute(part) ? `${part.entity}_id` : part);
 
 /** The fields that an aggregate reads, in its key, its value and its conditions. */
@@ -83,13 +84,13 @@ export const fieldsOf = ({ by, of, where }: AggregateSource): string[] => [
 ];
 
 export function keyPartOf(name: string): KeyPart {
-  if (namesImpression(name)) return PEOPLE_AND_ITEMS.includes(withoutPrefix(name)) ? `${name}_id` : name;
+  if (namesImpression(name)) return BUILT_IN_ENTITIES.includes(withoutPrefix(name)) ? `${name}_id` : name;
   const [head = "", ...rest] = name.split(".");
-  if (!PEOPLE_AND_ITEMS.includes(head)) return name;
+  if (!BUILT_IN_ENTITIES.includes(head)) return name;
   return rest.length ? { entity: head, attribute: rest.join(".") } : `${head}_id`;
 }
 
-/** The same part, as an impression or an entity that is read has it. */
+/** A key part as it is named on an impression, or in an online read: without the prefix `impression.`. */
 export const asShown = (part: KeyPart): KeyPart => (isAttribute(part) ? part : withoutPrefix(part));
 
 function windowOf({ window = "all" }: FeatureEntry): AggregateSource["window"] {
@@ -127,22 +128,22 @@ function typeOf(source: Source, declared?: FeatureType): ValueType | undefined {
   return source.aggregate === "last" ? source.as : "number";
 }
 
-export const judgesByAge = ({ freshness, attribute }: FeatureEntry): boolean =>
+const judgesByAge = ({ freshness, attribute }: FeatureEntry): boolean =>
   (freshness.basis ?? (attribute === undefined ? "pipeline" : "value")) === "value";
 
-/** `config` has been checked, so a substitute exists and leads nowhere in a circle. */
+/** `config` has been checked, so every substitute exists and substitutes form no cycle. */
 export function defineFeature(entry: FeatureEntry, config: ConfigFile): Feature {
   const source = sourceOf(entry);
   const { target, fallback = "keep" } = entry.freshness;
   const { constant, substitute } = typeof fallback === "object" ? fallback : {};
-  const standIn = config.features?.find(({ name }) => name === substitute);
+  const substituteEntry = config.features?.find(({ name }) => name === substitute);
   return {
     source,
     key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by.map(asShown),
     delay: spelled(entry.delay ?? "0s"),
     stale_after: judgesByAge(entry) ? spelled(target) : null,
-    fallback: standIn
-      ? { substitute: defineFeature(standIn, config) }
+    fallback: substituteEntry
+      ? { substitute: defineFeature(substituteEntry, config) }
       : constant !== undefined
         ? { constant }
         : fallback === "keep"
@@ -171,6 +172,6 @@ export const withSubstitutes = (feature: Feature): Feature[] =>
     ? [feature, ...withSubstitutes(feature.fallback.substitute)]
     : [feature];
 
-/** All that must be computed for a feature. */
+/** Every source that must be computed for a feature, with its substitutes and the attributes in its key. */
 export const sourcesOf = (feature: Feature): Source[] =>
   withSubstitutes(feature).flatMap(({ source, key }) => [source, ...key.filter(isAttribute)]);

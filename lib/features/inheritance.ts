@@ -3,11 +3,11 @@ import { type Field, findField } from "../events/fields.ts";
 
 // An aggregate over outcomes may name fields of their impressions. This file says which event a name is read from.
 
-/** `either` is the outcome's own value, or its impression's where the outcome has none. */
+/** Where a field is read from. `either` is the outcome's own value, or its impression's if the outcome has none. */
 export type Origin = "own" | "either" | "impression";
 
 const PREFIX = "impression.";
-/** No outcome is without these, so it never takes its impression's. */
+/** Every outcome has these fields, so it never inherits them. */
 const ALWAYS_OWN = ["id", "time", "consent", "schema_version"];
 
 export const namesImpression = (name: string): boolean => name.startsWith(PREFIX);
@@ -26,6 +26,6 @@ export function originOf(from: EventType, name: string): Origin {
 export const holderOf = (from: EventType, name: string): EventType =>
   originOf(from, name) === "impression" ? "impression" : from;
 
-/** The field that an aggregate over events of the type `from` means by a name. */
+/** Looks up the field that `name` means in an aggregate over events of the type `from`. */
 export const findAggregateField = (from: EventType, name: string): Field | undefined =>
   from === "attribute" ? findField(from, name) : findField(holderOf(from, name), withoutPrefix(name));

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { type Sql, sql } from "../clickhouse/sql.ts";
 
-// A member of `properties` can be as long as an event, and a join would copy it into every row that it bears on.
+// A member of `properties` can be as long as an event, and a join would copy it into every row that it matches.
 // Features therefore hold only text of a bounded length.
 
-/** Above any id, so that only free-form text is affected. */
+/** Longer than any id, so that only free-form text is affected. */
 const MAX_KEY_BYTES = 1024;
 /** What `last` and `list` keep of a text. */
 const MAX_VALUE_CHARACTERS = 1000;

@@ -2,7 +2,7 @@ import type { ConfigFile, FeatureEntry, SourceEntry, VectorEntry } from "../../s
 import type { Columns } from "../store/loads.ts";
 import { type AttributeSource, expandGroups, type ServedFeature } from "./definition.ts";
 
-/** What Joinery loads by itself: a snapshot, or a vector. */
+/** Attributes that Joinery loads by itself, and that nobody posts: a snapshot's columns, or a vector. */
 export interface ManagedSource extends Columns {
   name: string;
   owner: string;
@@ -11,7 +11,7 @@ export interface ManagedSource extends Columns {
 export interface SnapshotSource extends ManagedSource, SourceEntry {
   lease: string;
   max_shrink: number;
-  /** A file's path starts from here. */
+  /** The folder that a relative file path is resolved against. */
   folder: string;
 }
 
@@ -26,7 +26,7 @@ export interface ManagedSources {
   vectors: Vector[];
 }
 
-/** As `as_of`, they stand for the time at which a file was last changed, and for the moment of the load. */
+/** Special values of `as_of`: the time at which the file was last changed, and the moment of the load. */
 export const [MODIFIED, LOADED] = ["$modified", "$loaded"];
 
 /** The column that holds a snapshot's time, if one does. */
@@ -40,7 +40,7 @@ export const partsOf = (name: string): [vector: string, model: string, contentOn
   `${name}_content_only`,
 ];
 
-/** Writes each vector out as those attributes. The features that were declared keep their places. */
+/** Expands each vector into its three attribute features and a group of them. Declared features keep their order. */
 export function withVectorParts(config: ConfigFile): ConfigFile {
   const { features = [], feature_groups = {} } = config;
   const vectors = features.filter(({ vector }) => vector);
@@ -51,7 +51,7 @@ export function withVectorParts(config: ConfigFile): ConfigFile {
       .map(
         (name, index): FeatureEntry => ({
           ...{ name, owner, entity, key, refresh, delay, attribute: name, type: index === 0 ? "text" : "boolean" },
-          // It is the vector that goes stale.
+          // Only the vector itself can go stale, not the attributes that describe it.
           freshness: { target: "36500d" },
         }),
       ),
@@ -90,12 +90,12 @@ export function defineVector(feature: ServedFeature, features: ServedFeature[]):
 export const managedSourcesOf = ({ sources, vectors }: ManagedSources): ManagedSource[] => [...sources, ...vectors];
 
 export const managedSourceOf = (
-  feeds: ManagedSources,
+  config: ManagedSources,
   { entity, attribute }: AttributeSource,
 ): ManagedSource | undefined =>
-  managedSourcesOf(feeds).find((feed) => feed.entity === entity && feed.attributes.includes(attribute));
+  managedSourcesOf(config).find((source) => source.entity === entity && source.attributes.includes(attribute));
 
-/** Without those that only go with a vector. */
+/** The features that the user declared, without those that `withVectorParts` added. */
 export const declaredFeatures = ({
   features,
   vectors,

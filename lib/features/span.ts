@@ -4,15 +4,18 @@ import { isAttribute, type Source } from "./definition.ts";
 
 /** For how long an event counts. Every kind of window comes down to this, offline and online. */
 export interface Span {
-  /** It counts until `length` after the end of its step. A fixed window is one step with no length. */
+  /** An event counts until `length` after the end of the step that it falls in. A fixed window has a length of 0. */
   step?: number;
   length: number;
   halfLife?: number;
-  /** A decayed event counts in its own era and the next, after which it would weigh less than 2^-48. */
-  era?: number;
+  /**
+   * With decay, time is cut into epochs of this length. An event counts in its own epoch and the next, after which it
+   * would weigh less than 2^-48.
+   */
+  decayEpoch?: number;
 }
 
-export const ERA_HALF_LIVES = 48;
+export const HALF_LIVES_PER_EPOCH = 48;
 
 /** HyperLogLog's registers are 2 to this power, which gives a standard error of 2.3%. */
 export const REGISTER_BITS = 11;
@@ -21,7 +24,7 @@ export function spanOf(source: Source): Span {
   if (isAttribute(source)) return { length: 0 };
   const { window, half_life } = source;
   const halfLife = half_life === null ? undefined : parseDuration(half_life);
-  const decay = { halfLife, era: halfLife && halfLife * ERA_HALF_LIVES };
+  const decay = { halfLife, decayEpoch: halfLife && halfLife * HALF_LIVES_PER_EPOCH };
   if (window === "all") return { length: 0, ...decay };
   if ("fixed" in window) return { step: parseDuration(window.fixed), length: 0, ...decay };
   return { step: parseDuration(window.step), length: parseDuration(window.sliding), ...decay };
@@ -30,9 +33,12 @@ export function spanOf(source: Source): Span {
 const floorTo = (time: number, unit: number): number => Math.floor(time / unit) * unit;
 
 /** The first moment at which an event of this time no longer counts. */
-export const expiryOf = ({ step, length, era }: Span, time: number): number =>
-  Math.min(step ? floorTo(time, step) + step + length : FAR_FUTURE, era ? floorTo(time, era) + 2 * era : FAR_FUTURE);
+export const expiryOf = ({ step, length, decayEpoch }: Span, time: number): number =>
+  Math.min(
+    step ? floorTo(time, step) + step + length : FAR_FUTURE,
+    decayEpoch ? floorTo(time, decayEpoch) + 2 * decayEpoch : FAR_FUTURE,
+  );
 
 /** The earliest event time that counts at a moment. */
-export const earliestAt = ({ step, length, era }: Span, moment: number): number =>
-  Math.max(0, step ? floorTo(moment - length, step) : 0, era ? floorTo(moment, era) - era : 0);
+export const earliestAt = ({ step, length, decayEpoch }: Span, moment: number): number =>
+  Math.max(0, step ? floorTo(moment - length, step) : 0, decayEpoch ? floorTo(moment, decayEpoch) - decayEpoch : 0);

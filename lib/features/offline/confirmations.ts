@@ -3,10 +3,10 @@ import { columnsOf, loadsOf } from "../../store/loads.ts";
 import type { AttributeSource } from "../definition.ts";
 import type { Reader } from "./reader.ts";
 
-// A load writes only what changed, and confirms the rest: a value that an earlier load wrote counts as if the load in
-// force had written it again. So it is as old as that load, and a posted event replaces it only by being newer still.
-// A rollback goes back to an earlier time, and so brings back the posted events that are newer than that.
-// `lib/features/online/entry.ts` has the same rule for reads.
+// A load writes only the values that changed, and confirms the rest: a value that an earlier load wrote counts as if
+// the load in force had written it again. Its age therefore runs from that load, and a posted event replaces it only if
+// it is newer than that load. A rollback restores an earlier load's time, so posted events newer than that count again.
+// lib/features/online/entry.ts has the same rule for online reads.
 
 /** A table of the load that is in force from each `load_at`, or undefined if the attribute has never been loaded. */
 export async function stageConfirmations(
@@ -26,8 +26,8 @@ export async function stageConfirmations(
 }
 
 /**
- * Replaces the columns of the lookup `loaded` in `rows`, and with `hasPosted` those of the lookup `posted`, by the columns
- * of the value that holds, under `name`.
+ * Chooses between an attribute's loaded and posted values. `rows` has the columns of a lookup named `loaded` and, with
+ * `hasPosted`, of one named `posted`. They are replaced by those of the winning value, under `name`.
  */
 export function withConfirmedValue(
   rows: Relation,

@@ -30,15 +30,16 @@ import { findAggregateField, originOf } from "../inheritance.ts";
 import { shortKeySql, shortValueSql } from "../long-text.ts";
 import { REGISTER_BITS, type Span, spanOf } from "../span.ts";
 import { inherits, mayInherit, needsImpression, type ReadTerm, type Term, termReader } from "./inherited.ts";
-import { isPredicted, lacksPredicted, readsPredictions, withPredicted } from "./predicted.ts";
+import { isPredicted, mayTakeFromPrediction, readsPredictions, withPredicted } from "./predicted.ts";
 
-// What one event gives to a feature: a key, a value as JSON text, and the moment from which that is known. Datasets and
-// the online store both start from these expressions, over the columns of an event that has been through `enrich`.
+// A contribution is what one event gives to a feature: a key, a value as JSON text, and the moment from which both are
+// known. Datasets and the online store both start from these expressions, which is why they agree. Unless a comment
+// says "stored events", an expression reads the columns of events that have been through `enrich`.
 
-/** Sums are kept as integers of this many parts in one, so that they depend on no order and subtract exactly. */
-export const ONE = 2 ** 64;
-/** Beyond it those integers could overflow. */
-const LARGEST = 1e20;
+/** Sums are fixed-point integers scaled by this, so that their order does not matter and they subtract exactly. */
+export const FIXED_POINT_SCALE = 2 ** 64;
+/** Larger numbers are skipped, because a fixed-point sum of them could overflow. */
+const MAX_NUMBER = 1e20;
 
 export const eventTypeOf = (source: Source): EventType => (isAttribute(source) ? "attribute" : source.from);
 export const groupingsOf = (source: Source): AttributeSource[] =>
@@ -47,7 +48,7 @@ export const groupingName = (attribute: AttributeSource): string => `group_${idO
 
 /** A field as a part of a key. Only a member of `properties` or the like can be too long for one. */
 export function keyText(type: EventType, field: string): Sql {
-  // An attribute event has no such field, but `enrich` gives an item's the column.
+  // An attribute event has no field `item_id`, but `enrich` fills in that column for an item's attributes.
   if (field === "item_id") return sql`item_id`;
   return findField(type, field)?.kind === "json" ? shortKeySql(fieldText(type, field)) : fieldText(type, field);
 }
@@ -64,37 +65,40 @@ const conditionTerms = ({ where }: AggregateSource): Term[] =>
 const valueTerms = (source: AggregateSource): Term[] =>
   source.of === null ? [] : [{ field: source.of, read: (type, name) => jsonOf(source, type, name), absent: "" }];
 
-/** Its keys or values can be free-form text, and a slice of them too large for memory. */
+/** Whether an aggregate's keys or values can be free-form text, which can make a slice too large for memory. */
 export const holdsFreeText = (source: AggregateSource): boolean =>
   [...source.by.map(fieldOf), ...(source.as === "text" ? [source.of ?? ""] : [])].some(
     (field) => findAggregateField(source.from, field)?.kind === "json",
   );
 
-/** All that a source reads of an event's fields. */
+/** Every term that a source reads from an event: its key parts, its value and its conditions. */
 export const termsOf = (source: Source): Term[] =>
   isAttribute(source) ? [] : [...source.by.map(keyTerm), ...valueTerms(source), ...conditionTerms(source)];
 
-/** Over an event as stored: what it must meet besides the source's conditions. */
+/** A condition on stored events: what an event must meet besides the source's own `where`. */
 const isEligible = ({ from, since }: AggregateSource): Sql =>
   allOf([
     sql`consent`,
     ...(since ? [sql`event_time >= ${since}`] : []),
-    // What an attribute event gave before it expired is in the remains, and a snapshot counts by its `snapshotRows`.
+    // Retained attribute events are already in the expired aggregate state, and a snapshot's rows are counted through
+    // `snapshotRows`. Either would count twice here.
     ...(from === "attribute" ? [sql`NOT ${IS_RETAINED} AND NOT ${IS_SNAPSHOT_WRITE}`] : []),
   ]);
 
-/** Over an event as stored: what it must meet, as far as that can be told before it is enriched. */
+/** A condition on stored events that rules out those which cannot contribute, whatever `enrich` adds to them. */
 export function mayContribute(source: Source): Sql {
   if (isAttribute(source)) return sql`entity = ${source.entity}`;
   const own = termReader(source.from, false);
-  const mayHold = (term: Term): Sql => {
+  const mayPass = (term: Term): Sql => {
     if (originOf(source.from, term.field) !== "own") return anyOf([own(term), inherits(source.from, term.field)]);
-    return isPredicted(term.field) ? anyOf([own(term), lacksPredicted(term.field)]) : own(term);
+    return isPredicted(term.field) ? anyOf([own(term), mayTakeFromPrediction(term.field)]) : own(term);
   };
-  return allOf([isEligible(source), ...conditionTerms(source).map(mayHold)]);
+  return allOf([isEligible(source), ...conditionTerms(source).map(mayPass)]);
 }
 
-/** Empty if any part is. Several parts are told apart by their lengths. */
+/**
+ * Joins key parts into one key, which is empty if any part is. Each part is prefixed by its length, to be unambiguous.
+ */
 export function joinKey(parts: Sql[]): Sql {
   if (parts.length === 1) return sql`${list(parts)}`;
   const sized = parts.map((part) => sql`toString(length(${part})), ':', ${part}`);
@@ -104,15 +108,15 @@ export function joinKey(parts: Sql[]): Sql {
 /** An attribute's value as a part of a key. */
 export const groupOf = (json: Sql): Sql => shortKeySql(sql`ifNull(${typedValue(json, "text")}, '')`);
 
-/** Over an attribute event: it states this attribute itself, and belongs to the group that it states. */
-export const statesGroup = ({ entity, attribute }: AttributeSource): Sql =>
+/** A condition on attribute events: this one sets the grouping attribute itself, and so counts under the new value. */
+export const setsGroupingAttribute = ({ entity, attribute }: AttributeSource): Sql =>
   sql`(entity = ${entity} AND ${jsonMember(sql`values`, [attribute])} != '')`;
 
 function partOf({ from }: AggregateSource, part: KeyPart, read: ReadTerm): Sql {
   if (!isAttribute(part)) return read(keyTerm(part));
   const known = identifier(`${groupingName(part)}_json`);
   if (from !== "attribute") return groupOf(known);
-  return groupOf(sql`if(${statesGroup(part)}, ${jsonMember(sql`values`, [part.attribute])}, ${known})`);
+  return groupOf(sql`if(${setsGroupingAttribute(part)}, ${jsonMember(sql`values`, [part.attribute])}, ${known})`);
 }
 
 /** HyperLogLog's register and rank, as `register:rank`. */
@@ -123,7 +127,7 @@ function sketchOf(text: Sql): Sql {
 }
 
 export const numberJson = (number: Sql): Sql =>
-  sql`ifNull(if(abs(${number}) <= ${LARGEST}, toString(${number}), ''), '')`;
+  sql`ifNull(if(abs(${number}) <= ${MAX_NUMBER}, toString(${number}), ''), '')`;
 
 function jsonOf({ aggregate, as }: AggregateSource, type: EventType, field: string): Sql {
   if (as === "number") return numberJson(numberOf(type, field));
@@ -142,12 +146,14 @@ export interface Contribution {
   batch: Sql;
   /** It is an outcome whose impression has not come. */
   isWaiting: Sql;
-  /** What takes it back again, for an event that counted until its prediction ruled it out. */
+  /**
+   * The negative contribution that cancels this one, for an event that counted until a late prediction ruled it out.
+   */
   retraction?: Contribution;
 }
 
-/** `isWhole` says that the event lacks nothing, and has not been joined to an impression or a prediction. */
-export function contributionOf(source: Source, isWhole = false): Contribution {
+/** `isSelfContained` says that the events need no impression or prediction, and so have not been joined to any. */
+export function contributionOf(source: Source, isSelfContained = false): Contribution {
   if (isAttribute(source)) {
     const json = jsonMember(sql`values`, [source.attribute]);
     return {
@@ -158,7 +164,7 @@ export function contributionOf(source: Source, isWhole = false): Contribution {
       isWaiting: sql`false`,
     };
   }
-  const mayWait = mayInherit(source) && !isWhole;
+  const mayWait = mayInherit(source) && !isSelfContained;
   const read = termReader(source.from, mayWait);
   const isWaiting = mayWait ? sql`(${needsImpression(source)} AND impression_known_at = 0)` : sql`false`;
   const given = (readTerm: ReadTerm): { key: Sql; json: Sql } => {
@@ -174,7 +180,9 @@ export function contributionOf(source: Source, isWhole = false): Contribution {
     batch: later(sql`batch`, sql`impression_batch`),
     isWaiting,
   };
-  return isWhole || !readsPredictions(source) ? asSent : withPrediction(source, asSent, given(withPredicted(read)));
+  return isSelfContained || !readsPredictions(source)
+    ? asSent
+    : withPrediction(source, asSent, given(withPredicted(read)));
 }
 
 /**
@@ -203,18 +211,18 @@ function withPrediction(source: AggregateSource, asSent: Contribution, joined: {
 }
 
 /** An event's contribution and its retraction, if there can be one, each with the number of events that it adds. */
-export function signedContributions(source: Source, isWhole = false): (Contribution & { n: number })[] {
-  const { retraction, ...contribution } = contributionOf(source, isWhole);
+export function signedContributions(source: Source, isSelfContained = false): (Contribution & { n: number })[] {
+  const { retraction, ...contribution } = contributionOf(source, isSelfContained);
   return [{ ...contribution, n: 1 }, ...(retraction ? [{ ...retraction, n: -1 }] : [])];
 }
 
 export const floorTo = (time: Sql, unit: number): Sql => sql`(intDiv(${time}, ${unit}) * ${unit})`;
 
 /** `expiryOf`, in SQL. */
-export function expiry({ step, length, era }: Span, time: Sql = sql`event_time`): Sql {
+export function expiry({ step, length, decayEpoch }: Span, time: Sql = sql`event_time`): Sql {
   const limits = [
     step && sql`${floorTo(time, step)} + ${step + length}`,
-    era && sql`${floorTo(time, era)} + ${2 * era}`,
+    decayEpoch && sql`${floorTo(time, decayEpoch)} + ${2 * decayEpoch}`,
   ];
   return sql`toInt64(least(${list([FAR_FUTURE, ...limits.flatMap((limit) => limit || [])])}))`;
 }
@@ -222,16 +230,20 @@ export function expiry({ step, length, era }: Span, time: Sql = sql`event_time`)
 export const isSummed = (source: Source): boolean =>
   !isAttribute(source) && ["count", "sum", "avg"].includes(source.aggregate);
 
-/** With decay, an amount is as it would weigh at the start of its era. This gives how much more that is. */
-export function growth({ era, halfLife }: Span, time: Sql = sql`event_time`): Sql {
-  return era && halfLife ? sql`exp2(${time} % ${era} / ${halfLife})` : sql`1`;
+/**
+ * Decayed amounts are stored as they would weigh at the start of their epoch. This is the factor that scales to that.
+ */
+export function decayScale({ decayEpoch, halfLife }: Span, time: Sql = sql`event_time`): Sql {
+  return decayEpoch && halfLife ? sql`exp2(${time} % ${decayEpoch} / ${halfLife})` : sql`1`;
 }
 
-/** Over `json` and `event_time`. */
+/** A row's fixed-point amount in a sum, from its columns `json` and `event_time`. */
 export const amountOf = (source: Source): Sql =>
-  isSummed(source) ? sql`toInt256(toFloat64OrZero(json) * ${growth(spanOf(source))} * ${ONE})` : sql`toInt256(0)`;
+  isSummed(source)
+    ? sql`toInt256(toFloat64OrZero(json) * ${decayScale(spanOf(source))} * ${FIXED_POINT_SCALE})`
+    : sql`toInt256(0)`;
 
-/** What events that have been through `enrich` give: a subquery of `ROW_COLUMNS`, `known_at`, `batch` and `is_waiting`. */
+/** The contributions of enriched events, with `ROW_COLUMNS`, `known_at`, `batch` and `is_waiting`. */
 export function contributionRows(source: Source, enriched: Relation, more: Sql[] = []): Relation {
   const parts = signedContributions(source).map(({ key, json, knownAt, batch, isWaiting, n }) => {
     const columns = [sql`${knownAt} AS known_at`, sql`${batch} AS batch`, sql`${isWaiting} AS is_waiting`, ...more];

@@ -3,20 +3,20 @@ import { KNOWN_AT } from "../../store/event-columns.ts";
 import { hoursOfIds } from "../../store/hashes.ts";
 import { eventsOf, inHours } from "../../store/read-view.ts";
 import { idOf, type Source } from "../definition.ts";
-import { eventTypeOf, groupingName, groupingsOf, keyTerm, statesGroup, termsOf } from "./contributions.ts";
+import { eventTypeOf, groupingName, groupingsOf, keyTerm, setsGroupingAttribute, termsOf } from "./contributions.ts";
 import { inheritedColumns, mayInherit, needsImpression, termReader } from "./inherited.ts";
 import { needsPrediction, readsPredictions, stagePredictedTerms } from "./predicted.ts";
 import type { Reader } from "./reader.ts";
 
 const USER = keyTerm("user_id");
 
-/** Over the result of `enrich`: whose event it is, which it may say only through its impression or a prediction. */
+/** The user of an enriched event, who may be named only by its impression or by a prediction. */
 export function userOf(source: Source): Sql {
   const user = termReader(eventTypeOf(source), mayInherit(source))(USER);
   return readsPredictions(source) ? sql`if(${user} != '', ${user}, prediction_user)` : user;
 }
 
-/** Joins `events` to the predictions of `impressions`, which they name in the column `id`, if a source reads those. */
+/** If a source reads predictions, joins `events` to those of `impressions`. The column `id` names the impression. */
 async function withPredictions(
   reader: Reader,
   events: Relation,
@@ -25,8 +25,8 @@ async function withPredictions(
   until: number,
 ): Promise<Relation> {
   if (!sources.some(readsPredictions)) return events;
-  const lacking = relation`SELECT * FROM ${impressions} WHERE ${needsPrediction(sources)}`;
-  const predicted = await stagePredictedTerms(reader, lacking, sources.flatMap(termsOf), until);
+  const needingPrediction = relation`SELECT * FROM ${impressions} WHERE ${needsPrediction(sources)}`;
+  const predicted = await stagePredictedTerms(reader, needingPrediction, sources.flatMap(termsOf), until);
   return relation`SELECT * FROM ${events} LEFT JOIN ${predicted} ON ${id} = predicted_id`;
 }
 
@@ -46,14 +46,14 @@ async function withImpressions(
   const impressions = relation`
     SELECT * FROM ${eventsOf(view, "impression", inHours(hours))}
     WHERE id IN (SELECT id FROM ${named}) AND consent AND ${KNOWN_AT} < ${until}`;
-  const parents = await db.stage(
+  const parentImpressions = await db.stage(
     "parent_impressions",
     sql`
       SELECT id AS parent_id, ${KNOWN_AT} AS impression_known_at, batch AS impression_batch,
         ${list(inheritedColumns([USER, ...sources.flatMap(termsOf)]))}
       FROM ${impressions}`,
   );
-  const joined = relation`SELECT * FROM ${outcomes} LEFT JOIN ${parents} ON impression_id = parent_id`;
+  const joined = relation`SELECT * FROM ${outcomes} LEFT JOIN ${parentImpressions} ON impression_id = parent_id`;
   return withPredictions(reader, joined, { impressions, id: sql`impression_id` }, sources, until);
 }
 
@@ -63,19 +63,22 @@ const withEntityIds = (attributes: Relation): Relation => relation`
     if(entity = 'session', key, session_id) AS session_id)
   FROM ${attributes}`;
 
-/** Adds to events of one type what `sources` need of other events. */
+/**
+ * Joins events of one type to what `sources` need from other events: an outcome's impression, an impression's
+ * prediction, and the attributes that are grouped by, as they were at the event's time.
+ */
 export async function enrich(
   reader: Reader,
   events: Relation,
   sources: Source[],
   until: number,
-  areWhole = false,
+  areSelfContained = false,
 ): Promise<Relation> {
   const [type = "outcome"] = sources.map(eventTypeOf);
-  const isJoined = !areWhole && sources.some(mayInherit);
+  const isJoined = !areSelfContained && sources.some(mayInherit);
   let enriched = type === "attribute" ? withEntityIds(events) : events;
   if (isJoined) enriched = await withImpressions(reader, events, sources, until);
-  if (type === "impression" && !areWhole)
+  if (type === "impression" && !areSelfContained)
     enriched = await withPredictions(reader, events, { impressions: events, id: sql`id` }, sources, until);
   const ungrouped = enriched;
   for (const attribute of new Map(sources.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
@@ -85,7 +88,7 @@ export async function enrich(
       sql`
         SELECT member AS key, moment FROM (
           SELECT ${key} AS member, event_time AS moment FROM ${ungrouped}
-          WHERE member != '' AND NOT ${type === "attribute" && statesGroup(attribute)})`,
+          WHERE member != '' AND NOT ${type === "attribute" && setsGroupingAttribute(attribute)})`,
     );
     const lookup = await reader.stageLookup(reader, attribute, wanted, `event_${name}`);
     await reader.db.drop(wanted);

@@ -34,8 +34,12 @@ import type { Reader } from "./reader.ts";
 import { readsSnapshots, snapshotLoadsFor, stageSnapshotContributions } from "./snapshot-rows.ts";
 
 /**
- * The compacted contributions that were known before `cut` and committed up to `position`. Under the empty key it lists
- * the outcomes that were still waiting for their impression.
+ * A source's compacted contributions that were known before `cut` and committed up to batch `position`. A read starts
+ * from the nearest checkpoint, and not from the first event. Under the empty key, a checkpoint lists the outcomes that
+ * were still waiting for their impression.
+ *
+ * Checkpoints are stored in the tables `baselines` and `baseline_values`, whose column `baseline` is a checkpoint's id.
+ * They have nothing to do with a feature's `baseline` setting.
  */
 interface Checkpoint {
   baseline: string;
@@ -44,26 +48,36 @@ interface Checkpoint {
   rows: number;
 }
 
-const BEGINNING: Checkpoint = { baseline: "", cut: 0, position: 0, rows: 0 };
+const EMPTY_CHECKPOINT: Checkpoint = { baseline: "", cut: 0, position: 0, rows: 0 };
 
-/** Over `baseline_values`: the position of the baseline, also of one that was never finished. */
+/** For rows of `baseline_values`: their checkpoint's batch, read from its id so that unfinished ones have it too. */
 export const CHECKPOINT_POSITION = sql`toUInt64OrZero(substringIndex(toString(baseline), ':', 1))`;
 
-/** Over `remains`. Unlike a baseline, the remains cannot be made again, so they keep their name when the rules change. */
+/**
+ * Selects a source's expired aggregate state, which retention keeps in the table `remains`. Unlike a checkpoint it
+ * cannot be computed again, so its name does not include `RULES_VERSION`.
+ */
 export const isExpiredStateOf = ({ carriedOn }: Expiry, source: Source): Sql =>
   sql`stored_on = ${carriedOn} AND source = ${idOf(source)}`;
 
-const baselineName = (source: Source): string => idOf({ source, rules: RULES_VERSION });
+const checkpointSourceId = (source: Source): string => idOf({ source, rules: RULES_VERSION });
 
 export interface History {
-  /** Keeps baselines up to `cut`, wherever the events since the last one have outgrown it. Gives the rows of the last. */
+  /**
+   * Writes checkpoints up to `cut`, wherever enough events have come since the last. Returns the last one's size in
+   * rows.
+   */
   checkpoint(cut: number): Promise<number>;
-  /** `ROW_COLUMNS`, `known_at` and `batch`, for the `keys` and the moments from `first` to `last`. It may stage tables. */
+  /**
+   * The contributions to `keys` that decide their values from the moment `first` to `last`, with `ROW_COLUMNS`,
+   * `known_at` and `batch`. It may stage tables.
+   */
   between(first: number, last: number, keys: Sql): Promise<Relation>;
+  /** The moments at which a read can start afresh, so that those on either side are best read separately. */
   cuts(): number[];
 }
 
-/** The `known_at` of the events and loads that bear on a source, among those that changed since a position. */
+/** The `known_at` of each event and load that affects a source and has changed since the cursor. */
 export function changesFor({ view }: Reader, source: Source, cursor: Cursor): Relation {
   const changed = (type: EventType, condition: Sql): Sql =>
     sql`SELECT ${KNOWN_AT} AS known_at FROM ${changedSince(cursor, view, type)} WHERE ${condition}`;
@@ -83,7 +97,10 @@ export function changesFor({ view }: Reader, source: Source, cursor: Cursor): Re
   );
 }
 
-/** Other keys are passed over before any JSON is read. Without `arrayJoin`, each condition would parse it again. */
+/**
+ * An attribute's contributions. Other keys are skipped before any JSON is read, and `arrayJoin` has the JSON parsed
+ * once, not again for each condition.
+ */
 function attributeRows(source: AttributeSource, events: Sql, keys: Sql): Sql {
   const { json, knownAt } = contributionOf(source);
   return sql`
@@ -91,7 +108,7 @@ function attributeRows(source: AttributeSource, events: Sql, keys: Sql): Sql {
     FROM (${events}) WHERE key != '' AND ${keys} AND json != ''`;
 }
 
-/** The same as a range of `KNOWN_AT`, in terms that rule out parts unread. */
+/** A range of `KNOWN_AT`, written on plain columns so that the engine can skip parts without reading them. */
 const isKnownBetween = (from: number, until: number): Sql => sql`
   received_at < ${until} AND replayed_at < ${until} AND (received_at >= ${from} OR replayed_at >= greatest(${from}, 1))`;
 
@@ -99,24 +116,27 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
   const { db, view, sliceRows, today, checkpointsUpTo = view.position } = reader;
   const [span, type] = [spanOf(source), eventTypeOf(source)];
   const { expiry, erasedAt } = view;
-  // One from among the expired events holds some of what the remains hold too.
-  const outlives = expiry
+  // Skip checkpoints cut inside the expired range before it expired: they overlap the expired aggregate state, so
+  // events would count twice. Skip those from before the first batch that is kept, too.
+  const avoidsExpiredState = expiry
     ? sql`position >= ${expiry.firstBatch} AND (position >= ${expiry.batch} OR cut > ${expiry.lastKnown} OR cut <= ${expiry.firstKnown})`
     : true;
-  let baselines = await db.rows<Checkpoint>(sql`
+  let checkpoints = await db.rows<Checkpoint>(sql`
     SELECT baseline, cut, position, rows FROM baselines
-    WHERE source = ${baselineName(source)} AND position BETWEEN ${erasedAt} AND ${checkpointsUpTo} AND ${outlives} ORDER BY cut, position`);
-  const verified = new Set([BEGINNING]);
+    WHERE source = ${checkpointSourceId(source)} AND position BETWEEN ${erasedAt} AND ${checkpointsUpTo} AND ${avoidsExpiredState} ORDER BY cut, position`);
+  const verified = new Set([EMPTY_CHECKPOINT]);
 
-  /** An import can land behind a cut, and the baseline then no longer holds. */
-  async function baselineAt(moment: number): Promise<Checkpoint> {
+  /**
+   * The latest valid checkpoint at `moment`. An import can add events behind a cut, which invalidates that checkpoint.
+   */
+  async function checkpointAt(moment: number): Promise<Checkpoint> {
     for (;;) {
-      const nearest = baselines.findLast(({ cut }) => cut <= moment) ?? BEGINNING;
+      const nearest = checkpoints.findLast(({ cut }) => cut <= moment) ?? EMPTY_CHECKPOINT;
       if (verified.has(nearest)) return nearest;
       const { rows, first } = await db.one<{ rows: number; first: number }>(sql`
         SELECT count() AS rows, min(known_at) AS first FROM ${changesFor(reader, source, nearest)} WHERE known_at < ${nearest.cut}`);
       if (rows === 0) verified.add(nearest);
-      else baselines = baselines.filter(({ position, cut }) => position !== nearest.position || cut <= first);
+      else checkpoints = checkpoints.filter(({ position, cut }) => position !== nearest.position || cut <= first);
     }
   }
 
@@ -141,12 +161,12 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     const compacted = (table: string, condition: Sql, knownAt: number): Sql =>
       sql`SELECT ${ROW_COLUMNS}, toInt64(${knownAt}) AS known_at, toUInt64(0) AS batch FROM ${tableNamed(table)}
       WHERE ${condition} AND key != '' AND ${keys}`;
-    const [baseline, arrived] = [
+    const [checkpointed, arrived] = [
       compacted("baseline_values", isStored, Math.max(start.cut - 1, 1)),
       arrivals(start.cut, first, until),
     ];
-    if (isAttribute(source)) return relation`${baseline} UNION ALL ${attributeRows(source, arrived, keys)}`;
-    const [past, events] = [[baseline], [arrived, ...(await predictedSince(start.cut, first, until))]];
+    if (isAttribute(source)) return relation`${checkpointed} UNION ALL ${attributeRows(source, arrived, keys)}`;
+    const [past, events] = [[checkpointed], [arrived, ...(await predictedSince(start.cut, first, until))]];
     if (mayInherit(source) && start.rows > 0) {
       const hours = sql`hour IN (SELECT intDiv(event_time, ${HOUR}) FROM baseline_values WHERE ${isStored} AND key = '')`;
       events.push(
@@ -159,7 +179,7 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
     const loaded = await stageSnapshotContributions(reader, source, loadArrivals(start.cut, first, until), keys);
     if (loaded) past.push(sql`SELECT * FROM ${loaded}`);
     const rows = contributionRows(source, await enrich(reader, subquery(unionAll(events)), [source], until));
-    // The baseline holds what an event gave before its prediction came.
+    // The checkpoint already holds what an event gave before its prediction came.
     const isNew = !readsPredictions(source) || sql`known_at >= ${start.cut}`;
     return relation`
       ${unionAll(past)}
@@ -167,29 +187,29 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       SELECT ${ROW_COLUMNS}, known_at, batch FROM ${rows} WHERE (key != '' AND ${isNew} OR is_waiting) AND ${keys}`;
   }
 
-  async function keep(last: Checkpoint, cut: number): Promise<Checkpoint> {
-    const [baseline, rows] = [`${view.position}:${uuid()}`, await rowsFrom(last, cut, cut, sql`true`)];
+  async function writeCheckpoint(last: Checkpoint, cut: number): Promise<Checkpoint> {
+    const [id, rows] = [`${view.position}:${uuid()}`, await rowsFrom(last, cut, cut, sql`true`)];
     const waiting = sql`SELECT ${ROW_COLUMNS} FROM ${rows} WHERE key = '' AND event_time >= ${earliestAt(span, cut)}`;
     for (const query of [compact(source, rows, cut), ...(mayInherit(source) ? [waiting] : [])]) {
       await db.run(sql`
-        INSERT INTO baseline_values (baseline, stored_on, ${ROW_COLUMNS}) SELECT ${baseline}, ${today}, * FROM (${query})`);
+        INSERT INTO baseline_values (baseline, stored_on, ${ROW_COLUMNS}) SELECT ${id}, ${today}, * FROM (${query})`);
     }
     const size = await db.one<{ rows: number }>(
-      sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${baseline}`,
+      sql`SELECT count() AS rows FROM baseline_values WHERE baseline = ${id}`,
     );
-    const made = { baseline, cut, position: view.position, ...size };
+    const made = { baseline: id, cut, position: view.position, ...size };
     if (!(await reader.isPurged()))
-      await db.insert("baselines", toJsonLines([{ source: baselineName(source), ...made }]));
-    baselines = [...baselines, made].sort((a, b) => a.cut - b.cut);
+      await db.insert("baselines", toJsonLines([{ source: checkpointSourceId(source), ...made }]));
+    checkpoints = [...checkpoints, made].sort((a, b) => a.cut - b.cut);
     verified.add(made);
     return made;
   }
 
   return {
-    cuts: () => baselines.map(({ cut }) => cut),
-    between: async (first, last, keys) => rowsFrom(await baselineAt(first), first, last, keys),
+    cuts: () => checkpoints.map(({ cut }) => cut),
+    between: async (first, last, keys) => rowsFrom(await checkpointAt(first), first, last, keys),
     async checkpoint(cut) {
-      let last = await baselineAt(cut);
+      let last = await checkpointAt(cut);
       const hours = await db.rows<{ end: number; events: number }>(sql`
         SELECT least((intDiv(known_at, ${HOUR}) + 1) * ${HOUR}, ${cut}) AS end, sum(keys) AS events
         FROM (
@@ -200,18 +220,26 @@ async function openHistory(reader: Reader, source: Source): Promise<History> {
       let since = 0;
       for (const [index, { end, events }] of hours.entries()) {
         since += events;
-        // So baselines never take more room than the events that they stand for, and no step is much larger than a slice.
+        // Wait for more events than the last checkpoint has rows, so that checkpoints never take more room than the
+        // events. Otherwise cut about every two slices, which bounds the memory that one checkpoint takes to write.
         const isLast = index === hours.length - 1;
         if (since <= Math.max(last.rows, isLast ? sliceRows / 2 : 2 * sliceRows)) continue;
-        [last, since] = [await db.withScope(() => keep(last, isLast ? cut : end)), 0];
+        [last, since] = [await db.withScope(() => writeCheckpoint(last, isLast ? cut : end)), 0];
       }
       return last.rows;
     },
   };
 }
 
-/** At each moment it is the snapshot that was in force, and the events from that snapshot's time on. */
-async function openOnSnapshot(reader: Reader, source: AggregateSource, column: AttributeSource): Promise<History> {
+/**
+ * The history of an aggregate with a `baseline` column: at each moment, the value in the snapshot then in force, and
+ * the events from that snapshot's time on.
+ */
+async function openHistoryWithBaseline(
+  reader: Reader,
+  source: AggregateSource,
+  column: AttributeSource,
+): Promise<History> {
   const [{ db, view }, { baseline: _, ...plain }] = [reader, source];
   const loads = await db.rows<Load>(sql`SELECT * FROM ${loadsOf(view, columnsOf(column))} ORDER BY known_at`);
   const after = (load?: Load): Promise<History> => historyOf(reader, { ...plain, since: load?.as_of ?? 0 });
@@ -241,14 +269,16 @@ export async function historyOf(reader: Reader, source: Source): Promise<History
   const known = histories.get(reader) ?? new Map<string, History>();
   const open = (): Promise<History> =>
     !isAttribute(source) && source.baseline
-      ? openOnSnapshot(reader, source, source.baseline)
+      ? openHistoryWithBaseline(reader, source, source.baseline)
       : openHistory(reader, source);
   const history = known.get(idOf(source)) ?? (await open());
   histories.set(reader, known.set(idOf(source), history));
   return history;
 }
 
-/** For the source and for the attributes that it groups by. Gives the rows of the source's own baseline. */
+/**
+ * Writes checkpoints for a source and the attributes that it groups by. Returns the size in rows of the source's own.
+ */
 export async function checkpoint(reader: Reader, source: Source, cut: number): Promise<number> {
   for (const attribute of groupingsOf(source)) await checkpoint(reader, attribute, cut);
   return (await historyOf(reader, source)).checkpoint(cut);

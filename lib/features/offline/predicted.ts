@@ -11,9 +11,10 @@ import { withoutPrefix } from "../inheritance.ts";
 import { onImpression, outcomesNaming, type ReadTerm, type Term, termColumns } from "./inherited.ts";
 import type { Reader } from "./reader.ts";
 
-// An impression takes from its prediction whatever a feature needs and it lacks, and hands that on to its outcomes. A
-// value may use only what had arrived, so the prediction is chosen once, by a dataset's rule: among those that were
-// known when the impression came or, if there was none, when the first came.
+// An impression takes from its prediction any field that a feature needs and the impression does not have, and passes
+// it on to its outcomes. A value may use only what had arrived by then, so the prediction is chosen once and for all.
+// It is chosen by a dataset's rule, among the predictions known when the impression arrived or, if there were none,
+// when the first one arrived.
 
 export const isPredicted = (field: string): boolean => isJoinedField(withoutPrefix(field));
 
@@ -21,16 +22,17 @@ const predictedFields = (source: Source): string[] => (isAttribute(source) ? [] 
 
 export const readsPredictions = (source: Source): boolean => predictedFields(source).length > 0;
 
-/** Over an impression as stored: a prediction may give it this field. */
-export const lacksPredicted = (field: string): Sql =>
+/** A condition on stored impressions: this one does not have the field, and its prediction may supply it. */
+export const mayTakeFromPrediction = (field: string): Sql =>
   sql`(request_id != '' AND ${whereSql("impression", { [withoutPrefix(field)]: { exists: false } })})`;
 
-/** Over an impression as stored: a prediction may give it a field that one of the sources reads. */
-export const needsPrediction = (sources: Source[]): Sql => anyOf(sources.flatMap(predictedFields).map(lacksPredicted));
+/** A condition on stored impressions: this one's prediction may supply a field that one of the sources reads. */
+export const needsPrediction = (sources: Source[]): Sql =>
+  anyOf(sources.flatMap(predictedFields).map(mayTakeFromPrediction));
 
 const predictedColumn = (term: Term): Sql => identifier(`predicted_${idOf([onImpression(term).text])}`);
 
-/** Over the result of `enrich`: reads a term as `asSent` does, but with what the prediction adds. */
+/** Like `asSent`, but reads a term from the prediction where `enrich` has joined one. */
 export const withPredicted =
   (asSent: ReadTerm): ReadTerm =>
   (term) =>
@@ -39,8 +41,8 @@ export const withPredicted =
       : asSent(term);
 
 /**
- * For those of `impressions` that have a prediction by `until`: a table of `predicted_id`, the results of `terms`, from
- * when and from which batch they are known, and the prediction's user.
+ * Stages a row for each of `impressions` that has a prediction known before `until`: `predicted_id`, the results of
+ * `terms`, the moment and the batch from which they are known, and the prediction's user.
  */
 export async function stagePredictedTerms(
   { db, view }: Reader,
@@ -48,8 +50,8 @@ export async function stagePredictedTerms(
   terms: Term[],
   until: number,
 ): Promise<Relation> {
-  const asking = await db.stage(
-    "asking",
+  const needingPrediction = await db.stage(
+    "needing_prediction",
     sql`
       SELECT id, request_id, item_id, event_time AS shown_at, ${KNOWN_AT} AS shown_known_at,
         ${list(Object.keys(JOINED_FIELDS).map(identifier))}
@@ -65,10 +67,11 @@ export async function stagePredictedTerms(
         row_number() OVER (
           PARTITION BY scored_request, scored_item
           ORDER BY scored_at DESC, scored_received_at DESC, scored_id DESC, place) AS from_latest
-      FROM ${await scoredItems(db, view, asking, 0, more)} WHERE scored_known_at < ${until}`,
+      FROM ${await scoredItems(db, view, needingPrediction, 0, more)} WHERE scored_known_at < ${until}`,
   );
-  // Each impression had its own predictions to choose from, so a dataset's shared timeline does not serve. The pairs
-  // are reduced as they are made, since a client that reuses one request id has too many of them to hold.
+  // Each impression chooses among the predictions known at its own arrival, so the timeline that a dataset shares
+  // between impressions cannot be used. Pairs are aggregated as they are made, since a client that reuses one request
+  // id has too many of them to hold.
   const chosen = await db.stage(
     "chosen_scorings",
     sql`
@@ -76,7 +79,7 @@ export async function stagePredictedTerms(
       SELECT id AS predicted_id, min(both_known_at) AS prediction_known_at,
         argMax(scored_batch, (-both_known_at, scored_batch)) AS prediction_batch,
         argMin(from_first, (both_known_at, is_after, if(is_after, from_first, from_latest))) AS choice
-      FROM ${asking} JOIN ${scored} ON request_id = scored_request AND item_id = scored_item
+      FROM ${needingPrediction} JOIN ${scored} ON request_id = scored_request AND item_id = scored_item
       WHERE scored_at <= shown_at + ${LOGGING_DELAY} AND (model_version = '' OR model_version = scored_model)
       GROUP BY id HAVING min((both_known_at, scored_model)).2 = max((-both_known_at, scored_model)).2`,
   );
@@ -89,14 +92,14 @@ export async function stagePredictedTerms(
     "predicted_terms",
     sql`
       SELECT predicted_id, prediction_known_at, prediction_batch, scored_user AS prediction_user, ${list(columns)}
-      FROM (SELECT * FROM ${asking} JOIN ${chosen} ON id = predicted_id)
+      FROM (SELECT * FROM ${needingPrediction} JOIN ${chosen} ON id = predicted_id)
       JOIN ${scored} ON request_id = scored_request AND item_id = scored_item AND choice = from_first`,
   );
 }
 
 /**
- * Holds for the events of `type` that may take a field from one of `predictions`, through an impression that meets
- * `condition`. Undefined if there is none.
+ * A condition for the events of `type` that may take a field from one of `predictions`, through an impression that
+ * meets `condition`. Undefined if there are none.
  */
 export async function dependsOnPredictions(
   { db, view }: Reader,

@@ -14,18 +14,18 @@ import { enrich } from "./enrich.ts";
 import type { Reader } from "./reader.ts";
 
 // An aggregate over attribute events counts every row of every load of a snapshot, as an event with the snapshot's time
-// that arrived when the load was switched in. A load stores only what changed, so its rows are put together here:
+// that arrived when the load was switched in. A load stores only what changed, so its full rows are rebuilt here:
 //
-// 1. A stored row stands from its own load until the next row of its key, and is repeated for each load in between.
+// 1. A stored row holds from its own load until the next row of its key, and is repeated for each load in between.
 // 2. That is done for a few loads at a time, so memory does not grow with their number.
 // 3. The rows of one load share their times, so they are compacted to a few for each key of the aggregate.
 
-/** Their times are written into a query. */
+/** The times of a piece's loads are written into its query, which must not grow too long. */
 const MAX_LOADS_PER_PIECE = 1000;
 
 export const readsSnapshots = (source: Source): boolean => !isAttribute(source) && source.from === "attribute";
 
-/** Over `loads`: retention has put what its rows give to aggregates into the remains. */
+/** A condition on `loads`: retention has folded this load's rows into the expired aggregate state. */
 export function isExpiredLoad(expiry?: Pick<Expiry, "firstKnown" | "lastKnown"> & Partial<Expiry>): Sql {
   if (!expiry) return sql`false`;
   const { firstKnown, lastKnown, firstBatch = 0, position = firstBatch - 1 } = expiry;
@@ -43,7 +43,7 @@ export function snapshotLoadsFor(view: ReadView, source: Source): Relation {
       AND ${holder !== "values" || sql`has(attributes, ${column})`}`;
 }
 
-/** `loads` have the same columns, and are in order. */
+/** The full rows of some loads, as attribute events. `loads` must have the same columns, and be in order. */
 function asEvents(view: ReadView, loads: Load[], keys: Sql): Relation {
   const last = loads.at(-1) as Load;
   const stored = rowsOf(view, { ...last, oldest: Math.min(...loads.map(({ oldest }) => oldest)) });
@@ -53,7 +53,8 @@ function asEvents(view: ReadView, loads: Load[], keys: Sql): Relation {
     sql`transform(roundDown(${time} - 1, ${starts}), ${starts}, range(${loads.length + 1}), 0)`;
   const own = (field: "batch" | "known_at" | "as_of" | "oldest"): Sql =>
     sql`${integers(loads.map((load) => load[field]))}[nth + 1]`;
-  // The id orders the rows of one load in a list, and may be kept where a person's key could not be erased.
+  // The id orders one load's rows in a list. It can end up where erasure would not find it, so a person's key is
+  // hashed.
   const name = describesPerson({ type: "attribute", entity: last.entity }) ? sql`hex(sipHash64(key))` : sql`key`;
   return relation`
     SELECT * EXCEPT (nth, replaced_at) REPLACE (
@@ -68,6 +69,7 @@ function asEvents(view: ReadView, loads: Load[], keys: Sql): Relation {
       WHERE NOT startsWith(id, ${LOAD_ID_PREFIXES.removed}) AND event_time >= ${own("oldest")})`;
 }
 
+/** Splits loads into consecutive runs of about `rows` rows at most. */
 function inRuns(loads: Load[], rows: number): Load[][] {
   const runs: Load[][] = [];
   for (const load of loads) {
@@ -98,8 +100,8 @@ export async function snapshotRows(
 }
 
 /**
- * What those rows give to the `keys` of an aggregate: a table of `ROW_COLUMNS`, `known_at` and `batch`, or undefined
- * if there is no such load.
+ * What the rows of `snapshotRows` contribute to the `keys` of an aggregate: a table of `ROW_COLUMNS`, `known_at` and
+ * `batch`. Undefined if no load meets `condition`.
  */
 export async function stageSnapshotContributions(
   reader: Reader,

@@ -17,13 +17,13 @@ const distinctBy = <Item>(items: Item[], nameOf: (item: Item) => string): Item[]
 const keyPartsOf = (features: readonly Feature[]): KeyPart[] =>
   features.flatMap(withSubstitutes).flatMap(({ key }) => key);
 
-/** Over the columns of an impression: those that `withValues` needs. */
+/** The key columns that `withValues` needs, as expressions on an impression. */
 export const keyColumns = (features: readonly Feature[]): Sql[] =>
   distinctBy(keyPartsOf(features), fieldOf).map(
     (part) => sql`${keyText("impression", fieldOf(part))} AS ${fieldColumn(part)}`,
   );
 
-/** The names of `moment` and of those columns. */
+/** The column names `moment` and those of `keyColumns`, as a list. */
 export const momentAndKeys = (features: readonly Feature[]): Sql =>
   list([sql`moment`, ...distinctBy(keyPartsOf(features), fieldOf).map(fieldColumn)]);
 
@@ -31,7 +31,7 @@ export const momentAndKeys = (features: readonly Feature[]): Sql =>
 export const predictedKeys = (features: readonly Feature[]): string[] =>
   [...new Set(keyPartsOf(features).map(fieldOf))].filter(isJoinedField);
 
-/** `rows` are impressions with their key columns and their staged predictions, which fill in those columns. */
+/** Fills in key columns from predictions. `rows` are impressions with their key columns and staged predictions. */
 export function withPredictedKeys(features: readonly Feature[], rows: Relation): Relation {
   const filled = predictedKeys(features).map(
     (field) => sql`${overJoinedField(field, keyText("impression", field))} AS ${fieldColumn(field)}`,
@@ -39,7 +39,7 @@ export function withPredictedKeys(features: readonly Feature[], rows: Relation):
   return filled.length ? relation`SELECT * REPLACE (${list(filled)}) FROM ${rows}` : rows;
 }
 
-/** Over the result of `withValues`. */
+/** A feature's key, as an expression on the result of `withValues`. */
 export const keyOf = ({ key }: Feature): Sql =>
   joinKey(
     key.map((part) => (isAttribute(part) ? groupOf(identifier(`${groupingName(part)}_json`)) : fieldColumn(part))),
@@ -49,8 +49,8 @@ export const valueColumn = (feature: Feature, part: "json" | "dated" | "arrived"
   identifier(`${valueName(feature)}_${part}`);
 
 /**
- * Adds to `rows`, which have `moment` and the key columns, what each feature and each substitute was known to be.
- * `histories`, by `valueName`, are read in place of those features' own.
+ * Adds to `rows`, which have `moment` and the key columns, the value of each feature and substitute as it was known at
+ * that moment. `histories`, by `valueName`, replace those features' own histories.
  */
 export async function lookUpValues(
   reader: Reader,
@@ -85,6 +85,6 @@ export async function lookUpValues(
   return joined;
 }
 
-/** The same for examples, which have their predictions' columns too. */
+/** `lookUpValues` for examples, whose keys may come from their predictions' columns. */
 export const withValues: typeof lookUpValues = (reader, features, examples, histories) =>
   lookUpValues(reader, features, withPredictedKeys(features, examples), histories);

@@ -6,27 +6,29 @@ import type { Cursor } from "./store.ts";
 // What the online store keeps for a key: a few cells, each starting with the time of its latest event. For most
 // aggregates a cell is a bucket of the window, and for `last`, `list` and attributes it is one of the newest values.
 
-/** It stands for `n` events. In a sum, `json` is their total as it weighs at `time`. */
+/** A contribution that stands for `n` events. In a sum, `json` is their total, decayed to `time`. */
 export type Row = [time: number, received: number, id: string, json: string, n: number];
 
 type Bucket = [latest: number, n: number, value: number];
-type Kept = [time: number, received: number, id: string, json: string];
-export type Cell = Bucket | Kept;
+type ValueCell = [time: number, received: number, id: string, json: string];
+export type Cell = Bucket | ValueCell;
 
-/** The expiry of each member of a distinct count that the rows name. Adding rows changes it. */
+/** For a distinct count: when each member stops counting. Adding a row updates it. */
 export type Members = Map<string, number>;
 
+/** The online half of an aggregate. Its offline half is a `Timeline`, and the two must give the same values. */
 export interface Aggregator<Kind extends Cell = Cell> {
   add(cells: Kind[], row: Row, members: Members): void;
-  /** Of cells that all count at `moment`. Null for none. */
+  /** The value at `moment`, given only cells that still count then. Null if there is no value. */
   value(cells: Kind[], moment: number): unknown;
+  /** Only for distinct counts: the members that a row's value stands for, and what each adds to a bucket. */
   membersOf?(json: string): [member: string, n: number, value: number][];
 }
 
-const newestFirst = (a: Kept, b: Kept): number =>
+const newestFirst = (a: ValueCell, b: ValueCell): number =>
   b[0] - a[0] || b[1] - a[1] || Buffer.compare(Buffer.from(b[2]), Buffer.from(a[2]));
 
-function newest(limit: number, isList: boolean): Aggregator<Kept> {
+function newest(limit: number, isList: boolean): Aggregator<ValueCell> {
   return {
     add(cells, [time, received, id, json]) {
       cells.push([time, received, id, json]);
@@ -36,20 +38,20 @@ function newest(limit: number, isList: boolean): Aggregator<Kept> {
   };
 }
 
-const isLoaded = (cell: Kept): boolean => cell[2].startsWith(LOAD_PREFIX);
+const isLoaded = (cell: ValueCell): boolean => cell[2].startsWith(LOAD_PREFIX);
 
-/** An attribute keeps the newest value that was posted and the newest that was loaded: the load in force decides. */
-const attribute: Aggregator<Kept> = {
+/** An attribute keeps both its newest posted and its newest loaded value. `withoutOverruled` chooses at read time. */
+const attribute: Aggregator<ValueCell> = {
   ...newest(1, false),
   add(cells, [time, received, id, json]) {
     cells.push([time, received, id, json]);
-    const other = cells.sort(newestFirst).find((cell) => isLoaded(cell) !== isLoaded(cells[0] as Kept));
+    const other = cells.sort(newestFirst).find((cell) => isLoaded(cell) !== isLoaded(cells[0] as ValueCell));
     cells.length = 1;
     if (other) cells.push(other);
   },
 };
 
-const bucketUntil = (span: Span, cells: Bucket[], expiry: number): Bucket | undefined =>
+const bucketExpiringAt = (span: Span, cells: Bucket[], expiry: number): Bucket | undefined =>
   cells.findLast(([latest]) => expiryOf(span, latest) === expiry);
 
 function total(cells: Bucket[], amountOf: (cell: Bucket) => number): number {
@@ -62,7 +64,7 @@ function summed({ aggregate }: AggregateSource, span: Span): Aggregator<Bucket> 
   const weight = (age: number): number => (span.halfLife ? 2 ** (-age / span.halfLife) : 1);
   return {
     add(cells, [time, , , json, n]) {
-      const bucket = bucketUntil(span, cells, expiryOf(span, time));
+      const bucket = bucketExpiringAt(span, cells, expiryOf(span, time));
       if (!bucket) return void cells.push([time, n, Number(json)]);
       const latest = Math.max(bucket[0], time);
       bucket.splice(
@@ -86,7 +88,7 @@ function summed({ aggregate }: AggregateSource, span: Span): Aggregator<Bucket> 
 function extreme(pick: typeof Math.max, span: Span): Aggregator<Bucket> {
   return {
     add(cells, [time, , , json]) {
-      const bucket = bucketUntil(span, cells, expiryOf(span, time));
+      const bucket = bucketExpiringAt(span, cells, expiryOf(span, time));
       if (bucket) bucket.splice(0, 3, Math.max(bucket[0], time), 0, pick(bucket[2], Number(json)));
       else cells.push([time, 0, Number(json)]);
     },
@@ -104,14 +106,14 @@ function distinct(
     membersOf,
     add(cells, [time, , , json], members) {
       const expiry = expiryOf(span, time);
-      const bucket = bucketUntil(span, cells, expiry) ?? (cells[cells.push([time, 0, 0]) - 1] as Bucket);
+      const bucket = bucketExpiringAt(span, cells, expiry) ?? (cells[cells.push([time, 0, 0]) - 1] as Bucket);
       bucket[0] = Math.max(bucket[0], time);
       for (const [member, n, value] of membersOf(json)) {
         const before = members.get(member) ?? 0;
         if (before >= expiry) continue;
         members.set(member, expiry);
         for (const [cell, sign] of [
-          [bucketUntil(span, cells, before), -1],
+          [bucketExpiringAt(span, cells, before), -1],
           [bucket, 1],
         ] as const) {
           cell?.splice(1, 2, cell[1] + sign * n, cell[2] + sign * value);
@@ -126,7 +128,9 @@ function distinct(
   };
 }
 
-/** As in the offline timeline, each register counts once for every rank up to its own. */
+/**
+ * The members of a HyperLogLog value. As in the offline timeline, a register counts once for each rank up to its own.
+ */
 function ranksOf(json: string): [string, number, number][] {
   const [register, rank] = json.split(":");
   return Array.from({ length: Number(rank) }, (_, below) => [
@@ -168,20 +172,20 @@ export function aggregatorOf(source: Source): Aggregator {
 }
 
 export interface Entry {
-  /** The last step that was applied to it. */
+  /** The last step that was applied to the entry, so that a repeated step can skip it. */
   step: number;
   cells: Cell[];
 }
 
 export const writeEntry = ({ step, cells }: Entry): string => JSON.stringify([step, ...cells]);
 
-/** With the cells that still count at `moment`. */
+/** Parses an entry, and keeps only the cells that still count at `moment`. */
 export function readEntry(text: string | undefined, span: Span, moment: number): Entry {
   const cells = text ? JSON.parse(text) : [0];
   const step = cells.shift();
   return {
     step,
-    cells: span.step || span.era ? cells.filter((cell: Cell) => expiryOf(span, cell[0]) > moment) : cells,
+    cells: span.step || span.decayEpoch ? cells.filter((cell: Cell) => expiryOf(span, cell[0]) > moment) : cells,
   };
 }
 
@@ -191,17 +195,20 @@ export function latestOf(cells: Cell[]): number {
   return latest;
 }
 
-/** A load wrote it, and each later one confirms it. */
+/** Whether a load wrote the cell in such a way that each later load confirms it, which resets its age. */
 export const isConfirmed = (cell?: Cell): boolean =>
   typeof cell?.[2] === "string" && cell[2].startsWith(LOAD_ID_PREFIXES.confirmed);
 
 export type Confirmation = NonNullable<NonNullable<Cursor["served"]>["loads"]>[string];
 
-/** An attribute's entry, with only the newer of a posted value and one that a load has confirmed. */
+/**
+ * Where an attribute's entry has both a posted value and one that the load in force confirms, keeps only the newer.
+ * offline/confirmations.ts has the same rule in SQL.
+ */
 export function withoutOverruled(text: string, { asOf, knownAt = 0 }: Confirmation): string {
   // Most entries have one cell, and are not parsed twice.
   if (!text.includes("],[")) return text;
-  const [step, ...cells] = JSON.parse(text) as [number, ...Kept[]];
+  const [step, ...cells] = JSON.parse(text) as [number, ...ValueCell[]];
   const [loaded, posted] = [cells.find(isConfirmed), cells.find((cell) => !isLoaded(cell))];
   if (!loaded || !posted || loaded[1] > knownAt) return text;
   return writeEntry({ step, cells: [(asOf - posted[0] || knownAt - posted[1]) > 0 ? loaded : posted] });

@@ -7,7 +7,7 @@ interface Generation {
   entries: PackedMap;
   members: Map<string, { expiries: Map<string, number>; sweptAt: number }>;
   memberBytes: number;
-  /** As of its last change. */
+  /** Its size when it was last changed. */
   bytes: number;
   isPartial: boolean;
 }
@@ -17,9 +17,9 @@ interface Table {
   generations: Map<number, Generation>;
 }
 
-/** What V8 takes for an entry of a Map beside its characters. */
+/** What V8 takes for an entry of a Map, beyond its characters. */
 const OVERHEAD_BYTES = 90;
-/** A Map throws beyond 2^24. */
+/** A Map throws once it has 2^24 entries. */
 const MAX_KEYS_WITH_MEMBERS = 8_000_000;
 const SWEPT_PER_COMMIT = 200;
 const EVICTED_SHARE = 0.02;
@@ -40,6 +40,7 @@ function addMembers(generation: Generation, { key, members: added = new Map() }:
     if (!own.expiries.has(member)) generation.memberBytes += bytesOf(member);
     own.expiries.set(member, expiry);
   }
+  // Sweep a key's expired members only when their number has doubled, so that the cost per write is constant.
   if (own.expiries.size < 2 * own.sweptAt) return;
   for (const [member, expiry] of own.expiries)
     if (expiry <= moment && own.expiries.delete(member)) generation.memberBytes -= bytesOf(member);
@@ -61,7 +62,9 @@ export function createMemoryStore(limitBytes: number, monotonic: Clock): OnlineS
   const all = (): Generation[] => [...tables.values()].flatMap(({ generations }) => [...generations.values()]);
   const bytes = (): number => sumOf(all(), (generation) => generation.bytes);
 
-  /** A generation that is being replaced goes first, and otherwise the largest. */
+  /**
+   * The generation to evict keys from, if any is too large: first one that is being replaced, otherwise the largest.
+   */
   function nextToEvict(): Generation | undefined {
     if (bytes() <= limitBytes) return all().find(({ members }) => members.size > MAX_KEYS_WITH_MEMBERS);
     const outgoing = [...tables.values()].flatMap(
@@ -74,7 +77,7 @@ export function createMemoryStore(limitBytes: number, monotonic: Clock): OnlineS
     shared: false,
     bytes,
     async read(requests) {
-      // Tables are mostly asked for the same keys.
+      // Most tables are asked for the same list of keys, so each list is encoded and hashed once.
       const packed = new Map<string[], PackedKey[]>();
       return requests.map(({ table, keys }) => {
         const { cursor, generations } = tables.get(table) ?? {};
@@ -96,12 +99,12 @@ export function createMemoryStore(limitBytes: number, monotonic: Clock): OnlineS
       const now = monotonic();
       for (const write of writes) {
         generation.entries.set(packKey(write.key), write.entry, now + (write.lifetime ?? Infinity));
-        if (write.isWhole) dropMembers(generation, write.key);
+        if (write.replacesMembers) dropMembers(generation, write.key);
         if (write.members?.size) addMembers(generation, write, moment);
       }
       generation.entries.sweep(SWEPT_PER_COMMIT + writes.length, now);
       measure(generation);
-      // An evicted key is loaded again if it is read.
+      // An evicted key is recomputed when it is next read.
       for (let full = nextToEvict(); full; full = nextToEvict()) {
         full.isPartial = true;
         full.entries.evict(EVICTED_SHARE);

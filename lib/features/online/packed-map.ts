@@ -1,9 +1,13 @@
-// Text by key, in buffers. Millions of strings on the heap would slow every garbage collection, and so every read.
-// A segment is a log of records and an open-addressing index into it, and is small enough to rebuild without a pause.
+// A map from text to text that lives in buffers. Millions of strings on the heap would slow every garbage collection,
+// and so every read. Keys are spread over segments. Each is a log of records with an open-addressing index into it, and
+// is small enough to rebuild without a noticeable pause.
 
 const SEGMENT_BITS = 6;
-/** A record is its expiry, the lengths of its key and its text, its turn among all writes, and then the key and text. */
-const [KEY_LENGTH, TEXT_LENGTH, TURN, HEADER] = [8, 12, 16, 22];
+/**
+ * Byte offsets in a record, which holds its expiry, the lengths of its key and its text, the sequence number of its
+ * write, and then the key and the text.
+ */
+const [KEY_LENGTH, TEXT_LENGTH, SEQUENCE, HEADER] = [8, 12, 16, 22];
 /** The expiry of a record that was replaced or dropped. */
 const DEAD = -Infinity;
 /** A log is rebuilt at this many times its live bytes, and an index at this many slots for each record. */
@@ -12,7 +16,7 @@ const [LOG_SLACK, INDEX_SLACK] = [1.5, 2.5];
 interface Segment {
   log: Buffer;
   end: number;
-  /** Pairs of a hash and a record's place plus one. A slot stays taken until the next rebuild. */
+  /** Pairs of a hash and a record's offset plus one, so that 0 is a free slot. A slot stays taken until a rebuild. */
   index: Uint32Array;
   taken: number;
   live: number;
@@ -38,58 +42,58 @@ function hashOf(bytes: Buffer, start: number, end: number): number {
   return Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35) >>> 0;
 }
 
-const turnOf = (log: Buffer, place: number): number => log.readUIntLE(place + TURN, HEADER - TURN);
-const keyEnd = (log: Buffer, place: number): number => place + HEADER + log.readUInt32LE(place + KEY_LENGTH);
-const recordEnd = (log: Buffer, place: number): number => keyEnd(log, place) + log.readUInt32LE(place + TEXT_LENGTH);
+const sequenceOf = (log: Buffer, offset: number): number => log.readUIntLE(offset + SEQUENCE, HEADER - SEQUENCE);
+const keyEnd = (log: Buffer, offset: number): number => offset + HEADER + log.readUInt32LE(offset + KEY_LENGTH);
+const recordEnd = (log: Buffer, offset: number): number => keyEnd(log, offset) + log.readUInt32LE(offset + TEXT_LENGTH);
 
-function hasKey(log: Buffer, place: number, key: Buffer): boolean {
-  if (log.readUInt32LE(place + KEY_LENGTH) !== key.length) return false;
-  for (let at = 0; at < key.length; at++) if (log[place + HEADER + at] !== key[at]) return false;
+function hasKey(log: Buffer, offset: number, key: Buffer): boolean {
+  if (log.readUInt32LE(offset + KEY_LENGTH) !== key.length) return false;
+  for (let at = 0; at < key.length; at++) if (log[offset + HEADER + at] !== key[at]) return false;
   return true;
 }
 
 /** The slot of the key, or else the free one where it belongs. */
 function slotOf({ log, index }: Segment, hash: number, key?: Buffer): number {
   for (let slot = 2 * (hash % (index.length / 2)); ; slot = (slot + 2) % index.length) {
-    const place = (index[slot + 1] as number) - 1;
-    if (place < 0 || (key && index[slot] === hash && hasKey(log, place, key))) return slot;
+    const offset = (index[slot + 1] as number) - 1;
+    if (offset < 0 || (key && index[slot] === hash && hasKey(log, offset, key))) return slot;
   }
 }
 
-/** Keeps the live records in their order, with room for `extra` bytes. */
+/** Compacts a segment: keeps its live records in their order, and leaves room for `extra` bytes. */
 function rebuild(segment: Segment, extra: number): void {
   const { log: old, end } = segment;
   const log = Buffer.allocUnsafeSlow(Math.ceil(LOG_SLACK * segment.liveBytes) + extra);
   const index = new Uint32Array(2 * (Math.ceil(INDEX_SLACK * segment.live) + 4));
   Object.assign(segment, { log, index, end: 0, taken: segment.live });
   let runStart = 0;
-  for (let place = 0; place <= end; ) {
-    const next = place < end ? recordEnd(old, place) : Infinity;
-    if (place < end && old.readDoubleLE(place) !== DEAD) {
-      const hash = hashOf(old, place + HEADER, keyEnd(old, place));
+  for (let offset = 0; offset <= end; ) {
+    const next = offset < end ? recordEnd(old, offset) : Infinity;
+    if (offset < end && old.readDoubleLE(offset) !== DEAD) {
+      const hash = hashOf(old, offset + HEADER, keyEnd(old, offset));
       const slot = slotOf(segment, hash);
       index[slot] = hash;
-      index[slot + 1] = segment.end + place - runStart + 1;
+      index[slot + 1] = segment.end + offset - runStart + 1;
     } else {
-      if (place > runStart) segment.end += old.copy(log, segment.end, runStart, place);
+      if (offset > runStart) segment.end += old.copy(log, segment.end, runStart, offset);
       runStart = next;
     }
-    place = next;
+    offset = next;
   }
 }
 
-function kill(segment: Segment, place: number): void {
-  if (segment.log.readDoubleLE(place) === DEAD) return;
-  segment.log.writeDoubleLE(DEAD, place);
+function markDead(segment: Segment, offset: number): void {
+  if (segment.log.readDoubleLE(offset) === DEAD) return;
+  segment.log.writeDoubleLE(DEAD, offset);
   segment.live--;
-  segment.liveBytes -= recordEnd(segment.log, place) - place;
+  segment.liveBytes -= recordEnd(segment.log, offset) - offset;
 }
 
-function oldestTurns({ log, end }: Segment, count: number): number[] {
-  const turns: number[] = [];
-  for (let place = 0; place < end && turns.length < count; place = recordEnd(log, place))
-    if (log.readDoubleLE(place) !== DEAD) turns.push(turnOf(log, place));
-  return turns;
+function oldestSequences({ log, end }: Segment, count: number): number[] {
+  const sequences: number[] = [];
+  for (let offset = 0; offset < end && sequences.length < count; offset = recordEnd(log, offset))
+    if (log.readDoubleLE(offset) !== DEAD) sequences.push(sequenceOf(log, offset));
+  return sequences;
 }
 
 export class PackedMap {
@@ -97,7 +101,7 @@ export class PackedMap {
   readonly #onDrop: (key: string) => void;
   #sweeper?: Iterator<Segment>;
   #sweepCredit = 0;
-  #turn = 0;
+  #sequence = 0;
 
   /** `onDrop` is told of each key that expires or is evicted. */
   constructor(onDrop: (key: string) => void) {
@@ -110,7 +114,7 @@ export class PackedMap {
     return size;
   }
 
-  /** With the room that it keeps for growing. */
+  /** The memory that it takes, including the room that it keeps for growing. */
   get bytes(): number {
     let bytes = 0;
     for (const { live, liveBytes } of this.#segments.values()) bytes += LOG_SLACK * liveBytes + 8 * INDEX_SLACK * live;
@@ -121,9 +125,9 @@ export class PackedMap {
     const segment = this.#segments.get(hash >>> (32 - SEGMENT_BITS));
     if (!segment) return undefined;
     const { log, index } = segment;
-    const place = (index[slotOf(segment, hash, bytes) + 1] as number) - 1;
-    if (place < 0 || log.readDoubleLE(place) === DEAD) return undefined;
-    return log.toString("utf8", keyEnd(log, place), recordEnd(log, place));
+    const offset = (index[slotOf(segment, hash, bytes) + 1] as number) - 1;
+    if (offset < 0 || log.readDoubleLE(offset) === DEAD) return undefined;
+    return log.toString("utf8", keyEnd(log, offset), recordEnd(log, offset));
   }
 
   set({ bytes, hash }: PackedKey, text: string, expiry: number): void {
@@ -138,11 +142,11 @@ export class PackedMap {
       rebuild(segment, length);
     const { log, index, end } = segment;
     const slot = slotOf(segment, hash, bytes);
-    if (index[slot + 1]) kill(segment, (index[slot + 1] as number) - 1);
+    if (index[slot + 1]) markDead(segment, (index[slot + 1] as number) - 1);
     else segment.taken++;
     log.writeDoubleLE(expiry, end);
     log.writeUInt32LE(bytes.length, end + KEY_LENGTH);
-    log.writeUIntLE(this.#turn++, end + TURN, HEADER - TURN);
+    log.writeUIntLE(this.#sequence++, end + SEQUENCE, HEADER - SEQUENCE);
     log.set(bytes, end + HEADER);
     log.writeUInt32LE(log.write(text, end + HEADER + bytes.length), end + TEXT_LENGTH);
     index[slot] = hash;
@@ -152,7 +156,7 @@ export class PackedMap {
     segment.liveBytes += length;
   }
 
-  /** Drops what has expired among about `count` more records. */
+  /** Checks about `count` records, going on from the last sweep, and drops those that have expired. */
   sweep(count: number, now: number): void {
     for (this.#sweepCredit += count; this.#sweepCredit > 0; ) {
       this.#sweeper ??= this.#segments.values();
@@ -162,25 +166,27 @@ export class PackedMap {
         return;
       }
       this.#sweepCredit -= segment.live;
-      this.#drop(segment, (log, place) => log.readDoubleLE(place) <= now);
+      this.#drop(segment, (log, offset) => log.readDoubleLE(offset) <= now);
     }
   }
 
-  /** Drops at least this share of the keys, from those that were written longest ago. */
+  /** Drops about this share of the keys, starting with those that were written longest ago. */
   evict(share: number): void {
     const segments = [...this.#segments.values()];
-    // Keys are spread evenly, so twice a segment's share holds nearly all that it has to give.
-    const turns = Float64Array.from(segments.flatMap((segment) => oldestTurns(segment, 2 * share * segment.live)));
-    const last = turns.sort()[Math.ceil(share * this.size) - 1] ?? -1;
-    for (const segment of segments) this.#drop(segment, (log, place) => turnOf(log, place) <= last);
+    // Keys are spread evenly, so the oldest `2 * share` of each segment holds nearly all of the oldest overall.
+    const sequences = Float64Array.from(
+      segments.flatMap((segment) => oldestSequences(segment, 2 * share * segment.live)),
+    );
+    const last = sequences.sort()[Math.ceil(share * this.size) - 1] ?? -1;
+    for (const segment of segments) this.#drop(segment, (log, offset) => sequenceOf(log, offset) <= last);
   }
 
-  #drop(segment: Segment, goes: (log: Buffer, place: number) => boolean): void {
+  #drop(segment: Segment, shouldDrop: (log: Buffer, offset: number) => boolean): void {
     const { log, end } = segment;
-    for (let place = 0; place < end; place = recordEnd(log, place)) {
-      if (log.readDoubleLE(place) === DEAD || !goes(log, place)) continue;
-      kill(segment, place);
-      this.#onDrop(log.toString("utf8", place + HEADER, keyEnd(log, place)));
+    for (let offset = 0; offset < end; offset = recordEnd(log, offset)) {
+      if (log.readDoubleLE(offset) === DEAD || !shouldDrop(log, offset)) continue;
+      markDead(segment, offset);
+      this.#onDrop(log.toString("utf8", offset + HEADER, keyEnd(log, offset)));
     }
     if (log.length > 1.1 * LOG_SLACK * segment.liveBytes + 1024) rebuild(segment, 0);
   }

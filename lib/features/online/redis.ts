@@ -5,9 +5,9 @@ import { type Cursor, type Found, LINGER, type OnlineStore } from "./store.ts";
 // Under one prefix for each store: `<table>` holds the cursor, `<table>:<generation>:e:<key>` an entry, and
 // `<table>:<generation>:m:<key>` a sorted set of members by expiry. A script makes each commit atomic.
 //
-// Redis expires keys by its own wall clock, so a step ahead drops entries that still count. Each commit therefore renews
-// `<table>:intact`, which expires before any of those would. Without it a table reads as out of date, and takes no commit
-// but the one that starts to load it again.
+// Redis expires keys by its own wall clock, so if that clock jumps ahead it drops entries that still count. To detect
+// this, each commit renews the key `<table>:intact`, which expires before any such entry would. If that key is missing,
+// the table reads as out of date, and accepts only the commit that starts a reload.
 
 const COMMIT = `
 local stored = redis.call('GET', KEYS[1])
@@ -27,7 +27,7 @@ end
 redis.call('SET', KEYS[1], ARGV[2])
 return 1`;
 
-/** No store has it, so the table is loaded again. */
+/** An epoch that no store has, so that the table is reloaded. */
 const NO_EPOCH = -1;
 const TIMEOUT_MS = 10_000;
 const READ_TIMEOUT_MS = 250;
@@ -36,7 +36,8 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
   if (!/^rediss?:/.test(url) || !URL.canParse(url))
     throw new UserError("invalid", "REDIS_URL must look like redis://:password@host:6379");
   const { Redis } = await import("ioredis");
-  // While it is away, reads fail at once and fall back. A commit that is cut off is not sent again behind our back.
+  // While Redis is unreachable, reads must fail at once so that they can fall back. The client must not resend a commit
+  // that was cut off either: the updater reads the cursor again first.
   const options = { enableOfflineQueue: false, autoResendUnfulfilledCommands: false, maxRetriesPerRequest: 0 };
   const [redis, reader] = [TIMEOUT_MS, READ_TIMEOUT_MS].map((commandTimeout) =>
     new Redis(url, { ...options, commandTimeout }).on("error", () => {}),
@@ -49,13 +50,15 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
 
   async function read(requests: { table: string; keys: string[] }[]): Promise<Found[]> {
     if (requests.length === 0) return [];
-    const guesses = requests.map(({ table }) => generations.get(table) ?? 0);
+    // Entry keys contain the served generation, which only the cursor tells. Guess the last one seen, and read again if
+    // it has changed.
+    const guessedGenerations = requests.map(({ table }) => generations.get(table) ?? 0);
     const names = requests.flatMap(({ table, keys }, index) => [
       prefix + table,
       intactKey(table),
-      ...keys.map((key) => `${prefix}${table}:${guesses[index]}:e:${key}`),
+      ...keys.map((key) => `${prefix}${table}:${guessedGenerations[index]}:e:${key}`),
     ]);
-    // One command, so that the cursors and the entries are of one moment.
+    // One command, so that the cursors and the entries are from the same moment.
     const values = await reader.mget(names);
     let next = 0;
     const found = requests.map(({ table, keys }) => {
@@ -64,7 +67,7 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
       generations.set(table, cursor?.served?.generation ?? 0);
       return { cursor, isPartial: false, entries: keys.map(() => values[next++] ?? undefined) };
     });
-    return found.every(({ cursor }, index) => (cursor?.served?.generation ?? 0) === guesses[index])
+    return found.every(({ cursor }, index) => (cursor?.served?.generation ?? 0) === guessedGenerations[index])
       ? found
       : read(requests);
   }
@@ -81,8 +84,8 @@ export async function openRedisStore(url: string, storeId: string): Promise<Onli
       });
     },
     async commit({ table, cursor, generation, writes, moment }) {
-      const encoded = writes.map(({ key, entry, lifetime, members = [], isWhole = false }) => [
-        ...[key, entry, lifetime === undefined ? "" : String(Math.max(1, Math.ceil(lifetime))), isWhole],
+      const encoded = writes.map(({ key, entry, lifetime, members = [], replacesMembers = false }) => [
+        ...[key, entry, lifetime === undefined ? "" : String(Math.max(1, Math.ceil(lifetime))), replacesMembers],
         ...[...members].flatMap(([member, expiry]) => [String(expiry), member]),
       ]);
       const values = [

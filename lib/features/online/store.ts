@@ -1,44 +1,46 @@
 import { HOUR } from "../../time/duration.ts";
 
-/** An entry outlives its window by this much, so that a step which runs late still finds it. */
+/** An entry is kept this long after its window has ended, so that a step which runs late still finds it. */
 export const LINGER = HOUR;
 
-/** How far a table has read: it holds what was committed up to `position` and known before `knownBefore`. */
+/** How far a table has read: it holds what was committed up to batch `position` and known before `knownBefore`. */
 export interface Watermark {
   position: number;
   knownBefore: number;
 }
 
+/** The state of a group of tables. It is stored in Redis as JSON, so its keys must not be renamed. */
 export interface Cursor {
-  /** Every commit raises it, so of two writers that start from the same one, one fails. */
+  /** Every commit raises it by one, so of two writers that start from the same version, one fails. */
   version: number;
   served?: Watermark & {
+    /** Each reload fills a new generation of entries, and then switches to it. */
     generation: number;
     step: number;
-    /** The store's epoch when this generation was loaded. */
+    /** The event store's epoch when this generation was filled. A later epoch means that past events changed. */
     epoch: number;
-    /** Every event acknowledged by then is in it, or waits for the feature's delay. */
+    /** Every event acknowledged before this moment is in the tables, or waits only for the feature's delay. */
     wholeUpTo: number;
     /** When `position` last moved. */
     movedAt: number;
-    /** For each table that loads bear on, the one in force. */
+    /** The load in force, for each table that depends on loads. */
     loads?: Record<string, { batch: number; asOf: number; knownAt?: number }>;
   };
-  /** The step that is being applied. Entries carry its number, so that it can be applied again after a crash. */
+  /** The watermark of a step that is partly applied, so that the same step can be repeated after a crash. */
   pending?: Watermark;
-  /** The generation that is being filled. Whoever finds it and is not filling it starts another. */
+  /** The generation that is being filled. An updater that finds it set by another discards it and starts anew. */
   loading?: number;
 }
 
 export interface Write {
   key: string;
   entry: string;
-  /** In how many milliseconds it will have become useless. */
+  /** For how many milliseconds the entry must be kept. Undefined for ever. */
   lifetime?: number;
-  /** Of a distinct count: members with their expiry. */
+  /** For a distinct count: its members, each with its expiry. */
   members?: Map<string, number>;
-  /** It replaces the key's members, and does not add to them. */
-  isWhole?: boolean;
+  /** `members` replaces the key's stored members. Otherwise it adds to them. */
+  replacesMembers?: boolean;
 }
 
 export interface Commit {
@@ -46,13 +48,13 @@ export interface Commit {
   cursor: Cursor;
   generation: number;
   writes: Write[];
-  /** Members that have expired by then may go. */
+  /** Members that have expired by this moment may be dropped. */
   moment: number;
 }
 
 export interface Found {
   cursor?: Cursor;
-  /** Of the served generation, in the order of the keys. */
+  /** The entries of the served generation, in the order of the keys. */
   entries: (string | undefined)[];
   /** Keys have been evicted, so one without an entry may still have a value. */
   isPartial: boolean;
@@ -62,14 +64,14 @@ export interface Found {
 export interface OnlineStore {
   /** Other processes read and write it too. */
   shared: boolean;
-  /** What it takes of this process's memory. */
+  /** How much of this process's memory it takes. */
   bytes(): number;
   read(requests: { table: string; keys: string[] }[]): Promise<Found[]>;
   /** The expiry of each pair of a key and a member. */
   members(table: string, generation: number, pairs: [string, string][]): Promise<(number | undefined)[]>;
-  /** All or nothing, and only if the table's cursor has the version before this one. */
+  /** Writes all or nothing. Returns false unless the stored cursor's version is the one before the commit's. */
   commit(commit: Commit): Promise<boolean>;
-  /** Drops other tables, and these tables' earlier generations. */
+  /** Drops all other tables, and the generations of these tables that are older than the served one. */
   retain(tables: string[]): Promise<void>;
   /** Drops a generation that will not be served. */
   discard(table: string, generation: number): Promise<void>;

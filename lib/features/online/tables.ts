@@ -18,31 +18,35 @@ import {
 } from "./entry.ts";
 import { type Cursor, type Found, LINGER, type OnlineStore, type Write } from "./store.ts";
 
-/** One source at one delay. */
+/** The online values of one source at one delay. */
 export interface Table {
   name: string;
   source: Source;
   delay: number;
   span: Span;
   aggregator: Aggregator;
-  /** Its name in the online store, and what its keys begin with there. */
+  /** The name of its group in the online store, and the prefix that sets its keys apart within the group. */
   shelf: string;
   prefix: string;
 }
 
-/** Tables with one cursor. The columns of a snapshot share one, so that they switch together. Any other table is alone. */
+/**
+ * Tables that share one cursor. The columns of a snapshot or a vector form a group, so that they switch to a new load
+ * together. Every other table is a group of its own.
+ */
 export interface TableGroup {
   name: string;
   delay: number;
   tables: Table[];
 }
 
-/** Reads wait while a commit is prepared. */
+/** Commits are small, because reads wait while one is prepared. */
 export const KEYS_PER_COMMIT = 250;
 
 export const tableName = (source: Source, delay = "0s"): string =>
   idOf({ source, delay: parseDuration(delay), rules: RULES_VERSION });
 
+/** The online tables that the configured features need, in their groups. */
 export function layOut(config: ManagedSources & { features: ServedFeature[] }): {
   shelves: TableGroup[];
   tableOf(source: Source, delay?: string): Table;
@@ -55,31 +59,36 @@ export function layOut(config: ManagedSources & { features: ServedFeature[] }): 
     name: tableName(source, delay),
     source,
     delay: parseDuration(delay),
-    feed: isAttribute(source) ? managedSourceOf(config, source) : undefined,
+    managedSource: isAttribute(source) ? managedSourceOf(config, source) : undefined,
   }));
   const distinct = [...new Map(all.map((table) => [table.name, table])).values()];
-  const groups = groupBy(distinct, ({ name, delay, feed }) => (feed ? `${feed.name} ${delay}` : name));
+  const groups = groupBy(distinct, ({ name, delay, managedSource }) =>
+    managedSource ? `${managedSource.name} ${delay}` : name,
+  );
   const shelves = [...groups.values()].map((members): TableGroup => {
-    const [{ name: first, delay, feed }] = members as [(typeof all)[number]];
+    const [{ name: first, delay, managedSource }] = members as [(typeof all)[number]];
     const names = members.map(({ name }) => name).sort();
-    const shelf = feed ? idOf(names) : first;
+    const groupName = managedSource ? idOf(names) : first;
     const tables = members.map(({ name, source }) => ({
       ...{ name, source, delay, span: spanOf(source), aggregator: aggregatorOf(source) },
-      ...{ shelf, prefix: feed ? `${names.indexOf(name)}:` : "" },
+      ...{ shelf: groupName, prefix: managedSource ? `${names.indexOf(name)}:` : "" },
     }));
-    return { name: shelf, delay, tables };
+    return { name: groupName, delay, tables };
   });
   const byName = new Map(shelves.flatMap(({ tables }) => tables.map((table) => [table.name, table])));
   return { shelves, tableOf: (source, delay) => byName.get(tableName(source, delay)) as Table };
 }
 
-/** While a step is being applied to a snapshot's columns, an entry also holds what it was before, on a second line. */
+/**
+ * Picks an entry's version as of `step`. While a step is applied to a snapshot's columns, each entry has its previous
+ * version on a second line.
+ */
 function asOfStep(text: string | undefined, step: number): string | undefined {
   const [entry, before] = text?.split("\n") ?? [];
   return before !== undefined && Number.parseInt(text?.slice(1) ?? "", 10) > step ? before : entry;
 }
 
-/** With `step`, the entries are as of that one, and not as they are served. */
+/** Reads entries as they are served. The updater passes `step` to get them as that step left them. */
 export async function readServed(
   store: OnlineStore,
   requests: { table: Table; keys: string[] }[],
@@ -102,7 +111,7 @@ export async function readServed(
   });
 }
 
-/** Adds rows to an entry, which is as it was at `moment`. */
+/** Adds `rows` to an entry that was read at `moment`, and returns the write that stores it. */
 export function toWrite(
   { span, aggregator, prefix }: Table,
   key: string,
@@ -121,7 +130,7 @@ export function toWrite(
   };
 }
 
-/** Another process has written to the table or removed events, and this one starts again from what it finds. */
+/** Another process has written to the table, or has removed events. The next update starts from what it finds. */
 export class Overtaken extends Error {}
 
 export type Committer = (
@@ -131,8 +140,8 @@ export type Committer = (
   moment: number,
 ) => Promise<void>;
 
-/** Gives a function that commits one change of the cursor after another. */
-export function committerOf(
+/** Returns a function that makes successive commits to a group, each from the cursor that the last one left. */
+export function createCommitter(
   store: OnlineStore,
   { name: table }: TableGroup,
   start: Cursor = { version: 0 },

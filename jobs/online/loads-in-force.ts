@@ -9,17 +9,19 @@ import { IS_SNAPSHOT_LOAD, type Load } from "../../lib/store/loads.ts";
 import { committed, type ReadView } from "../../lib/store/read-view.ts";
 import { MAX_EVENTS } from "./changes.ts";
 
+// Which load of a snapshot or a vector is in force for each online table, and whether a new one calls for a reload.
+
 /** The latest load of an attribute. */
 export interface LoadInForce
   extends Pick<Load, "entity" | "batch" | "as_of" | "known_at" | "written" | "written_bytes"> {
   attribute: string;
-  /** The last batch of any of the attribute's snapshots, which may be history. 0 for a vector. */
+  /** The last batch of any snapshot load of the attribute, loads of history included. 0 for a vector. */
   snapshot_batch: number;
 }
 
 type Served = NonNullable<Cursor["served"]>;
 
-/** A step holds its changes in memory. */
+/** A larger load is not applied as a step, because a step holds its changes in memory. */
 const MAX_BYTES = 32 * 2 ** 20;
 
 export const readLoadsInForce = (db: Db, view: ReadView, moment: number): Promise<LoadInForce[]> =>
@@ -29,8 +31,11 @@ export const readLoadsInForce = (db: Db, view: ReadView, moment: number): Promis
     FROM loads ARRAY JOIN attributes AS attribute
     WHERE kind != 'new' AND known_at < ${moment} AND ${committed(view)} ORDER BY known_at DESC LIMIT 1 BY entity, attribute`);
 
-/** For an aggregate over snapshots' rows, it stands for all their loads: each further one raises its batch or its time. */
-function loadOn({ source }: Table, loads: LoadInForce[]): LoadInForce | undefined {
+/**
+ * The load that a table's cursor records. An aggregate over snapshots' rows depends on all their loads, so it records
+ * the greatest batch and time among them, and any further load shows as a change.
+ */
+function loadToRecord({ source }: Table, loads: LoadInForce[]): LoadInForce | undefined {
   const wanted = loadedAttributeOf(source);
   const own = loads.find(({ entity, attribute }) => entity === wanted?.entity && attribute === wanted.attribute);
   if (isAttribute(source) || !readsSnapshots(source)) return own;
@@ -39,25 +44,25 @@ function loadOn({ source }: Table, loads: LoadInForce[]): LoadInForce | undefine
   const latest = own ?? counted[0];
   const greatest = (field: "snapshot_batch" | "known_at"): number =>
     Math.max(...[...counted, ...(own ? [own] : [])].map((load) => load[field]));
-  // Only a baseline has a time before which events are passed over.
+  // `as_of` makes a step skip earlier events, which is right only for a feature with a `baseline` column.
   return (
     latest && { ...latest, as_of: own?.as_of ?? 0, batch: greatest("snapshot_batch"), known_at: greatest("known_at") }
   );
 }
 
-export const loadsOn = ({ tables }: TableGroup, loads: LoadInForce[]): Served["loads"] =>
+export const loadsToRecord = ({ tables }: TableGroup, loads: LoadInForce[]): Served["loads"] =>
   Object.fromEntries(
     tables.flatMap((table) => {
-      const load = loadOn(table, loads);
+      const load = loadToRecord(table, loads);
       if (!load) return [];
       return [[table.name, { batch: load.batch, asOf: load.as_of, knownAt: load.known_at }]];
     }),
   );
 
-/** A new load is too large for a step, or bears on an aggregate, in which it changes every key. */
-export const needsLoading = ({ tables }: TableGroup, served: Served, loads: LoadInForce[]): boolean =>
+/** Whether a new load is too large for a step, or feeds an aggregate, where it changes every key. */
+export const needsReload = ({ tables }: TableGroup, served: Served, loads: LoadInForce[]): boolean =>
   tables.some((table) => {
-    const [load, applied] = [loadOn(table, loads), served.loads?.[table.name]];
+    const [load, applied] = [loadToRecord(table, loads), served.loads?.[table.name]];
     if (!load || (load.batch === applied?.batch && load.known_at === applied.knownAt)) return false;
     return !isAttribute(table.source) || load.written > MAX_EVENTS || load.written_bytes > MAX_BYTES;
   });
