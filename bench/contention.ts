@@ -17,7 +17,7 @@ export async function benchContention(
     return withServer([JOINERY, "serve", "--port", "0", ...options], { JOINERY_ADMIN_KEY: KEY }, async (url) => {
       const { post, close } = connect(url);
       const send = (): Promise<string> => post("events", nextBody());
-      // A server begins by loading its features, which is not being idle.
+      // A server begins by loading its features. Wait for that, or it would count against the idle figure.
       const loaded = async (): Promise<number> =>
         (await (await fetch(`${url}/metrics`)).text()).split("\njoinery_feature_behind_seconds{").length - 1;
       while ((await loaded()) < 2) await sleep(500);

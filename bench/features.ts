@@ -71,7 +71,7 @@ export async function openReads(
   url: string,
   each: number,
 ): Promise<{ any(entity: string): string; entities(): object[]; metrics(): Promise<string>; loadSeconds: number }> {
-  // This process shares the cores, and its own collections would count as the server's time.
+  // This process shares the cores, and its own garbage collections would count as the server's time.
   putRequestsFirst();
   const [random, start] = [createRandom(1), performance.now()];
   const metrics = async (): Promise<string> => (await fetch(`${url}/metrics`)).text();

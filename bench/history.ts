@@ -103,7 +103,9 @@ export async function storeHistory(project: Project, shape: Shape, first: number
     await store(project, (insert) => fill(insert, shape, first + done, Math.min(atOnce, periods - done)));
 }
 
-/** Clicks that arrive two days late, for unclicked impressions all over a month's last day. Each round has others. */
+/**
+ * Clicks that arrive two days late, for unclicked impressions of the month's last day. Each round picks different ones.
+ */
 export function storeLateClicks(project: Project, shape: Shape, clicks: number, round: number): Promise<void> {
   const total = shape.impressions * PERIODS_IN_A_MONTH;
   const shown = sql`toUInt64(${total - 10 + 1 + (round % 9)} - number * ${10 * Math.floor(total / 30 / clicks / 10)})`;

@@ -6,7 +6,9 @@ import { dailyShape, monthShape, storeHistory, storeLateClicks, withStore } from
 import { FEED_CONFIG, type Month } from "./month.ts";
 import { repeat, showRatio, showSeconds } from "./processes.ts";
 
-/** Each run's full build is the one that the next run rebuilds, and must equal its own rebuild. */
+/**
+ * Each run rebuilds the last run's full build after late clicks, and checks that the result equals a new full build.
+ */
 export async function benchRebuild({ data, impressions, joinery, freshVersion }: Month, runs: number): Promise<void> {
   const clicks = impressions / 1000;
   let dataset = await freshVersion();

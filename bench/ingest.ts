@@ -29,13 +29,13 @@ export function createBodies(): () => Buffer {
       }));
     }).flat();
     const body = Buffer.from(JSON.stringify({ consent: true, events }));
-    return { body, places: events.map(({ id }) => body.indexOf(id)) };
+    return { body, idOffsets: events.map(({ id }) => body.indexOf(id)) };
   });
   return () => {
-    const { body, places } = random.pick(templates);
+    const { body, idOffsets } = random.pick(templates);
     const copy = Buffer.from(body);
     const fresh = Buffer.from(randomUUID().slice(0, 18));
-    for (const place of places) copy.set(fresh, place);
+    for (const offset of idOffsets) copy.set(fresh, offset);
     return copy;
   };
 }
@@ -53,7 +53,7 @@ async function post(url: string, seconds: number, nextBody: () => Buffer): Promi
   return { events: result["2xx"] * BATCH, p99: result.latency.p99 };
 }
 
-/** The clock runs until the last event has been deduplicated. */
+/** The time includes settling: it runs until the last event has been deduplicated. */
 async function runJoinery(
   url: string,
   seconds: number,

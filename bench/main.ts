@@ -39,7 +39,7 @@ for (const name of ["CLICKHOUSE_URL", "KAFKA_BROKERS", "REDIS_URL", "JOINERY_URL
 const root = mkdtempSync(join(tmpdir(), "joinery-bench-"));
 const newFolder = (): string => mkdtempSync(join(root, "run-"));
 
-/** Several benchmarks need it, and the first that asks makes it. */
+/** Several benchmarks share this store, and the first that needs it makes it. */
 const month = once(() => storeMonth(newFolder(), impressions));
 let monthSeconds: number | undefined;
 

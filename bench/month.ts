@@ -61,7 +61,7 @@ export async function storeMonth(folder: string, impressions: number): Promise<M
   };
 }
 
-/** Gives the seconds for both, and leaves the examples in `joinery.parquet`. */
+/** Returns the seconds for a build and a pull together, and leaves the examples in `joinery.parquet`. */
 export async function buildAndPull(
   { folder, impressions, joinery, freshVersion }: Month,
   runs: number,

@@ -64,7 +64,7 @@ async function compare(
     appendFileSync(join(folder, "served.ndjson"), lines.join(""));
   }
 
-  // Together, since one after the other could be given the same port.
+  // Ask for both ports at once, since one after the other could be given the same port.
   const [redisPort, port] = await Promise.all([freePort(), freePort()]);
   const start = (program: string, ...args: (string | number)[]): number =>
     running.push(spawn(program, args.map(String), { cwd: folder, stdio: "ignore" }));

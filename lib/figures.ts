@@ -23,18 +23,20 @@ export function byteSize(bytes: number): string {
   return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
-type Kept = "events" | "quarantine" | "revisions" | "sample";
+type RecordKind = "events" | "quarantine" | "revisions" | "sample";
 interface Periods {
-  in_force: Record<Kept, string> & { sample_share: number };
-  due: Record<Kept | "examples", number>;
+  in_force: Record<RecordKind, string> & { sample_share: number };
+  due: Record<RecordKind | "examples", number>;
   shorter: { periods: Periods["in_force"]; would_go: Periods["due"] } | null;
 }
 
-/** For each kind of record: its period and what is past it, and the same for a shorter period that waits. */
+/**
+ * Table rows for each kind of record: its period and how many are past it, and the same for a pending shorter period.
+ */
 export const retentionRows = ({ in_force, due, shorter }: Periods): string[][] =>
-  (Object.keys(due) as (Kept | "examples")[]).map((name) => {
+  (Object.keys(due) as (RecordKind | "examples")[]).map((name) => {
     const period = name === "examples" ? "events" : name;
-    const told = (periods: Periods["in_force"]): string =>
+    const describe = (periods: Periods["in_force"]): string =>
       name !== "sample"
         ? periods[period]
         : periods.sample_share
@@ -42,8 +44,8 @@ export const retentionRows = ({ in_force, due, shorter }: Periods): string[][] =
           : "none";
     return [
       name,
-      told(in_force),
+      describe(in_force),
       count(due[name]),
-      ...(shorter ? [told(shorter.periods), count(shorter.would_go[name])] : []),
+      ...(shorter ? [describe(shorter.periods), count(shorter.would_go[name])] : []),
     ];
   });

@@ -8,14 +8,17 @@ const SCRIPT = join(PACKAGE, "bin", "joinery.cjs");
 
 const isThisProgram = (path: string): boolean => existsSync(path) && realpathSync(path) === realpathSync(SCRIPT);
 
-/** npx looks in the nearest folder that is a package or has packages. Failing that, it would fetch a package of that name. */
+/**
+ * Whether `npx joinery` in this folder would run this program. npx looks in the nearest folder with a package.json or
+ * node_modules, and would otherwise download a package of that name.
+ */
 function isFoundByNpx(folder: string): boolean {
   if (["package.json", "node_modules"].some((name) => existsSync(join(folder, name))))
     return folder === PACKAGE || isThisProgram(join(folder, "node_modules", ".bin", "joinery"));
   return dirname(folder) !== folder && isFoundByNpx(dirname(folder));
 }
 
-/** The words with which a new shell in this folder starts this same Joinery, whether or not it is on the path. */
+/** The command with which a new shell in this folder starts this same Joinery, whether or not it is on the path. */
 export function invocation(): string {
   // npm adds the `.bin` folders to the path only while it runs something.
   const path = (process.env.PATH ?? "").split(delimiter).filter((folder) => basename(folder) !== ".bin");

@@ -10,7 +10,9 @@ import { type Histogram, type StoredHistogram, sizeOf, toHistogram } from "../he
 import type { Cell } from "./investigate.ts";
 import { pooledSlice } from "./pooling.ts";
 
-/** A week and a day, so that it holds all of the same weekday. */
+// Reads the health tables as cells for the alert rules. A cell holds the counts of one slice in one period.
+
+/** How far back the rules look. A week and a day, so that last week's same weekday is included whole. */
 export const LOOKBACK = 8 * DAY;
 
 export type CountCell = Cell & Record<(typeof COUNTERS)[number], number>;
@@ -18,16 +20,19 @@ export type FieldCell = Cell & { histogram: Histogram };
 
 const MAX_VALUES = 50;
 const MAX_FIELDS = 1000;
-/** The rules hold a cell in memory for each slice and period. A field's slice includes the field. */
+/** The rules hold a cell in memory for each slice and period, so slices are limited. Each field has its own slices. */
 export const MAX_COUNT_SLICES = 5000;
 const MAX_FIELD_SLICES = 20_000;
 const steps = (first: number, last: number, step: number): number[] =>
   Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
 const MINUTES_BACK = [...steps(0, 15, 1), ...steps(20, 60, 5), ...steps(90, 360, 30), ...steps(480, 1440, 120)];
-/** The same hours on each day, so that today's can be compared with them. */
+/** Periods start at the same hours back on each day, so that today's can be compared with those of earlier days. */
 const HOURS_BACK = steps(0, 7, 1).flatMap((day) => [0, 1, 5, 23].map((hour) => day * 24 + hour));
 
-/** Rounds a column down to the start of its period. Periods also begin and end where alerts do. */
+/**
+ * Rounds a time column down to the start of its period. Periods are also cut where alerts begin and end, so that a cell
+ * lies wholly inside or outside an alert.
+ */
 function periodOf(column: Sql, unit: number, starts: number[], alerts: Alert[]): Sql {
   const edges = alerts
     .flatMap(({ from, resolved_at }) => [from, resolved_at ?? from])
@@ -39,7 +44,7 @@ export const minutesBetween = (from: number, to: number): Relation => relation`
   SELECT * FROM health_counts WHERE ${isIn(sql`type`, COUNTED_TYPES)} AND minute BETWEEN ${Math.floor(from / MINUTE)}
     AND ${Math.floor(to / MINUTE)}`;
 
-/** `kept` are the slices that alerts and settings name. */
+/** `kept` are the slices that alerts and settings name, which must not be pooled. */
 export async function readCountCells(db: Db, now: number, alerts: Alert[], kept: Slice[]): Promise<CountCell[]> {
   const slice = await pooledSlice(db, minutesBetween(now - LOOKBACK, now), {
     fixed: ["type"],
@@ -73,7 +78,7 @@ export async function readFieldCells(db: Db, now: number, alerts: Alert[], kept:
     maxValues: MAX_VALUES,
     maxSlices: MAX_FIELD_SLICES,
   });
-  // The fields of different actions or entities cannot be compared, so the pool of those is not watched.
+  // The fields of different actions or entities cannot be compared, so the pool of rare kinds is not watched.
   const cells = await db.rows<Omit<Cell, "events"> & { stored: StoredHistogram }>(sql`
     SELECT ${slice} AS slice,
       ${periodOf(sql`hour`, HOUR, starts, alerts)} AS period, toInt64(min(hour)) * ${HOUR} AS first,

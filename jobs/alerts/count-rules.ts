@@ -10,77 +10,82 @@ import { judgeShares, type ShareCell } from "./shares.ts";
 import type { Verdicts, Watch } from "./verdicts.ts";
 
 interface CountRule {
-  /** The events that it looks at and the bad ones among them, or nothing for a cell that is not its business. */
+  /**
+   * How many events of a cell the rule looks at, and how many of those are bad. False if it ignores the cell. `isFinal`
+   * says that the cell's events have had their full time to be matched.
+   */
   measure(cell: CountCell, isFinal: boolean): [events: number, bad: number] | false;
+  /** The dimensions that cells must share to be compared. */
   strata: string[];
-  /** Beside the app version and the platform. */
+  /** The dimensions that may be blamed, besides the app version and the platform. */
   suspects: string[];
   mayBlame?(slice: Slice): boolean;
-  clump: number;
-  words(share: number, usual: number, events: number): string;
+  clusterSize: number;
+  describe(share: number, usual: number, events: number): string;
 }
 
 /** One phone can send this many bad events at once, which is no reason to wake anyone. */
 const BURST = 100;
 
-const unjoined =
+const unmatchedOf =
   (type: string): CountRule["measure"] =>
   (cell, isFinal) =>
     cell.slice.type === type && [cell.events, isFinal ? cell.overdue : cell.without_id];
-// Whoever imports a file sees its duplicates and rejections then and there.
+// Imports are not watched: whoever imports a file sees its duplicates and rejections at once.
 export const isLive = ({ slice }: CountCell): boolean => slice.producer !== "import";
-const rose =
-  (what: string): CountRule["words"] =>
+const describeRise =
+  (what: string): CountRule["describe"] =>
   (share, usual, events) =>
     `${percent(share)} of ${count(events)} events ${what}, up from ${percent(usual)}`;
-const fell =
-  (what: string): CountRule["words"] =>
+const describeFall =
+  (what: string): CountRule["describe"] =>
   (share, usual, events) =>
     `${percent(1 - share)} of ${count(events)} ${what}, down from ${percent(1 - usual)}`;
 
 export const COUNT_RULES = {
   match_rate_fell: {
-    measure: unjoined("outcome"),
+    measure: unmatchedOf("outcome"),
     strata: ["platform", "action"],
     suspects: ["action", "schema_version"],
-    clump: 1,
-    words: fell("outcomes found their impression"),
+    clusterSize: 1,
+    describe: describeFall("outcomes found their impression"),
   },
   predictions_missing: {
-    measure: unjoined("impression"),
+    measure: unmatchedOf("impression"),
     strata: ["platform", "surface"],
     suspects: ["surface", "model_version"],
-    // An impression takes its model from its prediction, so having none is the fault itself and not its cause.
+    // An impression takes its model from its prediction, so a missing model is the symptom and must not be blamed.
     mayBlame: ({ model_version }: Slice) => model_version !== "",
-    clump: 10,
-    words: fell("impressions found their prediction"),
+    clusterSize: 10,
+    describe: describeFall("impressions found their prediction"),
   },
   duplicates_rose: {
     measure: (cell) => isLive(cell) && [cell.events + cell.duplicates, cell.duplicates],
     strata: ["platform", "type"],
     suspects: ["type"],
-    clump: 20,
-    words: rose("were duplicates"),
+    clusterSize: 20,
+    describe: describeRise("were duplicates"),
   },
   conflicts_rose: {
     measure: (cell) => isLive(cell) && [cell.events + cell.conflicts, cell.conflicts],
     strata: ["type"],
     suspects: ["type"],
-    clump: 5,
-    words: rose("reused an id with other content"),
+    clusterSize: 5,
+    describe: describeRise("reused an id with other content"),
   },
   rejections_rose: {
     measure: (cell) => isLive(cell) && [cell.events + cell.rejected - cell.recovered, cell.rejected - cell.recovered],
     // One stratum: a rejected event may have lost its type and its platform.
     strata: [],
     suspects: ["type"],
-    clump: 5,
-    words: rose("were rejected"),
+    clusterSize: 5,
+    describe: describeRise("were rejected"),
   },
 } satisfies Partial<Record<RuleName, CountRule>>;
 
 /**
- * Outcomes that a backend sends, with no app version or a platform of their own, belong to impressions of every app. A
+ * Notes the blamed dimensions that only outcomes have. Outcomes from a backend have no app version, or a platform of
+ * their own, but belong to impressions of every app, so those dimensions cannot say which examples are in doubt. A
  * named release is different: if it has no impressions, they are what is missing.
  */
 function withOutcomesOnly(finding: Finding, counts: CountCell[]): Finding {

@@ -10,7 +10,7 @@ import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
 import type { Severity } from "../../schemas/types/config.ts";
-import { affects, exclusionFor, firstSpoilt, warningFor } from "./impact.ts";
+import { affects, exclusionFor, firstDoubtfulTime, warningFor } from "./impact.ts";
 import { listSilences, type SilenceView, silences } from "./silence.ts";
 
 /** An alert as people and receivers get it. */
@@ -39,7 +39,7 @@ export interface AlertView {
   runbook_url: string;
 }
 
-/** How far one receiver has been told of one alert. */
+/** What one receiver has been told of one alert, and how sending it is going. */
 export interface Delivery {
   id: string;
   alert: string;
@@ -58,8 +58,8 @@ export type ListedAlert = AlertView & {
   undelivered: { receiver: string; error: string }[];
 };
 
-/** How long a resolved alert is listed, and its receivers are tried. */
-export const REMEMBERED = 30 * DAY;
+/** For how long a resolved alert is listed, and delivery to its receivers is retried. */
+export const RESOLVED_ALERT_LIFETIME = 30 * DAY;
 
 export const DELIVERIES: Records<Delivery> = defineRecords("delivery", ({ sent, at }) =>
   sent === "resolved" ? at : null,
@@ -114,7 +114,7 @@ function describeAlert(alert: Alert, silencedBy: SilenceView[], project: Project
     silenced_until: ends.at(-1) ?? null,
     owners: ownersOf(alert, project),
     datasets: datasets.map(datasetKey),
-    days: { from: formatDay(firstSpoilt(alert, datasets)), to: formatDay(resolved_at ?? project.clock()) },
+    days: { from: formatDay(firstDoubtfulTime(alert, datasets)), to: formatDay(resolved_at ?? project.clock()) },
     exclude: exclusion && `- ${stringify(exclusion, oneLine).trim()}`,
     exclude_warning: exclusion && warningFor(exclusion),
     console_url: `${consoleUrl(project, site)}#/alerts/${id}`,
@@ -122,11 +122,11 @@ function describeAlert(alert: Alert, silencedBy: SilenceView[], project: Project
   };
 }
 
-/** Those that page, then the warnings, then those that resolved lately, each the newest first. */
+/** Firing alerts that page, then firing warnings, then recently resolved alerts. Each group has its newest first. */
 export async function listAlerts(project: Project, db: Db, site: string): Promise<ListedAlert[]> {
   const now = project.clock();
   const [alerts, standing, deliveries] = [
-    await ALERTS.read(db, now - REMEMBERED),
+    await ALERTS.read(db, now - RESOLVED_ALERT_LIFETIME),
     await listSilences(project, db),
     await DELIVERIES.read(db, now),
   ];

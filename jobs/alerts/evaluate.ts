@@ -6,35 +6,36 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { formatDay } from "../../lib/time/instant.ts";
+import { withWithheldCounted } from "./alert-limit.ts";
 import { LOOKBACK, readCountCells, readFieldCells } from "./cells.ts";
 import { watchClock } from "./clock-rule.ts";
 import { COUNT_RULES, watchCounts } from "./count-rules.ts";
-import { withWithheldCounted } from "./crowding.ts";
 import { watchDrift, watchVanishing } from "./field-rules.ts";
 import { JOB_RULES, type JobStatus, watchJobs } from "./job-rules.ts";
 import { watchLag } from "./lag-rule.ts";
 import { type LoadOutcome, watchLoads } from "./load-rule.ts";
 import { watchPeers } from "./peer-rule.ts";
 import { watchRejections } from "./rejection-rule.ts";
-import { watchSilence } from "./silent-rule.ts";
+import { watchSilentSources } from "./source-silent-rule.ts";
 import { CLOCK_TOLERANCE } from "./timers.ts";
 import type { Verdicts, Watch } from "./verdicts.ts";
 
 type Watchers = Partial<Record<RuleName, (watch: Watch) => Verdicts | Promise<Verdicts>>>;
 
-/** Two runners that find the same thing give it the same id, so receivers take it once. */
+/** The id depends only on the finding and its day, so two job runners that find the same thing notify once. */
 function idOf({ rule, slice }: Finding, earlier: Alert[], now: number): string {
-  const forerunners = earlier
-    .filter((alert) => canonicalJson(alert.slice) === canonicalJson(slice))
-    .map(({ id }) => id);
+  const earlierIds = earlier.filter((alert) => canonicalJson(alert.slice) === canonicalJson(slice)).map(({ id }) => id);
   return createHash("sha256")
-    .update(canonicalJson([rule, slice, formatDay(now), forerunners]))
+    .update(canonicalJson([rule, slice, formatDay(now), earlierIds]))
     .digest("hex")
     .slice(0, 12);
 }
 
-/** Times that a clock stamped while it was ahead. Left there, a resolved alert would hide its slice until they came. */
-function notAfter(alert: Alert, now: number): Alert {
+/**
+ * Moves an alert's times back to `now` if a clock that ran ahead stamped them. Otherwise a resolved alert would hide
+ * its slice from the rules until those times came.
+ */
+function clampToNow(alert: Alert, now: number): Alert {
   const { from, fired_at, resolved_at } = alert;
   if (Math.max(from, fired_at, resolved_at ?? 0) <= now + CLOCK_TOLERANCE) return alert;
   const [begun, fired] = [Math.min(from, now), Math.min(fired_at, now)];
@@ -46,6 +47,7 @@ const namedSlices = ({ config }: Project, alerts: Alert[]): Slice[] => [
   ...Object.values(config.alerts.rules ?? {}).flatMap(({ ignore = [] }) => ignore),
 ];
 
+/** Runs the rules that `open` returns, and stores the alerts that they raise, revise and resolve. */
 export function evaluate(
   { store, config, clock }: Project,
   now: number,
@@ -53,7 +55,7 @@ export function evaluate(
 ): Promise<void> {
   return store.use("alerts", async (db) => {
     const stored = await ALERTS.read(db, now - LOOKBACK);
-    const known = stored.map((alert) => notAfter(alert, clock()));
+    const known = stored.map((alert) => clampToNow(alert, clock()));
     const changed: Alert[] = [];
     for (const [name, watcher] of Object.entries(await open(db, known))) {
       const rule = name as RuleName;
@@ -96,9 +98,9 @@ export const evaluateCounts = (project: Project, now: number): Promise<void> =>
       ...watchersOf(COUNT_RULES, (rule, watch) => watchCounts(rule, cells, watch)),
       rejections_rose: (watch) => watchRejections(cells, watch),
       outcomes_fell: (watch) => watchPeers(cells, project.config.datasets, watch),
-      // Also here, so that `joinery health --check` tells of it where no server runs.
+      // Also run here, and not only with the jobs, so that `joinery health --check` reports it where no server runs.
       clock_jumped: (watch) => watchClock(project.steady, watch),
-      source_silent: (watch) => watchSilence(db, watch),
+      source_silent: (watch) => watchSilentSources(db, watch),
     };
   });
 

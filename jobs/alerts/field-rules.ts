@@ -13,18 +13,21 @@ type ByPlatform = Map<string | undefined, Histogram>;
 
 const SUBJECT = ["type", "kind", "field"];
 const SUSPECTS = [[], ["app_version"], ["platform"], ["app_version", "platform"]];
-/** The rules for joins watch these. */
+/** Not watched here: `match_rate_fell` and `predictions_missing` alert when these go missing. */
 const JOIN_KEYS = ["impression_id", "request_id"];
-/** The events of one visit are much alike. */
-const CLUMP = 5;
-/** No daily cycle moves a median this far. */
+/** The events of one visit are much alike, so about this many count as one independent sample. */
+const CLUSTER_SIZE = 5;
+/**
+ * A median that moves by this factor means a changed unit, such as seconds for milliseconds. No daily cycle does that.
+ */
 const UNIT_RATIO = 40;
 
 const fieldName = ({ type, kind, field }: Slice): string => `${field} of ${`${kind} ${type}`.trim()}s`;
 
 export function watchVanishing(fields: FieldCell[], watch: Watch): Verdicts {
-  const placeOf = ({ slice, period }: FieldCell): string => `${period}\0${slice.platform}\0${slice.app_version}`;
-  // Attribute events list different names by design.
+  const periodAndRelease = ({ slice, period }: FieldCell): string =>
+    `${period}\0${slice.platform}\0${slice.app_version}`;
+  // Attribute events are left out: each sets only some attributes, so a missing one means nothing.
   const kinds = groupBy(
     fields.filter(({ slice }) => slice.type !== "attribute"),
     ({ slice }) => `${slice.type} ${slice.kind}`,
@@ -33,27 +36,27 @@ export function watchVanishing(fields: FieldCell[], watch: Watch): Verdicts {
     const byField = groupBy(ofKind, ({ slice }) => slice.field ?? "");
     return [...byField].flatMap(([field, found]): ShareCell[] => {
       if ([...NOT_FIELDS, ...JOIN_KEYS].includes(field)) return [];
-      const present = new Map(found.map((cell) => [placeOf(cell), cell.events]));
+      const present = new Map(found.map((cell) => [periodAndRelease(cell), cell.events]));
       return (byField.get(SAMPLE) ?? []).map((sample) => ({
         ...sample,
         slice: { ...sample.slice, field },
         stratum: sample.slice.platform ?? "",
-        bad: Math.max(0, sample.events - (present.get(placeOf(sample)) ?? 0)),
+        bad: Math.max(0, sample.events - (present.get(periodAndRelease(sample)) ?? 0)),
       }));
     });
   });
   const judgeAgainst = (reference: ShareCell[]): Judge<ShareCell> => {
     const rule: ShareRule = {
-      clump: CLUMP,
+      clusterSize: CLUSTER_SIZE,
       burst: 0,
       limit: (usual, change) => 1 - (1 - usual) * (1 - change),
-      words: (share, usual, events) =>
+      describe: (share, usual, events) =>
         `${fieldName(reference[0]?.slice ?? {})} is in ${percent(1 - share)} of ${count(events)} events, down from ${percent(1 - usual)}`,
     };
     return judgeShares(rule, watch.tuning, reference);
   };
   return investigate(
-    { cells, readCells: fields, subject: SUBJECT, suspects: SUSPECTS, onlyElders: true, judgeAgainst },
+    { cells, readCells: fields, subject: SUBJECT, suspects: SUSPECTS, olderVersionsOnly: true, judgeAgainst },
     watch,
   );
 }
@@ -68,24 +71,32 @@ interface Comparison {
   own: Histogram;
   usual: Histogram;
   moved: number;
-  /** How many independent values the comparison is worth. */
-  worth: number;
+  /** How many independent values the comparison amounts to. */
+  effectiveSampleSize: number;
 }
 
-/** Compares platform with platform, leaving out those of which `others` has too little. */
-function compare(own: ByPlatform, others: ByPlatform, withoutOwn: boolean, least: number): Comparison | undefined {
+/**
+ * Compares `own` with `others`, platform by platform. It skips platforms where `others` has fewer than `minSize`
+ * values. `withoutOwn` subtracts `own` from `others` first.
+ */
+function compare(own: ByPlatform, others: ByPlatform, withoutOwn: boolean, minSize: number): Comparison | undefined {
   const [mine, usual] = [new Map(), new Map()];
   let available = 0;
   for (const [platform, histogram] of own) {
     const other = addInto(new Map(others.get(platform)), histogram, withoutOwn ? -1 : 0);
     const size = sizeOf(other);
-    if (size < least) continue;
+    if (size < minSize) continue;
     available += size;
     addInto(mine, histogram);
     addInto(usual, other, sizeOf(histogram) / size);
   }
   if (available === 0) return undefined;
-  return { own: mine, usual, moved: distance(mine, usual), worth: 1 / (1 / sizeOf(mine) + 1 / available) / CLUMP };
+  return {
+    own: mine,
+    usual,
+    moved: distance(mine, usual),
+    effectiveSampleSize: 1 / (1 / sizeOf(mine) + 1 / available) / CLUSTER_SIZE,
+  };
 }
 
 function describeDrift(slice: Slice, { own, usual, moved }: Comparison): string {
@@ -103,14 +114,17 @@ function hasOtherUnit({ own, usual }: Comparison): boolean {
 function judgeDrift({ tuning: { change, min_sample }, now }: Watch, reference: FieldCell[]): Judge<FieldCell> {
   const totals = addCells(new Map(), reference);
 
-  /** Many fields follow the time of day or the weekday. With no earlier day to show that, only the obvious counts. */
+  /**
+   * Many fields follow the time of day or the weekday, so a drift must differ from the same hours of every earlier day,
+   * and from the other slices now. With nothing to compare with, only an obvious drift counts.
+   */
   function isUnlikeEveryDay(own: ByPlatform, from: number, isObvious: boolean): boolean {
     const days = Array.from({ length: LOOKBACK / DAY - 1 }, (_, index) => (index + 1) * DAY).flatMap((back) => {
       if (!reference.some(({ first }) => first <= from - back)) return [];
       const sameHours = reference.filter(({ period }) => period >= from - back && period <= now - back);
       return compare(own, addCells(new Map(), sameHours), false, min_sample / 4) ?? [];
     });
-    const meanwhile = compare(
+    const otherSlicesNow = compare(
       own,
       addCells(
         new Map(),
@@ -119,8 +133,8 @@ function judgeDrift({ tuning: { change, min_sample }, now }: Watch, reference: F
       true,
       min_sample / 4,
     );
-    const likes = meanwhile ? [...days, meanwhile] : days;
-    return (likes.length > 0 || isObvious) && likes.every(({ moved }) => moved >= change);
+    const comparisons = otherSlicesNow ? [...days, otherSlicesNow] : days;
+    return (comparisons.length > 0 || isObvious) && comparisons.every(({ moved }) => moved >= change);
   }
 
   return (periods, isInReference, slice) => {
@@ -128,17 +142,17 @@ function judgeDrift({ tuning: { change, min_sample }, now }: Watch, reference: F
     return periods.flatMap(([from, cells]) => {
       const found = compare(addCells(own, cells), totals, isInReference, min_sample);
       if (!found) return [];
-      const isWholeLife = (): boolean =>
+      const isSinceRelease = (): boolean =>
         Boolean(slice.app_version) &&
         !reference.some((cell) => cell.period < from && cell.slice.app_version === slice.app_version);
-      const isFar = isInReference && found.moved >= change + chanceDistance(found.usual, found.worth);
+      const isFar = isInReference && found.moved >= change + chanceDistance(found.usual, found.effectiveSampleSize);
       return {
         from,
         sample: sizeOf(found.own),
-        score: 2 * found.worth * found.moved ** 2,
-        alarming: isFar && isUnlikeEveryDay(own, from, isWholeLife() || hasOtherUnit(found)),
+        score: 2 * found.effectiveSampleSize * found.moved ** 2,
+        alarming: isFar && isUnlikeEveryDay(own, from, isSinceRelease() || hasOtherUnit(found)),
         normal: found.moved < change / 2,
-        words: () => describeDrift(slice, found),
+        describe: () => describeDrift(slice, found),
       };
     });
   };
@@ -155,7 +169,7 @@ export function watchDrift(fields: FieldCell[], watch: Watch): Verdicts {
       readCells: fields,
       subject: SUBJECT,
       suspects: SUSPECTS,
-      onlyElders: true,
+      olderVersionsOnly: true,
       judgeAgainst: (reference) => judgeDrift(watch, reference),
     },
     watch,

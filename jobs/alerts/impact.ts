@@ -9,12 +9,15 @@ import { isAttribute, sourcesOf } from "../../lib/features/definition.ts";
 import { formatTime, parseTimeRange } from "../../lib/time/instant.ts";
 import type { Condition, ExclusionEntry } from "../../schemas/types/config.ts";
 import { windowLength } from "../join/windows.ts";
-import { countsWithheld } from "./crowding.ts";
+import { countsWithheld } from "./alert-limit.ts";
 
 // Which examples an alert casts doubt on.
 
-/** Duplicates count once, a failing job only delays examples, and a dataset says itself where a feature was stale. */
-const spoilsExamples = ({ rule, slice, mended }: Alert): boolean =>
+/**
+ * Some alerts leave examples sound: duplicates count once, a failing job only delays examples, and a dataset has its
+ * own column for a stale feature.
+ */
+const castsDoubtOnExamples = ({ rule, slice, mended }: Alert): boolean =>
   !mended && rule !== "duplicates_rose" && !slice.job && !slice.feature && !slice.source;
 
 function concernsAction({ slice, besides }: Alert, action: string): boolean {
@@ -22,7 +25,9 @@ function concernsAction({ slice, besides }: Alert, action: string): boolean {
   return slice[name] === OTHER ? !besides?.[name]?.includes(action) : action === (slice[name] ?? action);
 }
 
-/** One field of an impression, and the alert's value for it. `besides` is there if that is `OTHER`. */
+/**
+ * One field of an impression, and the alert's value for it. If that is `OTHER`, `besides` lists the values it excludes.
+ */
 interface Blame {
   field: string;
   value: string;
@@ -36,7 +41,9 @@ const IMPRESSION_FIELDS = {
   model_version: "model_version",
 };
 
-/** The alert's slice, in the fields of an impression. An alert of format 7 does not say what its `OTHER` stands for. */
+/**
+ * The alert's slice, as fields of an impression. `OTHER` is skipped without `besides`, which format 7 did not store.
+ */
 const blamesOf = (alert: Alert): Blame[] =>
   Object.entries(IMPRESSION_FIELDS).flatMap(([name, field]) => {
     const [value, besides] = [alert.slice[name], alert.besides?.[name]];
@@ -50,8 +57,8 @@ function conditionFor({ value, besides }: Blame): Condition {
   return { ...(besides.includes("") && { exists: true }), ...(named.length > 0 && { not: named }) } as Condition;
 }
 
-/** Whether every event that is blamed meets the condition. */
-function takesIn(condition: Condition, { value, besides }: Blame): boolean {
+/** Whether every event that has the blamed value meets the condition. */
+function alwaysMeets(condition: Condition, { value, besides }: Blame): boolean {
   return testsOf(condition).every(({ operator, values }) => {
     const test = { operator, values: values.map(String) } as Test;
     if (!besides) return passes(value || undefined, test);
@@ -70,19 +77,20 @@ export function affects(alert: Alert, dataset: Dataset): boolean {
     const attributes = Object.values(features).flatMap(sourcesOf).filter(isAttribute);
     return attributes.some(({ entity }) => entity === (kind ?? entity));
   }
-  // Outcomes without a field may belong to impressions that have it, so only a named value rules a dataset out.
+  // An outcome that has no value for a field may belong to an impression that has one, so only a named value can rule a
+  // dataset out.
   const named = blamesOf(alert).filter(({ value, besides }) => value && !besides);
   return (
     Object.values(labels).some(({ action }) => concernsAction(alert, action)) &&
-    named.every((blame) => takesIn(where[blame.field] ?? {}, blame))
+    named.every((blame) => alwaysMeets(where[blame.field] ?? {}, blame))
   );
 }
 
-/** A lost outcome spoils an impression from up to a window before it. */
-export function firstSpoilt(alert: Alert, datasets: Dataset[]): number {
+/** When the first doubtful example was shown. A lost outcome can belong to an impression up to a window before it. */
+export function firstDoubtfulTime(alert: Alert, datasets: Dataset[]): number {
   const { rule, slice, from, new_release } = alert;
   const sparesOutcomes = rule === "predictions_missing" || (slice.type ?? "outcome") !== "outcome";
-  if (new_release || sparesOutcomes || !spoilsExamples(alert)) return from;
+  if (new_release || sparesOutcomes || !castsDoubtOnExamples(alert)) return from;
   const windows = datasets.flatMap(({ definition }) =>
     Object.values(definition.labels)
       .filter(({ action }) => concernsAction(alert, action))
@@ -91,23 +99,23 @@ export function firstSpoilt(alert: Alert, datasets: Dataset[]): number {
   return from - Math.max(0, ...windows);
 }
 
-/** The entry of `exclude` that keeps those examples out of `datasets`. */
+/** The entry of `exclude` that keeps an alert's doubtful examples out of `datasets`. */
 export function exclusionFor(alert: Alert, datasets: Dataset[]): ExclusionEntry | null {
-  if (!spoilsExamples(alert) || countsWithheld(alert)) return null;
+  if (!castsDoubtOnExamples(alert) || countsWithheld(alert)) return null;
   const where = Object.fromEntries(blamesOf(alert).map((blame) => [blame.field, conditionFor(blame)]));
   const isNarrow = Object.keys(where).length > 0;
-  const isWholeLife = alert.new_release && alert.slice.app_version !== OTHER;
+  const isSinceRelease = alert.new_release && alert.slice.app_version !== OTHER;
   // A release that was always broken is excluded for good, since a few phones never update.
-  const isForGood = isWholeLife && alert.resolution !== "recovered";
+  const isPermanent = isSinceRelease && alert.resolution !== "recovered";
   return {
-    ...(!isWholeLife && { from: formatTime(firstSpoilt(alert, datasets)) }),
-    ...(alert.resolved_at !== null && !isForGood && { to: formatTime(Math.max(alert.resolved_at, alert.from + 1)) }),
+    ...(!isSinceRelease && { from: formatTime(firstDoubtfulTime(alert, datasets)) }),
+    ...(alert.resolved_at !== null && !isPermanent && { to: formatTime(Math.max(alert.resolved_at, alert.from + 1)) }),
     ...(isNarrow && { where }),
     reason: `${RULES[alert.rule].title} (alert ${alert.id})${isNarrow ? "" : ". Covers all traffic"}`,
   };
 }
 
-/** What to know before pasting an entry that no condition narrows. */
+/** A warning for an entry without a condition, which would leave out every example of its time span. */
 export function warningFor({ from, to, where }: ExclusionEntry): string | null {
   if (where) return null;
   const span = to ? `from ${from} to ${to}` : `from ${from} on, until you add a "to"`;
@@ -119,10 +127,12 @@ function isExcluded(alert: Alert, dataset: Dataset, lastShown: number): boolean 
   return dataset.exclude.some((entry) => {
     const { from = -Infinity, to = Infinity } = parseTimeRange(entry);
     const isWideEnough = Object.entries(entry.where ?? {}).every(([field, condition]) =>
-      blames.some((blame) => blame.field === field && takesIn(condition, blame)),
+      blames.some((blame) => blame.field === field && alwaysMeets(condition, blame)),
     );
     return (
-      isWideEnough && from <= firstSpoilt(alert, [dataset]) && to >= Math.min(alert.resolved_at ?? Infinity, lastShown)
+      isWideEnough &&
+      from <= firstDoubtfulTime(alert, [dataset]) &&
+      to >= Math.min(alert.resolved_at ?? Infinity, lastShown)
     );
   });
 }
@@ -135,7 +145,10 @@ export async function alertsOver(
   lastShown: number,
 ): Promise<ManifestAlert[]> {
   return (await ALERTS.read(db, firstShown))
-    .filter((alert) => spoilsExamples(alert) && affects(alert, dataset) && firstSpoilt(alert, [dataset]) <= lastShown)
+    .filter(
+      (alert) =>
+        castsDoubtOnExamples(alert) && affects(alert, dataset) && firstDoubtfulTime(alert, [dataset]) <= lastShown,
+    )
     .sort((a, b) => a.from - b.from)
     .map((alert) => ({
       id: alert.id,

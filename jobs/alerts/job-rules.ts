@@ -29,7 +29,7 @@ export const JOB_RULES = {
       : undefined,
 };
 
-/** After a restart an alert stands until its job has succeeded. */
+/** A restart forgets a job's failures, so an alert is resolved only once the job has succeeded. */
 export function watchJobs(
   troubleOf: (job: JobStatus, watch: Watch) => Trouble,
   jobs: JobStatus[],

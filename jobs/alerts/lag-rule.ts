@@ -4,7 +4,9 @@ import { plural } from "../../lib/figures.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import type { Verdicts, Watch } from "./verdicts.ts";
 
-/** While Kafka does not answer, nothing is known of the lag, and it is the health job that fails. */
+/**
+ * While Kafka does not answer the lag is unknown, and this rule says nothing. The health job's failure alerts instead.
+ */
 export async function watchLag(kafka: KafkaLog | undefined, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
   const firing = alerts.filter(isFiring);
   if (!kafka) return { found: [], ended: firing.map((alert) => [alert, "dropped"]) };

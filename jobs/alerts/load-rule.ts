@@ -12,7 +12,7 @@ export interface LoadOutcome {
   message?: string;
 }
 
-/** An alert stands until a run of the same kind succeeds, or a rebuild, which does the work of them all. */
+/** An alert fires until a run of the same kind succeeds, or a rebuild does, which does the work of every kind. */
 export function watchLoads(
   config: Config,
   outcome: LoadOutcome | undefined,
@@ -26,10 +26,10 @@ export function watchLoads(
   const { source, kind, message } = outcome;
   const slice = { source, run: kind };
   if (!message) {
-    const mended = firing.filter((alert) => isWithin(alert.slice, kind === "rebuild" ? { source } : slice));
-    return { found: [], ended: mended.map((alert) => [alert, "recovered"]) };
+    const recovered = firing.filter((alert) => isWithin(alert.slice, kind === "rebuild" ? { source } : slice));
+    return { found: [], ended: recovered.map((alert) => [alert, "recovered"]) };
   }
-  // Whoever loads history or rolls back sees the refusal.
+  // A history load or a rollback needs no alert: the person who started it sees the error.
   const isKnown =
     ["history", "rollback"].includes(kind) ||
     [...firing.map((alert) => alert.slice), ...tuning.ignore].some((wide) => isWithin(slice, wide));

@@ -6,7 +6,14 @@ import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
-import { type AlertView, consoleUrl, DELIVERIES, type Delivery, listAlerts, REMEMBERED } from "./describe.ts";
+import {
+  type AlertView,
+  consoleUrl,
+  DELIVERIES,
+  type Delivery,
+  listAlerts,
+  RESOLVED_ALERT_LIFETIME,
+} from "./describe.ts";
 import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
 import { timeLeft } from "./timers.ts";
 
@@ -18,7 +25,7 @@ interface Failure {
 
 const TIMEOUT = 10 * SECOND;
 const FIRST_RETRY = 10 * SECOND;
-const LONGEST_RETRY = 5 * MINUTE;
+const MAX_RETRY = 5 * MINUTE;
 /** Slack takes one message a second, and short bursts. A run comes every ten seconds. */
 const MESSAGES_PER_RUN = 5;
 
@@ -26,7 +33,7 @@ async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Pro
   try {
     const { url, body, headers: own } = prepare();
     const { address, headers } = withoutLogin(url, { "content-type": "application/json", ...own });
-    // Followed, a redirect would turn the POST into a GET, and its 200 would look like success.
+    // Redirects are not followed: one would turn the POST into a GET, whose 200 would look like success.
     const response = await fetch(address, {
       method: body ? "POST" : "GET",
       body,
@@ -68,13 +75,15 @@ interface Waits {
   repeat: number;
 }
 
-/** How long until a failed message may be tried again, and until Alertmanager is to hear it again. */
+/** How long until a failed message may be retried, and until a firing alert must be repeated to Alertmanager. */
 const waitsOf = (project: Project, { id, at, retry_at }: Delivery): Waits => ({
   retry: timeLeft(project, { name: `retry ${id}`, from: at, until: retry_at }),
   repeat: timeLeft(project, { name: `repeat ${id}`, from: at, until: at + ALERTMANAGER_REPEAT }),
 });
 
-/** What a receiver is to hear next. One that was down hears of the firing first, even if that is over. */
+/**
+ * The status to send next, if any. A receiver that was down is sent the firing first, even if the alert has resolved.
+ */
 function nextStatus(
   receiver: ReceiverEntry,
   alert: AlertView,
@@ -88,7 +97,7 @@ function nextStatus(
   return delivery.sent === null || repeats ? "firing" : undefined;
 }
 
-async function tell(
+async function deliverTo(
   project: Project,
   receiver: ReceiverEntry,
   alerts: AlertView[],
@@ -97,7 +106,7 @@ async function tell(
   const save = (deliveries: Delivery[]): Promise<void> =>
     project.store.use("alerts", (db) => DELIVERIES.write(db, deliveries));
   const idOf = (alert: AlertView): string => `${alert.id}/${receiver.name}`;
-  // Noted before any is tried, so that an alert which resolves while it waits is still told.
+  // Store the deliveries before trying any, so that an alert which resolves while it waits is still sent.
   const fresh = alerts
     .filter(
       (alert) =>
@@ -126,21 +135,19 @@ async function tell(
       receiver,
       status === alert.status ? alert : { ...alert, status, resolved_at: null, resolution: null },
     );
-    const wait = failure
-      ? Math.max(failure.retryAfter, Math.min(FIRST_RETRY * 2 ** delivery.failures, LONGEST_RETRY))
-      : 0;
+    const wait = failure ? Math.max(failure.retryAfter, Math.min(FIRST_RETRY * 2 ** delivery.failures, MAX_RETRY)) : 0;
     const outcome = failure
       ? { failures: delivery.failures + 1, error: failure.error }
       : { sent: status, failures: 0, error: null };
     const tried = { ...delivery, ...outcome, at: now, retry_at: now + wait };
-    // Starts its timers, before the clock can jump.
+    // Start its timers now, before the clock can jump.
     waitsOf(project, tried);
     await save([tried]);
     if (failure) return;
   }
 }
 
-/** Tells each receiver what it has not yet heard. A crash between telling and noting it repeats the message. */
+/** Sends each receiver what it has not yet had. A crash between sending and recording that repeats the message. */
 export function notify(project: Project, site: string): Promise<void> {
   const { store, config, clock } = project;
   const { receivers = [] } = config.alerts;
@@ -148,11 +155,12 @@ export function notify(project: Project, site: string): Promise<void> {
     if (receivers.length === 0) return;
     const [listed, deliveries] = await store.use(
       "alerts",
-      async (db) => [await listAlerts(project, db, site), await DELIVERIES.read(db, clock() - REMEMBERED)] as const,
+      async (db) =>
+        [await listAlerts(project, db, site), await DELIVERIES.read(db, clock() - RESOLVED_ALERT_LIFETIME)] as const,
     );
     const alerts = listed.map(({ undelivered, silenced_by, ...alert }) => alert);
     const known = new Map(deliveries.map((delivery) => [delivery.id, delivery]));
-    await Promise.all(receivers.map((receiver) => tell(project, receiver, alerts, known)));
+    await Promise.all(receivers.map((receiver) => deliverTo(project, receiver, alerts, known)));
   });
 }
 

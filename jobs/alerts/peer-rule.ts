@@ -4,17 +4,18 @@ import { count, percent } from "../../lib/figures.ts";
 import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { CountCell } from "./cells.ts";
 import { type Cell, investigate, type Judge } from "./investigate.ts";
-import { weigh } from "./shares.ts";
+import { scoreShare } from "./shares.ts";
 import type { Verdicts, Watch } from "./verdicts.ts";
 
 // Compares a version's outcomes per impression with those of the other versions on its platform at the same time,
 // so that a real change in behaviour, which moves them all, is no alarm.
 
-/** `events` are its impressions. */
+/** `events` counts the cell's impressions. */
 type PeerCell = Cell & { outcomes: number };
 type Totals = Pick<PeerCell, "events" | "outcomes">;
 
-const CLUMP = 2;
+/** About this many outcomes count as one independent sample. */
+const CLUSTER_SIZE = 2;
 
 const byPlatformAndPeriod = (cells: PeerCell[]): Map<string, Totals> =>
   new Map(
@@ -27,8 +28,9 @@ const byPlatformAndPeriod = (cells: PeerCell[]): Map<string, Totals> =>
 function judgePeers(change: number, reference: PeerCell[]): Judge<PeerCell> {
   const totals = byPlatformAndPeriod(reference);
   return (periods, isInReference, { action }) => {
-    // `due` is what the peers would have sent if all versions were alike. `lead` and `lag` give the Mantel-Haenszel ratio.
-    let [outcomes, ofPeers, due, lead, lag, impressions] = [0, 0, 0, 0, 0, 0];
+    // `due` is what the peers would have sent if all versions were alike. The Mantel-Haenszel rate ratio of this
+    // version to its peers is `numerator / denominator`.
+    let [outcomes, ofPeers, due, numerator, denominator, impressions] = [0, 0, 0, 0, 0, 0];
     return periods.flatMap(([from, cells]) => {
       for (const [key, own] of byPlatformAndPeriod(cells)) {
         const all = totals.get(key) ?? { events: 0, outcomes: 0 };
@@ -38,19 +40,19 @@ function judgePeers(change: number, reference: PeerCell[]): Judge<PeerCell> {
         outcomes += own.outcomes + peers.outcomes;
         ofPeers += peers.outcomes;
         due += ((own.outcomes + peers.outcomes) * peers.events) / shown;
-        lead += (own.outcomes * peers.events) / shown;
-        lag += (peers.outcomes * own.events) / shown;
+        numerator += (own.outcomes * peers.events) / shown;
+        denominator += (peers.outcomes * own.events) / shown;
         impressions += own.events;
       }
       if (outcomes === 0) return [];
-      const [usual, ratio, seen] = [due / outcomes, lead / lag, impressions];
+      const [usual, ratio, seen] = [due / outcomes, numerator / denominator, impressions];
       const limit = usual / (usual + (1 - usual) * (1 - change));
       return {
         from,
         sample: outcomes - due,
-        ...weigh({ events: outcomes, bad: ofPeers }, usual, limit, CLUMP),
+        ...scoreShare({ events: outcomes, bad: ofPeers }, usual, limit, CLUSTER_SIZE),
         alarming: ratio <= 1 - change,
-        words: () =>
+        describe: () =>
           `${count(seen)} impressions brought ${percent(ratio)} of the ${action ?? "usual"} outcomes that other versions get`,
       };
     });

@@ -13,13 +13,13 @@ export interface Message {
 
 type Format = (alert: AlertView, receiver: ReceiverEntry, now: number) => Message;
 
-/** Alertmanager ends an alert that it has not heard of for a while, and expects it every 30 seconds to 3 minutes. */
+/** Alertmanager ends an alert that is not repeated, and expects a repeat every 30 seconds to 3 minutes. */
 export const ALERTMANAGER_REPEAT = MINUTE;
-const ALERTMANAGER_PATIENCE = 15 * MINUTE;
+const ALERTMANAGER_EXPIRY = 15 * MINUTE;
 const PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue";
 const LIMITS = { slackHeader: 150, slackSection: 3000, pagerDutySummary: 1024 };
 
-const within = (limit: number, text: string): string => shorten(text, limit - 1);
+const truncate = (limit: number, text: string): string => shorten(text, limit - 1);
 
 export function impactLines({ datasets, days, owners, exclude, exclude_warning }: AlertView): string[] {
   const span = days.from === days.to ? days.from : `${days.from} to ${days.to}`;
@@ -58,7 +58,7 @@ const slack: Format = (alert, { url = "" }) => {
     text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   const plain = (limit: number, text: string): object => ({
     type: "plain_text",
-    text: within(limit, text),
+    text: truncate(limit, text),
     emoji: false,
   });
   const heading = `${alert.status === "firing" ? "Firing" : "Resolved"}: ${alert.title}`;
@@ -77,7 +77,7 @@ const pagerduty: Format = (alert, { url = PAGERDUTY_URL, routing_key }) => {
   if (alert.status === "resolved") return { url, body: JSON.stringify({ ...event, event_action: "resolve" }) };
   const { slice, datasets, days, owners, exclude, exclude_warning } = alert;
   const payload = {
-    summary: within(LIMITS.pagerDutySummary, `${alert.title}. ${alert.summary}`),
+    summary: truncate(LIMITS.pagerDutySummary, `${alert.title}. ${alert.summary}`),
     source: new URL(alert.console_url).host,
     severity: alert.severity === "page" ? "critical" : "warning",
     timestamp: alert.fired_at,
@@ -94,7 +94,8 @@ const pagerduty: Format = (alert, { url = PAGERDUTY_URL, routing_key }) => {
 const alertmanager: Format = (alert, { url = "" }, now) => {
   const { id, rule, severity, slice } = alert;
   const posted = {
-    // These identify it, so they hold nothing that an edit of the datasets would change. An empty label is no label.
+    // Labels identify the alert, so they hold nothing that editing the datasets would change. Alertmanager treats an
+    // empty label as missing.
     labels: {
       ...Object.fromEntries(Object.entries(slice).filter(([, value]) => value)),
       alertname: rule,
@@ -103,7 +104,7 @@ const alertmanager: Format = (alert, { url = "" }, now) => {
     },
     annotations: { summary: alert.summary, description: impactLines(alert).join("\n"), runbook_url: alert.runbook_url },
     startsAt: alert.fired_at,
-    endsAt: alert.resolved_at ?? formatTime(now + ALERTMANAGER_PATIENCE),
+    endsAt: alert.resolved_at ?? formatTime(now + ALERTMANAGER_EXPIRY),
     generatorURL: alert.console_url,
   };
   return { url: url.replace(/(\/api\/v2\/alerts)?\/?$/, "/api/v2/alerts"), body: JSON.stringify([posted]) };

@@ -34,7 +34,7 @@ const publicId = (id: string): string => `silence-${createHash("sha256").update(
 export const silences = (silence: Target, { rule, slice }: Target): boolean =>
   silence.rule === rule && isWithin(slice, silence.slice);
 
-/** Nothing for a silence that is over. */
+/** A silence as it is shown, in a list that is empty if the silence is over. */
 function describeSilence(project: Project, { id, rule, slice, from = 0, until, reason }: Silence): SilenceView[] {
   const left = timeLeft(project, { name: `silence ${id}`, from, until });
   if (left === 0) return [];

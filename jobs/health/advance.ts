@@ -4,13 +4,16 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { insertOnce } from "../../lib/store/commit-log.ts";
 import { currentView, type ReadView } from "../../lib/store/read-view.ts";
 
+// Applies an update to a health table exactly once. The table's cursor is one of its own rows, of the type `cursor`, so
+// the changes and the new cursor are committed by one insert.
+
 type HealthTable = "health_counts" | "health_fields";
 
 export interface Step {
   db: Db;
   before: ReadView;
   now: ReadView;
-  /** Where the changes gather until they are committed together. */
+  /** A temporary table in which the changes gather, until they are committed together. */
   changes: Relation;
 }
 
@@ -21,15 +24,15 @@ export async function countedUpTo(db: Db, table: HealthTable): Promise<number> {
 }
 
 /**
- * The rules by which `health_counts` is counted. Its cursor row keeps the number in `schema_version`, so that it is
- * written in one insert with the counts and travels with them in a backup. Format 7 left it at 0.
+ * The version of the rules by which `health_counts` is counted. The cursor row keeps it in `schema_version`, so that it
+ * is written in one insert with the counts and travels with them in a backup. Format 7 left it at 0.
  */
 const COUNTING_RULES = 1;
 
 const stageChanges = (db: Db, table: HealthTable): Promise<Relation> =>
   db.stage("changes", sql`SELECT * FROM ${tableNamed(table)} LIMIT 0`);
 
-/** It is one atomic write, and of two commits with the same name only one is taken. */
+/** Writes the changes and the cursor in one atomic insert. Of two commits with the same name, only one takes effect. */
 async function commit(
   { db, now, changes }: Step,
   table: HealthTable,
@@ -52,7 +55,7 @@ async function commit(
 }
 
 /** Corrects `health_counts`, exactly once, if it was counted by earlier rules. The cursor stays where it is. */
-export async function convert(db: Db, gather: (step: Step) => Promise<void>): Promise<void> {
+export async function convertCounts(db: Db, gather: (step: Step) => Promise<void>): Promise<void> {
   const readCursor = (): Promise<{ counted: number; rules: number }> =>
     db.one(sql`SELECT max(position) AS counted, max(schema_version) AS rules FROM health_counts WHERE type = 'cursor'`);
   const { counted, rules } = await readCursor();

@@ -7,7 +7,7 @@ import { withRecovery } from "../../lib/store/recoveries.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 
-// What some events contribute to `health_counts`, as a given snapshot sees them.
+// What a set of events contributes to `health_counts`, as one read view sees them.
 
 export const DIMENSIONS = [
   "app_version",
@@ -18,7 +18,9 @@ export const DIMENSIONS = [
   "schema_version",
   "producer",
 ] as const;
-/** Named in queries so that the sorting key narrows the minutes. A rejected event may have no type. */
+/**
+ * Queries list these so that the sorting key can narrow the minutes. The empty type is for rejected events with none.
+ */
 export const COUNTED_TYPES = [...EVENT_TYPES, ""];
 export const COUNTERS = [
   "events",
@@ -33,7 +35,10 @@ export const COUNTERS = [
   "placeholder_ids",
 ] as const;
 
-/** How long an outcome waits for its impression, and an impression for its prediction. `overdue` is stored with it. */
+/**
+ * How long an outcome waits for its impression, and an impression for its prediction, before it is `overdue`. Stored
+ * counts depend on it.
+ */
 export const MATCH_WAIT = 5 * MINUTE;
 
 export type Dimension = (typeof DIMENSIONS)[number];
@@ -42,7 +47,7 @@ export type Count = (db: Db, view: ReadView, events: Relation) => Promise<Sql>;
 const DIMENSION_COLUMNS = list(DIMENSIONS.map(identifier));
 const SHARED_COLUMNS = sql`type, received_at, had_placeholder, ${DIMENSION_COLUMNS}`;
 
-/** `conditions` says which of the rows each counter counts. */
+/** Sums rows into counters by type, minute and dimensions. `conditions` says which rows each counter counts. */
 function grouped(rows: Relation, conditions: Partial<Record<(typeof COUNTERS)[number], Sql>>, weight = sql`1`): Sql {
   const counters = COUNTERS.map(
     (name) => sql`toInt64(sumIf(${weight}, ${conditions[name] ?? false})) AS ${identifier(name)}`,
@@ -59,7 +64,7 @@ const winningDeliveries = (view: ReadView, staged: Relation, column: Sql, name: 
 
 const EACH_EVENT = { events: sql`true`, placeholder_ids: sql`had_placeholder` };
 
-const countOnly: Count = async (_db, _snapshot, events) => grouped(events, EACH_EVENT);
+const countOnly: Count = async (_db, _view, events) => grouped(events, EACH_EVENT);
 
 /** Joins staged rows to their predictions. Their `model_version` is then the one that an example would show. */
 async function withJoinedModel(db: Db, view: ReadView, rows: Relation): Promise<Relation> {
@@ -86,7 +91,7 @@ const countOutcomes: Count = async (db, view, events) => {
   const outcomes = await db.stage(
     "counted",
     sql`
-      SELECT ${SHARED_COLUMNS}, impression_id = '' AS nameless,
+      SELECT ${SHARED_COLUMNS}, impression_id = '' AS is_without_id,
         ${idHigh("impression", sql`impression_id`)} AS id_high, ${idLow("impression", sql`impression_id`)} AS id_low
       FROM ${events}`,
   );
@@ -95,7 +100,7 @@ const countOutcomes: Count = async (db, view, events) => {
     ...EACH_EVENT,
     unmatched: sql`shown_arrival = 0`,
     overdue: sql`shown_arrival = 0 OR shown_arrival > received_at + ${MATCH_WAIT}`,
-    without_id: sql`nameless`,
+    without_id: sql`is_without_id`,
   });
 };
 

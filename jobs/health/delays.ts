@@ -19,7 +19,7 @@ import { windowLength } from "../join/windows.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 
 interface Lateness {
-  /** Those that make the label positive. */
+  /** The outcomes that make the label positive. */
   outcomes: number;
   after_grace: number;
 }
@@ -29,7 +29,7 @@ export interface LabelDelays extends Lateness {
   grace: string;
   /** Impressions with a matching outcome, however late. */
   positives: number;
-  /** The share of those that each window would catch. It ends where no impression is old enough to tell. */
+  /** The share of the positives that each window would catch. It ends where no impression is old enough to tell. */
   curve: { window: string; share: number }[];
   /** By the day shown. */
   days: (Lateness & { day: string })[];
@@ -63,10 +63,10 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
   const hours = betweenHours(hourOf(from), hourOf(to));
   const { rows, first, last } = await db.one<Record<"rows" | "first" | "last", number>>(sql`
     SELECT count() AS rows, min(hour) AS first, max(hour) AS last FROM events WHERE type = 'impression' AND ${hours}`);
-  // Passing over whole hours spares reading their ids.
+  // In a long history, sample whole hours first, so that the ids of the other hours need not be read.
   const hourStride = rows > 10 * HOUR_STRIDE * SAMPLE_ROWS && last - first > 7 * 24 ? HOUR_STRIDE : 1;
   const picked = sql`hour IN (SELECT arrayJoin(range(${first}, ${last + 1}, ${hourStride})))`;
-  const unwaiting = { ...cutoffs, asOf: FAR_FUTURE, logs: [{ from: 0, to: FAR_FUTURE }] };
+  const withoutCutoffs = { ...cutoffs, asOf: FAR_FUTURE, logs: [{ from: 0, to: FAR_FUTURE }] };
   const judged = await prepareConditions(
     join,
     relation`
@@ -78,7 +78,7 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
     "candidates",
     sql`
       SELECT id, hour, event_time, event_time AS shown_at, received_at, open_ended, user_id, session_id, item_id
-      FROM ${judged.rows} WHERE ${leftOutBecause(definition, unwaiting)} = ''`,
+      FROM ${judged.rows} WHERE ${leftOutBecause(definition, withoutCutoffs)} = ''`,
   );
 }
 
@@ -99,15 +99,15 @@ async function readLateness(join: Join, sample: Relation): Promise<LabelDelays["
   return perLabel;
 }
 
-/** The definition with windows so long that they catch everything. */
-function stretched({ session, labels, ...rest }: Definition, window: string): Definition {
+/** The definition with every label's window replaced by one long enough to catch every outcome. */
+function withWindow({ session, labels, ...rest }: Definition, window: string): Definition {
   return {
     ...rest,
     labels: Object.fromEntries(Object.entries(labels).map(([name, label]) => [name, { ...label, window }])),
   };
 }
 
-/** Each step of the curve is measured on the impressions old enough to show it, or young ones would bend it. */
+/** Each step of the curve is measured only on impressions old enough to show it. Younger ones would bias it low. */
 async function readCurve(
   join: Join,
   labelled: Relation,
@@ -154,9 +154,9 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
 
       const own = labels.map(([, label]) => windowLength(label, join.definition));
       const windows = [...new Set([...WINDOWS, ...own])].sort((a, b) => a - b);
-      const patient = { ...join, definition: stretched(join.definition, formatDuration(Math.max(...windows))) };
+      const longWindowJoin = { ...join, definition: withWindow(join.definition, formatDuration(Math.max(...windows))) };
       const labelled = relation`
-        SELECT * FROM ${sample} LEFT JOIN ${await stageLabels(patient, await pairsOfSample(patient, sample))} ON id = shown_id`;
+        SELECT * FROM ${sample} LEFT JOIN ${await stageLabels(longWindowJoin, await pairsOfSample(longWindowJoin, sample))} ON id = shown_id`;
       const logs = await readLogPeriods(db, view, Math.max(...windows));
       const isObservedFor = (window: number): Sql =>
         sql`if(open_ended, NOT ${isCutShort(logs, window)}, shown_at <= ${horizon - window})`;

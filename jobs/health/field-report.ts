@@ -42,7 +42,7 @@ export interface FieldHealth extends Quantiles {
 
 export interface Distribution extends Quantiles {
   slice: string | null;
-  /** Each counts the events that the one before does not. */
+  /** A bin counts the events below its `below_ms` that no earlier bin counts. */
   bins: { below_ms: number | null; events: number }[];
 }
 
@@ -66,9 +66,9 @@ interface Row {
 
 const WEEK_HOURS = 7 * 24;
 const MAX_ROWS = 50_000;
-/** Of each type of event. */
+/** The most kinds listed for each type of event. */
 const MAX_KINDS = 50;
-/** App versions or platforms. */
+/** The most app versions or platforms listed. */
 const MAX_SLICES = 30;
 const DELAY_EDGES = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];
 const SKEW_EDGES = [-12 * HOUR, -HOUR, -MINUTE, MINUTE, HOUR, 12 * HOUR];
@@ -91,7 +91,10 @@ async function readRows(db: Db, rows: Relation): Promise<Row[]> {
   return found.map(({ stored, ...row }) => ({ ...row, histogram: toHistogram(stored) }));
 }
 
-/** The slice of a row of `health_fields`. Senders choose versions and platforms, so only the busiest stand alone. */
+/**
+ * An expression for the slice of a row of `health_fields`. Senders choose versions and platforms, so rare ones are
+ * pooled.
+ */
 async function sliceOf(db: Db, range: Relation, by?: (typeof FIELD_SLICES)[number]): Promise<Sql> {
   const received = sql`toDateTime(hour * 3600, 'UTC')`;
   if (!by) return sql`''`;
@@ -104,7 +107,7 @@ async function sliceOf(db: Db, range: Relation, by?: (typeof FIELD_SLICES)[numbe
   return sql`if(${isIn(column, busiest)}, ${column}, ${OTHER})`;
 }
 
-/** The rows of the range and of the week before it, as `readRows` takes them, with the rarer kinds as one. */
+/** The rows of the range and of the week before it, in the shape that `readRows` takes, with rare kinds pooled. */
 async function withBusiestKinds(db: Db, range: Relation, week: Relation, slice: Sql): Promise<[Relation, Relation]> {
   const kinds = await db.stage(
     "kinds",
@@ -120,7 +123,7 @@ async function withBusiestKinds(db: Db, range: Relation, week: Relation, slice: 
   return [pooled(range, slice), pooled(week, sql`''`)];
 }
 
-/** Chooses the most frequent fields that fit in a report, in which each is listed for every slice. */
+/** Chooses the most frequent fields, as many as fit in a report that lists each one for every slice. */
 async function chooseFields(db: Db, range: Relation, week: Relation): Promise<{ isListed: Sql; leftOut: number }> {
   const { slices } = await db.one<{ slices: number }>(sql`SELECT uniqExact(slice) AS slices FROM ${range}`);
   const frequencies = relation`
@@ -148,7 +151,7 @@ function distributions(rows: Row[], field: string, edges: number[]): Distributio
     });
 }
 
-/** A field that a slice lacks, or that only the week before had, is listed as missing. */
+/** A field that a slice does not have, or that only the week before had, is listed as missing. */
 function describeFields(sampled: Row[], rows: Row[], past: Row[]): FieldHealth[] {
   const keyOf = ({ type, kind, field, slice }: Omit<Row, "histogram">): string =>
     JSON.stringify([type, kind, field, slice]);

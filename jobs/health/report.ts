@@ -30,7 +30,7 @@ export interface HealthCounts extends MatchRates {
   placeholder_ids: number;
   outcomes_unmatched: number;
   outcomes_without_id: number;
-  /** Their impression has not arrived, and still may. They are left out of the match rate. */
+  /** Outcomes whose impression has not arrived, but still may. They are left out of the match rate. */
   outcomes_waiting: number;
   impressions_without_prediction: number;
   impressions_without_request_id: number;
@@ -48,7 +48,10 @@ export type HealthSlice = HealthCounts & Partial<History> & { value: string | nu
 export interface HealthReport extends History {
   totals: HealthCounts;
   by?: Dimension;
-  /** The one to show, then the busiest, then the rest as one. They add up to the totals. The first have their history. */
+  /**
+   * The slice that `show` names, then the busiest, then the rest pooled. They add up to the totals. The first few have
+   * their history.
+   */
   slices?: HealthSlice[];
   /** How many values the slice `(other)` stands for. */
   pooled_values?: number;
@@ -129,7 +132,7 @@ async function readHistory(db: Db, counts: Relation, withHours?: boolean): Promi
   return { days, hours: hours.reverse() };
 }
 
-/** Apps choose the values, so there may be any number of them. */
+/** Apps choose the values, so there can be any number of them: the busiest are listed, and the rest pooled. */
 async function readSlices(
   db: Db,
   counts: Relation,
@@ -176,7 +179,7 @@ export async function healthReport(
     throw new UserError("invalid", "show names a value of the field that by gives, so it needs by");
   const { asOf } = await settleUpToNow(project);
   await updateHealth(project, onProgress);
-  // In turn with updates, so that the totals and the days describe the same events.
+  // Hold the mutex that updates take, so that the totals and the days describe the same events.
   return project.store.withMutex("health", () =>
     project.store.use("health", (db) => readReport(db, countsIn(query, asOf), by, query)),
   );

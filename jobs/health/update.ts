@@ -28,11 +28,20 @@ import { inPieces, SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
-import { advance, convert, type Step } from "./advance.ts";
+import { advance, convertCounts, type Step } from "./advance.ts";
 import { COUNT_EVENTS, COUNTERS, type Count, countCopies, countRejected, DIMENSIONS } from "./counts.ts";
 
-// An update adds how the events that may have changed count now, and takes away how they counted before.
-// Its cost follows the new events, however much history there is.
+// Keeps `health_counts` up to date, at a cost that follows the new events and not the history.
+//
+// The problem. How an event counts can change after it was counted. An outcome becomes matched when its impression
+// arrives, a rejection becomes recovered, and an event can be displaced or its import undone.
+//
+// The invariant. The table's rows sum to what counting every event afresh would give at its cursor's batch. An update
+// finds the events that may have changed, adds how they count in the view `now`, and subtracts how they counted in the
+// view `before`. Recounting an unchanged event does no harm, but no event may be recounted twice.
+//
+// An example. Batch 7 has a click whose impression is missing: +1 event, +1 unmatched. Batch 8 has the impression, so
+// the click is recounted: +1 event as it counts now, and -1 event, -1 unmatched as it counted before.
 
 interface Update extends Step {
   sliceRows: number;
@@ -48,7 +57,9 @@ function add({ db, changes }: Update, sign: number, counts: Sql): Promise<void> 
   return db.run(sql`INSERT INTO ${changes} (${COLUMNS}) SELECT ${KEY_COLUMNS}, ${list(signed)} FROM (${counts})`);
 }
 
-/** Counts `events` as each of the `views` sees them: `now` adds, `before` takes away. */
+/**
+ * Counts `events` as each of the `views` sees them. The counts of `now` are added, and those of `before` subtracted.
+ */
 async function count(update: Update, counter: Count, events: Relation, views: ("now" | "before")[]): Promise<void> {
   const pieces = await inPieces(update.db, events, update.sliceRows);
   for (const [done, piece] of pieces.entries()) {
@@ -61,17 +72,17 @@ async function count(update: Update, counter: Count, events: Relation, views: ("
 }
 
 const where = (events: Relation, condition: Sql): Relation => relation`SELECT * FROM ${events} WHERE ${condition}`;
-/** With an `hour`, so that they can be counted in pieces as events are. */
+/** Rows of the quarantine, with an `hour` column so that they can be split into pieces as events are. */
 const rejections = (condition: Sql): Relation =>
   relation`SELECT *, intDiv(received_at, ${HOUR}) AS hour FROM quarantine WHERE ${condition}`;
 const isNew = ({ before }: Update): Sql => sql`batch > ${before.position}`;
 const added = (update: Update, type: EventType): Relation => where(eventsOf(update.now, type), isNew(update));
 
-/** Events that were counted before and still stand. */
-const kept = (update: Update, type: EventType, hours: Sql): Relation =>
+/** Events that were counted before and are still in view. */
+const stillCounted = (update: Update, type: EventType, hours: Sql): Relation =>
   where(eventsOf(update.now, type, hours), sql`NOT ${isNew(update)}`);
 
-/** Recounts the outcomes that name some impressions. `only` narrows each piece of those. */
+/** Recounts the outcomes that name one of the `changed` impressions. `only` filters each piece of those impressions. */
 async function recountOutcomesOf(
   update: Update,
   changed: Relation,
@@ -82,7 +93,7 @@ async function recountOutcomesOf(
       const impressions = only(piece);
       const linked = await findLinked(update.db, "outcome", sql`SELECT id FROM ${impressions}`);
       const named = sql`impression_id IN (SELECT id FROM ${impressions} WHERE ${linked.has(sql`id`)})`;
-      await count(update, COUNT_EVENTS.outcome, where(kept(update, "outcome", inHours(linked.hours)), named), [
+      await count(update, COUNT_EVENTS.outcome, where(stillCounted(update, "outcome", inHours(linked.hours)), named), [
         "now",
         "before",
       ]);
@@ -90,20 +101,21 @@ async function recountOutcomesOf(
   }
 }
 
+/** Recounts the earlier impressions, and their copies, whose predictions have changed. */
 async function recountWaitingImpressions(update: Update): Promise<void> {
   const predictions = changedSince(update.before, update.now, "prediction");
   const { rows, first } = await update.db.one<{ rows: number; first: number }>(sql`
     SELECT count() AS rows, min(event_time) AS first FROM ${predictions}`);
   const hours = sql`hour >= ${hourOf(first - LOGGING_DELAY)}`;
-  const inReach = kept(update, "impression", hours);
-  // `recountLost` sees to the copies of an event that was displaced.
+  const recentImpressions = stillCounted(update, "impression", hours);
+  // Leave out the copies of displaced events, which `recountLost` recounts.
   const copies = sql`
     type = 'impression' AND ${hours} AND ${committed(update.before)} AND ${committed(update.now)}
     AND id NOT IN (SELECT id FROM ${displacedRows(update.now, "impression", isNew(update))})`;
-  // By request, so that no impression is recounted twice.
+  // Split by request, so that no impression is recounted twice.
   for (const shard of shardsBy(sql`request_id`, Math.ceil(rows / update.sliceRows))) {
     const requested = sql`request_id IN (SELECT request_id FROM ${predictions} WHERE ${shard})`;
-    await count(update, COUNT_EVENTS.impression, where(inReach, requested), ["now", "before"]);
+    await count(update, COUNT_EVENTS.impression, where(recentImpressions, requested), ["now", "before"]);
     await count(update, countCopies, where(tableNamed("copies"), sql`${copies} AND ${requested}`), ["now", "before"]);
   }
 }
@@ -119,7 +131,8 @@ async function recountRecovered(update: Update, withdrawn?: Sql): Promise<void> 
     ),
   );
   const { rows } = await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${arrivals}`);
-  // An import can deliver an id without adding a row to either table, so after one every rejection is looked at.
+  // An import can deliver an id without adding a row to `events` or `copies`, so after one all rejections are
+  // recounted.
   const hasImport = ((await readEntry(db, "import"))?.number ?? 0) > before.position;
   const isTouched =
     withdrawn || hasImport || rows > sliceRows
@@ -129,7 +142,7 @@ async function recountRecovered(update: Update, withdrawn?: Sql): Promise<void> 
   await count(update, countRejected, rejections(earlier), ["now", "before"]);
 }
 
-/** Takes away the events that lost their place or were withdrawn, and recounts the copies that they had beaten. */
+/** Subtracts the events that were displaced or withdrawn, and recounts their copies against the new winner. */
 async function recountLost(update: Update, type: EventType, withdrawn?: Sql): Promise<void> {
   const { before, now } = update;
   const displaced = displacedRows(now, type, isNew(update));
@@ -145,9 +158,9 @@ async function recountLost(update: Update, type: EventType, withdrawn?: Sql): Pr
   await count(update, countCopies, where(tableNamed("copies"), sql`${copies} AND ${committed(now)}`), ["now"]);
 }
 
-async function takeAwayWithdrawn(update: Update, withdrawn: Sql): Promise<void> {
+async function subtractWithdrawn(update: Update, withdrawn: Sql): Promise<void> {
   await count(update, countRejected, rejections(withdrawn), ["before"]);
-  // An id that still stands was stored anew, and its outcomes are recounted with the added impressions.
+  // An id that is still delivered was stored again, and its outcomes are recounted with the new impressions.
   const vanished = (piece: Relation): Relation =>
     where(
       piece,
@@ -173,13 +186,13 @@ async function gatherChanges(update: Update): Promise<void> {
   await recountWaitingImpressions(update);
   const withdrawn = withdrawnSince(update.before, update.now);
   await recountRecovered(update, withdrawn);
-  if (withdrawn) await takeAwayWithdrawn(update, withdrawn);
+  if (withdrawn) await subtractWithdrawn(update, withdrawn);
   if (withdrawn || update.now.displacements) for (const type of EVENT_TYPES) await recountLost(update, type, withdrawn);
 }
 
 /**
- * Format 7 counted an impression under its own `model_version` alone, and no rejection as recovered. An update takes
- * away how an event counted before by today's rules, so the stored counts must first be what those rules give.
+ * Format 7 counted an impression under its own `model_version` alone, and no rejection as recovered. An update
+ * subtracts an event's earlier count as the current rules give it, so the stored counts must first follow those rules.
  */
 async function convertFormat7(update: Update): Promise<void> {
   const { db, now } = update;
@@ -206,7 +219,7 @@ export function updateHealth(
 ): Promise<void> {
   return store.withMutex("health", () =>
     store.use("health", async (db) => {
-      await convert(db, (step) => convertFormat7({ ...step, sliceRows, onProgress }));
+      await convertCounts(db, (step) => convertFormat7({ ...step, sliceRows, onProgress }));
       await advance(db, "health_counts", (step) => gatherChanges({ ...step, sliceRows, onProgress }));
     }),
   );

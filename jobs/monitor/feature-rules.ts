@@ -9,8 +9,8 @@ import { staleBecause } from "./feature-status.ts";
 
 type Rule = (feature: ServedFeature, health: FeatureHealth, watch: Watch) => string | undefined;
 
-export const FEATURE_RULES = {
-  // A feature that nobody is shown harms no request, however old its feed is.
+const FEATURE_RULES = {
+  // A feature that no impression has needed lately harms no request, so its coverage raises no alert.
   feature_stale: (feature, health, { tuning: { min_sample } }) =>
     staleBecause(feature, health, {
       entities: health.sampled_from === "feed" ? Infinity : min_sample,
@@ -22,7 +22,7 @@ export const FEATURE_RULES = {
   },
 } satisfies Record<string, Rule>;
 
-export function watchFeatures(rule: Rule, features: ServedFeature[], checks: FeatureHealth[], watch: Watch): Verdicts {
+function watchFeatures(rule: Rule, features: ServedFeature[], checks: FeatureHealth[], watch: Watch): Verdicts {
   const troubles = new Map(
     features.flatMap((feature) => {
       const health = checks.find(({ id }) => id === feature.name);

@@ -37,6 +37,7 @@ const CHECKS: Records<FeatureHealth> = defineRecords("feature", () => null);
 const definitionId = ({ source, key, delay, stale_after }: ServedFeature): string =>
   idOf({ source, key, delay, stale_after });
 
+/** For each feature, how many milliseconds its online tables are behind. Null if they have not been loaded. */
 export async function behindBy(
   { config, online, clock }: Project,
   features: ServedFeature[],
@@ -55,7 +56,7 @@ export async function behindBy(
   );
 }
 
-/** Measures each feature's freshness and parity, and raises their alerts. It also keeps the baselines recent. */
+/** Measures each feature's freshness and parity, and raises their alerts. It also keeps the checkpoints recent. */
 export function checkFeatureHealth(project: Project, onProgress: OnProgress = () => {}): Promise<void> {
   const { store, config } = project;
   return store.withMutex("check features", async () => {
@@ -90,7 +91,10 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
   });
 }
 
-/** An attribute lags by its feed. An aggregate's events may come from offline phones, and it lags by the pipeline. */
+/**
+ * An attribute's lag is that of its values. An aggregate's is the pipeline's, since its events may come late from
+ * phones that were offline, which is nobody's fault.
+ */
 const measuredLag = ({ source }: ServedFeature, health: FeatureHealth | null): number | null =>
   (isAttribute(source) ? health?.lag_ms.p95 : health?.behind_ms) ?? null;
 

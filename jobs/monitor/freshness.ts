@@ -29,7 +29,10 @@ export interface Freshness {
   never_known: number;
   age_ms: Percentiles;
   lag_ms: Percentiles;
-  /** The share of those with a value that are within the target. Null where the pipeline decides, or for none. */
+  /**
+   * The share of entities with a value whose age is within the target. Null if freshness is judged by pipeline lag, or
+   * no entity has a value.
+   */
   coverage: number | null;
 }
 
@@ -45,7 +48,7 @@ const READ_MINUTES = 15;
 
 export const coverageWindow = ({ entry }: ServedFeature): string => entry.freshness.coverage?.window ?? "1d";
 
-/** An entity is active if it was in an impression within the window. */
+/** Stages a sample of the active entities, which are those in an impression within the window. */
 export async function stageActive(
   { db, view }: Reader,
   features: ServedFeature[],
@@ -102,10 +105,11 @@ export async function measureFreshness(
   const { source } = feature;
   const shown = await measure(reader, feature, active);
   if (shown.entities > 0 || !isAttribute(source)) return { sampled_from: "impressions", ...shown };
-  // The feed's keys stand in as the items of impressions, whatever the feature is usually looked up by.
+  // No impression had this key, so sample the entities that have the attribute. Their keys pose as impressions'
+  // `item_id`, whatever the feature is usually looked up by.
   const byOwnKey: ServedFeature = { ...feature, key: ["item_id"], fallback: "keep" };
-  const fed = await reader.db.stage(
-    "fed",
+  const withAttribute = await reader.db.stage(
+    "with_attribute",
     sql`
       SELECT DISTINCT toInt64(${now}) AS moment, ${list(keyColumns([byOwnKey]))}
       FROM (
@@ -113,7 +117,7 @@ export async function measureFreshness(
         WHERE entity = ${source.entity} AND JSONHas(values, ${source.attribute}))
       ORDER BY cityHash64(*) LIMIT ${SAMPLE_ROWS}`,
   );
-  return { sampled_from: "feed", ...(await measure(reader, byOwnKey, fed)) };
+  return { sampled_from: "feed", ...(await measure(reader, byOwnKey, withAttribute)) };
 }
 
 export const countReads = ({ db }: Reader, { name }: ServedFeature, now: number): Promise<Reads> =>

@@ -13,7 +13,7 @@ export interface Parity {
   /** Served values of the last hour that were computed again offline. */
   checked: number;
   differing: number;
-  /** Of the numbers that differ. */
+  /** The mean size of the difference, among the numbers that differ. */
   mean_difference: number | null;
   largest_difference: number | null;
   /** The Kolmogorov-Smirnov distance between the served and the offline numbers. */
@@ -29,12 +29,15 @@ interface Sample {
 }
 
 const MAX_SAMPLES = 1000;
-/** An erasure removes the baselines, so samples from before it are slow to check. They serve until there are these. */
+/**
+ * An erasure removes the checkpoints, so samples from before it are slow to check. They are used only until there are
+ * this many newer ones.
+ */
 const ENOUGH_SAMPLES = 500;
 /** Online sums are floats, and offline ones exact. */
 const TOLERANCE = 1e-9;
 
-/** Over `feature_samples`: the past from which its value was computed has not changed since. */
+/** A condition on `feature_samples`: the events from which the value was computed have not been rewritten since. */
 export const isCurrentSample = (view: ReadView): Sql => sql`greatest(position, unchanged_by) >= ${epochOf(view)}`;
 
 const areNumbers = (pair: unknown[]): pair is [number, number] => pair.every((value) => typeof value === "number");
@@ -57,8 +60,11 @@ function shiftOf(pairs: [number, number][]): number | null {
   return pairs.length ? widest / pairs.length : null;
 }
 
-/** Several processes' cursors may cross. Only samples in which a later moment has read further can share one lookup. */
-function inOneOrder(samples: Sample[]): Sample[] {
+/**
+ * Keeps the samples whose batch never goes down as their moment goes up, since only those can share one lookup. Samples
+ * from several processes can break that order.
+ */
+function inBatchOrder(samples: Sample[]): Sample[] {
   const chain: Sample[] = [];
   for (const sample of samples) {
     const last = chain.at(-1) ?? sample;
@@ -82,12 +88,12 @@ export async function checkParity(reader: Reader, { source, delay }: ServedFeatu
       AND ${isCurrentSample(view)} AND position BETWEEN ${switched} AND ${view.position}
     ORDER BY moment DESC, position DESC LIMIT ${MAX_SAMPLES}`);
   const sinceErasure = latest.filter(({ position }) => position >= view.erasedAt);
-  const samples = inOneOrder((sinceErasure.length >= ENOUGH_SAMPLES ? sinceErasure : latest).reverse());
+  const samples = inBatchOrder((sinceErasure.length >= ENOUGH_SAMPLES ? sinceErasure : latest).reverse());
   let rows: (Sample & { offline_json: string })[] = [];
   if (samples[0]) {
     const wanted = await db.stage("samples", sql`SELECT '' AS key, toInt64(0) AS moment, '' AS served LIMIT 0`);
     await db.insert(wanted, samples.map(({ position, ...sample }) => JSON.stringify(sample)).join("\n"));
-    // An event counts as unknown until after the last moment at which a sample had not read its batch.
+    // Hide each batch from the samples that were served without it, by delaying its `known_at` to the last such moment.
     const unread = [...new Map(samples.map(({ position, moment }) => [position, moment]))].reverse();
     const knownAt = sql`greatest(known_at, toInt64(multiIf(${list(unread.map(([position, moment]) => sql`batch > ${position}, ${moment}`))}, 0)))`;
     const lookup = await stageLookup({ ...reader, checkpointsUpTo: samples[0].position }, source, wanted, "parity", {

@@ -12,14 +12,19 @@ export interface Comparison {
   examples: number;
   rate: number;
   comparable_examples: number;
-  /** Of requests in which it was not, weighted to the same mix of hour of day, platform, surface and position. */
+  /**
+   * The rate in requests where it was fresh, weighted to the same mix of hour of day, platform, surface and position.
+   */
   comparable_rate: number;
 }
 
 const SPAN = 14 * DAY;
 const MAX_REQUESTS = 1_000_000;
 
-/** Over the last 14 days of a revision. It is an observation, not an experiment: `delay` is for that. */
+/**
+ * Compares label rates between requests with stale and with fresh features, over a revision's last 14 days. It is an
+ * observation and does not show a cause: a feature's `delay` setting is for experiments.
+ */
 export async function stalenessImpact(db: Db, revision: Revision): Promise<Comparison[]> {
   const { span, definition } = revision.manifest;
   const to = span ? Date.parse(span.to) : 0;

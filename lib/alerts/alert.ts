@@ -10,9 +10,9 @@ export interface Finding {
   summary: string;
   /** The app version to blame has had the fault since it came out. */
   new_release: boolean;
-  /** For each field whose value in the slice is `OTHER`: the values that it does not stand for. */
+  /** For each field whose value in the slice is `OTHER`: the values that were not pooled into it. */
   besides?: Record<string, string[]>;
-  /** The fields whose value in the slice no impression has, so that they cannot say which examples are in doubt. */
+  /** The fields of the slice whose value no impression has, so that they cannot say which examples are in doubt. */
   outcomes_only?: string[];
 }
 

@@ -57,7 +57,9 @@ export function expand(text: string, env: NodeJS.ProcessEnv): string {
   });
 }
 
-/** So that a server finds out at its start, and not at its first alert. */
+/**
+ * Checks the settings that use environment variables, so that a server fails at its start and not at its first alert.
+ */
 export function checkVariables(
   { receivers = [], heartbeat_url, console_url }: AlertSettings,
   env: NodeJS.ProcessEnv,

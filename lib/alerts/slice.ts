@@ -1,4 +1,7 @@
-/** Which events, such as `{ app_version: "5.2.0" }`. Empty text stands for events without the field. */
+/**
+ * A set of events, given by their values, such as `{ app_version: "5.2.0" }`. Empty text means that the field is
+ * missing.
+ */
 export type Slice = Record<string, string>;
 
 /** How people read and write the value of events that do not have a field. */

@@ -7,6 +7,9 @@ import { findAggregateField, holderOf, withoutPrefix } from "../features/inherit
 import { show, type Violation } from "../json/schema-errors.ts";
 import { parseDuration } from "../time/duration.ts";
 
+/**
+ * A broken rule, or a falsy value for one that holds, so that a list of rules can be written as `isBroken && [...]`.
+ */
 export type Fault = [setting: string, rule: string] | false | undefined | "";
 
 export const violationsAt = (at: string[], faults: Fault[]): Violation[] =>
@@ -24,7 +27,7 @@ const AGGREGATE_SETTINGS = [
 ] as const;
 const MAX_BUCKETS = 2000;
 
-const isImpressions = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
+const isImpressionField = (part: KeyPart): boolean => Boolean(findField("impression", fieldOf(part)));
 
 function unknownField(from: EventType, name: string): string {
   const holder = holderOf(from, name);
@@ -47,8 +50,11 @@ function attributeFaults(entry: FeatureEntry): Fault[] {
   return [
     ...AGGREGATE_SETTINGS.map((name): Fault => name in entry && [name, "is for aggregates, and this is an attribute"]),
     !entry.key &&
-      (!isImpressions(key) || isAttribute(key)) && ["key", "is required: the impression's field that names the entity"],
-    entry.key && !isImpressions(key) && ["key", `must be a field of impressions, got ${entry.key}`],
+      (!isImpressionField(key) || isAttribute(key)) && [
+        "key",
+        "is required: the impression's field that names the entity",
+      ],
+    entry.key && !isImpressionField(key) && ["key", `must be a field of impressions, got ${entry.key}`],
     (entity === "user") !== (key === "user_id") && [
       "key",
       "must be user_id for the entity user and for no other: only those are hashed",
@@ -76,9 +82,9 @@ function aggregateFaults(entry: FeatureEntry): Fault[] {
   // An attribute event of an item names it by its key.
   const hasField = (name: string): boolean =>
     Boolean(findAggregateField(from.type, name)) || (from.type === "attribute" && name === "item_id");
-  const stranger = [entry.entity]
+  const invalidName = [entry.entity]
     .flat()
-    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressions(asShown(keyPartOf(name))));
+    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressionField(asShown(keyPartOf(name))));
   const kind = of && findAggregateField(from.type, of)?.kind;
   const isArithmetic = ["sum", "max", "min", "avg"].includes(aggregate);
   const namesUsers = Object.entries(from.where ?? {}).some(
@@ -86,9 +92,9 @@ function aggregateFaults(entry: FeatureEntry): Fault[] {
       withoutPrefix(name) === "user_id" && testsOf(condition).some(({ values }) => values.length > 0),
   );
   return [
-    stranger && [
+    invalidName && [
       "entity",
-      `must be user, item, session, an attribute such as item.category, or a field of impressions${from.type === "attribute" ? " that attributes have too" : ""}; got ${stranger}`,
+      `must be user, item, session, an attribute such as item.category, or a field of impressions${from.type === "attribute" ? " that attributes have too" : ""}; got ${invalidName}`,
     ],
     entry.key && ["key", "is for attributes"],
     from.action !== undefined && from.type !== "outcome" && ["from", "has an action only for outcomes"],
@@ -120,14 +126,14 @@ function fallbackFaults(entry: FeatureEntry, entries: FeatureEntry[]): Fault[] {
   const { constant, substitute, rule } = fallbackOf(entry);
   let next = named(substitute);
   for (let steps = 0; next && steps <= entries.length; steps++) next = named(fallbackOf(next).substitute);
-  const [type, standIns, ranking] = [entry, named(substitute), named(rule)].map((one) => one && typeOfEntry(one));
+  const [type, substituteType, ranking] = [entry, named(substitute), named(rule)].map((one) => one && typeOfEntry(one));
   return [
     substitute &&
       !named(substitute) && ["freshness.fallback", `must name a feature as its substitute, got ${show(substitute)}`],
     next && ["freshness.fallback", "has substitutes that go round in a circle"],
     type &&
-      standIns &&
-      type !== standIns && ["freshness.fallback", `must be a ${type}, and ${substitute} is a ${standIns}`],
+      substituteType &&
+      type !== substituteType && ["freshness.fallback", `must be a ${type}, and ${substitute} is a ${substituteType}`],
     rule &&
       (!named(rule) || (ranking ?? "number") !== "number") && [
         "freshness.fallback",

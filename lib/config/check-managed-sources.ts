@@ -46,7 +46,7 @@ function baselineFaults({ baseline, entity, aggregate, window }: FeatureEntry, {
 function vectorFaults(entry: FeatureEntry, { features = [] }: ConfigFile): Fault[] {
   if (!entry.vector) return [];
   const { attributes = [], activity = [], partial = true, rebuild } = entry.vector;
-  const stranger = activity.find(
+  const invalidName = activity.find(
     (name) => !features.some((other) => other.name === name && other.aggregate && other.entity === entry.entity),
   );
   const [refresh, gap] = [isDuration(entry.refresh) ? parseDuration(entry.refresh) : 0, gapOf(rebuild, 0)];
@@ -56,7 +56,7 @@ function vectorFaults(entry: FeatureEntry, { features = [] }: ConfigFile): Fault
       "is not for a vector, which lists its inputs under vector.attributes",
     ],
     attributes.length + activity.length === 0 && ["vector", "needs attributes or activity"],
-    stranger && ["vector.activity", `must name aggregates of the entity ${entry.entity}, got ${stranger}`],
+    invalidName && ["vector.activity", `must name aggregates of the entity ${entry.entity}, got ${invalidName}`],
     partial && refresh < SECOND && ["refresh", "must say how often changed entities are computed again, such as 15m"],
     !partial && refresh < gap && ["refresh", `must be at least ${formatDuration(gap)}, the time between rebuilds`],
   ];

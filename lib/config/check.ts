@@ -120,7 +120,7 @@ export function checkConfig(written: ConfigFile, configPath: string): Violation[
       sources.map(({ name }) => name),
     ),
     ...(scheduleFaults.length ? scheduleFaults : checkManagedSources(written)),
-    // A dataset is defined in order to check it, which takes sound features.
+    // Checking a dataset means defining it, which needs valid features.
     ...(featureFaults.length ? [] : datasets).flatMap((entry, index) =>
       checkDataset(entry, ["datasets", String(index)], config),
     ),

@@ -59,7 +59,7 @@ export function parseConfig(file: TextFile): Config {
   };
 }
 
-/** The datasets of a configuration that came over the network. It opens none of the files that it names. */
+/** The datasets of a configuration that came over the network. It never opens a file that the configuration names. */
 export function parseDatasets(file: TextFile): Dataset[] {
   return datasetsOf(
     withVectorParts(parseYaml(file, validate, (value) => checkConfig({ ...value, schemas: [] }, file.name))),

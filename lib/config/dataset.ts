@@ -39,11 +39,11 @@ export interface Dataset {
   owner: string;
   schedule?: string;
   definition: Definition;
-  /** These may change from one revision of a version to the next. */
+  /** Not part of the definition: exclusions may change from one revision of a version to the next. */
   exclude: ExclusionEntry[];
   /** The project's `session_max`, in milliseconds: the longest that the impressions of one request are taken to span. */
   sessionMax: number;
-  /** Features without one take the type of their values. */
+  /** The declared type of each feature. A feature without one takes the type of its values. */
   declaredTypes: Record<string, ValueType | undefined>;
 }
 

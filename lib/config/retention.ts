@@ -4,13 +4,13 @@ import { formatDuration, parseDuration } from "../time/duration.ts";
 
 /** For how long each thing is kept, as durations. */
 export interface Periods {
-  /** And examples. */
+  /** It applies to examples too. */
   events: string;
   quarantine: string;
-  /** Those that were superseded and never pulled. */
+  /** It applies to revisions that were superseded and never pulled. */
   revisions: string;
   sample: string;
-  /** Of the users, whose examples outlive the rest. */
+  /** The share of users whose examples are kept for the longer period `sample`. */
   sample_share: number;
 }
 

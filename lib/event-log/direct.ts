@@ -14,7 +14,8 @@ export function createDirectLog(store: Store): EventLog {
       await store.use("ingest", (db) => db.insert("inbox", inboxLines(rows, source, offset), signal));
       offset += rows.length;
     } catch (error) {
-      // The insert may yet land. Nothing may follow it in its source, or it would land behind the cursor.
+      // The failed insert may still land. Later rows take a new source, or the failed ones could land behind the
+      // settle's cursor and never be read.
       source = newSource("live-");
       offset = 0;
       throw error;

@@ -14,7 +14,10 @@ export interface GroupCommit {
 
 const GROUP_CHARACTERS = 8 * 2 ** 20;
 
-/** One commit is in flight, and the writes that arrive meanwhile share the next. `commit` must end with its signal. */
+/**
+ * One commit runs at a time, and the writes that arrive meanwhile share the next. With `isLimited` each commit has a
+ * deadline, and `commit` must stop when its signal aborts.
+ */
 export function createGroupCommit(
   commit: (rows: string[], signal?: AbortSignal) => Promise<void>,
   isLimited: boolean,
@@ -26,7 +29,7 @@ export function createGroupCommit(
     const [openedAt, signal] = [performance.now(), isLimited ? AbortSignal.timeout(WRITE_LIMIT) : undefined];
     const written = tail.then(() => {
       if (gathering === group) gathering = undefined;
-      // Under overload each would otherwise start at the last moment, and all would be written too late.
+      // Fail early under overload. Otherwise every group would start just before its deadline, and all would miss it.
       if (signal && performance.now() - openedAt > WRITE_LIMIT / 2) throw new Error("Earlier writes took too long");
       return commit(group.rows.flat(), signal);
     });

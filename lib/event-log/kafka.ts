@@ -14,7 +14,7 @@ import { createGroupCommit } from "./group-commit.ts";
 export interface Lag {
   /** Messages that no sink has stored. */
   events: number;
-  /** Those that Kafka took before this moment are all stored. Undefined if none is waiting. */
+  /** Every message that Kafka took before this moment is stored. Undefined if none is waiting. */
   since?: number;
 }
 
@@ -30,7 +30,7 @@ export interface KafkaLog extends EventLog {
   probe(): Promise<void>;
 }
 
-/** The ledger entry that says that a store is fed through Kafka. */
+/** The entry of the commit log that says that a store gets its events through Kafka. */
 export const KAFKA_ENTRY = "kafka";
 const SEAL_LENGTH = 16;
 const FLUSH_WAIT = 5 * SECOND;
@@ -39,16 +39,16 @@ const POLL_MS = 50;
 const behind = (stored: Offsets, wanted: Offsets): number =>
   [...wanted].reduce((sum, [partition, offset]) => sum + Math.max(0, offset - (stored.get(partition) ?? 0)), 0);
 
-/** The latest moment, to within a second, for which `isWhole` holds. It holds for all earlier ones. */
-async function latestMoment(isWhole: (moment: number) => Promise<boolean>): Promise<number> {
+/** The latest moment, to within a second, for which `isStoredUpTo` holds. It must hold for all earlier moments too. */
+async function latestMoment(isStoredUpTo: (moment: number) => Promise<boolean>): Promise<number> {
   // Kafka's own clock stamps the messages, so the search starts from the real time.
   let [late, step] = [Date.now(), SECOND];
-  for (; step < late && !(await isWhole(late - step)); step *= 2) late -= step;
-  for (; step > SECOND; step /= 2) if (!(await isWhole(Math.max(1, late - step / 2)))) late -= step / 2;
+  for (; step < late && !(await isStoredUpTo(late - step)); step *= 2) late -= step;
+  for (; step > SECOND; step /= 2) if (!(await isStoredUpTo(Math.max(1, late - step / 2)))) late -= step / 2;
   return Math.max(0, late - step);
 }
 
-/** Each store has a group of its own, so that a restored one reads again all that Kafka still holds. */
+/** Each store has its own consumer group, so that a restored store reads again all that Kafka still holds. */
 async function groupOf(store: Store, { prefix }: KafkaSettings): Promise<string> {
   const { value } = await store.use("open", (db) =>
     insertIfAbsent(db, KAFKA_ENTRY, 1, { prefix, group: `${prefix}.sink.${uuid()}` }),
@@ -82,9 +82,9 @@ export async function openKafkaLog(
   );
 
   // A sink commits only what is durable in the inbox, so the group's offsets say what the store has.
-  const lagAfter = (patience: number): Promise<Lag> =>
+  const lagAfter = (waitMs: number): Promise<Lag> =>
     client.withAdmin(async (admin) => {
-      const [{ starts, ends }, deadline] = [await admin.bounds(names), performance.now() + patience];
+      const [{ starts, ends }, deadline] = [await admin.bounds(names), performance.now() + waitMs];
       for (; ; await sleep(POLL_MS)) {
         const committed = await admin.committed(group, names);
         const stored = new Map([...starts].map(([name, start]) => [name, Math.max(start, committed.get(name) ?? 0)]));

@@ -39,7 +39,7 @@ export function findFlaw(value: unknown, bounds: Bounds, largest: number, levels
   return undefined;
 }
 
-/** Its JSON is no longer than this, which is quicker to know than its length. */
+/** An upper bound on the bytes of a value's JSON, which is quicker to compute than the JSON itself. */
 export function maxBytesOf(value: unknown): number {
   if (typeof value === "string") return 6 * value.length + 3;
   let bytes = 26;

@@ -8,15 +8,16 @@ export const ownValue = (object: unknown, key: string): unknown =>
 
 export const valueAt = (object: unknown, path: readonly string[]): unknown => path.reduce(ownValue, object);
 
-/** Text without these is its own JSON, which is quicker to find out than to write. */
-const NEEDS_CARE = /[^ !#-[\]-\ud7ff]/;
+/** Text without such characters needs no escaping, and testing for them is quicker than `JSON.stringify`. */
+const MAY_NEED_ESCAPING = /[^ !#-[\]-\ud7ff]/;
 
 /**
  * JSON with sorted keys, so that equal values have equal text. It also avoids two things that make ClickHouse
  * give up on a whole document: half of a surrogate pair, and a run of digits beyond 64 bits.
  */
 export function canonicalJson(value: unknown): string {
-  if (typeof value === "string") return NEEDS_CARE.test(value) ? JSON.stringify(value.toWellFormed()) : `"${value}"`;
+  if (typeof value === "string")
+    return MAY_NEED_ESCAPING.test(value) ? JSON.stringify(value.toWellFormed()) : `"${value}"`;
   if (typeof value === "number" && Number.isFinite(value)) {
     return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
   }
@@ -29,9 +30,12 @@ export function canonicalJson(value: unknown): string {
   return `{${members}}`;
 }
 
-/** `canonicalJson` without the `omitted` members, for many objects whose names are from a small set: it sorts those only once. */
+/**
+ * A faster `canonicalJson` for many objects whose member names come from a small set: it sorts the names only once. It
+ * leaves out the `omitted` members.
+ */
 export function createCanonicalWriter(omitted: readonly string[]): (object: JsonObject) => string {
-  const places = new Map(omitted.map((name) => [name, -1]));
+  const indexes = new Map(omitted.map((name) => [name, -1]));
   let names: string[] = [];
   let labels: string[] = [];
 
@@ -39,20 +43,20 @@ export function createCanonicalWriter(omitted: readonly string[]): (object: Json
     const values = new Array(names.length);
     for (const name in object) {
       if (object[name] === undefined) continue;
-      const place = places.get(name);
-      if (place === undefined) return learn(name, object);
-      if (place >= 0) values[place] = object[name];
+      const index = indexes.get(name);
+      if (index === undefined) return addName(name, object);
+      if (index >= 0) values[index] = object[name];
     }
     let members = "";
-    for (let place = 0; place < values.length; place++)
-      if (values[place] !== undefined) members += `${members && ","}${labels[place]}${canonicalJson(values[place])}`;
+    for (let index = 0; index < values.length; index++)
+      if (values[index] !== undefined) members += `${members && ","}${labels[index]}${canonicalJson(values[index])}`;
     return `{${members}}`;
   }
 
-  function learn(name: string, object: JsonObject): string {
+  function addName(name: string, object: JsonObject): string {
     names = [...names, name].sort();
     labels = names.map((one) => `${canonicalJson(one)}:`);
-    for (const [place, one] of names.entries()) places.set(one, place);
+    for (const [index, one] of names.entries()) indexes.set(one, index);
     return write(object);
   }
   return write;

@@ -1,8 +1,8 @@
-/** Spelt out, since the regular expression engine then looks at only one character in sixteen of most text. */
+/** Written out and not as `\d{16}`, which lets the regular expression engine skip most characters of most text. */
 const SIXTEEN_DIGITS = new RegExp("\\d".repeat(16));
 const MAY_HOLD_LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:\d[\d.eE+-]*|Infinity)|NaN/g;
-/** Python's `json` module writes these, which JSON lacks. */
+/** Python's `json` module writes these, although JSON does not have them. */
 const NOT_FINITE: Record<string, string> = { NaN: "null", Infinity: "1e999", "-Infinity": "-1e999" };
 
 /** JSON as data tools write it. NaN is null. With `exact`, an integer that is too large for a number is kept as its digits. */

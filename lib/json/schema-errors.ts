@@ -1,6 +1,6 @@
 import { Ajv, type ErrorObject, type Options } from "ajv";
 
-/** A broken rule, in words. `got` is apart because it may be personal. */
+/** A broken rule, in words. `got` is kept separate because it may be personal data. */
 export interface Violation {
   path: string[];
   rule: string;
@@ -14,7 +14,7 @@ export const VALIDATOR_OPTIONS: Options = {
   keywords: ["x-owner", "x-version", "tsType"],
 };
 
-/** For our own schemas, which need no checking at every start. */
+/** A validator for Joinery's own schemas. It skips checking the schemas themselves, which would slow every start. */
 export const createValidator = (options: Options = {}): Ajv =>
   new Ajv({ ...VALIDATOR_OPTIONS, validateSchema: false, ...options });
 

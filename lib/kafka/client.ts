@@ -16,7 +16,7 @@ export interface KafkaAdmin {
   /** Returns the topic's settings, which are those given only if it was missing. */
   ensureTopic(name: string, partitions: number, replicas: number, config: object): Promise<Record<string, string>>;
   bounds(topics: string[]): Promise<{ starts: Offsets; ends: Offsets }>;
-  /** Of the first message appended at or after a moment, or else the end. */
+  /** The offset of the first message appended at or after a moment, or the end if there is none. */
   offsetsAt(topics: string[], moment: number): Promise<Offsets>;
   committed(group: string, topics: string[]): Promise<Offsets>;
 }
@@ -31,7 +31,7 @@ export interface Fetched {
 export interface KafkaClient {
   /** Resolves once all in-sync replicas have the values. */
   send(topic: string, values: string[], signal?: AbortSignal): Promise<void>;
-  /** On a new connection, which knows of every partition. */
+  /** Runs `work` on a new connection, so that it knows of every partition. */
   withAdmin<Result>(work: (admin: KafkaAdmin) => Promise<Result>): Promise<Result>;
   /** Commits each batch once `store` has resolved. Ends with the signal, or rejects when the consumer fails. */
   consume(
@@ -130,7 +130,7 @@ async function consume(
     await consumer.connect();
     await consumer.subscribe({ topics, fromBeginning: true });
     await consumer.run({
-      // Without it, the offset would stay before the marker that ends a transaction.
+      // Without this, the committed offset would stay before the marker that ends a transaction.
       autoCommitThreshold: 1,
       async eachBatch({ batch: { topic, partition, messages }, heartbeat }) {
         const beating = setInterval(() => heartbeat().catch(() => {}), HEARTBEAT);

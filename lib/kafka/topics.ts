@@ -14,7 +14,7 @@ const PARTITIONS = 6;
 const RETENTION = 7 * DAY;
 
 const NEEDED = {
-  // The watermark searches by it, and it is the `received_at` of an input event.
+  // The lag is found by searching on this timestamp, which is also the `received_at` of an input event.
   "message.timestamp.type": "LogAppendTime",
   // The broker then recompresses the codecs that kafkajs cannot read, which would block a partition.
   "compression.type": "gzip",
@@ -25,7 +25,7 @@ const NEEDED = {
 /** Creates the topics if they are missing, and refuses settings under which events could be lost or misdated. */
 export function ensureTopics(client: KafkaClient, prefix: string, limits: Limits): Promise<Topics> {
   const topics = { events: `${prefix}.events`, input: `${prefix}.input` };
-  // A rejected event's row holds it as escaped text.
+  // A rejected event's row holds the event as escaped text, which can be several times its size.
   const messageBytes = 4 * limits.event_bytes + REQUEST_CHARACTERS;
   return client.withAdmin(async (admin) => {
     const replicas = Math.min(3, await admin.brokers());
@@ -41,7 +41,7 @@ export function ensureTopics(client: KafkaClient, prefix: string, limits: Limits
         config[name] === value ? [] : `${name}=${value}`,
       );
       if (Number(config["max.message.bytes"]) < messageBytes) faults.push(`max.message.bytes=${messageBytes}`);
-      // Erasure cannot reach into a topic, so what it holds must go by itself.
+      // Erasure cannot delete from a topic, so its messages must expire by themselves.
       if (Number(config["retention.ms"]) < 0) faults.push(`a bounded retention.ms, such as ${RETENTION}`);
       if (faults.length) throw new UserError("invalid", `The Kafka topic ${topic} needs ${faults.join(", ")}`);
     }

@@ -2,14 +2,14 @@ import type { JsonObject } from "../json/canonical.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../time/duration.ts";
 import { createRandom, type Random } from "./random.ts";
 
-// A shop's home feed, with what goes wrong on the way from real phones.
+// Simulates traffic on a shop's home feed, with what goes wrong on the way from real phones.
 
 export interface FeedOptions {
   seed: number;
   from: number;
   to: number;
   visitsPerDay: number;
-  /** Of those that are out for a user, the last is run. */
+  /** A user runs the last of these releases that has reached them. */
   releases?: Release[];
   /** From then on people click twice as often. */
   clicksDoubleAt?: number;
@@ -19,7 +19,7 @@ export interface Release {
   version: string;
   from: number;
   to?: number;
-  /** Of the users. */
+  /** The share of users who get it. */
   share: number;
   /** The share of its outcomes that do not name their impression. */
   losesIds?: number;

@@ -3,18 +3,20 @@ import { formatTime } from "./instant.ts";
 import { doubtedLeaps, LEAST_JUMP, type Leap, leapUndoneBy } from "./leaps.ts";
 import type { ClockState } from "./steady-clock.ts";
 
-// What retention and builds may do while the time is in doubt, and the words that say why.
+// What retention and builds may do while the time is in doubt, and the messages that say why.
 
 export const howToAccept = (program: string): string => `If the clock is right, run \`${program} clock accept\`.`;
-/** For manifests, alerts and traces, which are read on other machines, where a path of this one would be wrong. */
+/** For manifests, alerts and traces. They are read on other machines, where this machine's path would be wrong. */
 export const HOW_TO_ACCEPT = howToAccept("joinery");
 
-/** The time by which labels may mature. */
+/** The latest time that can be trusted, and so the time up to which labels may mature. */
 export interface SureTime {
   time: number;
-  /** Why that is earlier than now, if it is. */
+  /** Why `time` is earlier than now, if it is. */
   heldBecause: string | null;
-  /** The first long stop that only the wall clock vouches for. Builds go by it, since such stops are ordinary. */
+  /**
+   * The first long stop of which the wall clock is the only evidence. Builds trust it, since such stops are ordinary.
+   */
   unconfirmedStop?: Leap;
 }
 
@@ -33,9 +35,9 @@ export function whyRetentionWaits(state: ClockState, leaps: Leap[]): string | nu
 }
 
 /**
- * Sure time stands still at the start of a leap that there is evidence against: the monotonic clock showed it to be a
- * step, or the wall clock has since gone back on it. Letting it run on by the monotonic clock would give false negatives,
- * because outcomes that are stamped after the leap seem to lie outside the windows that opened before it.
+ * Trusted time stands still at the start of a leap that there is evidence against: the monotonic clock showed it to be
+ * a step, or the wall clock has since gone back on it. Letting it run on by the monotonic clock would give false
+ * negatives, because outcomes that are stamped after the leap seem to lie outside the windows that opened before it.
  */
 export function sureTimeOf(state: ClockState, leaps: Leap[]): SureTime {
   const now = Math.floor(state.time);
@@ -52,7 +54,10 @@ export function sureTimeOf(state: ClockState, leaps: Leap[]): SureTime {
   };
 }
 
-/** It also tells of a step that time has not followed yet, since an alert is worded when the step is first seen. */
+/**
+ * It also reports a step ahead that Joinery's time has not followed yet, since the alert is written when the step is
+ * first seen.
+ */
 export function whyBuildsWait(state: ClockState, leaps: Leap[]): string | null {
   const ifFollowed = "Builds will take in nothing new while the clock stays ahead and is in doubt.";
   return sureTimeOf(state, leaps).heldBecause ?? (state.skew > LEAST_JUMP ? ifFollowed : null);

@@ -20,6 +20,7 @@ export function formatDuration(ms: number): string {
   return `${ms / unit}${name}`;
 }
 
+/** A duration in its canonical spelling, so that `60m` and `1h` give the same definition. */
 export const spelled = (duration: string): string => formatDuration(parseDuration(duration));
 
 /** For people: the two largest units, such as `1h 5m`. */

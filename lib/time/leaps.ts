@@ -3,12 +3,16 @@ import { DAY, MINUTE } from "./duration.ts";
 
 /** A smaller difference between clocks is absorbed without a record or an alert. */
 export const LEAST_JUMP = MINUTE;
-/** A store that was closed for up to a long weekend is believed. */
-const LONGEST_PLAUSIBLE_STOP = 3 * DAY;
-/** After a stop of unknown length, a smaller step back is taken for drift, and not for the end of an error. */
-const LEAST_ERROR_AT_START = 30 * MINUTE;
+/** A store that was closed for up to a long weekend raises no doubt. */
+const MAX_PLAUSIBLE_STOP = 3 * DAY;
+/**
+ * After a stop of unknown length, a smaller step back is taken for drift, and not for the correction of a wrong clock.
+ */
+const MIN_ERROR_AT_START = 30 * MINUTE;
 
-/** A stretch that the store's time skipped, by the word of the wall clock alone. */
+/**
+ * A span that Joinery's time skipped forward, with only the wall clock as evidence that it passed. Leaps are stored.
+ */
 export interface Leap {
   from: number;
   to: number;
@@ -18,7 +22,7 @@ export interface Leap {
 
 export const sizeOf = ({ from, to }: Leap): number => to - from;
 
-/** The time that is known to have passed since a leap. */
+/** How much time is known to have passed since a leap: later suspect leaps do not count. */
 const measuredSince = (leap: Leap, leaps: Leap[], now: number): number =>
   now -
   leap.to -
@@ -27,15 +31,15 @@ const measuredSince = (leap: Leap, leaps: Leap[], now: number): number =>
     sizeOf,
   );
 
-const isSuspect = (leap: Leap): boolean => leap.isStep || sizeOf(leap) > LONGEST_PLAUSIBLE_STOP;
+const isSuspect = (leap: Leap): boolean => leap.isStep || sizeOf(leap) > MAX_PLAUSIBLE_STOP;
 
-/** A suspect leap is believed once as much time has passed as it skipped. This is how much is still to pass. */
-const waitFor = (leap: Leap, leaps: Leap[], now: number): number =>
+/** A suspect leap is trusted once as much time has passed as it skipped. This is how much must still pass. */
+const doubtRemaining = (leap: Leap, leaps: Leap[], now: number): number =>
   isSuspect(leap) ? sizeOf(leap) - measuredSince(leap, leaps, now) : 0;
 
-/** The leaps that are not believed yet, and until when. The one that will be doubted for longest comes first. */
+/** The leaps that are not trusted yet, and until when. The one that will be doubted for longest comes first. */
 export function doubtedLeaps(leaps: Leap[], now: number): (Leap & { until: number })[] {
-  const doubted = leaps.map((leap) => ({ ...leap, until: now + waitFor(leap, leaps, now) }));
+  const doubted = leaps.map((leap) => ({ ...leap, until: now + doubtRemaining(leap, leaps, now) }));
   return doubted.filter(({ until }) => until > now).sort((a, b) => b.until - a.until);
 }
 
@@ -51,17 +55,17 @@ export const withLeap = (leaps: Leap[], leap: Leap): Leap[] =>
   leaps.some(({ from, to }) => from < leap.to && leap.from < to) ? leaps : [...leaps, leap];
 
 /**
- * The leap that a wall clock takes back, with all later ones, by stepping back `by` from `now`, and how much of the step
- * they account for. The step may overshoot a little, since a clock that was wrong need not come back right.
+ * If the wall clock steps back `by` from `now`: the leap that this undoes, together with all later ones, and how much
+ * of the step they account for. The step may overshoot a little, since a wrong clock need not come back exactly right.
  */
 export function leapUndoneBy(leaps: Leap[], now: number, by: number): { leap: Leap; by: number } | undefined {
   let later = 0;
   for (const leap of recentLeaps(leaps, now).toReversed()) {
     // This machine's time never reached the leap's end, so another machine made it.
     if (leap.to > now + LEAST_JUMP) continue;
-    const least = Math.max(later + sizeOf(leap) / 2, leap.isStep ? 0 : LEAST_ERROR_AT_START);
+    const minStep = Math.max(later + sizeOf(leap) / 2, leap.isStep ? 0 : MIN_ERROR_AT_START);
     later += sizeOf(leap);
-    if (by > least && by <= 1.1 * later + LEAST_JUMP) return { leap, by: Math.min(by, later) };
+    if (by > minStep && by <= 1.1 * later + LEAST_JUMP) return { leap, by: Math.min(by, later) };
   }
   return undefined;
 }

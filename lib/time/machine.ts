@@ -19,7 +19,7 @@ export function createMonotonicClock(): Clock {
   };
 }
 
-/** The same for two processes only if their monotonic clocks can be compared. Only Linux has such an id. */
+/** An id that two processes share only if their monotonic clocks can be compared. Only Linux has one to read. */
 export function readBootId(): string {
   try {
     // Containers share their host's id, and may each have an uptime of their own.

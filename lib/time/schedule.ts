@@ -13,7 +13,7 @@ export function nextRun(schedule: string, now: number): number {
   return next.getTime();
 }
 
-/** The time between its next two runs. */
+/** The time between a schedule's next two runs. */
 export function gapOf(schedule: string, now: number): number {
   const next = nextRun(schedule, now);
   return nextRun(schedule, next) - next;

@@ -9,10 +9,12 @@ import { LEAST_JUMP, type Leap } from "./leaps.ts";
 // - A step back is not followed. After `HOLD`, time runs a little slow until the wall clock has caught up.
 // - A step back that undoes a step ahead is followed, since the times in between were wrong.
 
-/** A smaller difference is drift, or the difference that is allowed between machines. */
+/** A smaller difference from the wall clock is drift, or the difference that is allowed between machines. */
 const TOLERANCE = 2 * SECOND;
 const HOLD = 5 * MINUTE;
-/** The share of passing time that is given up to close a gap, and the widest gap that is closed so. */
+/**
+ * To let the wall clock catch up, time runs slower by this share. A gap wider than `MAX_SLEW` is not closed that way.
+ */
 const SLEW_RATE = 0.1;
 const MAX_SLEW = HOUR;
 
@@ -23,9 +25,9 @@ export interface ClockState {
   uptime: number;
   /** How far the wall clock is ahead of `time`. */
   skew: number;
-  /** The monotonic clock when the wall clock last stepped, if they have disagreed since. */
+  /** The monotonic clock when the wall clock last stepped, if it has disagreed with `time` ever since. */
   heldSince?: number;
-  /** The last step of the wall clock that was large enough to tell someone. */
+  /** The last step of the wall clock that was large enough to alert on. */
   jump?: { at: number; by: number };
 }
 
@@ -42,7 +44,7 @@ export interface ClockOptions {
 export interface SteadyClock {
   now: Clock;
   state(): ClockState;
-  /** Takes the wall clock's time, whichever way that is. */
+  /** Sets the time to the wall clock's, whether that is ahead or behind. */
   adoptWall(): void;
 }
 
@@ -56,9 +58,12 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
     if (Math.abs(state.skew) <= TOLERANCE) state.heldSince = undefined;
   }
 
-  /** Lets the time that has passed count, and gives it with the step that the wall clock has made meanwhile. */
+  /**
+   * Advances the time by the monotonic clock. Returns by how much, and by how much the wall clock has stepped
+   * meanwhile.
+   */
   function advance(): { elapsed: number; step: number } {
-    // In this order, a pause between the two readings cannot put the time ahead.
+    // Read in this order, so that a pause between the two readings cannot put the time ahead.
     const [wallTime, uptime] = [wall(), monotonic()];
     const [elapsed, skewBefore] = [uptime - state.uptime, state.skew];
     state.time += elapsed;
@@ -73,7 +78,7 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
     if (by > LEAST_JUMP) onLeap({ from, to: Math.floor(state.time), isStep });
   }
 
-  function look(isStart: boolean): void {
+  function synchronize(isStart: boolean): void {
     const { elapsed, step } = advance();
     const { skew, uptime } = state;
     const hasStepped = Math.abs(step) > TOLERANCE;
@@ -82,7 +87,7 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
     else {
       if (hasStepped || state.heldSince === undefined) state.heldSince = uptime;
       const lasted = uptime - state.heldSince - HOLD;
-      // A new process cannot tell how long ago the clock stepped, and may not live to wait.
+      // A new process cannot tell how long ago the clock stepped, and may exit before `HOLD` has passed.
       const isLasting = lasted >= 0 || (isStart && hasStepped);
       if (skew > 0) {
         // A step that the last process measured is still a step after a reboot. Only the rest may have been a stop.
@@ -98,14 +103,14 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
       state.jump = { at: Math.floor(state.time), by: Math.round(step) };
   }
 
-  look(true);
+  synchronize(true);
   return {
     now() {
-      look(false);
+      synchronize(false);
       return Math.floor(state.time);
     },
     state() {
-      look(false);
+      synchronize(false);
       return { ...state };
     },
     adoptWall() {

@@ -20,7 +20,7 @@ from urllib.parse import quote
 from .events import to_milliseconds
 from .http import JoineryError, Server
 
-# A model server that only logs should not pay for loading these.
+# Imported only where they are used, so that a model server that only logs does not pay for loading them.
 if TYPE_CHECKING:
     import pandas
     import polars
@@ -75,7 +75,7 @@ class Dataset:
     def split(self, at: datetime | date | str) -> tuple[Dataset, Dataset]:
         """The examples whose label windows all end before `at`, and those shown from then on.
 
-        Those in between are in neither, since their labels tell of the later period.
+        Those in between are in neither part, since their labels would leak outcomes of the later period.
         """
         definition, cut = self.manifest["definition"], parse_moment(at)
         windows = [label["window"] for label in definition["labels"].values()]

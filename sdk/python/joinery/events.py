@@ -40,14 +40,14 @@ def plain_field(name: str, value: Any) -> Any:
     if name == "time" and sent is not None:
         if isinstance(value, datetime):
             return to_milliseconds(value)
-        # It cannot have a zone. It counts from the epoch, and pandas gives the times of any zone so.
+        # A datetime64 has no zone. It counts from the epoch, which is how pandas gives a time of any zone.
         if numpy_type(value).startswith("datetime64"):
             return int(value.astype("datetime64[ms]").astype("int64"))
     return sent
 
 
 def plain_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an event, a candidate, a read of features or one of its entities."""
+    """Converts the fields of an event, a candidate, a feature read or one of its entities to JSON values."""
     return {name: plain_field(name, value) for name, value in fields.items()}
 
 
@@ -68,6 +68,6 @@ def without_person(event: dict[str, Any]) -> dict[str, Any]:
 
 
 def encode(fields: Mapping[str, Any]) -> bytes:
-    """The fields are plain already."""
+    """`fields` must have been through `plain_fields`."""
     event = present(fields)
     return json.dumps(without_person(event) if event.get("consent") is False else event, separators=(",", ":")).encode()

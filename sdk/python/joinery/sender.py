@@ -16,8 +16,8 @@ from .http import Answer
 
 BATCH_EVENTS = 500
 BATCH_BYTES = 1_000_000
-LONGEST_BACKOFF_SECONDS = 60
-LONGEST_PAUSE_SECONDS = 3600
+MAX_BACKOFF_SECONDS = 60
+MAX_PAUSE_SECONDS = 3600
 
 Kind = Literal["rejected", "dropped", "undelivered", "retrying"]
 Batch = dict[int, bytes]
@@ -34,7 +34,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Report:
-    """The counts are since the first event of this process. `undelivered` are of those logged before the call."""
+    """The counts cover this whole process. `undelivered` lists the unsent events logged before the call."""
 
     delivered: int
     rejected: int
@@ -68,7 +68,7 @@ class Sender:
         self._bytes = 0
         self._sending: Batch = {}
         self._counts: Counter[str] = Counter()
-        self._most_events = BATCH_EVENTS
+        self._max_events = BATCH_EVENTS
         self._failures = 0
         self._due = 0.0
         self._paused_until = 0.0
@@ -76,7 +76,7 @@ class Sender:
         self._thread: threading.Thread | None = None
         self._closed = False
 
-    def tell(self, *problems: Problem) -> None:
+    def _report(self, *problems: Problem) -> None:
         for problem in problems:
             with suppress(Exception):
                 self._settings.on_problem(problem)
@@ -84,47 +84,47 @@ class Sender:
     def drop(self, message: str, *events: bytes) -> None:
         with self._changed:
             self._counts["dropped"] += 1
-        self.tell(Problem("dropped", message, [json.loads(event) for event in events]))
+        self._report(Problem("dropped", message, [json.loads(event) for event in events]))
 
     def add(self, event: bytes, is_outcome: bool) -> None:
         problems = []
         with self._changed:
-            refusal = "The client is closed" if self._closed else ""
-            refusal = refusal or ("The event is too large" if len(event) > self._settings.queue_bytes else "")
-            if not refusal:
+            drop_reason = "The client is closed" if self._closed else ""
+            drop_reason = drop_reason or ("The event is too large" if len(event) > self._settings.queue_bytes else "")
+            if not drop_reason:
                 self._start()
                 if not self._size():
                     self._due = time.monotonic() + self._settings.linger
                 (self._outcomes if is_outcome else self._others)[next(self._numbers)] = event
                 self._bytes += len(event)
                 while self._size() > self._settings.queue_events or self._bytes > self._settings.queue_bytes:
-                    spare = next(each for each in chain(self._others, self._outcomes) if each not in self._sending)
-                    problems.append(self._lose(spare, "dropped", "The queue is full"))
+                    victim = next(each for each in chain(self._others, self._outcomes) if each not in self._sending)
+                    problems.append(self._lose(victim, "dropped", "The queue is full"))
                 if self._size() == 1 or self._is_full():
                     self._changed.notify_all()
-        if refusal:
-            self.drop(refusal, event)
-        self.tell(*problems)
+        if drop_reason:
+            self.drop(drop_reason, event)
+        self._report(*problems)
 
     def flush(self, timeout: float) -> Report:
         with self._changed:
-            mark = next(self._numbers)
-            lanes = (self._outcomes, self._others)
+            cutoff = next(self._numbers)
+            queues = (self._outcomes, self._others)
             self._flushing += 1
             self._due = self._paused_until
             self._changed.notify_all()
             try:
                 self._changed.wait_for(
-                    lambda: self._closed or all(next(iter(lane), mark) >= mark for lane in lanes), timeout
+                    lambda: self._closed or all(next(iter(queue), cutoff) >= cutoff for queue in queues), timeout
                 )
             finally:
                 self._flushing -= 1
-            left = [json.loads(event) for lane in lanes for number, event in lane.items() if number < mark]
+            left = [json.loads(event) for queue in queues for number, event in queue.items() if number < cutoff]
             return Report(self._counts["delivered"], self._counts["rejected"], self._counts["dropped"], left)
 
     def close(self, timeout: float = 10) -> Report:
         deadline = time.monotonic() + timeout
-        # Again for what other threads log meanwhile.
+        # Flush repeatedly, because other threads may log more meanwhile.
         while not self.flush(max(0, deadline - time.monotonic())).undelivered and self._size():
             if time.monotonic() >= deadline:
                 break
@@ -133,14 +133,14 @@ class Sender:
             report = self.flush(0)
         if was_open and report.undelivered:
             message = f"{len(report.undelivered)} events were not confirmed before closing"
-            self.tell(Problem("undelivered", message, report.undelivered))
+            self._report(Problem("undelivered", message, report.undelivered))
         return report
 
     def _size(self) -> int:
         return len(self._outcomes) + len(self._others)
 
     def _is_full(self) -> bool:
-        return self._size() >= self._most_events or self._bytes >= BATCH_BYTES
+        return self._size() >= self._max_events or self._bytes >= BATCH_BYTES
 
     def _start(self) -> None:
         if self._thread:
@@ -161,18 +161,18 @@ class Sender:
         return Problem(kind, message, [json.loads(self._remove(number, kind))])
 
     def _take_batch(self) -> Batch:
-        """Waits until one is due. It is empty once the sender is closed."""
+        """Waits until a batch is due. The batch is empty once the sender is closed."""
         with self._changed:
             while not self._closed:
-                hurries = not self._failures and (self._flushing or self._is_full())
-                wait = 0 if hurries else self._due - time.monotonic()
+                is_urgent = not self._failures and (self._flushing or self._is_full())
+                wait = 0 if is_urgent else self._due - time.monotonic()
                 if self._size() and wait <= 0:
                     break
                 self._changed.wait(wait if self._size() else None)
             size = 0
             for number, event in () if self._closed else chain(self._outcomes.items(), self._others.items()):
                 size += len(event) + 1
-                if self._sending and (size > BATCH_BYTES or len(self._sending) >= self._most_events):
+                if self._sending and (size > BATCH_BYTES or len(self._sending) >= self._max_events):
                     break
                 self._sending[number] = event
             return self._sending
@@ -180,14 +180,14 @@ class Sender:
     def _back_off(self, answer: Answer) -> list[Problem]:
         self._failures += 1
         asked = answer.retry_after or ""
-        self._paused_until = time.monotonic() + (min(int(asked), LONGEST_PAUSE_SECONDS) if asked.isdecimal() else 0)
-        backoff = min(2 ** min(self._failures, 10) / 2, LONGEST_BACKOFF_SECONDS)
+        self._paused_until = time.monotonic() + (min(int(asked), MAX_PAUSE_SECONDS) if asked.isdecimal() else 0)
+        backoff = min(2 ** min(self._failures, 10) / 2, MAX_BACKOFF_SECONDS)
         self._due = self._paused_until + backoff * random.SystemRandom().uniform(0.5, 1)
-        # Being cut off for a moment, or a busy collector, is nothing to tell.
-        is_refusal = 0 < answer.status < 500 and answer.status != 429
-        return [Problem("retrying", answer.message())] if self._failures == (1 if is_refusal else 3) else []
+        # Report a 4xx at once. A lost connection or a busy collector is reported only if it lasts for three tries.
+        is_client_error = 0 < answer.status < 500 and answer.status != 429
+        return [Problem("retrying", answer.message())] if self._failures == (1 if is_client_error else 3) else []
 
-    def _settle(self, batch: Batch, answer: Answer) -> list[Problem]:
+    def _handle_answer(self, batch: Batch, answer: Answer) -> list[Problem]:
         receipt, problems = answer.json(), []
         # Only a receipt counts: a proxy's login page answers 200 too.
         if "accepted" in receipt and isinstance(receipt.get("rejected"), list):
@@ -197,11 +197,11 @@ class Sender:
                     problems.append(self._lose(number, "rejected", reasons[index]))
                 else:
                     self._remove(number, "delivered")
-            self._most_events = min(BATCH_EVENTS, self._most_events + 1)
+            self._max_events = min(BATCH_EVENTS, self._max_events + 1)
         elif answer.status not in (400, 413):
             return self._back_off(answer)
         elif len(batch) > 1:
-            self._most_events = (len(batch) + 1) // 2
+            self._max_events = (len(batch) + 1) // 2
         else:
             problems = [self._lose(number, "dropped", answer.message()) for number in batch]
         self._failures = 0
@@ -215,8 +215,8 @@ class Sender:
                 body = b'{"sent_at":%d,"events":[%b]}' % (self._settings.now_ms(), b",".join(batch.values()))
                 answer = self._settings.transport(body)
             with self._changed:
-                problems = [] if self._closed else self._settle(batch, answer)
+                problems = [] if self._closed else self._handle_answer(batch, answer)
                 self._sending = {}
-                # Before a flush returns, so that its caller has heard of them. The lock lets this thread in again.
-                self.tell(*problems)
+                # Report under the lock, so that a flush returns only afterwards. The lock is reentrant.
+                self._report(*problems)
                 self._changed.notify_all()

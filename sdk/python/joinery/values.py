@@ -1,4 +1,4 @@
-"""Python's values as JSON holds them. Those of pandas and NumPy are known by their traits, so neither is imported."""
+"""Converts Python values to JSON values. Those of pandas and NumPy are duck-typed, so neither is imported."""
 
 import math
 import uuid
@@ -47,12 +47,12 @@ def unwrapped(array: Any) -> Any:
     dtype = numpy_type(array)
     # Python's times stop at microseconds, and NumPy would give a finer one as a bare number.
     content = (array.astype(dtype.replace("[ns]", "[us]")) if dtype.endswith("[ns]") else array).tolist()
-    # A long double gives itself.
+    # `tolist` returns a long double unchanged.
     return float(content) if isinstance(content, Real) and numpy_type(content) else content
 
 
 def plain_id(name: str, value: Any) -> Any:
-    """pandas makes floats of integer ids when one is missing. Large ones are rounded, which makes strangers one."""
+    """pandas makes floats of integer ids when one is missing. Large ones get rounded, which merges different ids."""
     number = plain(value)
     if not isinstance(number, float) or not number.is_integer():
         return number

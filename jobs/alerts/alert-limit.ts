@@ -2,12 +2,12 @@ import { type Finding, isFiring } from "../../lib/alerts/alert.ts";
 import type { Slice } from "../../lib/alerts/slice.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
-import type { Sized, Verdicts, Watch } from "./verdicts.ts";
+import type { SizedFinding, Verdicts, Watch } from "./verdicts.ts";
 
-// Anyone with the public key can invent faulty slices, so a rule raises only so many alerts. Invented ones must not hide
-// a real one: the largest findings always fire, and one more alert counts the rest.
+// Limits how many alerts a rule raises, since anyone with the public key can invent faulty slices. Invented ones must
+// not hide a real one, so the largest findings always fire, and one more alert counts the rest.
 
-/** With this many alerts of a rule firing, a finding must be among this many largest to fire too. */
+/** A finding fires only if fewer than this many of its rule's findings and firing alerts are at least as large. */
 export const MAX_FINDINGS = 20;
 
 /** The slice of the alert that counts withheld findings. No event is in it. */
@@ -15,14 +15,18 @@ const WITHHELD: Slice = { findings: "withheld" };
 
 export const countsWithheld = ({ slice }: Finding): boolean => slice.findings === WITHHELD.findings;
 
-/** `firing` tells, for each alert that fires, how many events it has affected since some time. */
+/**
+ * Splits findings into those that fire and those that are withheld. `firing` has a function for each firing alert,
+ * which gives the number of events that it has affected since a moment.
+ */
 export function takeLargest(
-  findings: Sized[],
+  findings: SizedFinding[],
   firing: ((since: number) => number)[],
 ): Required<Pick<Verdicts, "found" | "withheld">> {
-  const [found, withheld]: [Finding[], Sized[]] = [[], []];
+  const [found, withheld]: [Finding[], SizedFinding[]] = [[], []];
   for (const sized of findings.toSorted((a, b) => b.events - a.events)) {
-    // Over the finding's own span, or a trickle that has lasted for days would outweigh a flood that has just begun.
+    // Compare over the finding's own span, or a trickle that has lasted for days would outweigh a flood that just
+    // began.
     const larger = firing.filter((eventsSince) => eventsSince(sized.finding.from) >= sized.events);
     if (found.length + larger.length < MAX_FINDINGS) found.push(sized.finding);
     else withheld.push(sized);

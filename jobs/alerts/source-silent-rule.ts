@@ -4,17 +4,17 @@ import { relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
 import { HOUR, MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
+import { takeLargest } from "./alert-limit.ts";
 import { LOOKBACK, MAX_COUNT_SLICES, minutesBetween } from "./cells.ts";
-import { takeLargest } from "./crowding.ts";
 import { pooledSlice } from "./pooling.ts";
-import type { Sized, Verdicts, Watch } from "./verdicts.ts";
+import type { SizedFinding, Verdicts, Watch } from "./verdicts.ts";
 
-// A source is silent when it has paused for much longer than it ever did that week. That needs no model of nights,
-// weekends or hourly batches.
+// A source of events is silent when it has paused for much longer than it ever did in the last week. That needs no
+// model of nights, weekends or hourly batches.
 
-interface Source {
+interface EventSource {
   slice: Slice;
-  /** The narrowest slices in it. */
+  /** The narrowest slices that it consists of. */
   parts: Slice[];
   events: number;
   first: number;
@@ -23,13 +23,14 @@ interface Source {
   pauses: [from: number, to: number][];
 }
 
-/** The widest first, so that one cause gives one alert. */
+/** The sets of dimensions that define a source. The widest come first, so that one cause gives one alert. */
 const SHAPES = [[], ["producer"], ["platform"], ["type"], ["platform", "type"], ["action"]];
-const PATIENCE = 3;
-const SHORTEST_HISTORY = HOUR;
+/** A source is silent after this many times its longest usual pause. */
+const PAUSE_FACTOR = 3;
+const MIN_HISTORY = HOUR;
 const MAX_SOURCES = 500;
 
-async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]> {
+async function readSources(db: Db, now: number, kept: Slice[]): Promise<EventSource[]> {
   const live = relation`SELECT * FROM ${minutesBetween(now - LOOKBACK, now)} WHERE producer != 'import'`;
   const weight = sql`events + duplicates + rejected`;
   const part = await pooledSlice(db, live, {
@@ -58,11 +59,11 @@ async function readSources(db: Db, now: number, kept: Slice[]): Promise<Source[]
     ORDER BY shape, events DESC`);
 }
 
-const explains = (slices: Slice[], { parts }: Source): boolean =>
+const explains = (slices: Slice[], { parts }: EventSource): boolean =>
   parts.every((part) => slices.some((slice) => isWithin(part, slice)));
 
-/** An outage is not a usual pause, unless it keeps coming back. */
-function usualPause(source: Source, alerts: Alert[]): number {
+/** A source's longest pause. If that one raised an alert it was an outage, and the second longest is taken. */
+function usualPause(source: EventSource, alerts: Alert[]): number {
   const wasOutage = ([from, to]: [number, number]): boolean =>
     explains(
       alerts.filter(({ fired_at }) => fired_at >= from && fired_at <= to + MINUTE).map(({ slice }) => slice),
@@ -72,34 +73,34 @@ function usualPause(source: Source, alerts: Alert[]): number {
   return to - from;
 }
 
-export async function watchSilence(db: Db, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
+export async function watchSilentSources(db: Db, { rule, tuning, now, alerts }: Watch): Promise<Verdicts> {
   const sources = await readSources(db, now, [...alerts.map(({ slice }) => slice), ...tuning.ignore]);
-  const sourceOf = (alert: Alert): Source | undefined =>
+  const sourceOf = (alert: Alert): EventSource | undefined =>
     sources.find(({ slice }) => isWithin(slice, alert.slice) && isWithin(alert.slice, slice));
   const ended = alerts.filter(isFiring).flatMap((alert): Verdicts["ended"] => {
     const source = sourceOf(alert);
     if (!source) return [[alert, "new_normal"]];
     return source.last > alert.from ? [[alert, "recovered"]] : [];
   });
-  const found: Sized[] = [];
+  const found: SizedFinding[] = [];
   const known = [...tuning.ignore, ...alerts.filter(isFiring).map(({ slice }) => slice)];
   for (const source of sources) {
     const { slice, events, first, last } = source;
-    // The pool of rare values is no source: it is quiet whenever none of them happens to come.
+    // The pool of rare values is not a source: it is quiet whenever none of them happens to come.
     if (Object.values(slice).includes(OTHER)) continue;
-    if (events < tuning.min_sample || last - first < SHORTEST_HISTORY) continue;
+    if (events < tuning.min_sample || last - first < MIN_HISTORY) continue;
     if (explains(known, source)) continue;
-    // After a wider outage it gets its usual time to come back.
+    // After a wider outage, count from the outage's end, so that the source gets its usual time to come back.
     const outages = alerts.filter((alert) => source.parts.some((part) => isWithin(part, alert.slice)));
     const since = Math.max(last, ...outages.map(({ resolved_at }) => resolved_at ?? 0));
     const usual = usualPause(source, alerts);
-    if (now - since < Math.max(parseDuration(tuning.after), PATIENCE * usual)) continue;
+    if (now - since < Math.max(parseDuration(tuning.after), PAUSE_FACTOR * usual)) continue;
     const pauses = usual ? `Its longest pause that week was ${roughDuration(usual)}.` : "It had not paused that week.";
     const summary = `No event has come for ${roughDuration(Math.floor((now - last) / MINUTE) * MINUTE)} in ${sliceName(slice)}. ${pauses}`;
     found.push({ finding: { rule, slice, from: last, new_release: false, summary }, events });
     known.push(slice);
   }
-  // A silent source has no events since it fell silent, so its size is that of its week.
+  // A silent source has no recent events, so its size is its events of the whole week.
   const firing = alerts
     .filter((alert) => isFiring(alert) && !ended.some(([over]) => over === alert))
     .map((alert) => sourceOf(alert)?.events ?? 0);
