@@ -9,7 +9,7 @@ import type {
 } from "../../schemas/types/config.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import { defineFeature, expandGroups, type Feature, typeOfEntry } from "../features/definition.ts";
-import { parseDuration, spelled } from "../time/duration.ts";
+import { canonicalDuration, parseDuration } from "../time/duration.ts";
 
 export interface Label {
   action: string;
@@ -55,8 +55,8 @@ function defineLabel(entry: LabelEntry): Label {
   return {
     action: entry.action,
     where: entry.where ?? {},
-    window: entry.window === "session" ? "session" : spelled(entry.window),
-    grace: spelled(entry.grace ?? "1d"),
+    window: entry.window === "session" ? "session" : canonicalDuration(entry.window),
+    grace: canonicalDuration(entry.grace ?? "1d"),
     value: entry.value ?? "sum",
     attribution: entry.attribution ?? "impression_id",
   };
@@ -70,8 +70,8 @@ export function defineDataset(entry: DatasetEntry, config: ConfigFile): Dataset 
     (name) => config.features?.find((known) => known.name === name) ?? [],
   );
   const session = {
-    max: spelled(config.session_max ?? DEFAULT_SESSION_MAX),
-    gap: spelled(config.session_gap ?? "30m"),
+    max: canonicalDuration(config.session_max ?? DEFAULT_SESSION_MAX),
+    gap: canonicalDuration(config.session_gap ?? "30m"),
   };
   return {
     name: entry.name,

@@ -1,6 +1,7 @@
 import type { ConfigFile } from "../../schemas/types/config.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import { formatDuration, parseDuration } from "../time/duration.ts";
+import { DEFAULT_SESSION_MAX } from "./dataset.ts";
 
 /** For how long each thing is kept, as durations. */
 export interface Periods {
@@ -40,7 +41,7 @@ export function checkRetention(config: ConfigFile): Violation[] {
     ...(config.datasets ?? []).flatMap(({ labels }, index) =>
       Object.entries(labels).flatMap(([name, { window, grace = "1d" }]) =>
         outlasts(["datasets", String(index), "labels", name], "its window and grace", [
-          window === "session" ? (config.session_max ?? "12h") : window,
+          window === "session" ? (config.session_max ?? DEFAULT_SESSION_MAX) : window,
           grace,
         ]),
       ),

@@ -3,7 +3,7 @@ import type { ConfigFile, FeatureEntry, FeatureType, Where } from "../../schemas
 import type { Scalar } from "../events/where.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import { canonicalJson } from "../json/canonical.ts";
-import { DAY, formatDuration, HOUR, MINUTE, parseDuration, SECOND, spelled } from "../time/duration.ts";
+import { canonicalDuration, DAY, formatDuration, HOUR, MINUTE, parseDuration, SECOND } from "../time/duration.ts";
 import { findAggregateField, namesImpression, withoutPrefix } from "./inheritance.ts";
 
 export interface AttributeSource {
@@ -95,10 +95,10 @@ export const asShown = (part: KeyPart): KeyPart => (isAttribute(part) ? part : w
 
 function windowOf({ window = "all" }: FeatureEntry): AggregateSource["window"] {
   if (window === "all") return window;
-  if (window.fixed) return { fixed: spelled(window.fixed) };
+  if (window.fixed) return { fixed: canonicalDuration(window.fixed) };
   const length = parseDuration(window.sliding ?? "1s");
   const step = [DAY, HOUR, MINUTE].find((unit) => 24 * unit <= length) ?? SECOND;
-  return { sliding: formatDuration(length), step: window.step ? spelled(window.step) : formatDuration(step) };
+  return { sliding: formatDuration(length), step: window.step ? canonicalDuration(window.step) : formatDuration(step) };
 }
 
 function sourceOf(entry: FeatureEntry): Source {
@@ -116,7 +116,7 @@ function sourceOf(entry: FeatureEntry): Source {
     of: of ?? null,
     as: keepsText ? "text" : "number",
     window: windowOf(entry),
-    half_life: entry.half_life ? spelled(entry.half_life) : null,
+    half_life: entry.half_life ? canonicalDuration(entry.half_life) : null,
     limit: aggregate === "list" ? (entry.limit ?? DEFAULT_LIMIT) : 1,
     ...(entry.baseline && { baseline: { entity: String(entry.entity), attribute: entry.baseline.column } }),
   };
@@ -140,8 +140,8 @@ export function defineFeature(entry: FeatureEntry, config: ConfigFile): Feature 
   return {
     source,
     key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by.map(asShown),
-    delay: spelled(entry.delay ?? "0s"),
-    stale_after: judgesByAge(entry) ? spelled(target) : null,
+    delay: canonicalDuration(entry.delay ?? "0s"),
+    stale_after: judgesByAge(entry) ? canonicalDuration(target) : null,
     fallback: substituteEntry
       ? { substitute: defineFeature(substituteEntry, config) }
       : constant !== undefined

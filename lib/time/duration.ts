@@ -21,7 +21,7 @@ export function formatDuration(ms: number): string {
 }
 
 /** A duration in its canonical spelling, so that `60m` and `1h` give the same definition. */
-export const spelled = (duration: string): string => formatDuration(parseDuration(duration));
+export const canonicalDuration = (duration: string): string => formatDuration(parseDuration(duration));
 
 /** For people: the two largest units, such as `1h 5m`. */
 export function roughDuration(ms: number): string {

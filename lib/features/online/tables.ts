@@ -25,7 +25,7 @@ export interface Table {
   delay: number;
   span: Span;
   aggregator: Aggregator;
-  /** The name of its group in the online store, and the prefix that sets its keys apart within the group. */
+  /** The name of its `TableGroup` in the online store, and the prefix that sets its keys apart within the group. */
   shelf: string;
   prefix: string;
 }
