@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
 
 const project = (name, include, options = {}) => ({
@@ -5,29 +6,22 @@ const project = (name, include, options = {}) => ({
   test: { name, include, globalSetup: "test/support/global-setup.ts", ...options },
 });
 
-const LONG = [
-  "test/jobs/alerts/rules.test.ts",
-  "test/jobs/alerts/simulated.test.ts",
-  "test/jobs/features/oracle.test.ts",
-  "test/jobs/retention/long.test.ts",
-  "test/jobs/privacy/long.test.ts",
-  "test/jobs/privacy/borrowed-ids.test.ts",
-  "test/jobs/privacy/clock.test.ts",
-  "test/clock/jumps.test.ts",
-  "test/cli/kills.test.ts",
-];
-
 /** These run with a small heap, so that memory out of proportion to the input fails them. */
 const CAPPED = ["test/services/hostile.test.ts"];
 
 export default defineConfig({
   test: {
     projects: [
+      project("unit", ["test/unit/**/*.test.ts"], {
+        isolate: false,
+        globalSetup: [],
+        alias: [{ find: /^chdb(\/.*)?$/, replacement: resolve(import.meta.dirname, "test/support/no-engine.ts") }],
+      }),
       project("node", ["test/**/*.test.ts"], {
-        exclude: ["test/browser/**", "test/stack/**", "test/upgrade/**", "test/writers/**", ...LONG, ...CAPPED],
+        exclude: ["test/{unit,browser,stack,upgrade,writers}/**", ...CAPPED],
+        // A worker keeps its engine, its modules and its migrated databases from file to file.
         isolate: false,
       }),
-      project("long", LONG, { isolate: false }),
       project("capped", CAPPED, { execArgv: ["--max-old-space-size=256"] }),
       project("browser", ["test/browser/**/*.test.ts"], { expect: { poll: { timeout: 30_000 } } }),
       project("upgrade", ["test/upgrade/*.test.ts"], { testTimeout: 600_000 }),
@@ -35,8 +29,8 @@ export default defineConfig({
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],
-    // The embedded engine is one per process, so workers are processes. Without `isolate`, a worker keeps its engine,
-    // its modules and its migrated databases from file to file.
+    tags: [{ name: "slow", description: "Run by `npm run test:long`, and not by `npm test`." }],
+    // The embedded engine is one per process, so workers are processes.
     pool: "forks",
     maxWorkers: "100%",
     testTimeout: 180_000,

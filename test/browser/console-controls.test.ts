@@ -59,7 +59,7 @@ test("a pasted key is trimmed, and signing in leads to the page that the link na
   await page.see("Follow one impression");
 });
 
-test("the menu does not pass for having no alerts when they cannot be read", async () => {
+test("the menu does not claim that there are no alerts when they cannot be read", async () => {
   const page = await openConsole(await startJoinery(), "trace");
   await page.route("**/v1/alerts", (route) => route.abort());
   await page.reload();

@@ -52,7 +52,7 @@ test("a rate of 0.07% is shown with its digits", async () => {
   await expect.poll(() => wordsOf(page.locator(".stats"))).toContain("7 0.07%");
 });
 
-test("a label, revision, period or parameter that does not exist is named, and no figures stand in for it", async () => {
+test("a label, revision, period or parameter that does not exist gets an error in place of figures", async () => {
   const page = await openConsole(await built([impression("i1", T), click("i1", T + MINUTE)]), "datasets/feed@1");
   for (const [query, words] of [
     ["label=clikced", 'has no label "clikced". It has clicked.'],

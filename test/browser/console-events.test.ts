@@ -13,7 +13,7 @@ async function deliver(joinery, events) {
   await settle(joinery.project);
 }
 
-test("Live shows one rejection among 150 good events, says how many it leaves out, and filters by status", async () => {
+test("Live shows one rejection among 150 good events", async () => {
   const joinery = (await startJoinery()).at(T);
   const page = await openConsole(joinery, "live");
   await deliver(joinery, [...good(150, "a"), impression("bad", T, { position: -1 })]);
@@ -29,7 +29,7 @@ test("Live shows one rejection among 150 good events, says how many it leaves ou
     .toEqual([expect.stringContaining("position must be")]);
 });
 
-test("Live's filters keep what is typed through polls, trim it, and follow the address", async () => {
+test("Live's filters keep what was typed while the page polls", async () => {
   const joinery = (await startJoinery()).at(T);
   await deliver(joinery, [...good(1, "a", { ...by("ana"), context: { app_version: "2.0" } }), ...good(2, "b")]);
   const page = await openConsole(joinery, "live");
@@ -45,7 +45,7 @@ test("Live's filters keep what is typed through polls, trim it, and follow the a
   await page.see('There is no type "clicks"');
 });
 
-test("tracing the same id again gives its new label, and a pasted id is trimmed", async () => {
+test("tracing the same id again gives its new label", async () => {
   const joinery = (await startJoinery(feed())).at(T);
   await joinery.post(impression("i1", T));
   const page = await openConsole(joinery, "trace?id=i1");

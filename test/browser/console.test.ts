@@ -136,7 +136,7 @@ test("a person can be erased, and the receipt shows when that is verified", asyn
   await page.see("1 row removed");
 });
 
-test("a new server has helpful empty pages, shows what is posted as text, and says when it is gone", async () => {
+test("the console follows a new server from empty pages to its first event and its shutdown", async () => {
   const server = await commandIn(undefined, ENV).serve();
   const page = await visit(`${server.url}/console/#key=${KEYS.reader}`);
   for (const [route, text] of [

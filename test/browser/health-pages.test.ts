@@ -75,7 +75,7 @@ test.each(DEVICES)("on a %s, a silence holds through a double tap, and a wider o
   expect(await silences()).toEqual([]);
 });
 
-test("of 16 alerts, the page comes before the newer warnings", async () => {
+test("of 16 alerts, the one that pages is listed before the newer warnings", async () => {
   const joinery = (await startJoinery()).at(T);
   await raise(joinery, { id: "page" }, ...many(15, (n) => ({ id: `w${n}`, rule: "duplicates_rose", fired_at: T + 1 })));
   const page = await openConsole(joinery, "alerts");

@@ -69,7 +69,7 @@ describe.each([
     }
   });
 
-  test("and are seen, when their list is drawn anew more often than a card takes to be seen", async () => {
+  test("when their list is redrawn faster than a card takes to count as seen", async () => {
     const { page, seen } = await openCards("<main></main>", { request });
     await page.evaluate((list) => {
       void (async () => {
@@ -115,7 +115,7 @@ describe("cards are new impressions", () => {
     expect(await seen()).toBe("aabbcc");
   });
 
-  test("all of them, for the next user", async () => {
+  test("for the next user", async () => {
     const { page, seen, sent } = await openCards(cards(), { user_id: "ana" });
     expect(await seen()).toBe("abc");
     await page.evaluate(() => tracker.identify("ben"));
@@ -126,7 +126,7 @@ describe("cards are new impressions", () => {
     expect([shown.user_id, click.user_id, click.session_id]).toEqual(["ben", "ben", shown.session_id]);
   });
 
-  test("all of them, once consent is given", async () => {
+  test("once consent is given", async () => {
     const { page, seen, impressions, itemsOf } = await openCards(cards(), { consent: false });
     expect(await seen()).toBe("abc");
     await page.evaluate(() => tracker.setConsent(true));
@@ -147,7 +147,7 @@ test("what a guest saw belongs to the user who signs in, and not to the one afte
   expect((await sent("outcome")).map(({ impression_id }) => impression_id)).toEqual([id, undefined]);
 });
 
-describe("a click before a card's time is up", () => {
+describe("a click before a card has counted as seen", () => {
   test("logs the cards that are on show beside it, without measures, and no others", async () => {
     const { page, seen, sent, itemsOf } = await openCards(cards("abcde", "height: 220px"), NEVER_BY_TIME);
     expect(await seen()).toBe("");

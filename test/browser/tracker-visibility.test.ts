@@ -95,7 +95,7 @@ describe("a wrapper without a box", () => {
   });
 });
 
-describe("cards are not seen, until it goes, under", () => {
+describe("cards do not count as seen while they are covered by", () => {
   const modal = '<dialog id="cover">Sign in</dialog><script>cover.showModal()</script>';
   const whole = "position: fixed; inset: 0; z-index: 9; background: white";
   test.each([
@@ -152,7 +152,7 @@ test.each([
   expect(await (await openCards(header + cards() + scroll)).seen()).toBe(items);
 });
 
-test("an overlay that comes before their time is up hides cards", async () => {
+test("an overlay that appears before cards have counted as seen hides them", async () => {
   const { page, seen } = await openCards(`<main hidden>${cards()}</main>`);
   await stopTime(page);
   await page.evaluate(() => document.querySelector("main").removeAttribute("hidden"));
@@ -172,7 +172,7 @@ test("a canvas hides the cards where it is painted, also one of a card's size", 
   expect(await (await openCards(cards() + scratchCard)).seen()).toBe("bc");
 });
 
-test("covers are found under a strict content policy, and the page notices nothing", async () => {
+test("overlays are detected under a strict content policy, without side effects on the page", async () => {
   const { page, seen } = await openCards(`${cards()}
     <canvas id="unused" class="cover"></canvas>${cover(`bottom: 300px; background: white; ${PASSIVE}`)}
     <meta id="policy" http-equiv="Content-Security-Policy" content="default-src 'self'; require-trusted-types-for 'script'">`);

@@ -82,7 +82,7 @@ const frames = (page) =>
   page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
 const flush = (page) => page.evaluate(() => tracker.flush(60_000));
 
-test("of 200 scored and 30 drawn items only those scrolled into view become examples, and a later purchase names one", async () => {
+test("of 200 scored and 30 drawn items, only those scrolled into view become examples", async () => {
   const { joinery, site, context, has } = await openSite();
   const page = await context.newPage();
   await page.goto(site);
@@ -112,7 +112,7 @@ test("of 200 scored and 30 drawn items only those scrolled into view become exam
   );
 });
 
-test("a tall card and boxless wrappers become examples, a covered card does not, and a label's click counts once", async () => {
+test("cards with awkward layouts give the right examples and clicks", async () => {
   const { joinery, blank, stored, has } = await openSite();
   const page = await blank({ lingerMs: 0 });
   await page.setViewportSize({ width: 1920, height: 1000 });
@@ -162,7 +162,7 @@ test("a click made offline arrives after a reload, with its original time, once"
   expect((await joinery.health()).totals).toMatchObject({ impressions: 1, outcomes: 1, conflicts: 0 });
 });
 
-test("what is in a hidden tab, transparent or drawn again is no new impression, and a click needs no wait", async () => {
+test("a card that is in a hidden tab, transparent or redrawn is no new impression", async () => {
   const { blank, stored, has } = await openSite();
   const page = await blank({ visible: { ms: 50 }, lingerMs: 0 });
   await setHidden(page, true);
@@ -233,7 +233,7 @@ test("of 100 KB that are queued when the page goes, the outcomes go now and the 
   await has("impressions", 100);
 });
 
-test("two tabs share a session and multiply nothing, and one takes over what the other left", async () => {
+test("two tabs share one session and one queue, without duplicates", async () => {
   const { joinery, collector, blank, stored } = await openSite();
   const first = await blank({ lingerMs: 60_000 });
   await first.evaluate(() => tracker.outcome("first"));
@@ -303,7 +303,7 @@ test.each([
   },
 );
 
-test("without consent nothing personal leaves and nothing stays on the device, and another user inherits nothing", async () => {
+test("without consent nothing personal is sent, kept on the device or passed to the next user", async () => {
   const { blank, stored } = await openSite();
   const page = await blank({ consent: false, user_id: "ana" });
   const bodies = [];

@@ -25,12 +25,15 @@ async function importBuildAndPull(joinery, env = {}) {
   expect(await joinery.json("datasets", env)).toMatchObject([{ name: "feed", latest: { revision: 1 } }]);
 }
 
-test("init writes a configuration that check accepts, once, and keys stay the same and private", async () => {
+test("init writes a configuration that check accepts, and never overwrites it", { tags: ["slow"] }, async () => {
   const joinery = commandIn();
   await joinery.json("init");
   expect(await joinery.json("check")).toMatchObject({ datasets: ["quickstart@1", "feed@1"] });
   expect(await joinery.run("init")).toMatchObject({ code: 1, err: expect.stringContaining("exists already") });
+});
 
+test("generated keys stay the same, in a file that only their owner can read", { tags: ["slow"] }, async () => {
+  const joinery = commandIn();
   const keys = await joinery.json("keys");
   expect(await joinery.json("keys", { JOINERY_READER_KEY: "mine" })).toEqual({ ...keys, reader: "mine" });
   expect(statSync(join(joinery.cwd, ".joinery/keys.json")).mode & 0o077).toBe(0);
@@ -38,7 +41,9 @@ test("init writes a configuration that check accepts, once, and keys stay the sa
 
 test("commands work on a folder with no server", () => importBuildAndPull(project()));
 
-test("commands go through the folder's server, which builds from the configuration as it is now", async () => {
+test("commands go through the folder's server, which uses the configuration as it is now", {
+  tags: ["slow"],
+}, async () => {
   const joinery = project({});
   await joinery.serve();
   joinery.write("joinery.yaml", JSON.stringify(feed()));
@@ -46,7 +51,7 @@ test("commands go through the folder's server, which builds from the configurati
   expect((await joinery.run("serve --port 0")).err).toContain("already running");
 });
 
-test("commands reach a remote server, and leave no data folder behind", async () => {
+test("commands reach a remote server, and leave no data folder behind", { tags: ["slow"] }, async () => {
   const { url } = await project().serve("--port 0", { JOINERY_ADMIN_KEY: "admin", JOINERY_READER_KEY: "reader" });
   const laptop = project({});
   await importBuildAndPull(laptop, { JOINERY_URL: url, JOINERY_KEY: "admin" });
@@ -54,7 +59,7 @@ test("commands reach a remote server, and leave no data folder behind", async ()
   expect(existsSync(join(laptop.cwd, ".joinery"))).toBe(false);
 });
 
-test("a mistake gets a message that says what to do, a failing status and no file", async () => {
+test("a mistake gets a message that says what to do, a failing status and no file", { tags: ["slow"] }, async () => {
   const joinery = project();
   joinery.write("bad.ndjson", lines([impression("a", T), impression("b", T, { position: -1 })]));
   for (const [line, message] of [
@@ -73,16 +78,20 @@ test("a mistake gets a message that says what to do, a failing status and no fil
   expect(readdirSync(joinery.cwd).filter((name) => name.startsWith("feed"))).toEqual([]);
 });
 
-test("the demo builds a dataset, finds its broken release, and keeps out of a folder that is in use", async () => {
+test("the demo builds a dataset that shows its broken release", { tags: ["slow"] }, async () => {
   const joinery = project();
   const { manifest, health, file } = await joinery.json("demo --exit");
   expect(manifest.positives.bought).toBeGreaterThan(100);
   expect(health.slices.find(({ value }) => value === "5.2.0").outcome_match_rate).toBe(0);
   expect(joinery.read(file).slice(0, 4)).toBe("PAR1");
+});
+
+test("the demo keeps out of a folder that is in use", async () => {
+  const joinery = project();
   expect((await joinery.run("demo --exit --data .")).err).toContain("not empty");
 });
 
-test("on call: health --check fails while an alert fires, pull warns, and trace, quarantine and undo answer", async () => {
+test("the commands of an incident lead from a firing alert to undoing its import", { tags: ["slow"] }, async () => {
   const joinery = project(feed({ labels: { clicked: { action: "click", window: "1m", grace: "0s" } } }));
   const start = Date.now() - 40 * MINUTE;
   const events = Array.from({ length: 390 }, (_, n) => {

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { commandIn } from "../support/command.ts";
 import { impression, on } from "../support/events.ts";
@@ -41,7 +43,7 @@ test("every event that got a 200 survives kill -9, and counts once when it is se
   });
 });
 
-test("SIGTERM answers the requests in progress, so that exactly the acknowledged events are stored", async () => {
+test("after SIGTERM exactly the acknowledged events are stored", async () => {
   const joinery = commandIn(undefined, { JOINERY_ADMIN_KEY: KEY });
   const { acknowledged, code } = await postUntilStopped(await joinery.serve(), "SIGTERM", 0);
   expect(code).toBe(0);

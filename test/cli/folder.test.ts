@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { existsSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -42,7 +44,7 @@ test("check and serve refuse a configuration that changes a built version's feat
   await expect(joinery.serve()).rejects.toThrow(change);
 });
 
-test("keys says that a key is revoked, and prints one that has taken its place", async () => {
+test("keys prints a revoked key's replacement, and never the revoked key", async () => {
   const joinery = commandIn();
   await joinery.json("keys revoke client");
   expect(await joinery.run("keys client")).toMatchObject({ code: 1, out: "", err: expect.stringContaining("revoked") });
@@ -50,7 +52,7 @@ test("keys says that a key is revoked, and prints one that has taken its place",
   expect(await joinery.json("keys client", { JOINERY_CLIENT_KEY: "another" })).toBe("another");
 });
 
-test("a command that is printed to be pasted reaches the same data folder", async () => {
+test("a suggested command carries the --data of the command that printed it", async () => {
   const joinery = commandIn();
   await joinery.json("alerts silence rejections_rose --data other");
   const [, line] = /To lift it: (.*)/.exec((await joinery.run("alerts list --data other")).out);
@@ -74,7 +76,7 @@ test("a command waits for a process that has the store's lock and is not named i
   expect(await exited).toBe(0);
 });
 
-test("a status file from before the machine started holds up no command, whoever has its process id now", async () => {
+test("a status file from before the last boot blocks no command, even if its process id is in use", async () => {
   const joinery = commandIn();
   await joinery.json("datasets");
   const status = join(joinery.cwd, ".joinery/clickhouse/status");

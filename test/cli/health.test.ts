@@ -1,10 +1,12 @@
+// @module-tag slow
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandIn } from "../support/command.ts";
 import { click, DAY, impression, MINUTE, PRICE, price } from "../support/events.ts";
 
-test("the command line gives a feature's status, one slice's counts, and the silence that still holds", async () => {
+test("features, health --where and alerts silence describe a store with a broken release", async () => {
   const joinery = commandIn();
   const start = Date.now() - 40 * MINUTE;
   const events = Array.from({ length: 390 }, (_, n) => {

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -6,7 +8,7 @@ import { by, DAY, feed, impression } from "../support/events.ts";
 import { KEYS, startJoinery, writeTemp } from "../support/harness.ts";
 import { erase, T } from "../support/person.ts";
 
-test("a restore that is killed once its data has appeared serves no erased person, and is finished by running it again", async () => {
+test("a restore that is killed halfway never serves an erased person", async () => {
   const old = (await startJoinery(feed())).at(T);
   await old.post(["zelda", "bob"].map((user) => impression(user, T, by(user))));
   await old.at(T + 2 * DAY).build();
@@ -42,7 +44,7 @@ test("a restore that is killed once its data has appeared serves no erased perso
   expect(await joinery.json("erasures --data twin")).toMatchObject([{ verified_at: expect.any(String) }]);
 });
 
-test("the next backup removes what a killed one left, and nobody else's file", async () => {
+test("a backup removes only the partial files that killed backups left", async () => {
   const joinery = commandIn();
   await joinery.json("erasures");
   const partials = () => readdirSync(joinery.cwd).filter((name) => name.endsWith(".partial"));
@@ -53,7 +55,7 @@ test("the next backup removes what a killed one left, and nobody else's file", a
   await exited;
   const left = readFileSync(join(joinery.cwd, partials()[0]));
 
-  // As format 7 named them: a dead process's, a live one's, and another program's.
+  // Partial files as format 7 named them: of a dead process, of a live one, and of another program.
   const others = [`friday.tar.${process.pid}.partial`, `video.mkv.${child.pid}.partial`];
   for (const name of [`sunday.tar.${child.pid}.partial`, others[0]]) writeFileSync(join(joinery.cwd, name), left);
   writeFileSync(join(joinery.cwd, others[1]), "half a video");

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -17,7 +19,7 @@ async function project(events) {
   return { ...joinery, configure, out: async (...words) => (await joinery.run(words)).out };
 }
 
-test("an id that was pasted with spaces finds its owner, and so does an id that really has them", async () => {
+test("spaces around a pasted id are ignored, unless the stored id has them", async () => {
   const users = ["ana", " bo ", "bo", "cy ", "dee"];
   const joinery = await project(users.map((user) => impression(`${user}'s`, T, by(user))));
   expect(await joinery.out("trace", " ana's\n")).toContain("Impression ana's");
@@ -34,7 +36,7 @@ test("an id that was pasted with spaces finds its owner, and so does an id that 
   expect(await joinery.out("build", " feed@1 ")).toContain("3 examples");
 });
 
-test("listings say what they count, tell a withdrawn revision from an expired one, and print commands that run", async () => {
+test("listings explain what is missing after a correction and an erasure", async () => {
   const joinery = await project([impression("a", T), impression("bad", T, { ...by("ana"), position: -1 })]);
   await joinery.json("build feed@1");
   joinery.configure(labelled("click"));

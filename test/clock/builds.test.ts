@@ -32,7 +32,7 @@ function followJump(joinery, by = JUMP) {
   return joinery;
 }
 
-test("a jump ahead matures no label, and the labels are right once the clock returns", async () => {
+test("a jump ahead of the clock matures no label early", { tags: ["slow"] }, async () => {
   const joinery = followJump(await start());
   const now = T + 10 * MINUTE;
   // The wrong clock dates this click 400 days after its impression, so waiting for the window to pass is not enough.
@@ -50,7 +50,7 @@ test("a jump ahead matures no label, and the labels are right once the clock ret
   expect(await labels(joinery)).toEqual({ old: 1, open: 1, during: 1 });
 });
 
-test("during a jump an old log builds, a schedule repeats no revision, and as_of cannot pass the jump", async () => {
+test("during a jump, builds go on as of the last trusted time", async () => {
   const joinery = followJump(await start());
   await joinery.load(clickedAt("imported", T - 30 * DAY));
   const { as_of, position, checksum } = await joinery.build();
@@ -67,7 +67,7 @@ test("the warning about the clock does not allow a built definition to change", 
   await expect(joinery.build({ settings })).rejects.toThrow("a version never changes");
 });
 
-test("when a clock is put forward for good, the alert says that builds wait, and accepting it releases them", async () => {
+test("accepting a clock that was put forward releases the builds that waited", { tags: ["slow"] }, async () => {
   const joinery = (await start()).stepClock(30 * DAY);
   expect(await joinery.alerts()).toMatchObject([{ rule: "clock_jumped", summary: expect.stringContaining("Builds") }]);
   expect(await joinery.pass(HOUR).build()).toMatchObject({ rows: 1 });
@@ -75,7 +75,7 @@ test("when a clock is put forward for good, the alert says that builds wait, and
   expect(await joinery.build({ onlyIfAffected: true })).toMatchObject({ rows: 2, warnings: [] });
 });
 
-test("builds go on by themselves once a jump has lasted as long as it was", async () => {
+test("builds resume once a jump has lasted as long as its size", async () => {
   const joinery = followJump(await start(), 2 * DAY);
   expect(await joinery.pass(2 * DAY - SECOND).build()).toMatchObject({ rows: 1 });
   expect(await joinery.pass(SECOND).build()).toMatchObject({ rows: 2, warnings: [] });
@@ -90,7 +90,7 @@ test.each([
   expect(await joinery.build()).toMatchObject({ rows: 1, warnings: ASKS_TO_ACCEPT });
 });
 
-test("a machine whose jump another has contradicted still holds back builds and retention, also after a restart", async () => {
+test("a jump that another machine contradicts holds back builds and retention, also after a restart", async () => {
   let wrong = await start();
   const right = await startJoinery(SETTINGS, { database: wrong.database, now: T, boot: "other" });
   await followJump(wrong).project.steady.sync();
@@ -113,7 +113,7 @@ test.each([
   expect(await joinery.build()).toMatchObject({ rows: 1, warnings: [] });
 });
 
-test("after a long stop that nothing confirms, a build names the labels that rest on the clock alone", async () => {
+test("after a long stop, a build warns of labels that only the unconfirmed clock has matured", async () => {
   const joinery = await restart(await start(), { now: T + HOUR, clockError: JUMP, boot: "rebooted" });
   expect(await joinery.build()).toMatchObject({ rows: 2, warnings: [expect.stringContaining("1 impression")] });
   // Joinery's time goes back only after five minutes, and builds do not wait for that.

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { raise } from "../support/alerts.ts";
@@ -66,7 +68,7 @@ async function expectVisible(joinery, visits) {
   expect(column(await joinery.examples(), "clicked")).toEqual(Object.fromEntries(visits.map((id) => [id, 1])));
 }
 
-test("a clock that is 400 days ahead for 15 seconds removes nothing, hides nothing and matures no label", async () => {
+test("a clock that is 400 days ahead for 15 seconds changes nothing", async () => {
   const joinery = await start();
   await joinery.stepClock(JUMP).post({ sent_at: T, events: visit("during", T) });
   await expire(joinery);
@@ -77,7 +79,7 @@ test("a clock that is 400 days ahead for 15 seconds removes nothing, hides nothi
   await expectVisible(joinery, ["after", "before", "during"]);
 });
 
-test("what a clock stamped while it stayed ahead for hours is corrected when it returns", async () => {
+test("times stamped while the clock was ahead for hours are corrected when it returns", async () => {
   const joinery = await start();
   joinery.stepClock(JUMP).pass(2 * HOUR);
   const now = T + 2 * HOUR;
@@ -100,18 +102,15 @@ test("what a clock stamped while it stayed ahead for hours is corrected when it 
 test.each([
   ["the same boot", "test"],
   ["another boot", "rebooted"],
-])(
-  "a process that starts under a clock that is ahead removes nothing, and the next corrects its stamps: %s",
-  async (_, boot) => {
-    let joinery = await restart(await start(), { now: T + HOUR, clockError: JUMP, boot });
-    await joinery.post({ sent_at: T + HOUR, events: visit("during", T + HOUR) });
-    expect(await expire(joinery)).toMatchObject({ error: "conflict" });
-    joinery = await restart(joinery, { now: T + 2 * HOUR, boot: boot === "test" ? boot : "rebooted again" });
-    await expectVisible(joinery, ["before", "during"]);
-  },
-);
+])("times stamped by a process that started under a fast clock are corrected by the next, on %s", async (_, boot) => {
+  let joinery = await restart(await start(), { now: T + HOUR, clockError: JUMP, boot });
+  await joinery.post({ sent_at: T + HOUR, events: visit("during", T + HOUR) });
+  expect(await expire(joinery)).toMatchObject({ error: "conflict" });
+  joinery = await restart(joinery, { now: T + 2 * HOUR, boot: boot === "test" ? boot : "rebooted again" });
+  await expectVisible(joinery, ["before", "during"]);
+});
 
-test("events keep their order when an error of an hour has lasted longer than that", async () => {
+test("events keep their order when a clock was an hour ahead for more than an hour", async () => {
   const joinery = await startJoinery(feed(), { now: T });
   joinery.stepClock(HOUR);
   for (const [value, minutes] of [
@@ -127,7 +126,7 @@ test("events keep their order when an error of an hour has lasted longer than th
   expect(times).toEqual([{ time: T + 110 * MINUTE }, { time: T + 130 * MINUTE }]);
 });
 
-test("a clock that comes back from far ahead to a little behind is followed only as far as the true time", async () => {
+test("when a clock returns from far ahead to a little behind, Joinery's time goes back only to the true time", async () => {
   const joinery = await start();
   joinery
     .stepClock(JUMP)
@@ -190,7 +189,7 @@ test("an event that a collector with a wrong clock stamped in the future counts 
   });
 });
 
-test("events stay visible after retention has gone by a wrong clock that someone accepted", async () => {
+test("new events are kept after retention has run under a wrong clock that was accepted", async () => {
   const joinery = await start();
   await joinery.stepClock(JUMP).call("/v1/clock/acceptances");
   await expire(joinery);
@@ -209,7 +208,7 @@ test("a store that began under a clock that was ahead is corrected once the righ
   await expectVisible(joinery, ["first"]);
 });
 
-test("after a long stop retention waits as long again, or until the clock is accepted; a weekend is believed", async () => {
+test("after a stop longer than a weekend, retention waits as long again or until the clock is accepted", async () => {
   const settings = { retention: { events: "1d" } };
   let joinery = await startJoinery(settings, { now: T });
   await expire(joinery);
@@ -236,7 +235,7 @@ test("after a long stop retention waits as long again, or until the clock is acc
   expect(await ids(joinery)).toEqual([]);
 });
 
-test("a monthly command on a machine that stayed on applies retention, and one under a stepped clock does not", async () => {
+test("between commands on one boot, retention counts only time that has really passed", async () => {
   const settings = { retention: { events: "1d" } };
   let joinery = await startJoinery(settings, { now: T });
   await joinery.post(impression("a", T));
@@ -250,7 +249,7 @@ test("a monthly command on a machine that stayed on applies retention, and one u
   expect(await ids(joinery)).toEqual([]);
 });
 
-test("a jump raises an alert even if it is over, which resolves an hour later unless retention still waits", async () => {
+test("a jump raises an alert that lasts an hour, or as long as retention waits", async () => {
   const joinery = await startJoinery({}, { now: T });
   const statuses = async () => (await joinery.alerts()).map(({ rule, status }) => `${rule} ${status}`).sort();
   expect(await statuses()).toEqual([]);
@@ -268,7 +267,7 @@ test("a jump raises an alert even if it is over, which resolves an hour later un
   expect(await statuses()).toEqual(["clock_jumped resolved", "clock_jumped resolved"]);
 });
 
-test("when two processes follow a jump and return, stamps are corrected once and retention goes on", async () => {
+test("when two processes follow the same jump, stamped times are corrected only once", async () => {
   const first = await startJoinery({}, { now: T });
   const second = await startJoinery({}, { now: T, database: first.database });
   for (const joinery of [first, second]) joinery.stepClock(HOUR).pass(3 * HOUR);
@@ -293,7 +292,7 @@ test("the clock can be read and accepted while an erasure is stuck", async () =>
   expect(await joinery.call("/v1/clock/acceptances")).toMatchObject({ retention_waits: null });
 });
 
-test("a jump that Joinery follows ends no silence, and leaves no alert in the future when it is undone", async () => {
+test("silences and alerts keep true times through a jump that is followed and undone", async () => {
   const joinery = await startJoinery({}, { now: T });
   await raise(joinery, { id: "silenced" });
   await joinery.call("/v1/alerts/silences", { alert: "silenced", for: "1h" });

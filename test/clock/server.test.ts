@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { commandIn } from "../support/command.ts";
 import { DAY, impression, MINUTE } from "../support/events.ts";
@@ -6,13 +8,13 @@ import { steppableClock } from "../support/wall-clock.ts";
 const KEY = "admin";
 const SOON = { timeout: 40_000, interval: 250 };
 
-test("a real server goes on through steps both ways and a restart under a wrong clock, and tells someone", async () => {
+test("a real server keeps true times through clock steps and a restart under a wrong clock", async () => {
   const clock = steppableClock();
   const joinery = commandIn(undefined, { JOINERY_ADMIN_KEY: KEY, ...clock.env });
   let server = await joinery.serve();
   const call = async (path, method = "GET") =>
     (await fetch(server.url + path, { method, headers: { authorization: `Bearer ${KEY}` } })).json();
-  // The tail settles nothing itself, so it shows that the jobs run.
+  // Reading the tail does not settle events, so an event there proves that the scheduled jobs still run.
   const sendAndSettle = async (id) => {
     expect((await server.post(KEY, { sent_at: Date.now(), events: [impression(id, Date.now())] })).status).toBe(200);
     await expect.poll(async () => (await call("/v1/tail")).entries.map(({ event }) => event.id), SOON).toContain(id);

@@ -1,7 +1,5 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { createBudget } from "../../services/collector/budget.ts";
-import { createRecentIds } from "../../services/collector/recent-ids.ts";
 import { by, click, DAY, impression, on, outcome, prediction, price } from "../support/events.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
 
@@ -9,7 +7,7 @@ const T = on("00:00");
 const idsIn = async (joinery, view) => (await joinery.query(`SELECT id FROM ${view} ORDER BY id`)).map(({ id }) => id);
 
 describe("one id, one event", () => {
-  test("across a month's end and a restart, with merges stopped", async () => {
+  test("a copy is recognised across a month's end and a restart, with merges stopped", async () => {
     const [january, february] = [Date.parse("2026-01-31T23:59:00Z"), Date.parse("2026-02-01T00:01:00Z")];
     const before = await startJoinery();
     await before.run("SYSTEM STOP MERGES events");
@@ -32,7 +30,7 @@ describe("one id, one event", () => {
     ]);
   });
 
-  test("twice in a batch, in two requests at once, and at two collectors", async () => {
+  test("a copy is recognised in one batch, in concurrent requests and at another collector", async () => {
     const one = await startJoinery();
     const other = await startJoinery({}, { database: one.database });
     expect(await one.post([impression("batch", T), impression("batch", T)])).toMatchObject({
@@ -64,7 +62,7 @@ describe("one id, one event", () => {
     expect(await idsIn(joinery, "impressions")).toEqual(["a"]);
   });
 
-  test("identity is the type and the id, and content leaves out key order and the time of sending", async () => {
+  test("copies share a type and an id, and conflict only if their content differs", async () => {
     const joinery = await startJoinery();
     const first = impression("x", T, { properties: { a: 1, b: 2 } });
     expect(await joinery.post([first, outcome("x", T), impression(7, T), impression("7", T)])).toMatchObject({
@@ -81,25 +79,10 @@ describe("one id, one event", () => {
     expect((await joinery.health()).totals).toMatchObject({ impressions: 2, outcomes: 1, duplicates: 3, conflicts: 1 });
     expect(await joinery.query("SELECT position FROM impressions WHERE id = 'x'")).toEqual([{ position: 0 }]);
   });
-
-  test("the index of recent ids takes no new id for a copy", () => {
-    const seeId = createRecentIds();
-    const events = Array.from({ length: 600_000 }, (_, index) => ({
-      type: index % 2 ? "outcome" : "impression",
-      id: String(index >> 1),
-    }));
-    expect([events.filter(seeId).length, events.slice(-90_000).filter(seeId).length]).toEqual([0, 90_000]);
-  });
-
-  test("the index of recent ids forgets old ones", () => {
-    const see = createRecentIds(2);
-    const seen = ["a", "a", "b", "b", "c", "d", "e", "a"].map((id) => see({ type: "outcome", id }));
-    expect(seen).toEqual([false, true, false, true, false, false, false, false]);
-  });
 });
 
 describe("checks", () => {
-  test("each bad event is rejected by field and quarantined, and the good ones are stored", async () => {
+  test("each bad event of a batch is rejected by field, without affecting the good ones", async () => {
     const joinery = await startJoinery();
     const bad = [
       [impression("e", T, { position: -1 }), "position", "position must be 0 or more, got -1"],
@@ -169,7 +152,7 @@ describe("checks", () => {
     ]);
   });
 
-  test("a team's schema applies to its events and version, and names its owner", async () => {
+  test("a team's schema applies to the events and the version that it names", async () => {
     const watch = { name: "watch", owner: "video", type: "outcome", where: { action: "watch" } };
     const joinery = await startJoinery({
       schemas: [
@@ -240,7 +223,7 @@ describe("people", () => {
     expect((await joinery.health()).totals).toMatchObject({ impressions: 1, predictions: 1, rejected: 3 });
   });
 
-  test("another secret is refused", async () => {
+  test("a store refuses another secret or way of storing user ids", async () => {
     const { database } = await startJoinery();
     await expect(startJoinery({}, { database, secret: "another" })).rejects.toThrow("JOINERY_SECRET");
     await expect(startJoinery({ user_ids: "as_sent" }, { database })).rejects.toThrow("user_ids: hashed");
@@ -273,7 +256,7 @@ describe("requests", () => {
     ]);
   });
 
-  test("what is unreadable or over a limit gets a refusal that names the cause", async () => {
+  test("an unreadable or oversized body gets an error that names the cause", async () => {
     const joinery = await startJoinery();
     const gzip = { headers: { "content-encoding": "gzip" } };
     const nested = `{"type":"outcome","id":"deep","time":${T},"action":"a","properties":${'{"a":'.repeat(100_000)}1${"}".repeat(100_001)}`;
@@ -327,7 +310,7 @@ describe("requests", () => {
     expect(await statuses("POST", "/v1/imports")).toEqual([403, 403, 403, 400]);
   });
 
-  test("a beacon from another origin carries the client key, and only that, in its URL", async () => {
+  test("a beacon from an allowed origin may carry only the client key in its URL", async () => {
     const joinery = await startJoinery({ cors_origins: ["https://shop.example"] });
     const beacon = (key, origin) =>
       joinery.app.inject({
@@ -368,23 +351,18 @@ describe("requests", () => {
     });
   });
 
-  test("a request that is alone may exceed the budget", () => {
-    const reserve = createBudget(10, () => 0);
-    const [first, second] = [reserve(), reserve()];
-    first.add(50);
-    expect(() => second.add(1)).toThrow("busy");
-    first.release();
-    expect(() => second.add(50)).not.toThrow();
-  });
-
-  test("OpenAPI is made of the event schemas, and metrics count the answers", async () => {
+  test("OpenAPI is made of the event schemas", async () => {
     const joinery = await startJoinery();
-    await joinery.post([impression("a", T), impression("a", T)]);
     const { paths } = (await joinery.get("/openapi.json")).json();
     const [events] = paths["/v1/events"].post.requestBody.content["application/json"].schema.oneOf;
     expect(events.oneOf.map((schema) => [schema.title, schema["x-owner"], schema["x-version"]])).toEqual(
       ["Impression", "Prediction", "Outcome", "Attribute"].map((title) => [title, "joinery", 1]),
     );
+  });
+
+  test("metrics count events by their result", async () => {
+    const joinery = await startJoinery();
+    await joinery.post([impression("a", T), impression("a", T)]);
     expect((await joinery.get("/metrics")).body).toContain('joinery_events_total{result="duplicate"} 1');
   });
 });

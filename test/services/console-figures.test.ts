@@ -1,20 +1,9 @@
 import { expect, test } from "vitest";
 import { settle } from "../../jobs/settle/settle.ts";
-import { percent } from "../../lib/figures.ts";
 import { click, DAY, feed, impression, LATER, MINUTE, on } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
 
 const T = on("10:00");
-
-test.each([
-  [0, "0.0%"],
-  [7 / 10_000, "0.07%"],
-  [1 / 81_000_000, "0.0000012%"],
-  [0.00254, "0.25%"],
-  [0.123, "12.3%"],
-  [0.99999, "99.9%"],
-  [Number.NaN, "-"],
-])("the rate %d is written %s", (rate, text) => expect(percent(rate)).toBe(text));
 
 test("label rates count every example of the revision, or of the range, whatever its age and position", async () => {
   const joinery = await startJoinery(feed());
@@ -39,7 +28,7 @@ test("label rates count every example of the revision, or of the range, whatever
   expect(await rates("from=2026-03-02")).toEqual({ span: null, examples: 0, days: [], positions: [] });
 });
 
-test("the tail counts what it does not list, and lists a rejection that many good events followed", async () => {
+test("the tail lists a rejection even after more good events than it shows", async () => {
   const joinery = (await startJoinery()).at(T);
   await joinery.post(impression("bad", T, { position: -1 }));
   await joinery.at(T + MINUTE).post(Array.from({ length: 150 }, (_, n) => impression(`i${n}`, T)));

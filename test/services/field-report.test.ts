@@ -12,7 +12,9 @@ async function reportOf(joinery, query = "") {
   return reply.json();
 }
 
-test("30,000 actions and app versions in an hour are reported as the busiest, and the rest as one", async () => {
+test("the field report lists the busiest of 30,000 actions and app versions, and pools the rest", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery();
   const usual = { value: 1, context: { app_version: "5.0" } };
   await joinery.post(many(100, (index) => outcome(index, T, usual)));
@@ -31,7 +33,7 @@ test("30,000 actions and app versions in an hour are reported as the busiest, an
   expect((await joinery.rows("SELECT uniqExact(kind) AS kinds FROM health_fields"))[0].kinds).toBeLessThan(500);
 });
 
-test("a table that already holds 30,000 actions, with as many fields, is reported, in the range and in the week after", async () => {
+test("the field report copes with a table that already holds 30,000 actions and fields", async () => {
   const joinery = await startJoinery();
   await joinery.run(`
     INSERT INTO health_fields (type, hour, kind, field, buckets)
@@ -43,7 +45,7 @@ test("a table that already holds 30,000 actions, with as many fields, is reporte
   expect(await reportOf(joinery)).toMatchObject({ fields: [{ kind: "click", field: "value" }], fields_left_out: 0 });
 });
 
-test("a stored event with a name of 100 KB and 20,000 members under it is passed over", async () => {
+test("the field report skips a stored property with a name of 100 KB and 20,000 members", async () => {
   const joinery = await startJoinery();
   const members = Object.fromEntries(many(20_000, (index) => [`m${index}`, 1]));
   const properties = JSON.stringify({ ["n".repeat(100_000)]: members, seconds: 4 });

@@ -1,14 +1,13 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { gzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { SETTINGS } from "../../lib/clickhouse/connection.ts";
-import { createRandom } from "../../lib/simulation/random.ts";
 import { by, CLICKED, click, DAY, HOUR, impression, MINUTE, on, outcome, SECOND } from "../support/events.ts";
 import { aggregate } from "../support/features.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
 import { hostileBursts } from "../support/hostile-traffic.ts";
-import { SEEDS } from "../support/random-traffic.ts";
+import { propertyTest } from "../support/seeds.ts";
 
 // Three caps hold: Node's heap in vitest.config.js, the engine's own limit for a query, and this one on the process.
 const MAX_RESIDENT_BYTES = 2 * SETTINGS.max_memory_usage;
@@ -119,22 +118,25 @@ async function play(meanwhile) {
   return { served, examples: await examplesOfPeople(joinery), joinery };
 }
 
-test.each(SEEDS)("seed %i: hostile events break no job and change nothing of other people's", async (seed) => {
-  const random = createRandom(seed);
-  const calm = await play(async () => {});
-  expect(calm.examples.map(({ clicked, bought }) => clicked + 2 * bought).sort()).toEqual([1, 1, 1, 1, 2, 2, 2, 2]);
-  expect(calm.served.at(-1)[0]).toMatchObject({ clicks: { value: ROUNDS, status: "fresh" } });
+propertyTest(
+  "hostile events break no job and change nothing of other people's",
+  async ({ random }) => {
+    const calm = await play(async () => {});
+    expect(calm.examples.map(({ clicked, bought }) => clicked + 2 * bought).sort()).toEqual([1, 1, 1, 1, 2, 2, 2, 2]);
+    expect(calm.served.at(-1)[0]).toMatchObject({ clicks: { value: ROUNDS, status: "fresh" } });
 
-  const roundOf = new Map();
-  const stormy = await play(async (joinery, round) => {
-    for (const burst of hostileBursts(random, joinery.project.clock(), KNOWN)) {
-      if (round === 0) roundOf.set(burst.name, random.between(0, ROUNDS - 1));
-      if (roundOf.get(burst.name) === round) await send(joinery, random, burst);
-    }
-    await runJobs(joinery);
-  });
-  expect(stormy.served).toEqual(calm.served);
-  expect(stormy.examples).toEqual(calm.examples);
-  await runJobs(stormy.joinery);
-  expect(process.resourceUsage().maxRSS * 1024).toBeLessThan(MAX_RESIDENT_BYTES);
-});
+    const roundOf = new Map();
+    const stormy = await play(async (joinery, round) => {
+      for (const burst of hostileBursts(random, joinery.project.clock(), KNOWN)) {
+        if (round === 0) roundOf.set(burst.name, random.between(0, ROUNDS - 1));
+        if (roundOf.get(burst.name) === round) await send(joinery, random, burst);
+      }
+      await runJobs(joinery);
+    });
+    expect(stormy.served).toEqual(calm.served);
+    expect(stormy.examples).toEqual(calm.examples);
+    await runJobs(stormy.joinery);
+    expect(process.resourceUsage().maxRSS * 1024).toBeLessThan(MAX_RESIDENT_BYTES);
+  },
+  { slow: "all" },
+);

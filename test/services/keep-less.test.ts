@@ -27,7 +27,7 @@ test("dropped properties, addresses, raw user ids and keys reach no table and no
   expect(await joinery.rows("SELECT DISTINCT producer FROM quarantine")).toEqual([{ producer: "web" }]);
 });
 
-test("keys are added and revoked while serving and stay so, and pulls and admin actions are audited by name", async () => {
+test("a key's life from creation to revocation is audited by name, and survives a restart", async () => {
   const joinery = await startJoinery(feed());
   const { key } = await joinery.call("/v1/keys/notebook", { role: "reader" });
   for (const name of ["notebook", "admin", "import"])

@@ -6,7 +6,6 @@ import { text } from "node:stream/consumers";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { parseConfig } from "../../lib/config/config.ts";
 import { DAY, impression, on, outcome, prediction, SECOND } from "../support/events.ts";
 import { KEYS, startJoinery } from "../support/harness.ts";
 
@@ -46,7 +45,7 @@ describe("a request costs in proportion to its body", () => {
     expect((await quarantineOf(joinery)).bytes).toBeLessThan(2 * full.length);
   });
 
-  test("a valid context counts once for each event", async () => {
+  test("a batch's context counts against the limits once for each event", async () => {
     const joinery = await startJoinery();
     const context = { surface: "😀".repeat(128), locale: "😀".repeat(128), region: "😀".repeat(128) };
     const batchOf = (length) => ({ context, events: many(length, (index) => outcome(index, T)) });
@@ -159,7 +158,7 @@ describe("a key's rate", () => {
   test.each([
     ["is not JSON", Buffer.alloc(4.5 * MIB, "["), 400],
     ["is too large", Buffer.alloc(6 * MIB), 413],
-  ])("a body that %s is paid for, by its size after decompression", async (_what, body, status) => {
+  ])("a body that %s counts against the rate, by its size after decompression", async (_what, body, status) => {
     const joinery = await startJoinery();
     const statuses = [];
     for (let tries = 0; tries < 3; tries++) statuses.push((await joinery.post(gzipSync(body), PUBLIC_GZIP)).status);
@@ -221,7 +220,7 @@ describe("senders that share a key", () => {
       (index) => forwarded(`203.0.113.${index}, ${GREEDY}`),
       (index) => forwarded(honest(index)),
     ],
-  ])("a greedy one is known %s, and is the only one refused", async (_how, settings, greedyAt, honestAt) => {
+  ])("only the greedy sender is refused, known %s", async (_how, settings, greedyAt, honestAt) => {
     expect(await compete(settings, greedyAt, honestAt)).toEqual({ greedy: 550, honest: 50 });
   });
 
@@ -241,11 +240,6 @@ describe("senders that share a key", () => {
       (index) => direct(honest(index)),
     );
     expect(greedy + others).toBeLessThanOrEqual(550 + 100 + 50);
-  });
-
-  test.each(["proxy.example.com", "10.0.0.0/33", "0.0.0.0/0"])("%s is no trusted proxy", async (range) => {
-    const file = { name: "joinery.yaml", text: JSON.stringify({ trusted_proxies: ["::1", range] }) };
-    expect(() => parseConfig(file)).toThrow("must be an IP address");
   });
 });
 
@@ -267,7 +261,7 @@ describe("bodies that stall", () => {
     return { stream, answered };
   }
 
-  test("give way to other requests when memory is short", async () => {
+  test("a stalled body gives way to other requests when memory is short", async () => {
     const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
     const { stream, answered } = await stall(joinery, Buffer.alloc(9990, " "));
     expect((await joinery.post(impression("a", T))).status).toBe(429);
@@ -276,7 +270,7 @@ describe("bodies that stall", () => {
     expect([status, await answered]).toEqual([200, 429]);
   });
 
-  test("give way at once if their sender holds the most, and take nothing from a slow one that holds little", async () => {
+  test("the sender that holds the most memory gives way first", async () => {
     const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
     const body = (bytes) => JSON.stringify(impression(bytes, T)).padEnd(bytes);
     const slow = await stall(joinery, body(1000), {}, "198.51.100.1");
@@ -288,7 +282,7 @@ describe("bodies that stall", () => {
     expect([status, ...(await Promise.all(answers))]).toEqual([200, 200, 429, 200, 429]);
   });
 
-  test("hold only the bytes that were sent, however far they would inflate", async () => {
+  test("a stalled body holds only the bytes that were sent, however far they would inflate", async () => {
     const joinery = await startJoinery({ limits: { pending_bytes: 10_000 } });
     const { stream, answered } = await stall(joinery, gzipSync(Buffer.alloc(MIB, " ")), PUBLIC_GZIP.headers);
     const statuses = [];
@@ -298,7 +292,7 @@ describe("bodies that stall", () => {
   });
 });
 
-test("over a real connection, a body that is cut off or too large frees its memory, and the refusal arrives", async () => {
+test("over a real connection, a body that is cut off or too large frees its memory", async () => {
   const joinery = await startJoinery({ limits: { pending_bytes: 10_000, body_bytes: 100_000 } });
   const url = `${await joinery.app.listen({ host: "127.0.0.1", port: 0 })}/v1/events`;
   const options = { method: "POST", headers: { authorization: `Bearer ${KEYS.server}` } };

@@ -42,7 +42,7 @@ test("strangers who send the user undefined do not label each other's impression
   expect(column(examples, "user_id")).toMatchObject({ s1: null, s2: null, s3: null });
 });
 
-test("every placeholder is absent as a user, session, request or impression id, and needs no consent", async () => {
+test("a placeholder as a user, session, request or impression id counts as absent", async () => {
   const joinery = await startJoinery();
   const events = SPELLINGS.flatMap((id, index) => [
     impression(index, T, { user_id: id, session_id: id, request_id: id }),
@@ -78,7 +78,9 @@ test("an event is rejected if an id that it needs is a placeholder", async () =>
   ]);
 });
 
-test("erasing a person does not follow a placeholder to strangers' events or rejections", async () => {
+test("erasing a person does not follow a placeholder to strangers' events or rejections", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery();
   const guest = { session_id: "undefined", consent: true };
   await joinery.post([

@@ -4,7 +4,7 @@ import { startJoinery } from "../support/harness.ts";
 
 const statusOf = async (joinery, query = "") => (await joinery.get(`/readyz${query}`)).statusCode;
 
-test("a process is not ready for reads until its features are loaded, and collects meanwhile", async () => {
+test("until its features are loaded, a process is ready to collect but not to serve", async () => {
   const joinery = await startJoinery(feed());
   expect((await joinery.json("/readyz")).message).toBe("The online features are not loaded yet");
   expect([await statusOf(joinery, "?role=api"), await statusOf(joinery, "?role=collector")]).toEqual([503, 200]);

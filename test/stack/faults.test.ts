@@ -156,7 +156,7 @@ async function smallDisk(folder) {
   };
 }
 
-test("the embedded size passes the same run, and a full disk", async () => {
+test("on the embedded engine nothing is lost, counted twice or labelled wrongly, through kills and a full disk", async () => {
   const [cwd, data] = [tempFolder(), tempFolder()];
   const disk = await smallDisk(data);
   const clock = steppableClock();

@@ -31,7 +31,7 @@ const asMessages = (values) =>
 const totalsOf = (joinery, expected) =>
   eventually(async () => expect((await joinery.health()).totals).toMatchObject(expected), 30);
 
-test("a backend's events pass the same checks, and poison on either topic is quarantined and blocks nothing", async () => {
+test("a bad message on either topic is quarantined and blocks no other", async () => {
   const joinery = await onKafka();
   const { events, input } = joinery.project.kafka.topics;
   const producer = await connected(kafkaAt(kafka.brokers).producer());
@@ -113,7 +113,7 @@ test("the collector accepts while the store fails, and the sink commits only wha
   await totalsOf(joinery, { impressions: 1, duplicates: 0 });
 });
 
-test("as_of stops before a click that is still in a partition, with a metric and an alert, and idle ones cost nothing", async () => {
+test("as_of stays before a click that is still in a partition", async () => {
   const joinery = await onKafka(AT_ONCE, { sink: false });
   const { project } = joinery;
   const now = project.clock();
@@ -140,7 +140,7 @@ test("as_of stops before a click that is still in a partition, with a metric and
   expect(await alerts()).toMatchObject([{ rule: "sink_lagging", status: "resolved" }]);
 });
 
-test("a build waits for what another collector holds, and one that holds it for longer does not acknowledge it", async () => {
+test("a build misses no event that another collector acknowledges", async () => {
   const builder = await startJoinery(AT_ONCE);
   const collector = (await startJoinery({}, { database: builder.database })).at(T);
   await builder.load([impression("a", T - SECOND)]);
@@ -168,7 +168,7 @@ test("a restored store reads from Kafka what came after its backup, and nothing 
   await totalsOf(joinery, { impressions: 3, duplicates: 0 });
 });
 
-test("a topic that is made again starts its offsets over, and its events still count", async () => {
+test("events still count after their topic is recreated and its offsets start over", async () => {
   const first = await onKafka();
   const events = (name) => Array.from({ length: 12 }, (_, index) => impression(`${name}-${index}`, T));
   await first.post(events("before"));

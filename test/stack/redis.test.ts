@@ -11,7 +11,7 @@ import { eventually, startRedis } from "./servers/index.ts";
 const { clickhouse, kafka } = JSON.parse(process.env.STACK);
 const KEY = "admin";
 
-test("features go from Kafka to Redis to another process, fall back while Redis is down, and return when it is empty", async () => {
+test("features are served from Redis through an outage and the loss of its data", async () => {
   const [redis, name] = [await startRedis(tempFolder()), randomUUID().replaceAll("-", "")];
   onTestFinished(redis.kill);
   const joinery = commandIn(undefined, {

@@ -13,7 +13,7 @@ try {
   running.push(...(await startClickHouse(root, 2)), await startKafka(root), await startRedis(root));
   const [first, second, kafka, redis] = running;
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
-  const contract = ["--project", "node", "test/services", "test/jobs/pull"];
+  const contract = ["--project", "node", "test/services", "datasets/export"];
   const suites = {
     server: [
       [
@@ -24,19 +24,40 @@ try {
         "import/import",
         "import/mistakes",
         "test/jobs/health",
+        "monitor/feature-status",
         "quarantine",
         "notify",
       ],
       { TEST_CLICKHOUSE_URL: first.url },
     ],
-    shards: [[...contract, "test/jobs/join", "health/oracle", "loads/snapshots", "retention", "lookalikes"], onShards],
-    "more-shards": [["--project", "node", "backup", "trace", "features/serving", "loads/vectors"], onShards],
+    shards: [
+      [
+        ...contract,
+        "test/jobs/join",
+        "test/jobs/datasets",
+        "health/oracle",
+        "loads/snapshots",
+        "retention/retention",
+        "lookalikes",
+      ],
+      onShards,
+    ],
+    "more-shards": [["--project", "node", "backup", "trace", "online/serving", "loads/vectors"], onShards],
     kafka: [
       ["--project", "node", "collector", "labels", "join/oracle"],
       { TEST_CLICKHOUSE_URL: first.url, TEST_KAFKA_BROKERS: kafka.brokers },
     ],
+    // The pattern leaves out the oracle test of datasets, which never reads the online store.
     redis: [
-      ["--project=node", "--project=long", "features/oracle", "loads/snapshots", "lib/online", "-t", "^(?!.*is built)"],
+      [
+        "--project=unit",
+        "--project=node",
+        "features/oracle",
+        "loads/snapshots",
+        "online-store",
+        "-t",
+        "^(?!.*is built)",
+      ],
       { TEST_REDIS_URL: redis.url },
     ],
     roles: [
@@ -57,6 +78,7 @@ try {
     const [args, env] = suites[name];
     const child = spawn("npx", ["vitest", "run", ...args], {
       stdio: "inherit",
+      // Another fixed seed than `npm test` uses. Naming one also leaves out the seed of the commit.
       env: { PROPERTY_SEED: "101", PROPERTY_RUNS: "1", ...process.env, ...env },
     });
     if ((await once(child, "exit"))[0] !== 0) process.exitCode = 1;

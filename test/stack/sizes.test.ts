@@ -92,7 +92,7 @@ test("a serving embedded store moves to shards and Kafka with its secret and key
   expect(await back.json("build feed@1")).toMatchObject({ revision: 3, rows: 3000, checksum: second.checksum });
 });
 
-test("a store is refused with its nodes in another order or number, and a build without its Kafka", async () => {
+test("a store refuses to work with other nodes, or without its Kafka", async () => {
   const name = newDatabase();
   await project({ ...SIZES.kafka(name), JOINERY_SECRET: "s" }).json("datasets");
   const errorWith = async (env, line = "datasets") => (await project({ ...env, JOINERY_SECRET: "s" }).run(line)).err;

@@ -8,7 +8,7 @@ import { identifier, sql } from "../../lib/clickhouse/sql.ts";
 const RAM_DISK = "/dev/shm";
 const BYTES_NEEDED = 4 * 2 ** 30;
 /** The other projects install programs in their folders or test the disk itself. */
-const PROJECTS_IN_MEMORY = ["node", "long", "capped"];
+const PROJECTS_IN_MEMORY = ["node", "capped"];
 
 /** A store syncs every write, which costs nothing on a RAM disk. A container's is often too small. */
 function fastestFolder() {

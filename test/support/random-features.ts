@@ -79,7 +79,7 @@ export function randomFeatures(random) {
       of: random.pick(["score", "propensity", "inputs.prior"]),
     }),
     ...AGGREGATES.flatMap((kind) => Object.keys(windows).map((window) => any(`${kind}_${window}`, kind, window))),
-    // An era is 48 half-lives, so the traffic crosses one.
+    // A decay epoch is 48 half-lives, so the traffic crosses one.
     any("decayed_sum", "sum", "all", { half_life: "15m" }),
     any("decayed_count", "count", "sliding", { half_life: "5m" }),
     any("sketch", "distinct", "sliding", { approximate: true }),
@@ -103,14 +103,14 @@ export const expectedFor = (oracle, features, entity, moment, missingList = null
     }),
   );
 
-/** So little traffic would not get any by itself. */
-export const keepBaselines = ({ project }, cut) =>
+/** Forces a checkpoint of every feature at `cut`. A build makes none for as little traffic as tests have. */
+export const saveCheckpoints = ({ project }, cut) =>
   project.store.use("test", async (db) => {
     const reader = { ...openReader(db, await currentView(db), cut), sliceRows: 8 };
     for (const { source } of project.config.features) await checkpoint(reader, source, cut);
   });
 
-/** By its id, so that the copies of an event get the same. */
+/** Chooses by the event's id, so that all copies of an event get the same choice. */
 const oneOf = ({ id }, choices) => choices[Number.parseInt(id, 10) % choices.length];
 
 const delayed = ({ sent_at, received_at }, delay) => ({ sent_at: sent_at + delay, received_at: received_at + delay });

@@ -4,10 +4,6 @@ import { DAY, HOUR, MINUTE, on } from "./events.ts";
 
 export const START = on("18:00");
 export const SPAN = 9 * HOUR;
-export const SEEDS = Array.from(
-  { length: Number(process.env.PROPERTY_RUNS ?? 1) },
-  (_, run) => run + Number(process.env.PROPERTY_SEED ?? 1),
-);
 
 /** Conditions on the fields that a prediction fills in. Each holds for a minority of impressions. */
 export const PREDICTED_CONDITIONS = [

@@ -1,10 +1,9 @@
 import { join } from "node:path";
-import { expect, test } from "vitest";
-import { createRandom } from "../../lib/simulation/random.ts";
+import { expect } from "vitest";
 import { LATER } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
 import { importPaths } from "../support/import.ts";
-import { SEEDS } from "../support/random-traffic.ts";
+import { propertyTest } from "../support/seeds.ts";
 import { lossesOf } from "./losses.ts";
 import { flatTable, listTable, ZONE } from "./tables.ts";
 import { FORMATS, WRITERS, writeTables } from "./write.ts";
@@ -41,8 +40,7 @@ function markedMapping({ events: [shown, ...outcomes], ...settings }, file) {
   return { ...settings, events, timezone: ZONE, consent: true };
 }
 
-test.each(SEEDS)("seed %i: a table gives the same events from every writer and in every format", async (seed) => {
-  const random = createRandom(seed);
+propertyTest("a table gives the same events from every writer and in every format", async ({ random }) => {
   const tables = [flatTable(random), listTable(random)];
   const joinery = (await startJoinery()).at(LATER);
   const folder = await writeTables(joinery, tables);

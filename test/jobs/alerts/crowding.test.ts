@@ -1,43 +1,11 @@
 import { expect, test } from "vitest";
-import { COUNT_RULES, watchCounts } from "../../../jobs/alerts/count-rules.ts";
-import { tuningOf } from "../../../lib/alerts/settings.ts";
 import { HOUR, MINUTE, on, outcome } from "../../support/events.ts";
 import { KEYS, startJoinery } from "../../support/harness.ts";
 
 const NOW = on("10:00");
 const many = (length, make) => Array.from({ length }, (_, index) => make(index)).flat();
 
-/** A version's outcomes in each of the last three minutes, of which `bad` name no impression. */
-const cellsOf = (app_version, events, bad) =>
-  many(3, (index) => {
-    const period = NOW - (index + 1) * MINUTE;
-    const slice = { type: "outcome", app_version, platform: "ios", action: "click", schema_version: "1" };
-    return { slice, period, first: period, last: period + MINUTE, events, without_id: bad };
-  });
-
-function watchMatchRate(cells, earlier = []) {
-  const alerts = earlier.map((finding) => ({ ...finding, resolved_at: null }));
-  const watch = { rule: "match_rate_fell", tuning: tuningOf({}, "match_rate_fell"), now: NOW, alerts };
-  const { found, withheld } = watchCounts(COUNT_RULES.match_rate_fell, cells, watch);
-  return { found, versions: found.map(({ slice }) => slice.app_version), withheld };
-}
-
-test("the fault with the most events fires, although invented ones are stronger evidence or fired first", () => {
-  const invented = [
-    ...cellsOf("5.0", 1e6, 0),
-    ...many(30, (index) => cellsOf(`fake-${index}`, 500 + index, 500 + index)),
-  ];
-  const all = [...invented, ...cellsOf("5.1", 2000, 400)];
-  const together = watchMatchRate(all);
-  expect(together.versions).toEqual(["5.1", ...many(19, (index) => `fake-${29 - index}`)]);
-  expect(together.withheld).toHaveLength(11);
-
-  const afterwards = watchMatchRate(all, watchMatchRate(invented).found);
-  expect(afterwards.versions).toEqual(["5.1"]);
-  expect(afterwards.withheld).toHaveLength(10);
-});
-
-test("one more alert counts the findings that are withheld, until they have their own", async () => {
+test("one extra alert counts the findings that have no alert of their own", { tags: ["slow"] }, async () => {
   const joinery = await startJoinery({ alerts: { rules: { source_silent: { min_sample: 10 } } } }, { now: NOW });
   const invented = many(23, (index) => `fake-${index}`);
   /** Each of the actions comes every five minutes, and purchases twice. */
@@ -71,7 +39,7 @@ test("one more alert counts the findings that are withheld, until they have thei
   expect([roomy.actions.length, roomy.count]).toEqual([3 + 1, undefined]);
 });
 
-test("busier values from a client key do not hide the silence of an action that the team's own key sends", async () => {
+test("made-up actions from a client key do not hide that a server key's action has stopped", async () => {
   const joinery = await startJoinery({ alerts: { rules: { source_silent: { min_sample: 3 } } } }, { now: NOW });
   for (let step = 0; step < 4; step++) {
     const now = joinery.pass(HOUR / 2).project.clock();

@@ -20,7 +20,7 @@ async function buildWithout(joinery, alert) {
   return { examples: await joinery.examples(), alerts: manifest.alerts };
 }
 
-test("the entry for events with no app version names those events", async () => {
+test("an alert's exclude entry can select the events that have no app version", { tags: ["slow"] }, async () => {
   const { joinery, alerts } = await alertsAfter((event, minute) => {
     if (event.context?.app_version !== "2") return event;
     const unversioned = { ...event, context: { platform: "ios" } };
@@ -34,7 +34,9 @@ test("the entry for events with no app version names those events", async () => 
   expect(built.alerts.find(({ id }) => id === alert.id).excluded).toBe(true);
 });
 
-test("the entry for outcomes with no app version, whose impressions have one, leaves those impressions out", async () => {
+test("the exclude entry for outcomes without an app version also covers their versioned impressions", {
+  tags: ["slow"],
+}, async () => {
   const { joinery, alerts } = await alertsAfter((event, minute) => {
     if (event.type !== "outcome" || event.context.app_version !== "2") return event;
     const unversioned = { ...event, context: { platform: "ios" } };
@@ -46,14 +48,14 @@ test("the entry for outcomes with no app version, whose impressions have one, le
   expect(examples.filter(({ shown_at }) => Date.parse(shown_at) >= at(30))).toEqual([]);
 });
 
-test("an entry that covers everything says so", async () => {
+test("an exclude entry that covers all traffic carries a warning", { tags: ["slow"] }, async () => {
   const { alerts } = await alertsAfter((event, minute) => (minute >= 30 ? withoutId(event) : event));
   expect(alerts).toMatchObject([
     { exclude: expect.stringContaining("all traffic"), exclude_warning: expect.stringContaining("covers everything") },
   ]);
 });
 
-test("the entry for the pool of rare versions keeps the busy ones", async () => {
+test("the exclude entry for the pool of rare versions keeps the busy versions", { tags: ["slow"] }, async () => {
   const { joinery, alerts } = await alertsAfter((event, minute) => {
     const from = (app_version) => ({ context: { app_version, platform: "ios" } });
     if (event.type !== "impression" || event.context.app_version !== "2") return event;
@@ -74,7 +76,7 @@ test("impressions that never had a prediction are not blamed for having no model
   expect(alerts).toEqual([]);
 });
 
-test("lost predictions are blamed on the version that lost them, and not on the model that it lacks", async () => {
+test("lost predictions are blamed on the app version, not on the missing model", async () => {
   const { alerts } = await alertsAfter((event, minute) =>
     minute >= 20 && event.type === "prediction" && event.id.endsWith("-3") && minute % 3 ? [] : event,
   );

@@ -94,7 +94,7 @@ test("Alertmanager gets the same labels each minute, and then an end", async () 
   expect(requests.map(({ body }) => (Date.parse(body[0].endsAt) - T) / MINUTE)).toEqual([15, 16, 2]);
 });
 
-test("a receiver that is down is tried again, across a restart, and hears the whole story once", async () => {
+test("a receiver that was down gets each notification once, also across a restart", async () => {
   const [down, up] = [await startReceiver(), await startReceiver()];
   const receivers = [down, up].map(({ url }, index) => ({
     name: `r${index}`,
@@ -126,7 +126,7 @@ test("a receiver that is down is tried again, across a restart, and hears the wh
   }
 });
 
-test("alerts go by severity and owner, and drift does not page", async () => {
+test("alerts are routed by severity and owner", async () => {
   const mock = await startReceiver();
   const joinery = await start([
     { name: "pager", type: "pagerduty", url: `${mock.url}/pager`, routing_key: "R" },
@@ -160,7 +160,7 @@ test("a silence holds an alert back until it ends", async () => {
   );
 });
 
-test("a test reports each receiver, with secrets from the environment and never in an error", async () => {
+test("testing the receivers reports on each, with URLs read from the environment", async () => {
   const mock = await startReceiver();
   const variable = (name) => `\${${name}}`;
   const joinery = await start(
@@ -177,7 +177,7 @@ test("a test reports each receiver, with secrets from the environment and never 
   expect(mock.requests.map(({ headers }) => atob(headers.authorization.slice(6)))).toEqual(["me:p@ss", "me:p@ss"]);
 });
 
-test("a job that keeps failing or hangs alerts, and the heartbeat is pinged each minute", async () => {
+test("the alerts job goes on beside jobs that fail or hang, and alerts on them", async () => {
   const heartbeat = await startReceiver();
   const joinery = (await startJoinery({ alerts: { heartbeat_url: heartbeat.url } })).at(T);
   const log = pino({ level: "silent" });

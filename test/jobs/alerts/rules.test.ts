@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { click, DAY, feed, HOUR, impression, MINUTE } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
@@ -59,7 +61,7 @@ test.each([
   ]);
 });
 
-test("an alert stands for as long as its fault, however much of the past that fills", async () => {
+test("an alert keeps firing when its fault has lasted long enough to fill the history", async () => {
   const joinery = await startJoinery(feed());
   const lose = (event, minute) =>
     minute >= 30 && event.type === "outcome" ? { ...event, impression_id: null } : event;
@@ -69,7 +71,7 @@ test("an alert stands for as long as its fault, however much of the past that fi
   expect(exclude).toContain(`from: "${new Date(at(30) - HOUR).toISOString()}"`);
 });
 
-test("when everything stops there is one alert, and a pause that keeps coming back is learnt", async () => {
+test("a pause in all traffic raises one alert, until it has recurred often enough to be normal", async () => {
   const joinery = await startJoinery(feed());
   const traffic = player(
     joinery,

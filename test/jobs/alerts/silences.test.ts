@@ -10,7 +10,7 @@ const T = on("10:00");
 async function start(receivers = []) {
   const joinery = (await startJoinery({ alerts: { receivers } })).at(T);
   await raise(joinery, { id: "a1", slice: { app_version: "2" } });
-  // A wall clock that Joinery has come to believe, with no help from its defences against short jumps.
+  // Replaces the steady clock, so that a jump takes effect at once.
   const time = { wall: T, elapsed: 0 };
   Object.assign(joinery.project, { clock: () => time.wall, monotonic: () => time.elapsed });
   return Object.assign(joinery, {
@@ -22,7 +22,7 @@ async function start(receivers = []) {
   });
 }
 
-test("lifting an alert's silence under a wider one names the wider one, which can be lifted by its id", async () => {
+test("lifting an alert's silence names the wider silence that still holds", async () => {
   const joinery = await start();
   await joinery.silence("match_rate_fell", "1d");
   const wider = [{ rule: "match_rate_fell", slice: {} }];
@@ -34,7 +34,7 @@ test("lifting an alert's silence under a wider one names the wider one, which ca
   expect(await joinery.listed()).toMatchObject({ silenced_until: null, silenced_by: [] });
 });
 
-test("pages are listed before warnings, and those before what has resolved", async () => {
+test("alerts are listed by urgency: pages, warnings, resolved", async () => {
   const joinery = await start();
   const later = (n) => ({ id: `w${n}`, rule: "duplicates_rose", fired_at: T + n });
   await raise(joinery, ...Array.from({ length: 15 }, (_, n) => later(n + 1)));
@@ -77,7 +77,7 @@ test("retries and Alertmanager's repeats keep their pace when the clock steps ba
   expect(counts).toEqual([1, 2, 2, 3]);
 });
 
-test("an alert that resolved while the clock was ahead does not cover the time until then", async () => {
+test("a resolution time in the future is moved back to the present", async () => {
   const joinery = await start();
   await raise(joinery, { id: "a1", resolved_at: T + 400 * DAY, resolution: "gone" });
   expect(await joinery.alerts()).toMatchObject([{ resolved_at: new Date(T).toISOString() }]);

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { evaluateCounts, evaluateFields } from "../../../jobs/alerts/evaluate.ts";
@@ -40,7 +42,7 @@ test.each([
   expect(await traffic.until(RELEASE + 55 * MINUTE)).toMatchObject([{ id, status: "resolved" }]);
 });
 
-test("a revision over an alert says so, and the alert's entry keeps the release out of the next", async () => {
+test("an alert's exclude entry keeps the broken release out of the next revision", async () => {
   const { joinery, traffic } = await rollOut({ share: 0.39, losesIds: 1 }, 6000);
   await traffic.until(RELEASE + 20 * MINUTE);
   const [alert] = await traffic.until(RELEASE + 55 * MINUTE);
@@ -48,12 +50,12 @@ test("a revision over an alert says so, and the alert's entry keeps the release 
 
   const first = await joinery.at(RELEASE + 3 * DAY).build();
   expect(first.alerts).toMatchObject([{ id: alert.id, excluded: false }]);
-  const spoilt = broken(await joinery.examples());
-  expect(spoilt).toBeGreaterThan(100);
+  const brokenRows = broken(await joinery.examples());
+  expect(brokenRows).toBeGreaterThan(100);
 
   const second = await joinery.build({ settings: feed({ exclude: parse(alert.exclude) }) });
-  expect(second).toMatchObject({ revision: 2, rows: first.rows - spoilt, alerts: [{ excluded: true }] });
-  expect(second.left_out.excluded).toBeGreaterThanOrEqual(spoilt);
+  expect(second).toMatchObject({ revision: 2, rows: first.rows - brokenRows, alerts: [{ excluded: true }] });
+  expect(second.left_out.excluded).toBeGreaterThanOrEqual(brokenRows);
   expect(broken(await joinery.examples())).toBe(0);
 
   const otherAction = feed({

@@ -15,7 +15,7 @@ const backUp = async ({ project }) => writeTemp("backup.tar", await buffer(await
 async function contents(joinery) {
   const sums = {};
   for (const { name } of await joinery.project.store.use("test", listTables)) {
-    // Merges add up the rows of these, and the reports are compared instead.
+    // Merges add up the rows of health tables, so the test compares health reports instead.
     if (name.startsWith("health_")) continue;
     const own = { records: "FINAL WHERE kind NOT IN ('lease', 'clock')", audit: "WHERE action NOT LIKE 'restore%'" };
     const rows = `SELECT * FROM ${name} ${own[name] ?? ""}`;
@@ -26,7 +26,7 @@ async function contents(joinery) {
   return sums;
 }
 
-test("a restored store has every row, revision and count, and goes on as the first does", async () => {
+test("a restored store equals the original, also after further work on both", { tags: ["slow"] }, async () => {
   const random = createRandom(3);
   const sources = [catalog("sku,weight\na,1", { columns: { weight: "number" } })];
   const settings = { ...randomConfig(random), sources };
@@ -55,7 +55,7 @@ test("a restored store has every row, revision and count, and goes on as the fir
   expect(await second.restore(await backUp(first))).toMatchObject({ revisions: 2 });
   const copied = await contents(second);
   expect(copied).toEqual(await contents(first));
-  // The test of 400 days restores that one.
+  // Only retention writes to that table, so retention/long.test.ts covers its restore.
   expect(Object.keys(copied).filter((name) => copied[name].n === 0)).toEqual(["remains"]);
 
   const next = async (joinery) => {
@@ -67,7 +67,7 @@ test("a restored store has every row, revision and count, and goes on as the fir
   expect(await next(second)).toEqual(await next(first));
 });
 
-test("a backup that is taken amid posts and builds is the store at one moment", async () => {
+test("a backup that is taken amid posts and builds is the store at one moment", { tags: ["slow"] }, async () => {
   const settings = feed({ labels: { clicked: { action: "click", window: "1s", grace: "0s" } } });
   const first = (await startJoinery(settings)).at(LATER);
   let posted = 0;
@@ -76,7 +76,7 @@ test("a backup that is taken amid posts and builds is the store at one moment", 
     await first.build();
   };
   await work();
-  // The backup waits for its reader, so this comes between its pieces.
+  // The backup waits for its reader, so this work happens between its chunks.
   const chunks = [];
   for await (const chunk of await streamBackup(first.project)) if (chunks.push(chunk) % 6 === 0) await work();
 
@@ -90,7 +90,7 @@ test("a backup that is taken amid posts and builds is the store at one moment", 
   expect(await second.build()).toMatchObject({ checksum: (await first.build()).checksum });
 });
 
-test("a damaged backup shows nothing, and events that are posted before a whole one is restored are kept", async () => {
+test("a damaged backup leaves a store that keeps collecting and can still be restored", async () => {
   const first = await startJoinery();
   await first.at(T).post([impression("old", T), impression("both", T)]);
   const file = await backUp(first);
@@ -116,9 +116,13 @@ test("a damaged backup shows nothing, and events that are posted before a whole 
   await expect(second.restore(file)).rejects.toThrow("already holds events");
 });
 
-test("only the admin gets a backup, and a store with another secret refuses it", async () => {
+test("only the admin key gets a backup", async () => {
   const first = await startJoinery();
   expect((await first.get("/v1/backup")).statusCode).toBe(403);
+});
+
+test("a backup is restored only into a store with the same secret", async () => {
+  const first = await startJoinery();
   const file = writeTemp("backup.tar", (await first.get("/v1/backup", KEYS.admin)).rawPayload);
   await expect((await startJoinery({}, { secret: "other" })).restore(file)).rejects.toThrow("another hashing secret");
   expect(await (await startJoinery()).restore(file)).toMatchObject({ events: 0 });

@@ -25,13 +25,13 @@ test("an outcome is not unmatched until its impression has had five minutes, unl
   expect(
     (await joinery.health({ hours: true, by: "action" })).slices.find(({ value }) => value === "click").hours,
   ).toMatchObject([{ hour: "2026-03-01T10:00:00Z", outcomes: 3, outcomes_unmatched: 1 }]);
-  // Alerts compare the present with a past in which it was as late.
+  // The late match still counts as overdue, so that alerts compare the present with the past as it looked then.
   expect(await joinery.rows("SELECT sum(overdue) AS late FROM health_counts WHERE type = 'outcome'")).toEqual([
     { late: 2 },
   ]);
 });
 
-test("fields report missing values, medians and drift, and times report delay and skew, with no values stored", async () => {
+test("the field report summarises values and arrival times without storing any value", async () => {
   const joinery = await startJoinery({ default_consent: true });
   const shown = (name, at, app_version, properties) => impression(name, at, { context: { app_version }, properties });
   await joinery
@@ -72,7 +72,7 @@ test("fields report missing values, medians and drift, and times report delay an
   expect(JSON.stringify(await joinery.rows("SELECT * FROM health_fields"))).not.toContain("example.com");
 });
 
-test("the delay curve is not bent by young impressions, and outcomes after their grace are counted", async () => {
+test("the delay curve is not biased by impressions that are too young for late outcomes", async () => {
   const joinery = await startJoinery(feed({ labels: { clicked: { ...CLICKED, window: "90m" } } }));
   const [old, young] = [T - 10 * DAY, T];
   // Of ten old impressions, two are clicked at once and two after two days. Young ones have only shown the first kind.
@@ -93,7 +93,7 @@ test("the delay curve is not bent by young impressions, and outcomes after their
   expect(shares).not.toHaveProperty("14d");
 });
 
-test("label rates are weighted, and a ticket opens one download for a minute", async () => {
+test("label rates are weighted for sampled negatives", async () => {
   const joinery = await startJoinery(feed({ keep_negatives: 0.5 }));
   await joinery.load([
     ...many(2000, (n) => impression(`i${n}`, T, { position: n % 2 })),
@@ -104,7 +104,13 @@ test("label rates are weighted, and a ticket opens one download for a minute", a
   const { days, positions } = await joinery.json(`${path}/rates`);
   expect(days[0].rates.clicked).toBeCloseTo(0.1, 1.8);
   expect(positions.map(({ rates }) => rates.clicked)).toEqual([expect.closeTo(0.2, 1.5), 0]);
+});
 
+test("a ticket opens one download for a minute", async () => {
+  const joinery = await startJoinery(feed());
+  await joinery.load([impression("a", T)]);
+  await joinery.at(LATER).build();
+  const path = "/v1/datasets/feed@1/revisions/1";
   const { ticket } = await joinery.call(`${path}/tickets`);
   const statusOf = async (url) => (await joinery.app.inject(`${url}/examples?ticket=${ticket}`)).statusCode;
   expect([await statusOf(path), await statusOf(path.replace("/1", "/latest"))]).toEqual([200, 401]);

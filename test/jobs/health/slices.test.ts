@@ -16,7 +16,9 @@ const byModel = async (joinery) =>
     ]),
   );
 
-test("an impression counts under the model of its prediction, also of one that comes late", async () => {
+test("an impression counts under the model of its prediction, also of one that comes late", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery()).at(T);
   await joinery.post([scored("r1", "m2"), requested("a", "r1"), requested("b", "r2"), requested("b", "r2")]);
   expect(await byModel(joinery)).toEqual({ m2: [1, 0], null: [1, 1] });
@@ -26,7 +28,9 @@ test("an impression counts under the model of its prediction, also of one that c
   expect(await byModel(joinery)).toEqual({ m2: [1, 1], m3: [0, 0], null: [1, 0] });
 });
 
-test("counts that format 7 stored are converted once, so that later corrections leave nothing negative", async () => {
+test("counts that format 7 stored are converted, so that later corrections leave none negative", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery()).at(T);
   await joinery.post([scored("r1", "m2"), scored("r2", "m2"), requested("a", "r1"), requested("a", "r1")]);
   await joinery.post(impression("c", T, { position: -1 }));
@@ -50,7 +54,7 @@ test("counts that format 7 stored are converted once, so that later corrections 
   expect((await joinery.health()).totals).toMatchObject({ impressions: 1, rejected: 1, recovered: 0 });
 });
 
-test("a small slice can be shown with its history, and other fields can narrow it", async () => {
+test("a small slice that is asked for by name is shown, within the other filters", async () => {
   const joinery = (await startJoinery()).at(T);
   const from = (app_version, platform) => ({ context: { app_version, platform } });
   await joinery.post([
@@ -66,7 +70,9 @@ test("a small slice can be shown with its history, and other fields can narrow i
   expect(await first("platform=(none)")).toMatchObject({ value: "z", impressions: 1, outcomes: 0 });
 });
 
-test("30,000 values of each field in an hour are pooled, and neither hide a real fault nor flood the alerts", async () => {
+test("30,000 junk values of each field neither hide a real fault nor flood the alerts", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery(feed());
   const lose = (event, minute) =>
     minute >= 30 && event.type === "outcome" && event.context.app_version === "2"

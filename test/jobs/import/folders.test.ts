@@ -24,7 +24,7 @@ const SPARK = {
 };
 const start = async () => (await startJoinery()).at(LATER);
 
-test("a folder is one table, whose partitions are columns and whose identical rows are different events", async () => {
+test("a folder is imported as one table, with its partitions as columns", async () => {
   const [joinery, folder] = [await start(), writeFolder(SPARK)];
   expect(await importPaths(joinery, [`${folder}/log`], MAPPING)).toMatchObject({ rows: 3, stored: 3, warnings: [] });
   expect(await joinery.query("SELECT surface, properties FROM impressions ORDER BY surface")).toEqual([
@@ -61,7 +61,7 @@ test("a folder that would be misread is refused", async () => {
   await expect(importPaths(joinery, [`${writeFolder(SPARK)}/*.parquet`], MAPPING)).rejects.toThrow("No file matches");
 });
 
-test("the command imports a folder alike with and without a server, and undoes it by name", async () => {
+test("the command imports a folder alike with and without a server", { tags: ["slow"] }, async () => {
   const joinery = commandIn(writeFolder({ ...SPARK, "mapping.yaml": JSON.stringify(MAPPING), "joinery.yaml": "{}" }));
   expect(await joinery.json("import log/ --mapping mapping.yaml")).toMatchObject({ stored: 3 });
   await joinery.json("import --undo log");

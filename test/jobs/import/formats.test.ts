@@ -14,7 +14,7 @@ const dryRun = (joinery, name, content, mapping = MAPPING) =>
   joinery.importFile(name, content, mapping, { dry_run: true });
 const twoRows = (columns) => `SELECT '${AT}' AS ts, ['a', 'b'][number + 1] AS item, ${columns} FROM numbers(2)`;
 
-test("every container of the same rows gives the same events", async () => {
+test("the same rows give the same events in every format, compression and encoding", async () => {
   const joinery = await start();
   const records = [
     { ts: AT, item: 'a "}', click: 1 },
@@ -42,7 +42,7 @@ test("every container of the same rows gives the same events", async () => {
     expect(await dryRun(joinery, name, content), name).toEqual(clean);
 });
 
-test("a file that cannot be read is refused for its own reason", async () => {
+test("an unreadable file is refused with the specific reason", async () => {
   const joinery = await start();
   const packed = await zstdOf(joinery, `ts,item,click\n${`${AT},a,1\n`.repeat(100)}`);
   for (const [name, content, words] of [
@@ -55,7 +55,7 @@ test("a file that cannot be read is refused for its own reason", async () => {
     await expect(joinery.importFile(name, content, MAPPING), name).rejects.toThrow(words);
 });
 
-test("Spark's backslashes need no setting, and a standard file keeps its own", async () => {
+test("backslash escapes are detected in Spark's CSV, and not assumed in standard CSV", async () => {
   const joinery = await start();
   const titles = async (cells, settings = {}) => {
     const csv = ["ts,title,item", ...cells.map((cell) => `${AT},${cell},a`)].join("\n");
@@ -106,7 +106,7 @@ test("a Parquet column that the mapping does not name is not read", async () => 
   expect(await dryRun(joinery, "log.parquet", file, WITH_REST)).toMatchObject({ rejected: 2 });
 });
 
-test("ids that a float has rounded are rejected in every format, and exact ones get their digits", async () => {
+test("in every format, an id stored as a float is accepted only if it is exact", async () => {
   const joinery = await start();
   const mapping = { consent: true, events: [{ ...SHOWN, columns: { ...SHOWN.columns, user_id: "user" } }] };
   const files = {
@@ -158,7 +158,7 @@ test("GA4's export is read, with its microseconds and its parameters", async () 
   });
 });
 
-test("bytes in a Parquet column are refused as that, unless the column is not mapped", async () => {
+test("a binary Parquet column is refused only if it is mapped", async () => {
   const joinery = await start();
   const file = await parquetOf(joinery, twoRows("number AS click, unhex('FF00') AS digest"));
   await expect(dryRun(joinery, "log.parquet", file, WITH_REST)).rejects.toThrow(/bytes that are not text.*digest/);

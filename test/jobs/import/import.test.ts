@@ -16,7 +16,7 @@ describe("generated ids", () => {
   const log = (clicks) =>
     csv(...clicks.map((click) => `2026-03-01 10:00:00,book,${click}`), "2026-03-01 10:00:01,pen,0");
 
-  test("identical rows stay apart, importing again changes nothing, and a later export adds only its clicks", async () => {
+  test("identical rows get distinct ids that stay the same in later imports", { tags: ["slow"] }, async () => {
     const joinery = await start();
     expect(await joinery.importFile("log.csv", log([0, 1, 0]), MAPPING)).toMatchObject({
       rows: 4,
@@ -51,7 +51,7 @@ describe("generated ids", () => {
 });
 
 describe("mappings", () => {
-  test("one row yields a click and a purchase, and the rest of its columns become properties", async () => {
+  test("one row yields an impression with properties, a click and a purchase", async () => {
     const joinery = await start();
     const purchase = {
       type: "outcome",
@@ -125,7 +125,7 @@ describe("mappings", () => {
     expect(shown.map(({ item_id, clicked }) => `${item_id}${Number(clicked)}`)).toEqual(["a0", "b0", "c1", "d0"]);
   });
 
-  test("a log with an event a row can be cut short", async () => {
+  test("a log with one event in each row leaves out impressions whose window passes its end", async () => {
     const joinery = await start();
     const events = [
       { type: "impression", where: { c1: "view" }, columns: { id: "c2", time: "c3", item_id: "c4" } },
@@ -184,7 +184,7 @@ test("a table of events needs no mapping", async () => {
   await expect(joinery.importFile("log.csv", csv("1,2,3"))).rejects.toThrow(/has no column id, type.*--mapping/);
 });
 
-test("bad rows are reported by line and rejected whole, the good ones are stored, and a second import adds nothing", async () => {
+test("a bad row is rejected whole and reported by its line", async () => {
   const joinery = await start();
   const log = [
     "time,item,clicked_at",
@@ -206,14 +206,18 @@ test("bad rows are reported by line and rejected whole, the good ones are stored
   expect((await joinery.health()).totals).toMatchObject({ impressions: 1, rejected: 3, duplicates: 0 });
 });
 
-test("a dry run shows samples and counts, and a failed import leaves nothing", async () => {
+test("a dry run shows samples and counts, and stores nothing", async () => {
   const joinery = await start();
   const report = await joinery.importFile("log.csv", csv("2026-03-01 10:00,book,1"), MAPPING, { dry_run: true });
   expect(report).toMatchObject({
     events: { impression: 1, outcome: 1 },
     samples: [{ item_id: "book" }, { impression_id: report.samples[0].id }],
   });
+  expect(await joinery.query("SELECT id FROM events UNION ALL SELECT id FROM inbox")).toEqual([]);
+});
 
+test("an import that fails halfway stores nothing", { tags: ["slow"] }, async () => {
+  const joinery = await start();
   const wide = Array.from({ length: 400 }, (_, id) =>
     JSON.stringify(impression(id, on("10:00"), { properties: { text: "x".repeat(100_000) } })),
   );

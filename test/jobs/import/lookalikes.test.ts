@@ -10,7 +10,9 @@ const MAPPING = {
   ],
 };
 
-test("a later export that fills in a field of an impression is refused until the first is undone", async () => {
+test("a later export that fills in a field of an impression is refused until the first is undone", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery(feed())).at(LATER);
   const load = (book) =>
     joinery.importFile(
@@ -29,7 +31,7 @@ test("a later export that fills in a field of an impression is refused until the
   expect(await joinery.build()).toMatchObject({ rows: 2, positives: { clicked: 1 } });
 });
 
-test("rows that gain a user or an id are lookalikes, and those of other users are not", async () => {
+test("a row that only gains a user or an id is refused as a lookalike of the stored one", async () => {
   const joinery = (await startJoinery(feed())).at(LATER);
   const load = (user, columns, request) =>
     joinery.importFile(

@@ -18,7 +18,7 @@ async function load(heading, filesOf, settings = undefined) {
   return joinery;
 }
 
-test("a list of items with their clicks, as in MIND", async () => {
+test("the documented mapping reads items and clicks in one cell, as in MIND", async () => {
   const joinery = await load("Items and clicks in one cell, as in MIND", () => ({
     "behaviors.tsv":
       "1\tU1\t11/11/2019 9:05:58 AM\tN1 N2\tN10-1 N11-0\n2\tU2\t11/12/2019 6:11:30 PM\t\tN10-0 N12-0 N13-1\n",
@@ -30,7 +30,7 @@ const visit = (lists) => `
   SELECT toUInt32(7) AS impression_id, toUInt32(3) AS user_id, toUInt32(5) AS session_id,
     toDateTime64('2023-05-20 07:00:00', 6, 'UTC') AS impression_time, ${lists}`;
 
-test("lists of shown and of clicked items, as in EB-NeRD", async () => {
+test("the documented mapping reads lists of shown and of clicked items, as in EB-NeRD", async () => {
   const joinery = await load("Two lists, as in EB-NeRD", async (joinery) => ({
     "behaviors.parquet": await parquetOf(
       joinery,
@@ -40,7 +40,7 @@ test("lists of shown and of clicked items, as in EB-NeRD", async () => {
   expect(await storedLabels(joinery)).toEqual(["91:0", "92:1", "93:0"]);
 });
 
-test("parallel lists, as in EB-NeRD's history", async () => {
+test("the documented mapping reads parallel lists, as in EB-NeRD's history", async () => {
   const times = "[toDateTime64('2023-05-01 07:00:00', 6, 'UTC'), toDateTime64('2023-05-02 07:00:00', 6, 'UTC')]";
   const joinery = await load("Parallel lists", async (joinery) => ({
     "history.parquet": await parquetOf(
@@ -54,7 +54,7 @@ test("parallel lists, as in EB-NeRD's history", async () => {
   ]);
 });
 
-test("sessions, as in OTTO", async () => {
+test("the documented mapping reads sessions, as in OTTO", async () => {
   const events = [
     ["clicks", 5, 0],
     ["clicks", 6, 10],
@@ -66,7 +66,7 @@ test("sessions, as in OTTO", async () => {
   expect(await storedLabels(joinery)).toEqual(["5:0", "6:0", "5:2"]);
 });
 
-test("a Spark folder", async () => {
+test("the documented mapping reads a Spark folder", async () => {
   const part = (joinery, item, clicked) =>
     parquetOf(
       joinery,

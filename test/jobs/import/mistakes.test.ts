@@ -28,7 +28,7 @@ test("a mapped column that no row has is refused in every format, with the neare
   expect(await joinery.query("SELECT id FROM events UNION ALL SELECT id FROM inbox")).toEqual([]);
 });
 
-test("a misspelt name inside a cell or an element is refused too, unless nothing could have held it", async () => {
+test("a misspelt name inside a cell or an element is refused, unless all cells are empty", async () => {
   const joinery = await start();
   const log = (...cells) => cells.map((data) => JSON.stringify({ ts: AT, item: "a", data })).join("\n");
   const load = (content, outcome) =>
@@ -42,7 +42,7 @@ test("a misspelt name inside a cell or an element is refused too, unless nothing
   expect(await load(log(null, null), click("data.clicked"))).toMatchObject({ events: { impression: 2, outcome: 0 } });
 });
 
-test("a file that lacks a column which another file has is named", async () => {
+test("a warning names the file that has no column which the other files have", async () => {
   const folder = writeFolder({
     "a.ndjson": JSON.stringify({ ts: AT, item: "a", clicked: 1 }),
     "b.ndjson": JSON.stringify({ ts: AT, item: "b", is_clicked: 1 }),
@@ -64,7 +64,7 @@ test.each([true, false])("an outcome that never or always fires is reported, wit
   expect(await warningsOf([shown(), click(undefined)])).toEqual([expect.stringContaining("fires on every row")]);
 });
 
-test("a log of clicks, and rows that each have one click among several items, are not reported", async () => {
+test("an outcome on every row gets no warning in a click log, or among several items", async () => {
   const joinery = await start();
   const log = `ts,items,hit\n${AT},"[a, b]",a\n${AT},"[c, d]",d`;
   const hit = { ...click("hit"), columns: { time: "ts", item_id: "hit" } };
@@ -72,7 +72,7 @@ test("a log of clicks, and rows that each have one click among several items, ar
     expect((await joinery.importFile("log.csv", log, { events }, { dry_run: true })).warnings).toEqual([]);
 });
 
-test("many conflicts are reported, within a file or with the store, and copies are not", async () => {
+test("a high share of conflicting ids gets a warning, which exact copies do not", async () => {
   const joinery = await start();
   const load = async (rows, dry_run) =>
     (

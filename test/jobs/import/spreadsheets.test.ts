@@ -52,7 +52,7 @@ test("a file as people save it gives the same events as a clean one", async () =
     expect(await dryRun(joinery, content, options), way).toEqual(clean);
 });
 
-test("what is ambiguous gets a message that names the option that settles it", async () => {
+test("an ambiguous file gets a message that names the option to set", async () => {
   const joinery = await startJoinery();
   const problem = (content, options) =>
     dryRun(joinery, content, options).then(
@@ -74,11 +74,11 @@ test("what is ambiguous gets a message that names the option that settles it", a
   expect(await problem("")).toContain("log.csv is empty");
 });
 
-describe("each column speaks for itself", () => {
+describe("each column is read on its own evidence", () => {
   const BUY = { type: "outcome", columns: { time: "time", value: "amount" }, constants: { action: "buy" } };
   const read = (joinery, rows, options = {}) => dryRun(joinery, rows.join("\n"), { events: [BUY], ...options });
 
-  test("another column does not settle a decimal mark or the order of day and month", async () => {
+  test("one column does not decide another's decimal mark or order of day and month", async () => {
     const joinery = await startJoinery();
     const { samples } = await read(joinery, ["time,tags,amount", '2026-02-03,"12,15",1.250']);
     expect(samples).toMatchObject([{ value: 1.25 }]);

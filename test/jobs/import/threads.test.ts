@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { LATER, on } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
@@ -51,7 +53,7 @@ test("a large file gives each row once, the same in every format and as in a sma
   });
 });
 
-test("threads apply the team's schemas and the file's first rows, and name the right lines", async () => {
+test("threads check rows as the main thread does, and report the right lines", async () => {
   const schemas = [
     {
       name: "shown",

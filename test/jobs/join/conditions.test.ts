@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
 import { click, column, feed, HOUR, impression, LATER, on, prediction, SECOND } from "../../support/events.ts";
@@ -11,7 +13,7 @@ const scored = (id, model_version, fields = {}, candidate = {}) =>
 const idsOf = async (joinery, dataset = "feed") =>
   (await joinery.examples({ dataset })).map(({ impression_id }) => impression_id).sort();
 
-test("exclude leaves out an impression whose model only its prediction names, and so do trace and the delay report", async () => {
+test("exclude applies to a model that only the prediction names, in builds, traces and the delay report", async () => {
   const joinery = await startJoinery(feed(WITHOUT_M2));
   await joinery.load([
     ...[shown("byM1"), scored("byM1", "m1")],
@@ -31,7 +33,7 @@ test("exclude leaves out an impression whose model only its prediction names, an
   });
 });
 
-test("where sees each field as the example shows it: the impression's over the candidate's over the prediction's", async () => {
+test("where reads a field from the impression, else the candidate, else the prediction", async () => {
   const joinery = await startJoinery(feed());
   const shared = { experiments: { ranker: "b" }, inputs: { prior: 1, user: { age: 30 } }, inputs_ref: "s3://a" };
   await joinery.load([
@@ -55,7 +57,7 @@ test("where sees each field as the example shows it: the impression's over the c
   }
 });
 
-test("a late prediction brings back an hour that was left out whole, and a rival's takes it away again", async () => {
+test("a late prediction decides anew whether its impression passes where", async () => {
   const joinery = await startJoinery(feed({ where: { model_version: "m1" } }));
   await joinery.load([shown("late"), shown("other", { model_version: "m1" }, T + 5 * HOUR)]);
   expect(await joinery.at(LATER).build()).toMatchObject({ rows: 1, left_out: { where: 1 } });
@@ -65,7 +67,7 @@ test("a late prediction brings back an hour that was left out whole, and a rival
   expect(await joinery.build()).toMatchObject({ rows: 1, left_out: { where: 1 } });
 });
 
-test("a label has changed only if the revision before had the prediction that admits its impression", async () => {
+test("a label counts as changed only if its impression passed where in the revision before", async () => {
   const isDropped = (id) => createHash("md5").update(id).digest()[0] >= 128;
   const [early, late] = Array.from({ length: 20 }, (_, index) => `i${index}`).filter(isDropped);
   const joinery = await startJoinery(feed({ where: { model_version: "m1" }, keep_negatives: 0.5 }));

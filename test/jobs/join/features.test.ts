@@ -54,7 +54,7 @@ test.each([252, 259])("two prices with one timestamp have the same winner among 
   expect(example.item_price).toBe(-2);
 });
 
-test("zero, never known, cleared, untouched, stale and at the very moment are told apart", async () => {
+test("an attribute's value, age and staleness are right in each edge case", async () => {
   const versions = {
     zero: [[T - HOUR, { price: 0 }]],
     never: [],
@@ -93,7 +93,7 @@ test("zero, never known, cleared, untouched, stale and at the very moment are to
   });
 });
 
-test("a request that is scored again after the click gives inputs and features from before it", async () => {
+test("a request that is scored again after the click keeps the inputs and features from before it", async () => {
   const scored = (id, time, clicks) => prediction(id, time, [{ item_id: "book", inputs: { clicks } }]);
   const [example] = await rebuilt(await startJoinery(withPrice({}, { inputs: { clicks: "number" } })), [
     ...[price("old", on("09:00"), 10), scored("first", T - 2 * SECOND, 0), price("unseen", T - SECOND, 20)],
@@ -103,7 +103,9 @@ test("a request that is scored again after the click gives inputs and features f
   expect(example).toMatchObject({ clicked: 1, input_clicks: 0, item_price: 10 });
 });
 
-test("one item with 100,000 versions and 100,000 impressions is joined within the memory limit", async () => {
+test("one item with 100,000 versions and 100,000 impressions is joined within the memory limit", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery(withPrice());
   const rows = (make) => Array.from({ length: 100_000 }, (_, index) => make(index));
   await joinery.at(LATER).importFile(
@@ -134,7 +136,9 @@ test("a user's attribute is found by the hashed id", async () => {
   expect(example.item_price).toBe("pro");
 });
 
-test("a feature takes the type of its first values, even if they come after the first build", async () => {
+test("a feature takes the type of its first values, even if they come after the first build", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery(withPrice());
   expect(column(await rebuilt(joinery, [impression("a", T)]), "item_price")).toEqual({ a: null });
   expect(column(await rebuilt(joinery, [price("p", on("09:00"), [0.5, 1e21])]), "item_price")).toEqual({
@@ -142,7 +146,7 @@ test("a feature takes the type of its first values, even if they come after the 
   });
 });
 
-test("values of several types are refused until one is declared, and the others are then counted", async () => {
+test("an attribute with values of several types must declare its type", async () => {
   const joinery = await startJoinery(withPrice());
   await joinery.load([
     price("p1", on("08:00"), 10),

@@ -37,7 +37,7 @@ describe("a fixed window", () => {
     expect(column(examples, "clicked")).toEqual({ a: 0, b: 1 });
   });
 
-  test("both ends are included, and midnight is no boundary", async () => {
+  test("an outcome counts at both ends of the window, also across midnight", async () => {
     const delays = { atEnd: HOUR, afterEnd: HOUR + 1, dayBefore: -DAY, earlier: -DAY - 1 };
     const examples = await examplesOf([
       ...Object.entries(delays).flatMap(([id, delay]) => [impression(id, T), click(id, T + delay)]),
@@ -86,7 +86,7 @@ describe("a fixed window", () => {
 });
 
 describe("maturity", () => {
-  test("a clicked impression waits for its grace, and the empty revision says until when", async () => {
+  test("a clicked impression is no example until its window and grace have passed", async () => {
     const joinery = await startJoinery(feed());
     await joinery.at(T + SECOND).post([impression("a", T), click("a", T + SECOND)]);
 
@@ -155,7 +155,7 @@ test("last touch goes to the latest visible impression alone, even one that the 
   expect(column(examples, "bought")).toEqual({ first: 0, latest: 1, after: 0, beforeSearch: 0 });
 });
 
-test("values follow their rule, and a retried purchase counts once", async () => {
+test("each value rule applies to the outcomes without their duplicates", async () => {
   const purchase = (id, seconds, value) =>
     outcome(id, T + seconds * SECOND, { action: "purchase", impression_id: "a", value });
   const rules = ["sum", "max", "min", "first", "last", "count"];
@@ -221,7 +221,7 @@ describe("predictions", () => {
     expect(examples.filter(({ score }) => score !== null)).toMatchObject([{ impression_id: "i7", score: 7 }]);
   });
 
-  test("inputs are laid over each other, typed where declared, and never lost", async () => {
+  test("the inputs of the prediction, the candidate and the impression are merged, the last winning", async () => {
     const [example] = await examplesOf(
       [
         prediction("p", T, [{ item_id: "book", propensity: 0.5, inputs: { prior: 0.2, rank: 2, warm: "yes" } }], {

@@ -1,12 +1,11 @@
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { streamBackup } from "../../../jobs/backup/backup.ts";
-import { createRandom } from "../../../lib/simulation/random.ts";
 import { expectedDataset } from "../../oracle/dataset.ts";
 import { click, column, DAY, feed, HOUR, impression, on, outcome, prediction, price } from "../../support/events.ts";
 import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
 import { catalog } from "../../support/loads.ts";
-import { SEEDS } from "../../support/random-traffic.ts";
+import { propertyTest } from "../../support/seeds.ts";
 
 const T = on("10:00");
 const MONTHS_LATER = T + 150 * DAY;
@@ -24,7 +23,7 @@ async function startCutShort(settings = {}) {
 
 const cutShort = async (joinery) => (await joinery.at(MONTHS_LATER).build()).left_out.log_cut_short;
 
-test("snapshots, attributes and predictions do not carry a log on", async () => {
+test("snapshots, attributes and predictions do not extend a log", async () => {
   const joinery = await startCutShort({ sources: [catalog("sku,price,shelf\nbook,10,a")] });
   await joinery.load(
     daily(T, 9).flatMap(({ id, time }) => [price(id, time, 1), prediction(id, time, [{ item_id: "book" }])]),
@@ -35,7 +34,7 @@ test("snapshots, attributes and predictions do not carry a log on", async () => 
   expect((await joinery.json("/v1/trace?impression_id=last")).datasets).toMatchObject([{ left_out: "log_cut_short" }]);
 });
 
-test("live traffic carries a log on from within a day of its end, for as long as it does not stop for a day", async () => {
+test("live traffic extends a log until its first gap of more than a day", { tags: ["slow"] }, async () => {
   const joinery = await startCutShort();
   await joinery.at(MONTHS_LATER).post([scroll(T - 30 * DAY), scroll(MONTHS_LATER)]);
   expect(await cutShort(joinery)).toBe(1);
@@ -48,14 +47,14 @@ test("live traffic carries a log on from within a day of its end, for as long as
   expect(await joinery.build()).toMatchObject({ hours: { computed: 0 } });
 });
 
-test("events from a public key carry a log on only if they are not backdated", async () => {
+test("events from a public key extend a log only if they are not backdated", { tags: ["slow"] }, async () => {
   const [honest, backdated] = [await startCutShort(), await startCutShort()];
   for (const event of daily(T + DAY, 7)) await honest.at(event.time).post(event, { key: KEYS.client });
   expect(await backdated.at(MONTHS_LATER).post(daily(T + DAY, 7), { key: KEYS.client })).toMatchObject({ accepted: 7 });
   expect([await cutShort(honest), await cutShort(backdated)]).toEqual([0, 1]);
 });
 
-test("another import carries a log on if it starts within a day, until it is undone", async () => {
+test("an import that starts within a day of a log's end extends it, until it is undone", async () => {
   const joinery = await startCutShort();
   await joinery.load([scroll(T + DAY + 1), scroll(T + 30 * DAY)], {});
   expect(await cutShort(joinery)).toBe(1);
@@ -65,7 +64,7 @@ test("another import carries a log on if it starts within a day, until it is und
   expect(await cutShort(joinery)).toBe(1);
 });
 
-test("an import with a hole of months says so", async () => {
+test("an import with a gap of months gets a warning", async () => {
   const joinery = await startJoinery(feed(WEEK));
   const { warnings } = await joinery.load([scroll(T), ...daily(T + 90 * DAY, 3)], {});
   expect(warnings).toEqual([expect.stringContaining("no impression or outcome between 2026-03-01 and 2026-05-30")]);
@@ -74,7 +73,7 @@ test("an import with a hole of months says so", async () => {
 test.each([
   ["months", 90, 1],
   ["days, in a busy log,", 10, 300],
-])("a stray old row does not make an import that is %s later carry a log on", async (_, days, events) => {
+])("a stray old row does not make an import that is %s later extend a log", async (_, days, events) => {
   const joinery = await startCutShort();
   const later = Array.from({ length: events }, (_, index) => scroll(T + days * DAY + index));
   await joinery.load([scroll(T - 5 * DAY), ...later], {});
@@ -86,7 +85,7 @@ test.each([
 test.each([
   ["at its end", 0],
   ["after live traffic", 2],
-])("an import that takes over from a log %s carries it on only up to a hole", async (_, liveDays) => {
+])("an import that continues a log %s extends it only up to a gap", async (_, liveDays) => {
   const joinery = await startCutShort();
   if (liveDays) await joinery.at(MONTHS_LATER).post(daily(T + DAY, liveDays));
   await joinery.load([...daily(T + liveDays * DAY + HOUR, 2), scroll(T + 90 * DAY)], {});
@@ -95,7 +94,9 @@ test.each([
   expect(await cutShort(joinery)).toBe(0);
 });
 
-test("an impression with a click flag waits for a label whose outcomes come from another log", async () => {
+test("an impression with a click flag waits for a label whose outcomes come from another log", {
+  tags: ["slow"],
+}, async () => {
   const labels = { ...WEEK.labels, bought: { action: "purchase", window: "2d", grace: "0m" } };
   const joinery = (await startJoinery(feed({ labels }))).at(MONTHS_LATER);
   const events = [
@@ -112,7 +113,9 @@ test("an impression with a click flag waits for a label whose outcomes come from
   expect(await cutShort(joinery)).toBe(0);
 });
 
-test("a log's stated end counts in place of its latest event, also in a restored store", async () => {
+test("a log's stated end counts in place of its latest event, also in a restored store", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery(feed(WEEK))).at(MONTHS_LATER);
   const log = [impression("early", T), impression("late", T + 1), scroll(T + 20 * DAY)];
   const report = await joinery.load(log, { ends_at: iso(T + 7 * DAY) });
@@ -144,7 +147,7 @@ test("over HTTP, ends_at sets the end, and is refused if it is unreadable or in 
   expect(await cutShort(joinery)).toBe(0);
 });
 
-test("only an impression whose outcomes are all flags with its own time does not wait", async () => {
+test("an impression skips the wait for its log only if its outcomes are flags that share its time", async () => {
   const joinery = (await startJoinery(feed(WEEK))).at(MONTHS_LATER);
   const view = { type: "impression", columns: { time: "at", item_id: "item" } };
   const acted = (time, fields) => ({ type: "outcome", columns: { time }, constants: { action: "click" }, ...fields });
@@ -177,7 +180,7 @@ test("an import from before ends were recorded ends at its latest impression or 
   expect(column(await joinery.examples(), "clicked")).toEqual({ early: 0 });
 });
 
-test("a log whose outcomes have expired does not carry on one that is imported afterwards", async () => {
+test("a log whose outcomes have expired does not extend one that is imported afterwards", async () => {
   const joinery = await startJoinery(feed(WEEK));
   await joinery.load([click("last", T), scroll(T + 8 * DAY)], {});
   await joinery.at(T + 400 * DAY).call("/v1/retention/runs");
@@ -193,35 +196,38 @@ test("the delay report measures a window only on impressions whose log covers it
   expect(labels.clicked.curve.at(-1)).toEqual({ window: "1h", share: 1 });
 });
 
-test.each(SEEDS)("seed %i: logs that come and go over weeks end where the oracle says", async (seed) => {
-  const random = createRandom(seed);
-  const labels = { clicked: { action: "click", window: "2d", grace: "0m" } };
-  const settings = { ...feed({ labels }), features: [], session_max: "12h" };
-  const joinery = (await startJoinery(settings)).at(MONTHS_LATER);
-  const after = (time, halfDays) => time + random.between(0, halfDays) * 12 * HOUR + random.pick([0, 0, 1]);
-  const [imports, live, counts] = [[], [], new Set()];
+propertyTest(
+  "logs that come and go over weeks end where the oracle says",
+  async ({ random, isFixed }) => {
+    const labels = { clicked: { action: "click", window: "2d", grace: "0m" } };
+    const settings = { ...feed({ labels }), features: [], session_max: "12h" };
+    const joinery = (await startJoinery(settings)).at(MONTHS_LATER);
+    const after = (time, halfDays) => time + random.between(0, halfDays) * 12 * HOUR + random.pick([0, 0, 1]);
+    const [imports, live, counts] = [[], [], new Set()];
 
-  for (let step = 0; step < 12; step++) {
-    const start = after(T, 24);
-    const times = [start, after(start, 5), after(start, 5)];
-    if (step % 3 === 1) {
-      const events = times.map((time, index) => ({ ...scroll(time), id: `${step}-${index}` }));
-      await joinery.post(events);
-      live.push(...events.map((event) => ({ ...event, received_at: MONTHS_LATER })));
-    } else if (step % 6 === 5) {
-      const [{ id }] = imports.splice(random.between(0, imports.length - 1), 1);
-      await joinery.call("/v1/imports/undo", { imports: [String(id)] });
-    } else {
-      // A stray row leaves a hole, in which the logs that come before this one end.
-      if (random.chance(0.4)) times.push(after(start - 52 * DAY, 24));
-      const deliveries = times.map((time, index) => impression(`${step}-${index}`, time, { received_at: time }));
-      const ends_at = random.chance(0.3) ? iso(after(Math.max(...times), 4)) : undefined;
-      imports.push({ deliveries, ends_at, id: (await joinery.load(deliveries, { ends_at })).id });
+    for (let step = 0; step < 12; step++) {
+      const start = after(T, 24);
+      const times = [start, after(start, 5), after(start, 5)];
+      if (step % 3 === 1) {
+        const events = times.map((time, index) => ({ ...scroll(time), id: `${step}-${index}` }));
+        await joinery.post(events);
+        live.push(...events.map((event) => ({ ...event, received_at: MONTHS_LATER })));
+      } else if (step % 6 === 5) {
+        const [{ id }] = imports.splice(random.between(0, imports.length - 1), 1);
+        await joinery.call("/v1/imports/undo", { imports: [String(id)] });
+      } else {
+        // A stray old row gives this log a long gap, inside which earlier logs end.
+        if (random.chance(0.4)) times.push(after(start - 52 * DAY, 24));
+        const deliveries = times.map((time, index) => impression(`${step}-${index}`, time, { received_at: time }));
+        const ends_at = random.chance(0.3) ? iso(after(Math.max(...times), 4)) : undefined;
+        imports.push({ deliveries, ends_at, id: (await joinery.load(deliveries, { ends_at })).id });
+      }
+      const imported = imports.flatMap(({ deliveries }) => deliveries.map((event) => ({ ...event, open_ended: true })));
+      const { examples, leftOut } = expectedDataset([...imported, ...live], settings, MONTHS_LATER, imports);
+      expect(await joinery.build()).toMatchObject({ rows: examples.length, left_out: leftOut });
+      counts.add(leftOut.log_cut_short);
     }
-    const imported = imports.flatMap(({ deliveries }) => deliveries.map((event) => ({ ...event, open_ended: true })));
-    const { examples, leftOut } = expectedDataset([...imported, ...live], settings, MONTHS_LATER, imports);
-    expect(await joinery.build()).toMatchObject({ rows: examples.length, left_out: leftOut });
-    counts.add(leftOut.log_cut_short);
-  }
-  expect(counts.size).toBeGreaterThan(1);
-});
+    if (isFixed) expect(counts.size).toBeGreaterThan(1);
+  },
+  { slow: "all" },
+);

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import {
   by,
@@ -43,7 +45,7 @@ test("a click on a request's first item is not in the features of its later ones
   ]);
 });
 
-test("a request's first impression moves the moment of later hours when it comes late, is undone or gets out of reach", async () => {
+test("examples are rebuilt when the first impression of their request changes", async () => {
   const settings = withHistory();
   const joinery = await startJoinery(settings);
   const first = shown("first", T - HOUR, { visible_ms: 10 });
@@ -61,7 +63,7 @@ test("a request's first impression moves the moment of later hours when it comes
   expect(await historyOfB()).toEqual(["a"]);
 });
 
-test("an erased impression no longer gives its moment to a guest's", async () => {
+test("an erased impression no longer sets the feature time of guests who share its request", async () => {
   const joinery = await startJoinery(feed({ features: ["item_price"] }));
   const guest = (id, time, session) => impression(id, time, { ...by(undefined, session), request_id: "cached" });
   await joinery.load([
@@ -76,7 +78,7 @@ test("an erased impression no longer gives its moment to a guest's", async () =>
   expect(column(await joinery.examples(), "item_price")).toEqual({ stranger: 20, another: 20 });
 });
 
-test("an example whose request began among expired events is left out, and not built with a later moment", async () => {
+test("an example whose request began among expired events is left out", async () => {
   const joinery = await startJoinery(withHistory());
   const midnight = on("00:00") + DAY;
   await joinery.load([shown("old", T, { request_id: "r0" }), shown("a", midnight - MINUTE), click("a", midnight - 1)]);

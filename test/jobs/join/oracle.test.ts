@@ -1,5 +1,4 @@
-import { expect, test } from "vitest";
-import { createRandom } from "../../../lib/simulation/random.ts";
+import { expect } from "vitest";
 import { expectedDataset } from "../../oracle/dataset.ts";
 import { HOUR, LATER, MINUTE } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
@@ -8,10 +7,10 @@ import {
   PREDICTED_CONDITIONS,
   randomConfig,
   randomDeliveries,
-  SEEDS,
   SPAN,
   START,
 } from "../../support/random-traffic.ts";
+import { propertyTest } from "../../support/seeds.ts";
 
 const byId = (a, b) => a.impression_id.localeCompare(b.impression_id);
 
@@ -25,10 +24,9 @@ function changedLabels(before, after) {
   return { clicked: count("clicked"), bought: count("bought") };
 }
 
-test.each(SEEDS)(
-  "seed %i: every incremental build equals the oracle, and the last equals a fresh one",
-  async (seed) => {
-    const random = createRandom(seed);
+propertyTest(
+  "every incremental build equals the oracle",
+  async ({ random, isFixed }) => {
     const settings = randomConfig(random);
     const joinery = await startJoinery(settings);
     const waiting = randomDeliveries(random);
@@ -37,7 +35,7 @@ test.each(SEEDS)(
     const revisions = [];
     let asOf = START + SPAN;
 
-    // Large steps redo nearly every hour. It is the small ones that test which hours a change reaches.
+    // Large steps redo nearly every hour. The small ones test that a build finds the affected hours.
     for (const size of [140, 50, 1, 2, 1, 3, 1, 2, 1, 2]) {
       const step = waiting.splice(0, size);
       delivered.push(...(await deliver(joinery, random, step, imports)));
@@ -68,8 +66,8 @@ test.each(SEEDS)(
     }
 
     const last = revisions.at(-1).manifest;
-    expect(last.rows).toBeGreaterThan(5);
-    expect(revisions.some(({ manifest }) => manifest.hours.shared > 0)).toBe(true);
+    if (isFixed) expect(last.rows).toBeGreaterThan(5);
+    if (isFixed) expect(revisions.some(({ manifest }) => manifest.hours.shared > 0)).toBe(true);
     const fresh = await joinery.build({
       settings: { ...settings, datasets: [{ ...settings.datasets[0], name: "fresh" }] },
       asOf,
@@ -77,4 +75,5 @@ test.each(SEEDS)(
     expect(fresh).toMatchObject({ revision: 1, checksum: last.checksum, rows: last.rows, positives: last.positives });
     expect(await joinery.examples({ revision: 2 })).toEqual(revisions[1].examples);
   },
+  { slow: "commit" },
 );

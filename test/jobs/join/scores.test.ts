@@ -26,7 +26,7 @@ test("an example, its conditions and its trace have the impression's score, or e
   expect(await joinery.query("SELECT score FROM impressions WHERE id = 'alone'")).toEqual([{ score: 2.25 }]);
 });
 
-test("a feature adds up scores, also those of an outcome's impression, and passes over a mask", async () => {
+test("features aggregate scores, except those that mask an item", async () => {
   const features = [
     aggregate("shown", { entity: "item", from: { type: "impression" }, aggregate: "sum", of: "score" }),
     aggregate("clicked", { entity: "item", aggregate: "avg", of: "score" }),
@@ -37,7 +37,7 @@ test("a feature adds up scores, also those of an outcome's impression, and passe
   expect(await valuesOf(joinery, ["shown", "clicked"], { item_id: "book" })).toEqual({ shown: 2.75, clicked: 0.25 });
 });
 
-test("a score tells two deliveries apart, and an event without one keeps the hash that format 7 gave it", async () => {
+test("a score is part of the content hash only when it is given", async () => {
   const joinery = await startJoinery();
   await joinery.at(T).post([undefined, null, 0, 0, 0.5].map((score) => impression("i", T, { score })));
   await joinery.catchUp();
@@ -46,7 +46,7 @@ test("a score tells two deliveries apart, and an event without one keeps the has
   expect(hashes).toContainEqual({ content: "15163314143552804063" });
 });
 
-test("the door takes any finite score, and no other number gains by it", async () => {
+test("only the score may be any finite number", async () => {
   const joinery = await startJoinery();
   const endless = JSON.stringify(impression("endless", T, { score: 1 })).replace('"score":1', '"score":-1e999');
   const beside = impression("beside", T, { score: MASK, properties: { score: MASK } });

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test, vi } from "vitest";
 import { by, CLICKED, click, DAY, HOUR, impression, on, outcome, SECOND } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
@@ -52,7 +54,10 @@ async function run(step, store) {
   return spies.flatMap(({ mock }) => mock.calls).length;
 }
 
-test.each(Object.keys(WAYS_IN))("%s events take no more queries when each has an hour to itself", async (way) => {
-  const dense = await run(1, WAYS_IN[way]);
-  expect(await run(30 * HOUR, WAYS_IN[way])).toBeLessThan(1.1 * dense);
-});
+test.each(Object.keys(WAYS_IN))(
+  "%s events take no more queries when they are spread over thousands of hours",
+  async (way) => {
+    const dense = await run(1, WAYS_IN[way]);
+    expect(await run(30 * HOUR, WAYS_IN[way])).toBeLessThan(1.1 * dense);
+  },
+);

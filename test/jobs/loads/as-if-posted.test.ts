@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { column, DAY, HOUR, impression, LATER, MINUTE, on, price } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
@@ -22,7 +24,7 @@ test("an average over a snapshot counts the rows that a load left unchanged, onl
   expect(Object.values(column(await joinery.examples(), "usual"))).toEqual(found);
 });
 
-test("an event that is older than a snapshot's confirmation does not replace it, and a newer one does", async () => {
+test("an event replaces a snapshot's value only if it is newer than the last load that confirmed it", async () => {
   const joinery = await startWithCatalog([attribute("price")], { as_of: undefined });
   for (const time of ["10:00", "12:00"])
     await joinery.at(on(time)).loadRows({ book: { price: 10 } }, { as_of: iso(on(time)) });
@@ -59,7 +61,7 @@ test("a rollback brings back a live event that is newer than the version that it
   expect(column(await joinery.examples(), "price")).toEqual({ "09:30": 12, "10:00": 0, "10:10": 12, "11:00": 10 });
 });
 
-test("an aggregate that is declared later counts earlier loads, and their rows count once through expiry", async () => {
+test("an aggregate that is declared later counts each row of earlier loads once, also after expiry", async () => {
   const before = await startWithCatalog([attribute("price")]);
   const rows = { a: { price: 1 }, b: { price: 2 } };
   for (const day of [0, 1, 5, 6]) await before.at(T + day * DAY).loadRows(day < 5 ? rows : { a: { price: 4 } });

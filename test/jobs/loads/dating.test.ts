@@ -41,7 +41,7 @@ test("as_of: $loaded dates a snapshot by the load", async () => {
   expect(await joinery.price()).toMatchObject({ value: 1, status: "fresh", age_ms: 1 });
 });
 
-test("a file's time counts for history too, but not if it is after the snapshot was known or before 2000", async () => {
+test("a file's time is used only if it is between the year 2000 and when the snapshot was known", async () => {
   const joinery = await start();
   const reports = [
     await joinery.loadChangedAt(T - 9 * DAY, 1, { known_at: iso(T - 8 * DAY) }),
@@ -52,7 +52,7 @@ test("a file's time counts for history too, but not if it is after the snapshot 
   expect(reports.map(({ as_of }) => as_of)).toEqual([T - 9 * DAY, T - 7 * DAY, T, T + HOUR].map(iso));
 });
 
-test("an older file corrects the age of the same rows, and is refused if it has others", async () => {
+test("a file that is older than the current version is accepted only with the same rows", async () => {
   const joinery = await start();
   await joinery.loadChangedAt(T - DAY, 1, { as_of: iso(T) });
   expect(await joinery.at(T + MINUTE).loadChangedAt(T - DAY)).toMatchObject({ as_of: iso(T - DAY), changed: 0 });
@@ -79,7 +79,7 @@ test("a URL is dated by its Last-Modified, and by the load if it has none", asyn
   expect(await joinery.at(T + HOUR).loadSource()).toMatchObject({ as_of: iso(T + HOUR) });
 });
 
-test("a file that the command uploads to a running server keeps its time", async () => {
+test("a file that the command uploads to a running server keeps its time", { tags: ["slow"] }, async () => {
   const joinery = commandIn();
   const file = join(joinery.cwd, "old.csv");
   writeFileSync(join(joinery.cwd, "joinery.yaml"), JSON.stringify({ sources: [catalog("")] }));

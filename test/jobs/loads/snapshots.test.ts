@@ -3,14 +3,13 @@ import { Registry } from "prom-client";
 import { expect, test } from "vitest";
 import { budgetOf } from "../../../jobs/loads/budget.ts";
 import { layOut } from "../../../lib/features/online/tables.ts";
-import { createRandom } from "../../../lib/simulation/random.ts";
 import { loadJobs } from "../../../services/server/load-jobs.ts";
 import { createScheduler } from "../../../services/server/scheduler.ts";
 import { by, column, DAY, feed, HOUR, impression, LATER, MINUTE, on, outcome, price } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { attribute, catalog, firing, served } from "../../support/loads.ts";
-import { SEEDS } from "../../support/random-traffic.ts";
+import { propertyTest } from "../../support/seeds.ts";
 
 const T = on("10:00");
 const BOTH = ["price", "shelf"];
@@ -32,68 +31,71 @@ async function start(settings = {}, more = {}) {
   return Object.assign(joinery, { source, config, loadCsv, prices });
 }
 
-test.each(SEEDS)("seed %i: loads, rollbacks, history and live events give what whole snapshots would", async (seed) => {
-  const random = createRandom(seed);
-  const keys = [..."abcdef"];
-  const joinery = await start({ max_shrink: 1, lease: "5h" });
-  const [versions, live] = [[], []];
-  const draw = () =>
-    new Map(keys.filter((key) => key === "a" || random.chance(0.8)).map((key) => [key, random.between(1, 2)]));
-  const load = (rows, body = {}) =>
-    joinery.loadCsv(csvOf([...rows].map(([key, value]) => `${key},${value},s`)), { force: true, ...body });
-  const inForce = (moment) => versions.filter(({ at }) => at < moment).sort((a, b) => b.at - a.at)[0];
-  function expected(key, moment) {
-    const [version, event] = [inForce(moment), live.findLast((one) => one.key === key && one.time < moment)];
-    const value = event && event.time > version.asOf ? event.values.price : (version?.rows.get(key) ?? null);
-    return [value, value === null ? null : moment - (event && event.time > version.asOf ? event.time : version.asOf)];
-  }
-
-  for (let hour = 0; hour < 8; hour++) {
-    const [at, before] = [T + hour * HOUR, versions.at(-1)];
-    const target = hour % 3 === 2 && random.pick(versions);
-    const rows = target ? target.rows : draw();
-    joinery.at(at);
-    const report = await (target
-      ? joinery.call("/v1/snapshots/catalog/rollbacks", { version: target.version })
-      : load(rows));
-    const changed = [...rows].filter(([key, value]) => before?.rows.get(key) !== value).length;
-    const removed = keys.filter((key) => before?.rows.has(key) && !rows.has(key)).length;
-    expect(report).toMatchObject({ changed, removed, unchanged: rows.size - changed });
-    versions.push({
-      at,
-      rows,
-      version: report.version,
-      asOf: target ? target.asOf : at,
-    });
-    if (hour % 3 === 2) {
-      live.push(price(`live-${hour}`, at + MINUTE, 9, { key: "a" }));
-      await joinery.at(at + MINUTE).post(live.at(-1));
+propertyTest(
+  "loads, rollbacks, history and live events give what whole snapshots would",
+  async ({ random }) => {
+    const keys = [..."abcdef"];
+    const joinery = await start({ max_shrink: 1, lease: "5h" });
+    const [versions, live] = [[], []];
+    const draw = () =>
+      new Map(keys.filter((key) => key === "a" || random.chance(0.8)).map((key) => [key, random.between(1, 2)]));
+    const load = (rows, body = {}) =>
+      joinery.loadCsv(csvOf([...rows].map(([key, value]) => `${key},${value},s`)), { force: true, ...body });
+    const inForce = (moment) => versions.filter(({ at }) => at < moment).sort((a, b) => b.at - a.at)[0];
+    function expected(key, moment) {
+      const [version, event] = [inForce(moment), live.findLast((one) => one.key === key && one.time < moment)];
+      const value = event && event.time > version.asOf ? event.values.price : (version?.rows.get(key) ?? null);
+      return [value, value === null ? null : moment - (event && event.time > version.asOf ? event.time : version.asOf)];
     }
-    const now = joinery.at(at + 5 * MINUTE).project.clock() + 1;
-    const found = (await served(joinery, ["price"], keys)).map(({ price }) => [price.value, price.age_ms]);
-    expect(found, `online in hour ${hour}`).toEqual(keys.map((key) => expected(key, now)));
-  }
 
-  const moments = Array.from(
-    { length: 21 },
-    (_, step) => T + (step - 4) * 30 * MINUTE + random.pick([0, 1, 20 * MINUTE]),
-  );
-  const shown = moments.flatMap((time) => keys.map((item_id) => impression(`${item_id} ${time}`, time, { item_id })));
-  await joinery.load(shown);
-  await joinery.at(LATER).build();
-  for (const at of [T + 3.5 * HOUR, T - HOUR, T + 0.5 * HOUR]) {
-    const rows = draw();
-    expect(await load(rows, { known_at: new Date(at).toISOString() })).toMatchObject({ keys: rows.size });
-    versions.push({ at, rows, asOf: at });
-  }
-  await joinery.build();
-  const found = (await joinery.examples()).map((row) => [row.impression_id, [row.price, row.price_age_ms]]);
-  expect(Object.fromEntries(found)).toEqual(
-    Object.fromEntries(shown.map(({ id, item_id, time }) => [id, expected(item_id, time)])),
-  );
-});
+    for (let hour = 0; hour < 8; hour++) {
+      const [at, before] = [T + hour * HOUR, versions.at(-1)];
+      const target = hour % 3 === 2 && random.pick(versions);
+      const rows = target ? target.rows : draw();
+      joinery.at(at);
+      const report = await (target
+        ? joinery.call("/v1/snapshots/catalog/rollbacks", { version: target.version })
+        : load(rows));
+      const changed = [...rows].filter(([key, value]) => before?.rows.get(key) !== value).length;
+      const removed = keys.filter((key) => before?.rows.has(key) && !rows.has(key)).length;
+      expect(report).toMatchObject({ changed, removed, unchanged: rows.size - changed });
+      versions.push({
+        at,
+        rows,
+        version: report.version,
+        asOf: target ? target.asOf : at,
+      });
+      if (hour % 3 === 2) {
+        live.push(price(`live-${hour}`, at + MINUTE, 9, { key: "a" }));
+        await joinery.at(at + MINUTE).post(live.at(-1));
+      }
+      const now = joinery.at(at + 5 * MINUTE).project.clock() + 1;
+      const found = (await served(joinery, ["price"], keys)).map(({ price }) => [price.value, price.age_ms]);
+      expect(found, `online in hour ${hour}`).toEqual(keys.map((key) => expected(key, now)));
+    }
 
-test("a bad or shrunken load is refused whole and alerts its owner, and a rollback holds against the schedule", async () => {
+    const moments = Array.from(
+      { length: 21 },
+      (_, step) => T + (step - 4) * 30 * MINUTE + random.pick([0, 1, 20 * MINUTE]),
+    );
+    const shown = moments.flatMap((time) => keys.map((item_id) => impression(`${item_id} ${time}`, time, { item_id })));
+    await joinery.load(shown);
+    await joinery.at(LATER).build();
+    for (const at of [T + 3.5 * HOUR, T - HOUR, T + 0.5 * HOUR]) {
+      const rows = draw();
+      expect(await load(rows, { known_at: new Date(at).toISOString() })).toMatchObject({ keys: rows.size });
+      versions.push({ at, rows, asOf: at });
+    }
+    await joinery.build();
+    const found = (await joinery.examples()).map((row) => [row.impression_id, [row.price, row.price_age_ms]]);
+    expect(Object.fromEntries(found)).toEqual(
+      Object.fromEntries(shown.map(({ id, item_id, time }) => [id, expected(item_id, time)])),
+    );
+  },
+  { slow: "all" },
+);
+
+test("a bad or shrunken load is refused whole, with an alert to its owner", { tags: ["slow"] }, async () => {
   const joinery = await start({ schedule: "15m" });
   const good = csvOf(["a,1.5,s", "b,2,s", "007,3,s", "d,,s"]);
   await joinery.loadCsv(good);
@@ -112,7 +114,13 @@ test("a bad or shrunken load is refused whole and alerts its owner, and a rollba
   const saved = "\ufeffCatalog\r\n\r\n SKU ;Price;Shelf\r\na;1,5;s\r\nb;2;s\r\n;;\r\nb;2;s\r\n007;3;s\r\nd;;s\r\n";
   expect(await joinery.loadCsv(saved)).toMatchObject({ changed: 0, unchanged: 4, removed: 0 });
   expect(await firing(joinery)).toEqual([]);
+});
 
+test("a rollback restores the version before, and the schedule does not load the bad one again", {
+  tags: ["slow"],
+}, async () => {
+  const joinery = await start({ schedule: "15m" });
+  await joinery.loadCsv(csvOf(["a,1.5,s", "b,2,s", "007,3,s", "d,,s"]));
   await joinery.at(T + MINUTE).loadCsv(csvOf(["a,100,s"]), { force: true });
   expect(await joinery.prices("a", "b")).toEqual([100, null]);
   await joinery.at(T + 2 * MINUTE).loadCsv(csvOf(["a,100,s"]));
@@ -140,7 +148,9 @@ test("a bad or shrunken load is refused whole and alerts its owner, and a rollba
   expect(await joinery.at(T + HOUR).prices("a")).toEqual([7]);
 });
 
-test("a reader sees one version through a switch, a load that dies halfway, and an update that does", async () => {
+test("a reader sees one whole version, even if a load or an online update dies halfway", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await start();
   const { online, store } = joinery.project;
   const items = Array.from({ length: 600 }, (_, key) => ({ item_id: String(key) }));
@@ -181,7 +191,9 @@ test("a reader sees one version through a switch, a load that dies halfway, and 
   expect(seen).toEqual(["1", "3", "4"]);
 });
 
-test("unchanged keys are written only for their leases, which heal a damaged online store in time", async () => {
+test("unchanged keys are rewritten once a lease, which repairs a damaged online store", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await start({ lease: "5d", schedule: "1d" });
   const { online, config } = joinery.project;
   const keys = Array.from({ length: 400 }, (_, key) => String(key));
@@ -236,7 +248,7 @@ test("with as_of, an export that has stopped goes stale", async () => {
   }
 });
 
-test("a baseline stands for the events before its time, and later ones are added once, online and in datasets", async () => {
+test("a baseline replaces the events before its time, online and in datasets", { tags: ["slow"] }, async () => {
   const source = catalog("", {
     entity: "user",
     key: "user",
@@ -299,7 +311,7 @@ test("loads share a rate and a number of slots", async () => {
   expect(Date.parse((await loading).known_at) - T).toBeCloseTo(5000, -2);
 });
 
-test("a key over its rate is refused until it has room, and of two writes from one version one wins", async () => {
+test("a key over its rate is refused until it has room", async () => {
   const joinery = await start({}, { limits: { events_per_second: 10 } });
   const burst = Array.from({ length: 15 }, (_, index) => impression(`i${index}`, T));
   const statuses = [
@@ -310,7 +322,11 @@ test("a key over its rate is refused until it has room, and of two writes from o
   expect([...statuses, await joinery.at(T + 600).post(price("p", T, 1))].map(({ status }) => status)).toEqual([
     200, 429, 200, 200,
   ]);
+});
 
+test("of two attribute writes from one version, exactly one wins", async () => {
+  const joinery = await start();
+  await joinery.at(T + 600).post(price("p", T, 1));
   const book = { entity: "item", key: "book" };
   const write = (value, version, id = `swap-${value}`) =>
     joinery.call("/v1/attributes/write", { ...book, values: { price: value }, version, id });

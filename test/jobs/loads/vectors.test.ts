@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -59,7 +61,7 @@ async function start(vector = {}, refresh = "1h", entity = "item") {
   });
 }
 
-test("a new item gets a vector at once, and changed ones are computed again, the busiest first, as datasets show", async () => {
+test("partial runs compute new items first, then changed ones by popularity", async () => {
   const joinery = await start({ budget: 1 });
   const lookForNew = watchForNew(joinery.project, joinery.project.config.vectors[0]);
   await joinery.setPrices({ a: 1, b: 2, c: 3 });
@@ -102,7 +104,7 @@ test("a new item gets a vector at once, and changed ones are computed again, the
   ]);
 });
 
-test("a time-out, an error, a wrong length and a NaN each keep the old vector, and show in coverage", async () => {
+test("an entity keeps its old vector when the endpoint's answer is unusable", async () => {
   const joinery = await start({ batch: 1, timeout: "500ms" });
   const items = ["slow", "broken", "short", "nan", "sound"];
   const all = (value) => Object.fromEntries(items.map((item) => [item, value]));
@@ -124,7 +126,7 @@ test("a time-out, an error, a wrong length and a NaN each keep the old vector, a
   expect(await firing(joinery)).toMatchObject([{ rule: "load_failed", owners: ["ranking"] }]);
 });
 
-test("one entity that the endpoint rejects costs no other its vector, and a rebuild takes back no confirmation", async () => {
+test("an entity that the endpoint rejects does not hold back the vectors of others", async () => {
   const joinery = await start();
   await joinery.setPrices({ a: 1, broken: 1, c: 1, d: 1 });
   joinery.team.faults = { broken: "error" };
@@ -208,7 +210,7 @@ test.each([
   ]);
 });
 
-test("an erased user's vector goes, and a run that had already read their inputs does not bring it back", async () => {
+test("an erased user's vector stays gone, even if a run had already read their inputs", async () => {
   const joinery = await start({}, "1h", "user");
   await joinery.post(["ana", "bob"].map((key) => price(key, T - HOUR, 1, { entity: "user", key, consent: true })));
   await joinery.at(T).compute();

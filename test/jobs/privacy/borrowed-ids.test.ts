@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, impression, MINUTE, outcome, prediction } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
@@ -47,7 +49,7 @@ async function expectUnharmed(joinery) {
 test.each([
   ["public", KEYS.client],
   ["server", KEYS.server],
-])("ids that come with an erased person's, under the %s key, cost their owners nothing", async (_, key) => {
+])("sending others' ids with an erased person's, under the %s key, removes nothing of those others", async (_, key) => {
   const joinery = (await startJoinery(feed())).at(T + 5 * MINUTE);
   await joinery.post([...others, impression("eves", T, by("eve", "eve-session"))]);
   await joinery.at(T + 2 * DAY).build();
@@ -58,7 +60,7 @@ test.each([
   expect((await joinery.json("/v1/erasures")).erasures).toHaveLength(1);
 });
 
-test("ids that a person borrowed before their erasure, or while it waited, cost their owners nothing", async () => {
+test("erasing a person who had sent others' ids removes nothing of those others", async () => {
   const joinery = (await startJoinery(feed())).at(T + 5 * MINUTE);
   await joinery.post([...others, impression("eves", T, by("eve", "eve-session"))]);
   await joinery.at(T + 2 * DAY).build();
@@ -68,7 +70,7 @@ test("ids that a person borrowed before their erasure, or while it waited, cost 
   await expectUnharmed(joinery);
 });
 
-test("an id that came with an erased person's is still free for whoever it belongs to", async () => {
+test("an id that was sent with an erased person's can still be used by its real owner", async () => {
   const joinery = (await startJoinery()).at(T);
   await joinery.post([impression("eves", T, { ...by("eve"), request_id: "cached" }), click("a", T), click("b", T)]);
   await erase(joinery, "eve");
@@ -82,7 +84,7 @@ test("an id that came with an erased person's is still free for whoever it belon
   expect(await storedIds(joinery)).toEqual([...idsOf([...owners, click("a", T), click("b", T)]), "shown-again"]);
 });
 
-test("what only the backend or a session ties to the person still goes", async () => {
+test("events that only the backend or a session ties to the person are erased", async () => {
   const joinery = (await startJoinery()).at(T);
   await joinery.post([
     prediction("scores", T, [{ item_id: "book" }], by("eve")),
@@ -101,13 +103,13 @@ test("what only the backend or a session ties to the person still goes", async (
   expect(await joinery.rows("SELECT id FROM copies")).toEqual([]);
 });
 
-test("events that keep coming with the person's ids during a pass neither hold it up nor lose a guest's", async () => {
+test("events that arrive during an erasure neither hold it up nor cost a guest theirs", async () => {
   const joinery = (await startJoinery({ features: [aggregate("clicks")] })).at(T);
   await joinery.post(impression("eves", T, { ...by("eve"), request_id: "cached" }));
   await joinery.catchUp();
   const { store } = joinery.project;
   const [{ use }, guests] = [store, []];
-  // Before each removal of rows, which is after the pass has found the request's id.
+  // Posts just before each deletion, when the erasure has already found the shared request id.
   store.use = async (origin, work, node) => {
     if (origin === "delete") {
       guests.push(impression(`guest-${guests.length}`, T, { request_id: "cached" }));

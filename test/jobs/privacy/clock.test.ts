@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { by, click, DAY, HOUR, impression, MINUTE } from "../../support/events.ts";
 import { KEYS, startJoinery, writeTemp } from "../../support/harness.ts";
@@ -43,21 +45,18 @@ test("an erasure removes what was received while the clock was ahead", async () 
 test.each([
   ["applied", erase],
   ["only recorded", requestErasure],
-])(
-  "after an erasure %s while the clock was ahead, the person's past is dropped and their new events are kept",
-  async (_, ask) => {
-    const joinery = (await startJoinery()).at(T);
-    await joinery.post(visit("old", T));
-    await storedIds(joinery);
-    await ask(joinery.stepClock(400 * DAY).pass(6 * MINUTE), "ana");
-    joinery.stepClock(-400 * DAY).at(T + HOUR);
-    await joinery.post([
-      ...visit("old", T),
-      impression("offline", T - HOUR, by("ana")),
-      impression("new", T + HOUR - MINUTE, by("ana")),
-      impression("session-goes-on", T + HOUR - MINUTE, by(undefined, "old-session")),
-    ]);
-    await joinery.call("/v1/erasures/runs");
-    expect(await storedIds(joinery)).toEqual(["new", "session-goes-on"]);
-  },
-);
+])("an erasure %s while the clock was ahead covers the person's past, and not their new events", async (_, ask) => {
+  const joinery = (await startJoinery()).at(T);
+  await joinery.post(visit("old", T));
+  await storedIds(joinery);
+  await ask(joinery.stepClock(400 * DAY).pass(6 * MINUTE), "ana");
+  joinery.stepClock(-400 * DAY).at(T + HOUR);
+  await joinery.post([
+    ...visit("old", T),
+    impression("offline", T - HOUR, by("ana")),
+    impression("new", T + HOUR - MINUTE, by("ana")),
+    impression("session-goes-on", T + HOUR - MINUTE, by(undefined, "old-session")),
+  ]);
+  await joinery.call("/v1/erasures/runs");
+  expect(await storedIds(joinery)).toEqual(["new", "session-goes-on"]);
+});

@@ -22,7 +22,7 @@ async function populate(joinery, users) {
   await joinery.features.flush();
 }
 
-test("a person leaves every table, and the rest is as if they had never come", async () => {
+test("after an erasure the store is as if the person had never come", { tags: ["slow"] }, async () => {
   const joinery = await startJoinery(personalSettings(["zelda", "bob"]));
   const traces = ["zelda", joinery.project.hashUser("zelda")];
   await populate(joinery, ["zelda", "bob"]);
@@ -54,7 +54,7 @@ test("a person leaves every table, and the rest is as if they had never come", a
     removed: { events: 9, copies: 8, quarantine: 5 },
     downloads: [{ dataset: "feed@1", revision: 1, pulled_by: ["reader"], held_them: true }],
   });
-  // Two of the rejected events only may be theirs.
+  // Two rejected events are not certainly the person's, so erasure removes them but the access export leaves them out.
   expect(body.trim().split("\n")).toHaveLength(Object.values(receipt.removed).reduce((a, b) => a + b) - 2);
   expect([body.includes("zelda secret"), body.includes("bob")]).toEqual([true, false]);
   expect(await tablesHolding(joinery.project, traces)).toEqual([]);
@@ -97,7 +97,7 @@ test("a person leaves every table, and the rest is as if they had never come", a
   expect((await tablesHolding(joinery.project, traces)).filter((table) => table !== "inbox")).toEqual([]);
 });
 
-test("what others share stays, an offline phone's past does not come, and what the person does later is kept", async () => {
+test("an erasure covers exactly the person's own events from before the request", async () => {
   const joinery = await startJoinery(feed());
   await joinery
     .at(T)
@@ -136,7 +136,7 @@ test("what others share stays, an offline phone's past does not come, and what t
   expect(await storedIds(joinery)).toEqual([...kept, "session-goes-on"]);
 });
 
-test("a restore applies the erasures made since its backup, or must be told not to", async () => {
+test("a restore applies the erasures made since its backup, unless it is told not to", { tags: ["slow"] }, async () => {
   const first = await startJoinery(feed());
   await first.load([...eventsOf("zelda"), ...eventsOf("bob")]);
   await first.at(T + 2 * DAY).build();

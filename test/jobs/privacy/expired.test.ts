@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { by, click, DAY, impression, outcome } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
@@ -10,7 +12,7 @@ const noted = (note) => ({ item_id: "book", properties: { note } });
 test.each([
   ["has expired too", 0],
   ["is still kept", 100],
-])("erasure takes what a person's expired guest events gave, if their sign-in %s", async (_, days) => {
+])("erasure removes a person's expired guest events from features, if their sign-in %s", async (_, days) => {
   const joinery = (await startJoinery({ features })).at(T + 10);
   await joinery.post([
     outcome("own", T, { ...by(undefined, "hers"), ...noted("own") }),

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandIn } from "../../support/command.ts";
@@ -6,7 +8,7 @@ import { DAY, feed } from "../../support/events.ts";
 import { startJoinery } from "../../support/harness.ts";
 import { eventsOf, failAt, T, tablesHolding } from "../../support/person.ts";
 
-test("after `joinery erase` no file of the data folder holds the person, and a mistyped id says that nobody matched", async () => {
+test("after `joinery erase` no file of the data folder holds the person", async () => {
   const joinery = commandIn(undefined, { JOINERY_ADMIN_KEY: ADMIN });
   configure(joinery);
   const server = await joinery.serve();

@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, HOUR, impression } from "../../support/events.ts";
 import { aggregate } from "../../support/features.ts";
@@ -45,7 +47,7 @@ test("a person's ids leave the features of other people's examples, also after a
   expect(manifest).toMatchObject({ rows: 3, checksum });
 });
 
-test("a revision that only mentions the person is altered, and the receipt names who pulled it", async () => {
+test("a revision that only mentions the person counts as holding them", async () => {
   const joinery = await startJoinery(settings);
   await joinery.at(T).post(click("none", T, { ...by("zelda"), impression_id: null, item_id: "book" }));
   await joinery.at(T + HOUR).post(impression("bobs", T + HOUR, by("bob")));

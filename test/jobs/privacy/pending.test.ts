@@ -13,7 +13,9 @@ const features = [
 const NAMES = features.map(({ name }) => name);
 const everythingOf = (user) => ({ user_id: user, session_id: `${user}-session`, item_id: "book" });
 
-test("while an erasure waits, reads by key give nothing of the person, and others' values without applying it", async () => {
+test("while an erasure waits, reads by key withhold the person and serve everyone else", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery({ features })).at(T + DAY);
   await joinery.post(["zelda", "bob"].flatMap((user) => eventsOf(user)));
   await joinery.at(T + DAY + 1).catchUp();
@@ -41,7 +43,9 @@ test("while an erasure waits, reads by key give nothing of the person, and other
   });
 });
 
-test("another process withholds the person until its own memory has been loaded again", async () => {
+test("another process withholds the person until its own memory has been loaded again", {
+  tags: ["slow"],
+}, async () => {
   const settings = { features: features.slice(0, 1) };
   const first = (await startJoinery(settings, { env: { REDIS_URL: "" } })).at(T);
   const second = (await startJoinery(settings, { database: first.database, env: { REDIS_URL: "" } })).at(T);
@@ -52,7 +56,9 @@ test("another process withholds the person until its own memory has been loaded 
   expect(await valuesOf(second.at(T + DAY), ["bio"], { user_id: "zelda" })).toEqual({ bio: null });
 });
 
-test("after a pass has died halfway, nothing gives out rows until it is finished", async () => {
+test("after an erasure has failed halfway, no route gives out rows until it is finished", {
+  tags: ["slow"],
+}, async () => {
   const joinery = (await startJoinery(feed({}, { retention: { sample: { share: 1, keep: "1825d" } } }))).at(T + DAY);
   await joinery.post(["zelda", "bob"].flatMap((user) => [...eventsOf(user), ...rejectedOf(user)]));
   await joinery.at(T + 3 * DAY).build();
@@ -79,7 +85,7 @@ test("after a pass has died halfway, nothing gives out rows until it is finished
   expect((await joinery.get(trace)).statusCode).toBe(404);
 });
 
-test("a backup that is asked for while an erasure waits holds no row of the person", async () => {
+test("a backup that is asked for while an erasure waits holds no row of the person", { tags: ["slow"] }, async () => {
   const first = (await startJoinery()).at(T);
   await first.post([impression("hers", T, by("zelda")), click("hers", T), impression("his", T, by("bob"))]);
   await requestErasure(first, "zelda");
@@ -124,7 +130,9 @@ async function startWithCopiedValues() {
   return joinery;
 }
 
-test("while an erasure waits, no list, latest value or substitute gives what the person's events said", async () => {
+test("while an erasure waits, no list, latest value or substitute gives what the person's events said", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startWithCopiedValues();
   const [bob, zelda] = ["bob", "zelda"].map(joinery.project.hashUser);
   await requestErasure(joinery, "zelda");
@@ -137,7 +145,9 @@ test("while an erasure waits, no list, latest value or substitute gives what the
   for (const name of ["fans", "stand_in"]) expect(values[name]).toContain(bob);
 });
 
-test("after a pass has died halfway, lists that may hold the person's text are withheld until it is finished", async () => {
+test("after an erasure has failed halfway, lists that may hold the person's text are withheld", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startWithCopiedValues();
   const mend = failAt(joinery, "ALTER TABLE `quarantine");
   await joinery.post(rejectedOf("zelda"));

@@ -4,7 +4,7 @@ import { aggregate } from "../../support/features.ts";
 import { KEYS, startJoinery } from "../../support/harness.ts";
 import { erase, requestErasure, storedIds, T } from "../../support/person.ts";
 
-test("requests that share a pass each get their own findings and their own cutoff", async () => {
+test("requests that are applied together each get their own findings and cutoff", { tags: ["slow"] }, async () => {
   const joinery = (await startJoinery(feed())).at(T);
   await joinery.post([impression("anas", T, by("ana")), click("anas", T), impression("bobs", T, by("bob"))]);
   await joinery.at(T + 2 * DAY).build();
@@ -46,7 +46,7 @@ test("a placeholder is refused by erasure and by access", async () => {
   expect(await joinery.json("/v1/erasures")).toEqual({ erasures: [] });
 });
 
-test("parity keeps the samples of every value that the erased gave nothing to", async () => {
+test("an erasure removes only the parity samples that the person contributed to", { tags: ["slow"] }, async () => {
   const features = [aggregate("user_clicks"), aggregate("item_clicks", { entity: "item" })];
   const joinery = (await startJoinery({ features })).at(T + MINUTE);
   const seen = (user, item_id) => [impression(user + item_id, T, { ...by(user), item_id }), click(user + item_id, T)];

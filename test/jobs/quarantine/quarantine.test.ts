@@ -1,3 +1,5 @@
+// @module-tag slow
+
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { by, click, column, DAY, feed, HOUR, impression, LATER, on, price } from "../../support/events.ts";
@@ -28,7 +30,7 @@ const settings = (most) =>
   );
 const rated = (id, fields) => click(id, T + DAY, { properties: { user_rating: 50 }, ...fields });
 
-test("after a schema fix, a replay stores events as they were received, once, and features know them only from then", async () => {
+test("after a schema fix, a replay stores each rejected event once, with its original times", async () => {
   const strict = await startJoinery(settings(10));
   await strict.at(T - 2 * HOUR).post(price("old", T - 2 * HOUR, 5));
   await strict.at(T - HOUR).post(price("new", T - HOUR, 50));
@@ -69,7 +71,7 @@ test("after a schema fix, a replay stores events as they were received, once, an
   expect((await fixed.health()).totals.duplicates).toBe(0);
 });
 
-test("over its limit, quarantine drops its oldest, and health still counts them", async () => {
+test("over its limit, quarantine drops its oldest events without changing health's counts", async () => {
   const joinery = await startJoinery({ limits: { quarantine_bytes: 130_000 } });
   for (const day of [0, 1, 2, 3]) {
     const properties = { noise: randomBytes(50_000).toString("base64") };

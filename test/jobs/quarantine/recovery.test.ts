@@ -24,7 +24,9 @@ async function restartFixed(strict, moment) {
   return (await startJoinery(settings(100), { database: strict.database })).at(moment);
 }
 
-test("600 events that are replayed show as recovered and their alert resolves, until the replay is undone", async () => {
+test("replayed events count as recovered in health and alerts, until the replay is undone", {
+  tags: ["slow"],
+}, async () => {
   const strict = await startJoinery(settings(10));
   await strict.at(T - 30 * MINUTE).post(many(900, (n) => shown(`good${n}`, T - 30 * MINUTE, 10)));
   for (const minute of [0, 1, 2])
@@ -53,7 +55,7 @@ test("600 events that are replayed show as recovered and their alert resolves, u
   );
 });
 
-test("a replay counts each event once however often it was sent, and gives the reasons for the rest", async () => {
+test("a replay's report counts each event once, however often it was sent", { tags: ["slow"] }, async () => {
   const strict = await startJoinery(settings(10));
   const hopeless = [shown("far", T, 500), impression("big", T, { properties: { size: 2 } })];
   await strict.at(T).post([...many(4, (n) => shown(`${n}`, T)), ...hopeless]);
@@ -75,7 +77,7 @@ test("a replay counts each event once however often it was sent, and gives the r
   expect((await fixed.health()).totals).toMatchObject({ impressions: 4, duplicates: 2, rejected: 3 });
 });
 
-test("an event that its sender mends is recovered, and one that only reuses a stored id is not", async () => {
+test("a rejected event is recovered when its sender corrects it, but not by an earlier event with its id", async () => {
   const joinery = await startJoinery(settings(10));
   await joinery.at(T).post([shown("mended", T), click("reused", T)]);
   expect((await joinery.health()).totals).toMatchObject({ rejected: 1, recovered: 0 });

@@ -1,7 +1,8 @@
+// @module-tag slow
+
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { streamBackup } from "../../../jobs/backup/backup.ts";
-import { createRandom } from "../../../lib/simulation/random.ts";
 import { featureOracle } from "../../oracle/features.ts";
 import { by, click, column, DAY, feed, HOUR, impression, LATER, on, PRICE, price } from "../../support/events.ts";
 import { aggregate, valuesOf } from "../../support/features.ts";
@@ -11,16 +12,16 @@ import {
   deliveriesOf,
   ENTITIES,
   expectedFor,
-  keepBaselines,
   randomFeatures,
   rounded,
+  saveCheckpoints,
 } from "../../support/random-features.ts";
-import { randomConfig, SEEDS, START } from "../../support/random-traffic.ts";
+import { randomConfig, START } from "../../support/random-traffic.ts";
+import { propertyTest } from "../../support/seeds.ts";
 
-test.each(SEEDS)(
-  "seed %i: whatever expires, an example that is still built is the same, and so is what is served",
-  async (seed) => {
-    const random = createRandom(seed);
+propertyTest(
+  "expiry changes neither the examples that remain nor what is served",
+  async ({ random, isFixed }) => {
     const all = randomFeatures(random);
     const features = all.filter(({ name }) => name === "price" || random.chance(name.endsWith("_all") ? 0.6 : 0.2));
     const config = randomConfig(random);
@@ -38,7 +39,7 @@ test.each(SEEDS)(
     for (const day of [0, 1, 2])
       await joinery.at(LATER + day * DAY).load(deliveries.filter((_, index) => days[index] === day));
     await joinery.build();
-    await keepBaselines(joinery, START + 3 * HOUR);
+    await saveCheckpoints(joinery, START + 3 * HOUR);
     const before = new Map((await joinery.examples()).map((example) => [example.impression_id, example]));
 
     const sizes = [];
@@ -69,12 +70,14 @@ test.each(SEEDS)(
         expect(Object.fromEntries(found)).toEqual(expectedFor(featureOracle(deliveries), features, entity, now));
       }
     }
-    expect([sizes[0] > 0, sizes[0] < before.size, sizes[2]]).toEqual([true, true, 0]);
+    if (isFixed) expect([sizes[0] > 0, sizes[0] < before.size]).toEqual([true, true]);
+    expect(sizes[2]).toBe(0);
     expect(await joinery.rows("SELECT DISTINCT type FROM current_events")).toEqual([{ type: "attribute" }]);
   },
+  { slow: "all" },
 );
 
-test("over 400 days the first five weeks go, but for what features need and a sample that can still be erased", async () => {
+test("over 400 days, retention keeps only what features need and a sample of the examples", async () => {
   const features = [
     { ...PRICE, freshness: { target: "1000d" } },
     aggregate("clicks"),

@@ -1,16 +1,14 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../lib/config/config.ts";
-import { migrate } from "../../../lib/store/migrate.ts";
-import { readMigrations } from "../../../schemas/index.ts";
-import { CLICKED, click, DAY, feed, impression, on, prediction, price } from "../../support/events.ts";
-import { aggregate } from "../../support/features.ts";
-import { newStore, startJoinery } from "../../support/harness.ts";
+import { click, DAY, feed, impression, on, prediction, price } from "../../support/events.ts";
+import { startJoinery } from "../../support/harness.ts";
 
 const T = on("10:00");
 const idsIn = async (joinery) => (await joinery.query("SELECT id FROM current_events ORDER BY id")).map(({ id }) => id);
 const expire = (joinery, body = {}) => joinery.call("/v1/retention/runs", body);
 
-test("periods count from storing, and a click and a prediction that were stored first wait for their impression", async () => {
+test("an event expires a period after it, or the impression that it belongs to, was stored", {
+  tags: ["slow"],
+}, async () => {
   const joinery = await startJoinery(feed());
   const old = T - 1000 * DAY;
   const { id } = await joinery
@@ -32,7 +30,7 @@ test("periods count from storing, and a click and a prediction that were stored 
   expect(await joinery.load([impression("gone", old)])).toMatchObject({ stored: 0, already_imported: 1 });
 });
 
-test("a shorter period shows what would go and waits to be accepted, and a longer one holds at once", async () => {
+test("a change of period waits to be accepted only if it is shorter", { tags: ["slow"] }, async () => {
   let joinery = await startJoinery();
   await joinery.at(T).load([impression("a", T)]);
   await expire(joinery);
@@ -51,34 +49,7 @@ test("a shorter period shows what would go and waits to be accepted, and a longe
   expect(await idsIn(joinery)).toEqual([]);
 });
 
-test("a store of format 6 opens whole, and loses nothing until its owner accepts the periods", async () => {
-  const store = await newStore();
-  await migrate(store, readMigrations().slice(0, 6));
-  await store.use("test", async (db) => {
-    await db.insert(
-      "events",
-      JSON.stringify({ batch: 1, stored_on: "2024-01-01", type: "impression", id: "old", received_at: 1 }),
-    );
-    await db.insert(
-      "ledger",
-      JSON.stringify({ kind: "batch", number: 1, value: '{"abandoned":[],"withdrawn":[],"cursors":{}}' }),
-    );
-  });
-  await store.close();
-  const joinery = await startJoinery({}, { database: store.database });
-  expect(await expire(joinery)).toMatchObject({ in_force: { events: "99999d" }, shorter: { would_go: { events: 1 } } });
-  expect(await idsIn(joinery)).toEqual(["old"]);
-});
-
-test.each([
-  [feed({ labels: { clicked: { ...CLICKED, window: "365d" } } }), "labels.clicked needs events for 366d"],
-  [{ retention: { events: "30d" }, features: [aggregate("n", { window: { sliding: "31d" } })] }, "keeps them for 30d"],
-  [{ retention: { events: "0d" } }, "a number of days"],
-])("a window that outlasts retention is refused: %#", (settings, words) => {
-  expect(() => parseConfig({ name: "joinery.yaml", text: JSON.stringify(settings) })).toThrow(words);
-});
-
-test("storage gives each table's bytes, and a year at the last week's rate up to the period", async () => {
+test("the storage report projects the last week's growth up to the retention period", async () => {
   const joinery = await startJoinery({ retention: { events: "100d" } });
   await joinery.load(Array.from({ length: 200 }, (_, index) => impression(`i${index}`, T + index)));
   const report = await joinery.at(T + 2 * DAY).json("/v1/storage");
@@ -86,7 +57,7 @@ test("storage gives each table's bytes, and a year at the last week's rate up to
   expect(report.tables.find(({ table }) => table === "events").bytes).toBeGreaterThan(200);
 });
 
-test("the sample keeps its early examples when a feature turns out to be a list", async () => {
+test("the sample keeps its early examples when a feature turns out to be a list", { tags: ["slow"] }, async () => {
   const joinery = await startJoinery(feed({ features: ["item_price"] }, { retention: { sample: { share: 1 } } }));
   await joinery.at(T).load([impression("early", T)]);
   await joinery.at(T + 2 * DAY).build();

@@ -27,7 +27,7 @@ test("a batch that a dead process left open is given up", async () => {
   expect(await settle(joinery.project)).toMatchObject({ position: 2, abandoned: [1] });
 });
 
-test("a sweep drops what is settled and nothing else", async () => {
+test("sweeping the inbox drops only what is settled", async () => {
   const joinery = await startJoinery();
   await joinery.run("SYSTEM STOP MERGES inbox");
   await joinery.at(T).post(impression("a", T));

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { settle } from "../../../jobs/settle/settle.ts";
 import { trace } from "../../../jobs/trace/trace.ts";
-import { createRandom } from "../../../lib/simulation/random.ts";
 import { expectedDataset } from "../../oracle/dataset.ts";
 import {
   by,
@@ -20,12 +19,13 @@ import {
   SECOND,
 } from "../../support/events.ts";
 import { KEYS, startJoinery } from "../../support/harness.ts";
-import { randomConfig, randomDeliveries, SEEDS } from "../../support/random-traffic.ts";
+import { randomConfig, randomDeliveries } from "../../support/random-traffic.ts";
+import { propertyTest } from "../../support/seeds.ts";
 
 const T = on("10:00");
 const iso = (time) => new Date(time).toISOString();
 
-test("a trace shows the prediction, outcomes with three times, copies, features and the reason for each label", async () => {
+test("a trace shows everything that led to an impression's example", async () => {
   const labels = {
     clicked: CLICKED,
     quick: { ...CLICKED, window: "1s" },
@@ -73,7 +73,7 @@ test("a trace shows the prediction, outcomes with three times, copies, features 
   ]);
 });
 
-test("a trace says why an impression is not an example, or that only its click has come", async () => {
+test("a trace says why an impression is not an example", async () => {
   const joinery = await startJoinery(feed({ exclude: [{ where: { item_id: "pen" }, reason: "Pens were broken." }] }));
   await joinery
     .at(T)
@@ -92,7 +92,7 @@ test("a trace says why an impression is not an example, or that only its click h
   expect((await joinery.get("/v1/trace?impression_id=young", KEYS.client)).statusCode).toBe(403);
 });
 
-test("a trace lists only the first of very many outcomes, says so, and labels by all of them", async () => {
+test("a trace that truncates its list of outcomes still labels by all of them", async () => {
   const joinery = await startJoinery(feed());
   const scrolls = Array.from({ length: 300 }, (_, index) => click("a", T, { id: `s${index}`, action: "scroll" }));
   await joinery.load([impression("a", T), ...scrolls, click("a", T + MINUTE), impression("b", T)]);
@@ -105,27 +105,30 @@ test("a trace lists only the first of very many outcomes, says so, and labels by
   expect(await trace(joinery.project, "b")).toMatchObject({ truncated: false });
 });
 
-test("traces of random traffic agree with the oracle", async () => {
-  const random = createRandom(SEEDS[0]);
-  const settings = randomConfig(random);
-  const joinery = await startJoinery(settings);
-  const deliveries = randomDeliveries(random);
-  await joinery.load(deliveries);
-  const { examples } = expectedDataset(deliveries, settings, LATER);
-  for (let number = 0; number < 12; number++) {
-    const [{ is_example, labels, features }] = (await trace(joinery.at(LATER).project, String(number))).datasets;
-    const expected = examples.find(({ impression_id }) => impression_id === String(number));
-    expect(is_example).toBe(Boolean(expected));
-    if (expected)
-      expect(expected).toMatchObject({
-        clicked: labels.clicked.label,
-        bought_value: labels.bought.value,
-        price: features.price.value,
-      });
-  }
-});
+propertyTest(
+  "traces of random traffic agree with the oracle",
+  async ({ random }) => {
+    const settings = randomConfig(random);
+    const joinery = await startJoinery(settings);
+    const deliveries = randomDeliveries(random);
+    await joinery.load(deliveries);
+    const { examples } = expectedDataset(deliveries, settings, LATER);
+    for (let number = 0; number < 12; number++) {
+      const [{ is_example, labels, features }] = (await trace(joinery.at(LATER).project, String(number))).datasets;
+      const expected = examples.find(({ impression_id }) => impression_id === String(number));
+      expect(is_example).toBe(Boolean(expected));
+      if (expected)
+        expect(expected).toMatchObject({
+          clicked: labels.clicked.label,
+          bought_value: labels.bought.value,
+          price: features.price.value,
+        });
+    }
+  },
+  { slow: "all" },
+);
 
-test("the tail gives what is new, accepted or not, and finds a user by the app's own id", async () => {
+test("the tail lists events of every status, filtered by position or by user", async () => {
   const joinery = (await startJoinery()).at(T);
   const tail = async (query) => {
     await settle(joinery.project);
