@@ -1,7 +1,6 @@
 import { stringify } from "yaml";
 import { ALERTS, type Alert, isFiring, RESOLUTIONS } from "../../lib/alerts/alert.ts";
-import { expand, type RuleName, tuningOf } from "../../lib/alerts/settings.ts";
-import type { Slice } from "../../lib/alerts/slice.ts";
+import { expand, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { managedSourcesOf } from "../../lib/features/managed-sources.ts";
@@ -9,35 +8,9 @@ import type { Project } from "../../lib/project/project.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
-import type { Severity } from "../../schemas/types/config.ts";
+import type { AlertView, ListedAlert, SilenceView } from "../../schemas/types/api.ts";
 import { affects, exclusionFor, firstDoubtfulTime, warningFor } from "./impact.ts";
-import { listSilences, type SilenceView, silences } from "./silence.ts";
-
-/** An alert as people and receivers get it. */
-export interface AlertView {
-  id: string;
-  rule: RuleName | "test";
-  title: string;
-  status: "firing" | "resolved";
-  severity: Severity;
-  summary: string;
-  slice: Slice;
-  from: string;
-  fired_at: string;
-  resolved_at: string | null;
-  resolution: string | null;
-  silenced_until: string | null;
-  owners: string[];
-  datasets: string[];
-  /** The first and last UTC day of the examples in doubt. */
-  days: { from: string; to: string };
-  /** An entry for a dataset's `exclude`, as YAML. */
-  exclude: string | null;
-  /** Set if that entry leaves out every example of its span. */
-  exclude_warning: string | null;
-  console_url: string;
-  runbook_url: string;
-}
+import { listSilences, silences } from "./silence.ts";
 
 /** What one receiver has been told of one alert, and how sending it is going. */
 export interface Delivery {
@@ -51,12 +24,6 @@ export interface Delivery {
   retry_at: number;
   error: string | null;
 }
-
-export type ListedAlert = AlertView & {
-  /** Every silence that keeps it from the receivers: its own, and wider ones. */
-  silenced_by: SilenceView[];
-  undelivered: { receiver: string; error: string }[];
-};
 
 /** For how long a resolved alert is listed, and delivery to its receivers is retried. */
 export const RESOLVED_ALERT_LIFETIME = 30 * DAY;

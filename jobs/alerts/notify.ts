@@ -5,15 +5,9 @@ import type { Project } from "../../lib/project/project.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
+import type { AlertView, ReceiverTest } from "../../schemas/types/api.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
-import {
-  type AlertView,
-  consoleUrl,
-  DELIVERIES,
-  type Delivery,
-  listAlerts,
-  RESOLVED_ALERT_LIFETIME,
-} from "./describe.ts";
+import { consoleUrl, DELIVERIES, type Delivery, listAlerts, RESOLVED_ALERT_LIFETIME } from "./describe.ts";
 import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
 import { timeLeft } from "./timers.ts";
 
@@ -168,11 +162,6 @@ export function notify(project: Project, site: string): Promise<void> {
 export async function pingHeartbeat({ config, env }: Project): Promise<string | undefined> {
   const url = config.alerts.heartbeat_url;
   return url === undefined ? undefined : (await call(() => ({ url: expand(url, env) })))?.error;
-}
-
-export interface ReceiverTest {
-  receiver: string;
-  error: string | null;
 }
 
 /** Sends a test alert and then its resolution, to one receiver or to all. */

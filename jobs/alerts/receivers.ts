@@ -2,8 +2,8 @@ import { createHmac } from "node:crypto";
 import { shorten } from "../../lib/json/schema-errors.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import type { AlertView } from "../../schemas/types/api.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
-import type { AlertView } from "./describe.ts";
 
 export interface Message {
   url: string;

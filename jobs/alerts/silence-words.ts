@@ -1,5 +1,5 @@
 import { sliceName } from "../../lib/alerts/slice.ts";
-import type { SilenceResult, SilenceView } from "./silence.ts";
+import type { SilenceResult, SilenceView } from "../../schemas/types/api.ts";
 
 // The sentences that both the command line and the console show.
 

@@ -9,25 +9,10 @@ import type { Project } from "../../lib/project/project.ts";
 import { isDuration, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { SilenceRequest, SilenceResult, SilenceView } from "../../schemas/types/api.ts";
 import { CLOCK_TOLERANCE, timeLeft } from "./timers.ts";
 
-export interface SilenceRequest {
-  /** An alert's id, a silence's id, or a rule's name. */
-  alert: string;
-  for: string;
-  reason?: string;
-}
-
 type Target = Pick<Silence, "rule" | "slice">;
-
-export type SilenceView = Target & { id: string; until: string; reason: string };
-
-export interface SilenceResult extends SilenceView {
-  /** `absent`: it was to be lifted, and there was no silence of exactly that rule and slice. */
-  state: "silenced" | "lifted" | "absent";
-  /** The other silences that cover it, whatever becomes of this one. */
-  wider: SilenceView[];
-}
 
 const publicId = (id: string): string => `silence-${createHash("sha256").update(id).digest("hex").slice(0, 8)}`;
 

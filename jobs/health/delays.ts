@@ -7,6 +7,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { betweenHours, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { DAY, formatDuration, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
+import type { DelayReport, LabelDelays } from "../../schemas/types/api.ts";
 import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { leftOutBecause } from "../join/eligibility.ts";
@@ -17,32 +18,6 @@ import { openJoin } from "../join/open-join.ts";
 import { withHashedUsers } from "../join/version.ts";
 import { windowLength } from "../join/windows.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-
-interface Lateness {
-  /** The outcomes that make the label positive. */
-  outcomes: number;
-  after_grace: number;
-}
-
-export interface LabelDelays extends Lateness {
-  window: string;
-  grace: string;
-  /** Impressions with a matching outcome, however late. */
-  positives: number;
-  /** The share of the positives that each window would catch. It ends where no impression is old enough to tell. */
-  curve: { window: string; share: number }[];
-  /** By the day shown. */
-  days: (Lateness & { day: string })[];
-}
-
-export interface DelayReport {
-  /** The period that the impressions were sampled from. `to` is not included. */
-  from: string;
-  to: string;
-  /** How many impressions were looked at. */
-  sampled: number;
-  labels: Record<string, LabelDelays>;
-}
 
 const WINDOWS = "1s 10s 30s 1m 5m 15m 30m 1h 3h 6h 12h 1d 2d 3d 5d 7d 14d 30d".split(" ").map(parseDuration);
 const DEFAULT_SPAN = 60 * DAY;

@@ -7,6 +7,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Distribution, FieldHealth, FieldReport, Quantiles } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { ARRIVAL_DELAY, CLOCK_SKEW, fieldsBetween, MAX_FIELDS, NOT_FIELDS, SAMPLE, updateFields } from "./fields.ts";
 import {
@@ -21,40 +22,6 @@ import {
 } from "./histogram.ts";
 
 export const FIELD_SLICES = ["app_version", "platform", "day", "hour"] as const;
-
-interface Quantiles {
-  p50: number | null;
-  p90: number | null;
-  p99: number | null;
-}
-
-export interface FieldHealth extends Quantiles {
-  type: string;
-  /** An outcome's action, or an attribute's entity. */
-  kind: string | null;
-  field: string;
-  slice: string | null;
-  sampled: number;
-  missing: number;
-  /** The distance from all events of the week before the range. */
-  drift: number | null;
-}
-
-export interface Distribution extends Quantiles {
-  slice: string | null;
-  /** A bin counts the events below its `below_ms` that no earlier bin counts. */
-  bins: { below_ms: number | null; events: number }[];
-}
-
-export interface FieldReport {
-  from: string;
-  to: string;
-  fields: FieldHealth[];
-  /** How many rarer fields are not listed. A field counts once for each type and kind that has it. */
-  fields_left_out: number;
-  arrival_delay: Distribution[];
-  clock_skew: Distribution[];
-}
 
 interface Row {
   type: string;

@@ -6,56 +6,10 @@ import type { Project } from "../../lib/project/project.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { HealthCounts, HealthReport, HealthSlice, History, MatchRates } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { COUNTED_TYPES, DIMENSIONS, type Dimension, MATCH_WAIT } from "./counts.ts";
 import { updateHealth } from "./update.ts";
-
-export interface MatchRates {
-  outcome_match_rate: number | null;
-  prediction_match_rate: number | null;
-}
-
-export interface HealthCounts extends MatchRates {
-  impressions: number;
-  predictions: number;
-  outcomes: number;
-  attributes: number;
-  duplicates: number;
-  conflicts: number;
-  /** Rejections whose event is still not in the store. */
-  rejected: number;
-  /** Rejections whose event has been stored since. It is counted among the events, and not as rejected. */
-  recovered: number;
-  /** Events that had a placeholder, such as "undefined", in place of an id. They are stored without that id. */
-  placeholder_ids: number;
-  outcomes_unmatched: number;
-  outcomes_without_id: number;
-  /** Outcomes whose impression has not arrived, but still may. They are left out of the match rate. */
-  outcomes_waiting: number;
-  impressions_without_prediction: number;
-  impressions_without_request_id: number;
-  impressions_with_several_models: number;
-}
-
-export interface History {
-  days: (HealthCounts & { day: string })[];
-  hours?: (HealthCounts & { hour: string })[];
-}
-
-/** `value` is null for events that do not have the field. */
-export type HealthSlice = HealthCounts & Partial<History> & { value: string | null };
-
-export interface HealthReport extends History {
-  totals: HealthCounts;
-  by?: Dimension;
-  /**
-   * The slice that `show` names, then the busiest, then the rest pooled. They add up to the totals. The first few have
-   * their history.
-   */
-  slices?: HealthSlice[];
-  /** How many values the slice `(other)` stands for. */
-  pooled_values?: number;
-}
 
 export interface HealthQuery extends TimeRange {
   by?: string;

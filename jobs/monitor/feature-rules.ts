@@ -2,9 +2,9 @@ import { isFiring } from "../../lib/alerts/alert.ts";
 import type { ServedFeature } from "../../lib/features/definition.ts";
 import { count, plural } from "../../lib/figures.ts";
 import type { Project } from "../../lib/project/project.ts";
+import type { FeatureHealth } from "../../schemas/types/api.ts";
 import { evaluate, watchersOf } from "../alerts/evaluate.ts";
 import type { Verdicts, Watch } from "../alerts/verdicts.ts";
-import type { FeatureHealth } from "./feature-status.ts";
 import { staleBecause } from "./feature-status.ts";
 
 type Rule = (feature: ServedFeature, health: FeatureHealth, watch: Watch) => string | undefined;

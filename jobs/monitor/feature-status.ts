@@ -2,15 +2,7 @@ import type { ServedFeature } from "../../lib/features/definition.ts";
 import { timelineOf } from "../../lib/features/offline/timeline.ts";
 import { count, percent, plural } from "../../lib/figures.ts";
 import { MINUTE, parseDuration, roughDuration } from "../../lib/time/duration.ts";
-import type { Freshness, Reads } from "./freshness.ts";
-import type { Parity } from "./parity.ts";
-
-export interface FeatureStatus {
-  /** From the last check alone. Alerts, their settings and silences play no part in it. */
-  status: "fresh" | "stale" | "no_data" | "not_checked";
-  /** The measurement that gives the status, as a sentence. */
-  status_reason: string;
-}
+import type { FeatureHealth, FeatureStatus } from "../../schemas/types/api.ts";
 
 const DEFAULT_COVERAGE = 0.9;
 /** The time of three checks by a server. An older check no longer says how the feature is doing. */
@@ -67,16 +59,4 @@ export function statusOf(feature: ServedFeature, health: FeatureHealth | null, n
         "fresh",
         `The online store is ${roughDuration(health.behind_ms)} behind, within ${feature.entry.freshness.target}.`,
       );
-}
-
-export interface FeatureHealth extends Freshness, Reads {
-  id: string;
-  /** Identifies the definition that was checked. */
-  definition_id: string;
-  checked_at: string;
-  /** How far back the impressions of its sample go. */
-  window: string;
-  /** How far the online store is behind. Null if this process cannot see one. */
-  behind_ms: number | null;
-  parity: Parity;
 }

@@ -1,4 +1,4 @@
-import { type Budget, budgetOf } from "../../lib/features/budget.ts";
+import { budgetOf } from "../../lib/features/budget.ts";
 import { idOf, isAttribute, type ServedFeature } from "../../lib/features/definition.ts";
 import { declaredFeatures } from "../../lib/features/managed-sources.ts";
 import { checkpoint } from "../../lib/features/offline/history.ts";
@@ -9,28 +9,13 @@ import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import type { FeatureEntry } from "../../schemas/types/config.ts";
+import type { FeatureHealth, FeatureReport } from "../../schemas/types/api.ts";
 import { CHECKPOINT_LAG } from "../online/load.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { evaluateFeatures } from "./feature-rules.ts";
-import type { FeatureHealth } from "./feature-status.ts";
-import { type FeatureStatus, statusOf } from "./feature-status.ts";
+import { statusOf } from "./feature-status.ts";
 import { countReads, coverageWindow, measureFreshness, stageActive } from "./freshness.ts";
 import { checkParity } from "./parity.ts";
-
-export interface FeatureListing extends FeatureStatus {
-  name: string;
-  owner: string;
-  definition: FeatureEntry;
-  budget: Budget;
-  /** Null until it has been checked. */
-  health: FeatureHealth | null;
-}
-
-export interface FeatureReport {
-  features: FeatureListing[];
-  groups: Record<string, string[]>;
-}
 
 const CHECKS: Records<FeatureHealth> = defineRecords("feature", () => null);
 

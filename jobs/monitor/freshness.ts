@@ -14,34 +14,7 @@ import { stagePredictions } from "../../lib/predictions/match.ts";
 import { betweenHours, eventsOf } from "../../lib/store/read-view.ts";
 import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
-
-export interface Percentiles {
-  p50: number | null;
-  p95: number | null;
-  p99: number | null;
-}
-
-export interface Freshness {
-  /** `feed`: no impression had the key of this attribute lately, so the sample is of the entities that have it. */
-  sampled_from: "impressions" | "feed";
-  /** How many entities the sample has. */
-  entities: number;
-  never_known: number;
-  age_ms: Percentiles;
-  lag_ms: Percentiles;
-  /**
-   * The share of entities with a value whose age is within the target. Null if freshness is judged by pipeline lag, or
-   * no entity has a value.
-   */
-  coverage: number | null;
-}
-
-export interface Reads {
-  /** In the last 15 minutes. */
-  reads: number;
-  stale_share: number | null;
-  fallback_rate: number | null;
-}
+import type { Freshness, Reads } from "../../schemas/types/api.ts";
 
 const SAMPLE_ROWS = 50_000;
 const READ_MINUTES = 15;

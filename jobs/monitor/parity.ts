@@ -8,18 +8,7 @@ import { sumOf } from "../../lib/groups.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
 import { epochOf, type ReadView } from "../../lib/store/read-view.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-
-export interface Parity {
-  /** Served values of the last hour that were computed again offline. */
-  checked: number;
-  differing: number;
-  /** The mean size of the difference, among the numbers that differ. */
-  mean_difference: number | null;
-  largest_difference: number | null;
-  /** The Kolmogorov-Smirnov distance between the served and the offline numbers. */
-  shift: number | null;
-  example: { key: string; served: unknown; offline: unknown } | null;
-}
+import type { Parity } from "../../schemas/types/api.ts";
 
 interface Sample {
   key: string;

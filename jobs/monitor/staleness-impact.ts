@@ -4,19 +4,7 @@ import { isInRevision } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
-
-export interface Comparison {
-  feature: string;
-  label: string;
-  /** Examples of requests in which the feature was stale, and for which there are comparable ones. */
-  examples: number;
-  rate: number;
-  comparable_examples: number;
-  /**
-   * The rate in requests where it was fresh, weighted to the same mix of hour of day, platform, surface and position.
-   */
-  comparable_rate: number;
-}
+import type { Comparison } from "../../schemas/types/api.ts";
 
 const SPAN = 14 * DAY;
 const MAX_REQUESTS = 1_000_000;

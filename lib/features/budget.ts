@@ -1,15 +1,6 @@
+import type { Budget } from "../../schemas/types/api.ts";
 import type { FeatureEntry } from "../../schemas/types/config.ts";
 import { parseDuration } from "../time/duration.ts";
-
-/** A feature's freshness budget: how old a value can get (refresh plus lag), against its target. */
-export interface Budget {
-  refresh_ms: number;
-  /** The planned lag, or the measured one if that is longer. */
-  lag_ms: number;
-  lag_is: "planned" | "measured";
-  target_ms: number;
-  met: boolean;
-}
 
 export function budgetOf({ refresh, lag = "0s", freshness }: FeatureEntry, measuredLag: number | null = null): Budget {
   const [refresh_ms, planned] = [refresh === "streaming" ? 0 : parseDuration(refresh), parseDuration(lag)];
