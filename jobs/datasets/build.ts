@@ -1,7 +1,7 @@
 import { v4 as uuid } from "uuid";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { columnsOf } from "../../lib/config/columns.ts";
+import { type Column, columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
@@ -43,9 +43,20 @@ export interface BuildOptions {
 }
 
 /** Why a build can take no hour from the revision before it, or null if it can. */
-function whyRebuilt(view: TimedReadView, table: string, previous: Revision, isCorrection: boolean): string | null {
+function whyRebuilt(
+  view: TimedReadView,
+  { table, columns }: Plan,
+  previous: Revision,
+  isCorrection: boolean,
+): string | null {
   if (isCorrection) return "The definition was corrected, and the revisions before this one were withdrawn.";
-  if (previous.rules !== RULES)
+  // The definition is the same, so only a release that copies other fields to examples can have changed the names.
+  const namesOf = (all: Column[]): string =>
+    all
+      .map(({ name }) => name)
+      .toSorted()
+      .join();
+  if (previous.rules !== RULES || namesOf(previous.manifest.columns) !== namesOf(columns))
     return "The revision before was built by an earlier release, with other rules for labels and features. See the changelog.";
   if (previous.table !== table) return "A feature has had its first value, which settled its type.";
   const { as_of, position } = previous.manifest;
@@ -104,14 +115,15 @@ async function planBuild(
   const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
   const columns = columnsOf(join.definition, new Map(Object.entries(featureTypes)));
   const table = await createExamplesTable(project.store, dataset, columns);
+  const plan = { table, columns, featureTypes, previous: kept && { ...kept, hours: previousHours } };
   return {
     ...history,
     dataset,
     options,
     sure,
     join,
-    plan: { table, columns, featureTypes, previous: kept && { ...kept, hours: previousHours } },
-    rebuiltBecause: previous ? whyRebuilt(view, table, previous, isCorrection) : null,
+    plan,
+    rebuiltBecause: previous ? whyRebuilt(view, plan, previous, isCorrection) : null,
   };
 }
 

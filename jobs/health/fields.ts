@@ -1,19 +1,22 @@
 import { OTHER } from "../../lib/alerts/slice.ts";
 import { identifier, isIn, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
+import { columnsOfType, fieldNameOf } from "../../lib/events/fields.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
+import type { NamedFieldColumn } from "../../lib/store/event-columns.ts";
 import { IS_LOADED } from "../../lib/store/loads.ts";
 import { betweenHours, currentView, eventsOf } from "../../lib/store/read-view.ts";
 import { planSlices } from "../../lib/store/slices.ts";
 import { HOUR } from "../../lib/time/duration.ts";
-import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
+import { EVENT_TYPES, type EventType, eventSchemas } from "../../schemas/index.ts";
 import { advance, type Step } from "./advance.ts";
 import { categoryBucket, numberBucket, PRESENT } from "./histogram.ts";
 
-// Keeps `health_fields`. Each helper gives a list of (field, bucket), empty where the field is missing.
+// Keeps `health_fields`: for each hour, a histogram of each field over a sample of the events received in it.
+// `presence`, `category`, `number` and `members` each give an SQL list of (field, bucket), empty where the field is missing.
 
-/** Counts the events of the sample. */
+/** The name of a pseudo-field that every event has, so that its count is the size of the sample. */
 export const SAMPLE = "";
 export const ARRIVAL_DELAY = "(arrival delay)";
 export const CLOCK_SKEW = "(clock skew)";
@@ -33,16 +36,15 @@ const LONGEST_NAME = 128;
 const IN_LITTLE_MEMORY = sql`SETTINGS max_block_size = 1024, max_bytes_before_external_group_by = ${64 * 2 ** 20}`;
 
 const when = (present: Sql, name: string, bucket: Sql): Sql => sql`if(${present}, [(${name}, ${bucket})], [])`;
-const columnOf = (name: string): Sql => identifier(name.replace("context.", ""));
-const present = (name: string): Sql => when(sql`${columnOf(name)} != ''`, name, sql`toInt16(${PRESENT})`);
-const category = (name: string): Sql =>
-  when(sql`${columnOf(name)} != ''`, name, categoryBucket(sql`toString(${columnOf(name)})`));
-const number = (name: string, value = columnOf(name)): Sql =>
+const presence = (name: string, column: Sql): Sql => when(sql`${column} != ''`, name, sql`toInt16(${PRESENT})`);
+const category = (name: string, column: Sql): Sql =>
+  when(sql`${column} != ''`, name, categoryBucket(sql`toString(${column})`));
+const number = (name: string, value: Sql): Sql =>
   when(sql`${value} IS NOT NULL`, name, numberBucket(sql`assumeNotNull(${value})`));
 
 /** The members of a JSON object, and those of the objects in it. */
-function members(prefix: string, object = identifier(prefix)): Sql {
-  // Long names go first, since the engine copies a name for each member under it.
+function members(prefix: string, object: Sql): Sql {
+  // Long names are dropped before flattening, since the engine copies a name for each member under it.
   const shortNamed = sql`arrayFilter(outer -> length(outer.1) <= ${LONGEST_NAME}, JSONExtractKeysAndValuesRaw(${object}))`;
   const flat = sql`arrayFlatten(arrayMap(
     outer -> if(startsWith(outer.2, '{'),
@@ -57,33 +59,33 @@ function members(prefix: string, object = identifier(prefix)): Sql {
     arrayFilter(member -> member.2 != 'null' AND length(member.1) <= ${LONGEST_NAME}, ${flat}))`;
 }
 
-// One candidate stands for a prediction, which keeps the values of a sample independent.
+// Only one candidate of each prediction is counted: the candidates of a request are alike, and a sample must be independent.
 const ofOneCandidate = (column: Sql): Sql => sql`${column}[1 + sipHash64(id) % greatest(length(candidate_items), 1)]`;
 
-const SHARED_FIELDS = [
+const CANDIDATE_BUCKETS = [
+  number("candidates.score", ofOneCandidate(sql`candidate_scores`)),
+  number("candidates.propensity", ofOneCandidate(sql`candidate_propensities`)),
+  members("candidates.inputs", ofOneCandidate(sql`candidate_inputs`)),
+];
+
+/** What the registry of event columns asks health to watch in one column. */
+function columnBuckets(type: EventType, column: NamedFieldColumn): Sql[] {
+  const { kind, health } = column;
+  const [name, value] = [fieldNameOf(column), identifier(column.name)];
+  if (!health) return [];
+  if (kind !== "text" && kind !== "json") return [number(name, value)];
+  if (health === "distribution") return [kind === "json" ? members(name, value) : category(name, value)];
+  const isAlwaysPresent = (eventSchemas[type].required as string[]).includes(name);
+  return isAlwaysPresent ? [] : [presence(name, value)];
+}
+
+const bucketsOf = (type: EventType): Sql[] => [
   sql`[(${SAMPLE}, toInt16(${PRESENT}))]`,
   number(ARRIVAL_DELAY, sql`(received_at - event_time)`),
   number(CLOCK_SKEW, sql`(device_time - event_time)`),
-  ...["user_id", "session_id", "context.app_version", "context.platform"].map(present),
-  ...["context.surface", "context.locale", "context.region"].map(category),
-  members("properties"),
+  ...columnsOfType(type).flatMap((column) => columnBuckets(type, column)),
+  ...(type === "prediction" ? CANDIDATE_BUCKETS : []),
 ];
-const OWN_FIELDS: Record<EventType, Sql[]> = {
-  impression: [
-    ...["request_id", "model_version", "inputs_ref", "experiments"].map(present),
-    ...["position", "score", "propensity", "visible_fraction", "visible_ms"].map((name) => number(name)),
-    members("inputs"),
-  ],
-  prediction: [
-    ...["inputs_ref", "experiments"].map(present),
-    members("inputs"),
-    number("candidates.score", ofOneCandidate(sql`candidate_scores`)),
-    number("candidates.propensity", ofOneCandidate(sql`candidate_propensities`)),
-    members("candidates.inputs", ofOneCandidate(sql`candidate_inputs`)),
-  ],
-  outcome: [...["impression_id", "item_id"].map(present), number("value")],
-  attribute: [members("values")],
-};
 
 const RECEIVED_HOUR = sql`intDiv(received_at, ${HOUR})`;
 const KIND = sql`concat(action, entity)`;
@@ -111,12 +113,12 @@ function stageBusiest(
   );
 }
 
-/** Reads the sample twice: to choose what to count, and to count it. What it holds is bounded whatever the events are. */
+/** Reads the sample twice, first to choose the busiest fields and slices and then to count them, so memory stays bounded. */
 async function profile({ db, changes }: Step, type: EventType, sample: Relation, firstHour: number): Promise<void> {
   const events = relation`SELECT *, ${KIND} AS kind FROM ${sample}`;
   const found = relation`
     SELECT *, found.1 AS field, found.2 AS bucket, 1 AS seen
-    FROM ${events} ARRAY JOIN arrayConcat(${list([...SHARED_FIELDS, ...OWN_FIELDS[type]])}) AS found`;
+    FROM ${events} ARRAY JOIN arrayConcat(${list(bucketsOf(type))}) AS found`;
   const lastDay = relation`SELECT * FROM health_fields
     WHERE type = ${type} AND hour BETWEEN ${firstHour - 24} AND ${firstHour}`;
   const slice = sql`kind, platform, app_version`;
@@ -142,11 +144,11 @@ async function profile({ db, changes }: Step, type: EventType, sample: Relation,
 
 async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<void> {
   for (const type of EVENT_TYPES) {
-    // Events without consent are stored without most fields, which says nothing of the app. Nor do a load's changes.
+    // Skip events without consent, which are stored without most fields, and attributes from loads: neither shows what the app sends.
     const added = relation`
       SELECT * FROM ${eventsOf(step.now, type)}
       WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true}`;
-    // By the hour received, which a sender cannot choose. The events' own hours only narrow what is read.
+    // Group by the hour received, which a sender cannot choose. The events' own hours only narrow what is read.
     const counts = await step.db.rows<{ received: number; rows: number; first: number; last: number }>(sql`
       SELECT ${RECEIVED_HOUR} AS received, count() AS rows, min(hour) AS first, max(hour) AS last
       FROM ${added} GROUP BY received ORDER BY received`);

@@ -1,7 +1,8 @@
 import { anyOf, identifier, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Definition } from "../../lib/config/dataset.ts";
-import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
+import { EXAMPLE_FIELDS, type ExampleField } from "../../lib/events/example-fields.ts";
 import { typedValue } from "../../lib/events/where-sql.ts";
+import { ownValue } from "../../lib/json/canonical.ts";
 import { INPUT_LAYERS, JOINED_FIELDS, membersOf, merged, objectText } from "../../lib/predictions/joined-fields.ts";
 import type { ScalarType } from "../../schemas/types/config.ts";
 import { featureColumns, type TypedFeature } from "./features.ts";
@@ -10,6 +11,14 @@ import { isAnyPositive, labelColumn } from "./labels.ts";
 type Entry = [column: string, value: Sql];
 
 const orNull = (text: Sql): Sql => sql`nullIf(${text}, '')`;
+
+/** The impression's column, or for some fields its prediction's. In examples a missing value is null, not empty text. */
+function copiedValue({ name, type, nullable }: ExampleField): Sql {
+  if (name === "impression_id") return sql`id`;
+  if (name === "shown_at") return sql`fromUnixTimestamp64Milli(shown_at, 'UTC')`;
+  const value = (ownValue(JOINED_FIELDS, name) as Sql | undefined) ?? identifier(name);
+  return nullable && (type === "text" || type === "json") ? orNull(value) : value;
+}
 
 /** The declared members as typed columns, and the rest as JSON. A value of another type stays with the rest. */
 function splitObject(prefix: string, rest: string, declared: Record<string, ScalarType>, layers: Sql[]): Entry[] {
@@ -30,17 +39,7 @@ export function exampleColumns(definition: Definition, features: readonly TypedF
   const perFeature = features.map((feature) => ({ name: feature.name, ...featureColumns(feature) }));
   const mistyped = perFeature.map(({ name, mistyped }) => sql`if(${mistyped}, ${name}, '')`);
   return [
-    ["impression_id", sql`id`],
-    ...["request_id", "user_id", "session_id", "item_id", ...CONTEXT_FIELDS].map(
-      (name): Entry => [name, orNull(identifier(name))],
-    ),
-    ["position", sql`position`],
-    ["shown_at", sql`fromUnixTimestamp64Milli(shown_at, 'UTC')`],
-    ["experiments", orNull(JOINED_FIELDS.experiments)],
-    ["model_version", orNull(JOINED_FIELDS.model_version)],
-    ["score", JOINED_FIELDS.score],
-    ["propensity", JOINED_FIELDS.propensity],
-    ["inputs_ref", orNull(JOINED_FIELDS.inputs_ref)],
+    ...EXAMPLE_FIELDS.map((field): Entry => [field.name, copiedValue(field)]),
     ["weight", sql`if(${isAnyPositive(definition)}, 1, ${1 / definition.keep_negatives})`],
     ...Object.keys(definition.labels).flatMap((name, index): Entry[] => [
       [name, labelColumn("positive", index)],

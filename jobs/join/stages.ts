@@ -1,27 +1,27 @@
 import { identifier, list, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
-import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import type { History } from "../../lib/features/offline/history.ts";
 import { keyColumns, withValues } from "../../lib/features/offline/values.ts";
 import { stagePredictions } from "../../lib/predictions/match.ts";
+import { COPIED_TO_EXAMPLES } from "../../lib/store/event-columns.ts";
 import type { Join } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
 import { isAnyPositive, stageLabels } from "./labels.ts";
 import { withMoments } from "./moments.ts";
 
-// The way from impressions to examples, which builds and traces share.
+// The stages from impressions to examples. Builds and traces share them, so a trace explains what a build does.
 
+/** Stages the impressions that may become examples, with the columns that the later stages read. */
 export function stageCandidates(
   { db, definition }: Join,
   impressions: Relation,
   wasDropped = sql`false`,
 ): Promise<Relation> {
-  const lowCardinality = ["model_version", ...CONTEXT_FIELDS].map(identifier);
+  const copied = COPIED_TO_EXAMPLES.filter((name) => name !== "event_time").map(identifier);
   return db.stage(
     "candidates",
     sql`
-      SELECT id, hour, event_time AS shown_at, request_id, user_id, session_id, item_id, position, experiments,
-        score, propensity, inputs, inputs_ref, properties, ${wasDropped} AS was_dropped,
-        ${list([...lowCardinality, ...keyColumns(Object.values(definition.features))])}
+      SELECT hour, event_time AS shown_at, inputs, properties, ${wasDropped} AS was_dropped,
+        ${list([...copied, ...keyColumns(Object.values(definition.features))])}
       FROM ${impressions}`,
   );
 }

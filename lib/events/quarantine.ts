@@ -2,6 +2,7 @@ import { EVENT_TYPES } from "../../schemas/index.ts";
 import { findFlaw } from "../json/bounds.ts";
 import { canonicalJson, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import { fieldName, sentence, shorten } from "../json/schema-errors.ts";
+import { ALL_FIELD_COLUMNS } from "../store/event-columns.ts";
 import { addSharedValues, type Delivery, type Door, findRequiredPlaceholder, type Rejection } from "./admit.ts";
 import { CONTEXT_FIELDS, EVENT_FIELDS } from "./fields.ts";
 import { clearPlaceholders } from "./placeholders.ts";
@@ -10,7 +11,9 @@ import type { HashUser } from "./user-hash.ts";
 
 const KNOWN_FIELDS = new Set([...EVENT_FIELDS, "received_at"]);
 const KNOWN_CONTEXT = new Set<string>(CONTEXT_FIELDS);
-const PERSONAL_FIELDS = new Set(["user_id", "session_id", "key", "properties", "inputs", "inputs_ref", "values"]);
+const PERSONAL_FIELDS = new Set<string>(
+  ALL_FIELD_COLUMNS.filter(({ needsConsent }) => needsConsent).map(({ name }) => name),
+);
 const CANDIDATE_FIELDS = ["item_id", "score", "propensity"];
 
 const isScalar = (value: unknown): boolean => typeof value !== "object" || value === null;
@@ -26,10 +29,10 @@ function pickScalars(object: unknown, fields: readonly string[]): JsonObject {
 
 /** Keeps only what is known to be impersonal, since a rejected event may hold anything anywhere. */
 function strip(event: JsonObject): JsonObject {
-  const impersonal = [...KNOWN_FIELDS].filter((field) => !PERSONAL_FIELDS.has(field));
+  const impersonal = (fields: Iterable<string>): string[] => [...fields].filter((field) => !PERSONAL_FIELDS.has(field));
   return {
-    ...pickScalars(event, impersonal),
-    context: isObject(event.context) ? pickScalars(event.context, CONTEXT_FIELDS) : undefined,
+    ...pickScalars(event, impersonal(KNOWN_FIELDS)),
+    context: isObject(event.context) ? pickScalars(event.context, impersonal(CONTEXT_FIELDS)) : undefined,
     candidates: Array.isArray(event.candidates)
       ? event.candidates.map((candidate) => pickScalars(candidate, CANDIDATE_FIELDS))
       : undefined,

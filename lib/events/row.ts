@@ -1,27 +1,32 @@
+import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
 import type { Attribute } from "../../schemas/types/attribute.ts";
 import type { Impression } from "../../schemas/types/impression.ts";
 import type { Outcome } from "../../schemas/types/outcome.ts";
 import type { Prediction } from "../../schemas/types/prediction.ts";
-import { canonicalJson } from "../json/canonical.ts";
+import { canonicalJson, type JsonObject } from "../json/canonical.ts";
+import type { EventColumns, FieldColumnName, NamedFieldColumn } from "../store/event-columns.ts";
+import { columnsOfType } from "./fields.ts";
 import type { Times } from "./times.ts";
 import type { HashUser } from "./user-hash.ts";
 
+/** An event as it is sent, once it has passed its JSON Schema. */
 export type WireEvent = Impression | Prediction | Outcome | Attribute;
 
-/** Columns of the inbox. One that is undefined takes its default. */
-export interface InboxRow {
-  type: WireEvent["type"] | "rejected";
-  id: string;
-  received_at: number;
-  [column: string]: unknown;
-}
+/** The columns that the inbox has and `events` does not. */
+type InboxColumns = { source: string; offset: number; file: number; arrival_assumed: boolean; rejection: string };
 
-type Optional<Value> = Value | null | undefined;
+/** An import adds these to number identical events. See `jobs/import/inbox-lines.ts`. */
+type NumberingColumns = { family: number; unit: number; rank: string; numbers_id: boolean; numbers_link: boolean };
 
-const text = (value: Optional<string | number>): string | undefined =>
-  value === null || value === undefined ? undefined : String(value).toWellFormed();
+/** A row of the inbox. A column that is undefined takes its default. */
+export type InboxRow = { type: EventType | "rejected"; id: string; received_at: number } & Partial<
+  EventColumns & InboxColumns & NumberingColumns
+>;
 
-function json(object: Optional<object>): string | undefined {
+const toText = (value: unknown): string => String(value).toWellFormed();
+
+/** An empty object is stored as a missing one. */
+function toJson(object: unknown): string | undefined {
   const written = object ? canonicalJson(object) : "{}";
   return written === "{}" ? undefined : written;
 }
@@ -29,65 +34,64 @@ function json(object: Optional<object>): string | undefined {
 export const describesPerson = (event: { type?: unknown; entity?: unknown }): boolean =>
   event.type === "attribute" && (event.entity === "user" || event.entity === "session");
 
-function addOwnFields(row: InboxRow, event: WireEvent, hashUser: HashUser, consent: boolean): void {
-  if (event.type === "outcome") {
-    row.action = text(event.action);
-    row.impression_id = text(event.impression_id);
-    row.item_id = text(event.item_id);
-    row.value = event.value;
-    return;
-  }
-  if (event.type === "attribute") {
-    row.entity = text(event.entity);
-    if (consent || !describesPerson(event)) row.key = event.entity === "user" ? hashUser(event.key) : text(event.key);
-    if (consent) row.values = json(event.values);
-    return;
-  }
-  row.request_id = text(event.request_id);
-  row.model_version = text(event.model_version);
-  row.experiments = json(event.experiments);
-  if (consent) {
-    row.inputs = json(event.inputs);
-    row.inputs_ref = text(event.inputs_ref);
-  }
-  if (event.type === "impression") {
-    row.item_id = text(event.item_id);
-    row.position = event.position;
-    row.score = event.score ?? undefined;
-    row.propensity = event.propensity;
-    row.visible_fraction = event.visible_fraction;
-    row.visible_ms = event.visible_ms;
-    return;
-  }
-  row.shadow = event.shadow ?? undefined;
-  row.candidate_items = event.candidates.map((candidate) => text(candidate.item_id));
-  row.candidate_scores = event.candidates.map((candidate) => candidate.score);
-  row.candidate_propensities = event.candidates.map((candidate) => candidate.propensity);
-  row.candidate_inputs = event.candidates.map((candidate) => (consent && json(candidate.inputs)) || "");
+/** The stored form of a field that is present. */
+function storedValue({ name, kind }: NamedFieldColumn, value: unknown, event: WireEvent, hashUser: HashUser): unknown {
+  if (kind === "json") return toJson(value);
+  if (kind !== "text") return value;
+  const isUser = name === "user_id" || (name === "key" && (event as Attribute).entity === "user");
+  return isUser ? hashUser(value as string | number) : toText(value);
+}
+
+const ARRIVAL_COLUMNS = ["id", "event_time", "device_time", "received_at", "arrival_assumed", "producer"];
+
+interface RowLayout {
+  columns: NamedFieldColumn[];
+  /** Makes a row that has every column of the type, each undefined. */
+  newRow(): InboxRow;
+}
+
+/**
+ * `newRow` is compiled from an object literal, so that all rows of a type share one hidden class. V8 turns an object that
+ * gains this many computed keys into a hash table, and gives each copy by spread a class of its own once an import adds
+ * its columns. Either makes `toRow` several times slower.
+ */
+function layoutOf(type: EventType): RowLayout {
+  const columns = columnsOfType(type);
+  const names = [...ARRIVAL_COLUMNS, ...columns.map(({ name }) => name)];
+  const literal = `{ type: "${type}", ${names.map((name) => `${name}: undefined`).join(", ")} }`;
+  return { columns, newRow: new Function(`return ${literal}`) as () => InboxRow };
+}
+
+const LAYOUTS = Object.fromEntries(EVENT_TYPES.map((type) => [type, layoutOf(type)])) as Record<EventType, RowLayout>;
+
+function addCandidates(row: InboxRow, { candidates }: Prediction, consent: boolean): void {
+  row.candidate_items = candidates.map((candidate) => toText(candidate.item_id));
+  row.candidate_scores = candidates.map((candidate) => candidate.score);
+  row.candidate_propensities = candidates.map((candidate) => candidate.propensity);
+  row.candidate_inputs = candidates.map((candidate) => (consent && toJson(candidate.inputs)) || "");
 }
 
 /** A checked event as it is stored: the user hashed, and nothing personal without consent. */
 export function toRow(event: WireEvent, times: Times, producer: string, hashUser: HashUser): InboxRow {
+  const { columns, newRow } = LAYOUTS[event.type];
   const consent = event.consent !== false;
-  const row: InboxRow = {
-    type: event.type,
-    id: String(event.id),
-    event_time: times.eventTime,
-    device_time: times.deviceTime,
-    received_at: times.receivedAt,
-    arrival_assumed: times.arrivalAssumed || undefined,
-    producer,
-    schema_version: event.schema_version ?? 1,
-    consent,
-    user_id: consent && event.user_id !== null && event.user_id !== undefined ? hashUser(event.user_id) : undefined,
-    session_id: consent ? text(event.session_id) : undefined,
-    app_version: text(event.context?.app_version),
-    platform: text(event.context?.platform),
-    surface: text(event.context?.surface),
-    locale: text(event.context?.locale),
-    region: text(event.context?.region),
-    properties: consent ? json(event.properties) : undefined,
-  };
-  addOwnFields(row, event, hashUser, consent);
+  const row = newRow();
+  const cells: Partial<Record<FieldColumnName, unknown>> = row;
+  for (const column of columns) {
+    const { name, needsConsent } = column;
+    const value = ((column.inContext ? event.context : event) as JsonObject | null | undefined)?.[name];
+    if (value === undefined || (value === null && !column.keepsNull)) continue;
+    if (!consent && needsConsent && (needsConsent === "always" || describesPerson(event))) continue;
+    cells[name] = storedValue(column, value, event, hashUser);
+  }
+  row.id = String(event.id);
+  row.event_time = times.eventTime;
+  row.device_time = times.deviceTime;
+  row.received_at = times.receivedAt;
+  row.arrival_assumed = times.arrivalAssumed || undefined;
+  row.producer = producer;
+  row.consent = consent;
+  row.schema_version ??= 1;
+  if (event.type === "prediction") addCandidates(row, event, consent);
   return row;
 }

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../json/canonical.ts";
+import { ALL_FIELD_COLUMNS, type EventColumns } from "../store/event-columns.ts";
 import { formatTime } from "../time/instant.ts";
 import { CONTEXT_FIELDS } from "./fields.ts";
 
@@ -12,29 +13,23 @@ export interface EventView extends JsonObject {
 }
 
 /** A whole row of `events` or `copies`. */
-export interface StoredEvent extends JsonObject {
+export type StoredEvent = EventColumns & {
   type: string;
-  id: string;
   hour: number;
+  batch: number;
   event_time: number;
   device_time: number;
   received_at: number;
   replayed_at: number;
-  candidate_items: string[];
-  candidate_scores: (number | null)[];
-  candidate_propensities: (number | null)[];
-  candidate_inputs: string[];
-}
+};
 
-const PLAIN_FIELDS = [
-  ...["action", "impression_id", "entity", "key", "item_id", "position", "value", "request_id", "model_version"],
-  ...["score", "propensity", "visible_fraction", "visible_ms", "inputs_ref", "user_id", "session_id", "consent"],
-  ...["schema_version", "producer"],
-];
-const JSON_FIELDS = ["properties", "inputs", "experiments", "values"];
+// `shadow` is false in every event that is not a prediction, so it is shown only with a prediction's candidates.
+const TOP_LEVEL_COLUMNS = ALL_FIELD_COLUMNS.filter(({ name, inContext }) => !inContext && name !== "shadow");
+const PLAIN_FIELDS = TOP_LEVEL_COLUMNS.filter(({ kind }) => kind !== "json").map(({ name }) => name);
+const JSON_FIELDS = TOP_LEVEL_COLUMNS.filter(({ kind }) => kind === "json").map(({ name }) => name);
 
 const parsed = (text: unknown): unknown => (text ? JSON.parse(String(text)) : undefined);
-const given = (entries: [string, unknown][]): JsonObject =>
+const withoutMissing = (entries: [string, unknown][]): JsonObject =>
   Object.fromEntries(entries.filter(([, value]) => value !== "" && value !== null && value !== undefined));
 
 /** A prediction shows only the candidates that `showsCandidate` picks, since it may have thousands. */
@@ -42,11 +37,11 @@ export function viewOf(
   row: StoredEvent,
   showsCandidate: (item: string, index: number) => boolean = () => false,
 ): EventView {
-  const context = given(CONTEXT_FIELDS.map((name) => [name, row[name]]));
+  const context = withoutMissing(CONTEXT_FIELDS.map((name) => [name, row[name]]));
   const candidates = row.candidate_items.flatMap((item_id, index) => {
     if (!showsCandidate(item_id, index)) return [];
     const [score, propensity] = [row.candidate_scores[index], row.candidate_propensities[index]];
-    return given(Object.entries({ item_id, score, propensity, inputs: parsed(row.candidate_inputs[index]) }));
+    return withoutMissing(Object.entries({ item_id, score, propensity, inputs: parsed(row.candidate_inputs[index]) }));
   });
   return {
     type: row.type,
@@ -55,9 +50,10 @@ export function viewOf(
     device_time: formatTime(row.device_time),
     received_at: formatTime(row.received_at),
     ...(row.replayed_at > 0 && { replayed_at: formatTime(row.replayed_at) }),
-    ...given(PLAIN_FIELDS.map((name) => [name, row[name]])),
+    ...withoutMissing(PLAIN_FIELDS.map((name) => [name, row[name]])),
+    ...withoutMissing([["producer", row.producer]]),
     ...(Object.keys(context).length > 0 && { context }),
-    ...given(JSON_FIELDS.map((name) => [name, parsed(row[name])])),
+    ...withoutMissing(JSON_FIELDS.map((name) => [name, parsed(row[name])])),
     ...(row.type === "prediction" && { shadow: row.shadow, scored: row.candidate_items.length, candidates }),
   };
 }

@@ -1,10 +1,11 @@
 import type { EventType } from "../../schemas/index.ts";
-import { type Sql, sql } from "../clickhouse/sql.ts";
+import { identifier, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
+import { ALL_FIELD_COLUMNS, type NamedFieldColumn } from "./event-columns.ts";
 
 // These hashes are stored. Changing one changes the format.
 
-/** With `idLow`, an event's identity. The halves are apart so that a probe scans only the first. */
+/** `idHigh` and `idLow` together identify an event. They are two columns so that a search for ids scans only the first. */
 export const idHigh = (type: Sql | EventType, id: Sql): Sql => sql`sipHash64(toString(${type}), ${id})`;
 export const idLow = (type: Sql | EventType, id: Sql): Sql => sql`cityHash64(toString(${type}), ${id})`;
 
@@ -14,6 +15,7 @@ export const ID_LOW = idLow(sql`type`, sql`id`);
 /** Orders the deliveries of an id, the winner first. Equal times are settled by content, not by order of arrival. */
 export const PRECEDENCE = sql`yields, received_at, content`;
 
+/** Frozen: a field that was added after format 7 joins the hash through `laterFieldHash`. */
 const FORMAT_7_CONTENT = sql`cityHash64(
   device_time, schema_version, consent, user_id, session_id, app_version, platform, surface, locale, region,
   properties, item_id, ifNull(position, -1), request_id, model_version, experiments, ifNull(propensity, nan),
@@ -22,29 +24,45 @@ const FORMAT_7_CONTENT = sql`cityHash64(
   arrayMap(propensity -> ifNull(propensity, nan), candidate_propensities),
   candidate_inputs, action, impression_id, ifNull(value, nan), entity, key, values)`;
 
-/**
- * Everything that the sender said of an event, over the columns of the inbox. Format 7 had no `score`, so an event without
- * one keeps the hash that it was stored with then.
- */
-export const CONTENT_HASH = sql`bitXor(${FORMAT_7_CONTENT}, if(score IS NULL, 0, cityHash64('score', ifNull(score, 0))))`;
+/** The field columns that `FORMAT_7_CONTENT` reads. Frozen with it. */
+const FORMAT_7_FIELDS = `
+  schema_version consent user_id session_id app_version platform surface locale region properties item_id position
+  request_id model_version experiments propensity visible_fraction visible_ms inputs inputs_ref shadow action
+  impression_id value entity key values`.split(/\s+/);
 
-/** Finds suspects only: whoever follows a link compares the ids themselves. */
+/** It is 0 where the field is missing, so an event without the field keeps the hash that it had before the field existed. */
+function laterFieldHash({ name, kind }: NamedFieldColumn): Sql {
+  const column = identifier(name);
+  if (kind === "number" || kind === "integer")
+    return sql`if(${column} IS NULL, 0, cityHash64(${name}, ifNull(${column}, 0)))`;
+  return sql`if(${column} = ${kind === "boolean" ? false : ""}, 0, cityHash64(${name}, ${column}))`;
+}
+
+/** A hash of everything that the sender said in an event. It tells a repeated delivery from another event with the same id. */
+export const CONTENT_HASH = ALL_FIELD_COLUMNS.filter(({ name }) => !FORMAT_7_FIELDS.includes(name))
+  .map(laterFieldHash)
+  .reduce((hash, field) => sql`bitXor(${hash}, ${field})`, FORMAT_7_CONTENT);
+
+/**
+ * The table `links` says in which hours the outcomes of an impression id, and the predictions of a request id, are stored.
+ * It holds this hash of the id. Hashes can collide, so whoever reads those events must still compare the ids.
+ */
 export const linkTarget = (id: Sql): Sql => sql`cityHash64(${id})`;
 
 export interface Linked {
   hours: number[];
-  /** Holds for an id that has links. */
+  /** A condition that is true if some event links to `id`. */
   has(id: Sql): Sql;
 }
 
-/** Rows of `links` that one lookup reads. */
+/** The index granularity of `links`: looking up one id reads this many rows. */
 const GRANULE = 1024;
 
 /** With more ids than this, reading all links is cheaper than looking each up. */
 export const maxLinkLookups = async (db: Db): Promise<number> =>
   (await db.one<{ most: number }>(sql`SELECT intDiv(count(), ${GRANULE}) + 1 AS most FROM links`)).most;
 
-/** For a statement with `IN`: a larger set is not tried against any index. 0 is no limit. */
+/** Ends a statement with `IN`, so that the engine scans and uses no index if the set has more than `values`. 0 is no limit. */
 export const lookingUpAtMost = (values: number): Sql =>
   sql`SETTINGS use_index_for_in_with_subqueries_max_values = ${values}`;
 
