@@ -26,6 +26,7 @@ export interface Header {
   examples: (DatasetId & { columns: Column[]; sampled: boolean })[];
 }
 
+/** The first three files of a backup. */
 export interface Front {
   header: Header;
   secret: string;
@@ -66,7 +67,7 @@ export async function* readEntries(
   try {
     for await (const entry of archive) {
       const { name, size = 0 } = entry.header;
-      // Reading such an entry would never end.
+      // Reading an entry that is cut short would wait for ever.
       if (entry.offset + TAR_BLOCK + size > fileSize) throw new Error(`it ends inside ${name}`);
       yield { name, size, content: entry as AsyncIterable<Buffer> };
     }
@@ -89,7 +90,9 @@ export async function readFront(file: string): Promise<Front> {
   return front;
 }
 
-/** With another secret or mode, one person would be stored under two ids. */
+/**
+ * Refuses another secret or `user_ids` setting than the backup's, under which one person would be stored with two ids.
+ */
 export function refuseOtherIdentity({ header, secret }: Front, ownSecret: string, userIds: Config["userIds"]): void {
   if (secret !== ownSecret) {
     throw new UserError(

@@ -24,12 +24,15 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { END_FILE, type End, HEADER_FILE, type Header, pieceName, sha256Of } from "./archive.ts";
 import { listTables, type Table } from "./tables.ts";
 
-// Only erasure and retention wait for it. Otherwise rows are only ever added, so a backup is whole if each thing is read
-// before what it refers to: revisions, then the tables that name a batch as their position, then the last batch, then
-// all else up to that batch.
+// A backup runs beside collecting, settling and building. Only erasure and retention wait for it, so while it runs rows
+// are only added. It is therefore consistent if everything is copied before the things that it refers to:
+//
+// 1. The revisions' entries in the commit log.
+// 2. The tables whose rows say up to which batch they were computed (`beforeLastBatch` in the registry).
+// 3. The number of the last batch is read, and all other tables are copied up to that batch.
 
-/** They describe one installation's processes, not its data. */
-const OWN_ENTRIES = [
+/** Kinds of commit log entry that are not copied, because they describe an installation and not its data. */
+const INSTALLATION_KINDS = [
   "identity",
   "batch_opened",
   "runner",
@@ -42,6 +45,7 @@ const OWN_ENTRIES = [
 ];
 const PIECE_ROWS = 50_000_000;
 
+/** Conditions that split a table into pieces, each of which is one file of the backup. */
 async function piecesOf({ store }: Project, { name, columns, splitBy }: Table): Promise<Sql[]> {
   const day = columns.find((column) => /^_?stored_on$/.test(column));
   const { rows, days } = await store.use("backup", (db) =>
@@ -116,18 +120,19 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
     const upToPosition = table.columns.includes("batch") ? sql`batch <= ${position}` : sql`true`;
     await exportTable(table, upToPosition);
   }
-  // There is an entry for each second of traffic, and only those that a job's cursor may still stand on are needed.
+  // The commit log has a batch for each second of traffic. Only those from the health jobs' cursors on are still
+  // needed.
   await exportPiece(
     "ledger",
     sql`
-    NOT ${IS_REVISION} AND NOT has(${OWN_ENTRIES}, kind) AND (kind NOT IN ('batch', 'import') OR number <= ${position})
+    NOT ${IS_REVISION} AND NOT has(${INSTALLATION_KINDS}, kind) AND (kind NOT IN ('batch', 'import') OR number <= ${position})
       AND (kind != 'batch' OR number >= ${Math.min(...counted)})`,
   );
   addText(END_FILE, JSON.stringify({ pieces, position } satisfies End));
   archive.finalize();
 }
 
-/** A tar stream of the whole store, with every event acknowledged so far. A failure destroys it. */
+/** A tar stream of the whole store, with every event acknowledged so far. If the backup fails, so does the stream. */
 export async function streamBackup(project: Project): Promise<Readable> {
   // A restore ends by committing a batch, so there must be one.
   if ((await settleUpToNow(project)).position === 0) await markRewritten(project.store);

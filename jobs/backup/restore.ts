@@ -56,7 +56,7 @@ async function isUnfinished(db: Db, backup: string): Promise<boolean> {
   return attempt?.value === backup && !isDone && (await readEntry(db, "batch")) !== undefined;
 }
 
-/** Takes the first batch, so that nothing is settled until the restore is done. Live events wait in the inbox. */
+/** Opens batch 1 for the restore, so that nothing is settled until it is done. Live events wait in the inbox. */
 async function takeStore({ store }: Project, db: Db, backup: string): Promise<string> {
   if ((await readEntry(db, "batch")) || (await insertIfAbsent(db, "batch_opened", 1, RESTORING)).value !== RESTORING) {
     throw new UserError(
@@ -82,7 +82,7 @@ async function clear({ store }: Project, db: Db): Promise<void> {
   }
 }
 
-async function load(project: Project, db: Db, file: string, ledger: Relation, onProgress: OnProgress): Promise<End> {
+async function load(project: Project, db: Db, file: string, commitLog: Relation, onProgress: OnProgress): Promise<End> {
   const piece = join(project.scratchDir, `${uuid()}.native.zst`);
   const progress = { step: "Restoring", done: 0, total: (await stat(file)).size };
   let pieces = 0;
@@ -99,7 +99,7 @@ async function load(project: Project, db: Db, file: string, ledger: Relation, on
     try {
       await pipeline(content, createWriteStream(piece));
       if ((await sha256Of(piece)) !== sha256) throw damaged(`${name} is damaged`);
-      await db.importFrom(piece, table === "ledger" ? ledger : tableNamed(table));
+      await db.importFrom(piece, table === "ledger" ? commitLog : tableNamed(table));
       pieces++;
     } finally {
       await rm(piece, { force: true });
@@ -108,7 +108,7 @@ async function load(project: Project, db: Db, file: string, ledger: Relation, on
   throw damaged("its end or some of its pieces are missing");
 }
 
-/** The ledger that was given, or else the one that an embedded store has left in its data folder. */
+/** The erasure ledger that was given, or else the one that an embedded store has left in its data folder. */
 function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: RestoreRequest): string | undefined {
   const own = join(dataDir, LEDGER_FILE);
   if (erasures || without_erasures) return erasures;
@@ -121,8 +121,8 @@ function ledgerFor({ store, dataDir }: Project, { erasures, without_erasures }: 
 }
 
 /**
- * Loads a backup into a store that has settled nothing. It appears at once, when the ledger is written, with the erasures
- * since already pending. Run again after a crash, it goes on from wherever it was.
+ * Loads a backup into a store that has settled nothing. The data becomes visible all at once, when the commit log is
+ * inserted last, and by then the erasures since the backup are pending. After a crash it can be run again.
  */
 export async function restore(
   project: Project,
@@ -144,10 +144,10 @@ export async function restore(
       for (const { columns, sampled, ...id } of front.header.examples)
         for (const suffix of sampled ? ["", SAMPLE_SUFFIX] : [""])
           await createExamplesTable(store, id, columns, suffix);
-      const ledger = await db.stage("ledger", sql`SELECT * FROM ledger LIMIT 0`);
-      await requestErasures((await load(project, db, request.file, ledger, onProgress)).position);
+      const commitLog = await db.stage("commit_log", sql`SELECT * FROM ledger LIMIT 0`);
+      await requestErasures((await load(project, db, request.file, commitLog, onProgress)).position);
       await audit(db, clock(), actor, `restore ${erasures ? "with" : "without"} an erasure ledger`);
-      await db.run(sql`INSERT INTO ledger SELECT * FROM ${ledger} SETTINGS ${AS_ONE_BLOCK}`);
+      await db.run(sql`INSERT INTO ledger SELECT * FROM ${commitLog} SETTINGS ${AS_ONE_BLOCK}`);
     } finally {
       stopRenewing();
       await release(store, owner).catch(() => {});
@@ -159,7 +159,7 @@ export async function restore(
       const staged = erasures ? await stageLedger(project, db, erasures) : undefined;
       await loadOnce(db, async (position) => {
         if (staged) await requestFromLedger(db, staged, { actor, now: clock(), position });
-        // Also without a ledger, since the backup itself may hold a request that was pending.
+        // This is needed even without an erasure ledger, since the backup itself may hold a pending request.
         await announcePending(project);
       });
       return staged?.header.saved_at ?? null;

@@ -11,23 +11,23 @@ import { clearedValues, type Draft, latestLoad } from "./switch.ts";
 
 export interface Comparison {
   view: ReadView;
-  feed: ManagedSource;
+  source: ManagedSource;
   /** A table of `key` and `values`. */
   rows: Relation;
   draft: Draft;
-  /** The loads that it comes between. Only history has a next one. */
+  /** The loads before and after this one. Only a load of history has one after it. */
   previous?: Load;
   next?: Load;
 }
 
 type Counts = Pick<LoadReport, "changed" | "removed" | "renewed">;
 
-/** A core is left for serving. */
-const GENTLY = sql`SETTINGS max_threads = 1`;
+/** One thread, to leave a core for serving. */
+const ONE_THREAD = sql`SETTINGS max_threads = 1`;
 
 /** The keys to write, each with its `verdict`. */
 function verdictsOf(
-  { view, feed, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
+  { view, source, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
   others: Load[],
   keys: Sql,
 ): Sql {
@@ -41,11 +41,12 @@ function verdictsOf(
       ),
       sql`
         SELECT key, 'live', toUInt64(0), event_time FROM ${eventsOf(view, "attribute", betweenHours(hourOf(previous.oldest), hourOf(dated)))}
-        WHERE entity = ${feed.entity} AND NOT ${IS_LOADED} AND ${keys} AND event_time <= ${dated}
-          AND ${known_at ? sql`${KNOWN_AT} <= ${known_at}` : true} AND hasAny(JSONExtractKeys(values), ${feed.attributes})`,
+        WHERE entity = ${source.entity} AND NOT ${IS_LOADED} AND ${keys} AND event_time <= ${dated}
+          AND ${known_at ? sql`${KNOWN_AT} <= ${known_at}` : true} AND hasAny(JSONExtractKeys(values), ${source.attributes})`,
     );
   }
-  // Each key's leases end at its own offset, so that every load renews an even share.
+  // An unchanged key is written again once in each `term`. Each key has its own offset, so every load renews an even
+  // share.
   const term = dated - oldest;
   const leaseAt = (time: Sql | number): Sql => sql`intDiv(${time} + toInt64(cityHash64(key) % ${term}), ${term})`;
   return sql`
@@ -57,17 +58,19 @@ function verdictsOf(
     WHERE is_there != was_there OR is_there AND (differs OR was_overwritten OR ${leaseAt(dated)} > ${leaseAt(sql`written_at`)})`;
 }
 
-/** Fills `writes` with the keys that changed, were removed, have a lease due, or were overwritten by a live event. */
+/**
+ * Fills `writes` with the keys that changed, were removed, are due for renewal, or were overwritten by a live event.
+ */
 export async function writeDifference(db: Db, comparison: Comparison, writes: Relation): Promise<Counts> {
-  const { view, feed, rows, draft, previous, next } = comparison;
+  const { view, source, rows, draft, previous, next } = comparison;
   const counts: Counts = { changed: 0, removed: 0, renewed: 0 };
-  // A column that the source has taken over may still have values for keys that the source does not have.
+  // A column that used to be another source's may still have values for keys that this source does not have.
   const others: Load[] = [];
-  for (const attribute of feed.attributes.filter((name) => previous?.attributes.includes(name) === false)) {
+  for (const attribute of source.attributes.filter((name) => previous?.attributes.includes(name) === false)) {
     const load = await latestLoad(
       db,
       view,
-      { ...feed, attributes: [attribute] },
+      { ...source, attributes: [attribute] },
       sql`known_at <= ${previous?.known_at ?? 0}`,
     );
     if (load) others.push(load);
@@ -75,16 +78,17 @@ export async function writeDifference(db: Db, comparison: Comparison, writes: Re
   const largest = Math.max(1, draft.keys, previous?.keys ?? 0);
   for (const keys of shardsBy(sql`key`, Math.ceil(largest / SLICE_ROWS))) {
     await db.withScope(async () => {
-      const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, others, keys)} ${GENTLY}`);
+      const verdicts = await db.stage("verdicts", sql`${verdictsOf(comparison, others, keys)} ${ONE_THREAD}`);
       const isWritten = sql`key IN (SELECT key FROM ${verdicts})`;
       const write = (content: Relation, dated: number, knownAt: number): Promise<void> =>
         db.run(sql`
-        INSERT INTO ${writes} (key, values, mark, event_time, received_at)
-        SELECT key, if(kept = '', ${clearedValues(feed)}, kept), if(kept = '', ${LOAD_ID_PREFIXES.removed}, ${LOAD_ID_PREFIXES.confirmed}), ${dated}, ${knownAt}
+        INSERT INTO ${writes} (key, values, id_prefix, event_time, received_at)
+        SELECT key, if(kept = '', ${clearedValues(source)}, kept), if(kept = '', ${LOAD_ID_PREFIXES.removed}, ${LOAD_ID_PREFIXES.confirmed}), ${dated}, ${knownAt}
         FROM (SELECT key, max(kept) AS kept FROM (SELECT key, kept FROM ${content} UNION ALL SELECT key, '' FROM ${verdicts}) GROUP BY key)
-        ${GENTLY}`);
+        ${ONE_THREAD}`);
       await write(relation`SELECT key, values AS kept FROM ${rows} WHERE ${isWritten}`, draft.dated, 0);
-      // The next load wrote only what differed from the one before this.
+      // When history is inserted, the next load's values must be written again for these keys: that load stored only
+      // its differences from the previous one, and would otherwise inherit the inserted values.
       if (next) await write(contentOf(view, next, sql`values`, isWritten), next.dated, next.known_at);
       const found = await db.rows<{ verdict: keyof Counts; keys: number }>(
         sql`SELECT verdict, count() AS keys FROM ${verdicts} GROUP BY verdict`,

@@ -8,11 +8,11 @@ import { parseDuration } from "../../lib/time/duration.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import { nameKey } from "./runs.ts";
 
-/** Talks to a team's endpoint for one run. */
+/** Calls the team's embedding service during one run. */
 export interface Endpoint {
-  /** Each request is an entity as JSON. Gives a line with `key` and `values` for each that got a sound vector. */
+  /** Each request is an entity as JSON. Returns a JSON line of `key` and `values` for each that got a valid vector. */
   compute(requests: string[]): Promise<string[]>;
-  /** That of the first answer, unless one was asked for. */
+  /** The model version that was asked for, or else that of the first answer. */
   model?: string;
   /** The first thing that went wrong. */
   failure?: string;
@@ -22,13 +22,13 @@ export interface Endpoint {
 const TRIES = 2;
 /** After this many calls in a row have failed, the rest are not made. */
 const MAX_FAILED_CALLS = 10;
-/** Python writes these into JSON. */
+/** Python's `json` module writes NaN and Infinity, which are not JSON. */
 const NOT_FINITE = /(?<=[[,]\s*)(NaN|-?Infinity)(?=\s*[,\]])/g;
 
 class Rejected extends Error {}
 
-export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): Endpoint {
-  const { name, attributes, settings } = feed;
+export function openEndpoint({ env }: Project, feature: Vector, wanted?: string): Endpoint {
+  const { name, attributes, settings } = feature;
   const url = expand(settings.url, env);
   if (!/^https?:/.test(url) || !URL.canParse(url))
     throw new UserError("invalid", `The url of ${name} must be an http or https URL`);
@@ -59,7 +59,7 @@ export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): E
         [failedCalls, endpoint.hasAnswered] = [0, true];
         return vectors;
       } catch (error) {
-        // One entity may be the cause, and should not cost the others their vectors.
+        // One bad entity may have caused the error status. Try each half, so that the others still get their vectors.
         const half = error instanceof Rejected ? Math.floor(requests.length / 2) : 0;
         if (half) return [...(await tryCalling(requests.slice(0, half))), ...(await tryCalling(requests.slice(half)))];
         failedCalls++;
@@ -77,7 +77,7 @@ export function openEndpoint({ env }: Project, feed: Vector, wanted?: string): E
       (await tryCalling(requests)).flatMap((vector, index) => {
         const { key, has_history } = JSON.parse(requests[index] ?? "");
         if (!Array.isArray(vector) || vector.length !== settings.dimensions || !vector.every(Number.isFinite)) {
-          endpoint.failure ??= `${nameKey(feed, key)} got a vector that is not ${settings.dimensions} finite numbers.`;
+          endpoint.failure ??= `${nameKey(feature, key)} got a vector that is not ${settings.dimensions} finite numbers.`;
           return [];
         }
         const parts = [vector, endpoint.model, !has_history];

@@ -13,7 +13,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 
-/** A source as a file of this machine. */
+/** A source's data, in a local file. */
 export interface Fetched {
   name: string;
   path: string;
@@ -21,7 +21,7 @@ export interface Fetched {
   modified?: number;
 }
 
-/** Every column that is read. */
+/** The columns that a load reads from a source. */
 export const neededBy = (source: SnapshotSource): string[] => [
   ...new Set([
     source.key,

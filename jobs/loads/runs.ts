@@ -21,15 +21,16 @@ export interface LoadReport {
   as_of: string;
   known_at: string;
   keys: number;
-  /** With the new ones. */
+  /** Includes new keys. */
   changed: number;
   unchanged: number;
   removed: number;
   /** Unchanged keys that were written all the same. */
   renewed: number;
-  /** Of vectors: those that the endpoint did not give, with one cause, and those that the budget left for later. */
+  /** For vectors: how many the endpoint did not give. `failure` is the first cause. */
   failed?: number;
   failure?: string;
+  /** For vectors: how many the budget left for a later run. */
   waiting?: number;
   model_version?: string;
 }
@@ -40,7 +41,7 @@ export interface Run {
   kind: Load["kind"];
   state: "running" | "loaded" | "refused" | "failed" | "interrupted";
   started_at: string;
-  /** Its last sign of life, and so its end. */
+  /** When the run last reported that it was alive. For a finished run, its end. */
   seen_at: string;
   progress?: Progress;
   report?: LoadReport;
@@ -62,10 +63,10 @@ export interface ManagedSourceListing extends ManagedSource {
 }
 
 const RUNS: Records<Run> = defineRecords("run", ({ seen_at }) => Date.parse(seen_at));
-const PULSE = 5 * SECOND;
+const HEARTBEAT = 5 * SECOND;
 const LISTED = 20;
 
-/** For a message, which is kept and goes out in alerts. */
+/** Names a key in a message. Messages are stored and go out in alerts, so a person's key is left out. */
 export const nameKey = ({ entity }: ManagedSource, key: string): string =>
   describesPerson({ type: "attribute", entity }) ? `One ${entity}` : `The key ${show(key)}`;
 
@@ -98,14 +99,14 @@ export async function track(
   };
   await note();
   const folder = await mkdtemp(join(project.scratchDir, "load-"));
-  const pulse = setInterval(() => note().catch(() => {}), PULSE);
+  const heartbeat = setInterval(() => note().catch(() => {}), HEARTBEAT);
   try {
     const report = await work(folder, (progress) => {
       run.progress = progress;
       onProgress(progress);
     });
-    const isFutile = (report.failed ?? 0) > report.changed;
-    await end(isFutile ? { state: "failed", report, message: report.failure } : { state: "loaded", report });
+    const hasMostlyFailed = (report.failed ?? 0) > report.changed;
+    await end(hasMostlyFailed ? { state: "failed", report, message: report.failure } : { state: "loaded", report });
     return report;
   } catch (error) {
     // The engine's messages can quote stored data, and this one goes out in alerts.
@@ -114,7 +115,7 @@ export async function track(
     await end({ state: code === "invalid" ? "refused" : "failed", message }).catch(() => {});
     throw error;
   } finally {
-    clearInterval(pulse);
+    clearInterval(heartbeat);
     await rm(folder, { recursive: true, force: true });
   }
 }
@@ -148,10 +149,10 @@ export function listManagedSources({ store, config, clock }: Project): Promise<M
   });
 }
 
-export function findManagedSource<Kind extends ManagedSource>(feeds: Kind[], what: string, name: string): Kind {
-  const found = feeds.find((feed) => feed.name === name);
+export function findManagedSource<Kind extends ManagedSource>(sources: Kind[], what: string, name: string): Kind {
+  const found = sources.find((source) => source.name === name);
   if (found) return found;
-  const known = feeds.map((feed) => feed.name).join(", ") || "none is declared";
+  const known = sources.map((source) => source.name).join(", ") || "none is declared";
   throw new UserError(
     "not_found",
     `There is no ${what} ${JSON.stringify(name)} (known: ${known}). A server reads its configuration at its start.`,

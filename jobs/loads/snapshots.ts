@@ -20,12 +20,12 @@ import { type Reading, readSource } from "./source-rows.ts";
 import { type Draft, isUnerased, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 
 export interface LoadRequest {
-  /** In place of the source's own `from`. */
+  /** A file to load in place of the source's `from`. */
   file?: Fetched;
   asOf?: number;
-  /** For history: from when training is to see it. */
+  /** For a load of history: from when training sees it. */
   knownAt?: number;
-  /** Takes one that has shrunk, is older or was rolled back. */
+  /** Loads the snapshot even if it has shrunk, is older than the current one, or was rolled back. */
   force?: boolean;
 }
 
@@ -37,18 +37,18 @@ function refuse(message: string): never {
   throw new UserError("invalid", message);
 }
 
-/** Rows that are there twice count once. */
+/** Counts the keys and computes a checksum. Identical rows count once, and a key with differing rows is refused. */
 async function measureRows(db: Db, source: SnapshotSource, rows: Relation): Promise<Pick<Load, "keys" | "checksum">> {
   const { total } = await db.one<{ total: number }>(sql`SELECT count() AS total FROM ${rows}`);
   let [keys, checksum] = [0, 0n];
   for (const shard of shardsBy(sql`key`, Math.ceil(total / SLICE_ROWS))) {
-    const found = await db.one<{ keys: number; sum: string; torn: number; example: string }>(sql`
-      SELECT count() AS keys, toString(groupBitXor(least_hash)) AS sum, countIf(is_torn) AS torn, minIf(key, is_torn) AS example
+    const found = await db.one<{ keys: number; sum: string; conflicting: number; example: string }>(sql`
+      SELECT count() AS keys, toString(groupBitXor(least_hash)) AS sum, countIf(is_conflicting) AS conflicting, minIf(key, is_conflicting) AS example
       FROM (
-        SELECT key, min(sipHash64(key, values)) AS least_hash, least_hash != max(sipHash64(key, values)) AS is_torn
+        SELECT key, min(sipHash64(key, values)) AS least_hash, least_hash != max(sipHash64(key, values)) AS is_conflicting
         FROM ${rows} WHERE ${shard} GROUP BY key)
       SETTINGS max_threads = 1`);
-    if (found.torn) refuse(`${nameKey(source, found.example)} has several rows that differ.`);
+    if (found.conflicting) refuse(`${nameKey(source, found.example)} has several rows that differ.`);
     [keys, checksum] = [keys + found.keys, checksum ^ BigInt(found.sum)];
   }
   return { keys, checksum: checksum.toString(16) };
@@ -71,7 +71,7 @@ async function refuseIfSuspect(
     if (hasShrunk(now, before))
       refuse(`It has ${plural(now, "value")} for ${column}, and the version before has ${count(before)}. ${FORCE}`);
   }
-  // The same rows from an older file take nothing back. They show that the version before was dated too late.
+  // An older file with the same rows reverts no value. It only shows that the previous version was dated too late.
   const isRedated = isDatedByFile && draft.checksum === previous.checksum;
   if (draft.as_of < previous.as_of && !isRedated)
     refuse(`It is of ${formatTime(draft.as_of)}, and the version before is of ${formatTime(previous.as_of)}. ${FORCE}`);
@@ -87,11 +87,14 @@ function timeOfFile({ as_of }: SnapshotSource, { name, modified }: Fetched, know
   const changed = modified !== undefined && modified >= Date.parse(FIRST_DAY) ? modified : undefined;
   if (as_of === MODIFIED && !isHistory)
     return changed ?? refuse(`${name} does not say when it was changed. Give --as-of.`);
-  // A later time is that of a wrong clock, or of a copy that was made after the history was known.
+  // A file time after `known` comes from a wrong clock, or from a copy that was made later.
   return Math.min(changed ?? known, known);
 }
 
-/** A lease is renewed by the last load before its end. */
+/**
+ * `oldest` is one interval of the schedule short of the lease, so that a key is renewed by the last load before its
+ * lease ends.
+ */
 function datesOf(
   { lease, schedule }: SnapshotSource,
   asOf: number,
@@ -106,13 +109,13 @@ function datesOf(
 }
 
 async function apply(project: Project, db: Db, comparison: Comparison, onProgress: OnProgress): Promise<LoadReport> {
-  const { feed, view, draft } = comparison;
+  const { source, view, draft } = comparison;
   onProgress({ step: "Comparing with the version before", done: 0, total: 1 });
   const writes = await stageWrites(db);
   const counts = await writeDifference(db, comparison, writes);
-  const { batch, as_of, known_at, keys } = await switchIn(project, db, feed, view, writes, draft);
+  const { batch, as_of, known_at, keys } = await switchIn(project, db, source, view, writes, draft);
   return {
-    source: feed.name,
+    source: source.name,
     version: batch,
     as_of: formatTime(as_of),
     known_at: formatTime(known_at),
@@ -153,7 +156,7 @@ export function loadSnapshot(
       if (previous && previous.known_at === knownAt) refuse(`Version ${previous.batch} is known from the same moment.`);
       if (next && dates.dated > next.dated) refuse(`It is newer than version ${next.batch}, which was known after it.`);
       const draft: Draft = { kind, ...dates, ...measured, filled: reading.filled, known_at: knownAt };
-      const comparison = { view, feed: source, rows, draft, previous, next };
+      const comparison = { view, source, rows, draft, previous, next };
       if (!request.force) await refuseIfSuspect(db, source, comparison, given === undefined);
       return apply(project, db, comparison, onProgress);
     });
@@ -177,14 +180,15 @@ export function rollBack(
     return project.store.use("loads", async (db) => {
       const previous = (await latestLoad(db, view, source)) ?? refuse(`${source.name} has never been loaded.`);
       const loads = loadsOf(view, source);
-      // What was taken back is passed over, unless it has been loaded again since.
+      // By default, skip versions with the current content, and those whose content was rolled back and not loaded
+      // since.
       const undone = await db.rows<Load>(sql`SELECT * FROM ${loads} WHERE batch IN (SELECT undoes FROM ${loads})`);
-      const isSpurned = anyOf(
+      const isSkipped = anyOf(
         [previous, ...undone].map(
           ({ checksum, batch }) => sql`checksum = ${checksum} AND (batch <= ${batch} OR ${batch === previous.batch})`,
         ),
       );
-      const wanted = version ? sql`batch = ${version}` : sql`NOT ${isSpurned}`;
+      const wanted = version ? sql`batch = ${version}` : sql`NOT ${isSkipped}`;
       const target =
         (await latestLoad(db, view, source, wanted)) ??
         refuse(`${source.name} has no ${version ? `version ${version}` : "earlier version with other content"}.`);
@@ -206,7 +210,7 @@ export function rollBack(
         filled,
         undoes: previous.batch,
       };
-      return apply(project, db, { view, feed: source, rows, draft, previous }, onProgress);
+      return apply(project, db, { view, source, rows, draft, previous }, onProgress);
     });
   }
   return inOrder(project, source, () => track(project, source, "rollback", report, load));

@@ -29,17 +29,20 @@ export interface Reading {
 const CHUNK_CHARACTERS = 4096;
 const BATCH_ROWS = 100;
 const LISTED_FAULTS = 3;
-/** What each way of reading a cell must give. */
+/** The `typeof` that a cell must have after it is read as each column type. */
 const KINDS = { id: "string", text: "string", number: "number", time: "number", boolean: "boolean", list: "object" };
 
-/** Refusals go out in alerts, so those of such a source quote no cell. */
+/** Errors go out in alerts, so those of a source about people quote no cell. */
 const isPersonal = ({ entity }: SnapshotSource): boolean => describesPerson({ type: "attribute", entity });
 
 function settingsOf(source: SnapshotSource): MappingFile {
   return parseMapping({ name: `The mapping of ${source.name}`, text: JSON.stringify(source.mapping ?? {}) });
 }
 
-/** Gives a function that makes a row's line, nothing for one without consent, or says what is wrong with it. */
+/**
+ * Returns a function that turns a row into a JSON line. It gives undefined without consent, and a `BadCell` for a bad
+ * row.
+ */
 function compile(
   project: Project,
   source: SnapshotSource,
@@ -101,7 +104,10 @@ function compile(
   };
 }
 
-/** A refusal of the header shows the nearest thing to one, which may be a row, and gives advice for imports. */
+/**
+ * An error about the header quotes the line most like one, which may be a person's row, and ends with advice for
+ * imports. This cuts off the advice, and for a source about people the quote too.
+ */
 function forSnapshots(error: unknown, source: SnapshotSource): never {
   const rest = isPersonal(source) ? / Line \d+ has: .*/s : / A (table that is not made of events|--mapping).*/s;
   throw error instanceof UserError ? new UserError(error.code, error.message.replace(rest, "")) : error;
@@ -143,7 +149,7 @@ async function* readLines(
   }
 }
 
-/** The rows go through the same checks as live events. If one fails, it throws at the end. */
+/** Yields a source's rows as JSON lines, checked like live events. If any is bad, it throws after reading them all. */
 export async function* readSource(
   project: Project,
   source: SnapshotSource,

@@ -13,7 +13,8 @@ import { UserError } from "../../lib/user-error.ts";
 import { inBatch } from "../settle/batch.ts";
 import { budgetOf } from "./budget.ts";
 
-// A load gathers its rows and then its changes in tables that nothing else sees, and switches them in as one batch.
+// A load stages its rows, and then its changes, in temporary tables. It switches them in by committing them as one
+// batch.
 
 const INSERT_CHARACTERS = 2 ** 20;
 
@@ -50,15 +51,18 @@ export async function stageRows(project: Project, db: Db, batches: AsyncIterable
   return table;
 }
 
-/** For what a load writes. `mark` is one of `MARKS`. Without `received_at`, a row is known when the load is. */
+/**
+ * An empty table for the events that a load will write. `id_prefix` is one of `LOAD_ID_PREFIXES`. A `received_at` of 0
+ * stands for the load's `known_at`.
+ */
 export const stageWrites = (db: Db): Promise<Relation> =>
   stageOnDisk(
     db,
     "writes",
-    sql`SELECT '' AS key, '' AS values, '' AS mark, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
+    sql`SELECT '' AS key, '' AS values, '' AS id_prefix, toInt64(0) AS event_time, toInt64(0) AS received_at, '' AS inputs_ref LIMIT 0`,
   );
 
-/** Holds for a `key` that is of nobody who was erased. */
+/** A condition on `key`: it is not the id of an erased user or session. */
 export const isUnerased = ({ entity }: Columns): Sql =>
   describesPerson({ type: "attribute", entity })
     ? sql`${subjectHash(entity, sql`key`)} NOT IN (SELECT mark FROM tombstones WHERE until < ${FAR_FUTURE})`
@@ -66,28 +70,34 @@ export const isUnerased = ({ entity }: Columns): Sql =>
 
 export type Draft = Pick<Load, "kind" | "as_of" | "dated" | "oldest" | "keys"> & Partial<Load>;
 
-export class Outrun extends UserError {}
+export class ConcurrentLoad extends UserError {}
 
-/** `seen` is the store that the changes were worked out from. They hold nobody who was erased by the batch `erasedUpTo`. */
+/**
+ * Commits `writes` as a load. `seen` is the view that they were computed from, and it throws `ConcurrentLoad` if
+ * another load of the same columns came since. If an erasure came after the batch `erasedUpTo`, erased people's rows
+ * are left out.
+ */
 export async function switchIn(
   { store, clock }: Project,
   db: Db,
-  feed: ManagedSource,
+  source: ManagedSource,
   seen: ReadView,
   writes: Relation,
   draft: Draft,
   erasedUpTo = 0,
 ): Promise<Load> {
-  const { name: source, entity, attributes } = feed;
+  const { name, entity, attributes } = source;
   const size = await db.one<Pick<Load, "written" | "written_bytes">>(sql`
     SELECT count() AS written, sum(length(values)) AS written_bytes FROM ${writes}`);
   let load: Load | undefined;
   await store.withMutex("settle", () =>
     inBatch(store, db, async ({ number: batch, before }) => {
-      if ((await db.rows(sql`SELECT 1 FROM loads WHERE ${isLoadOf(before, feed)} AND batch > ${seen.position}`)).length)
+      if (
+        (await db.rows(sql`SELECT 1 FROM loads WHERE ${isLoadOf(before, source)} AND batch > ${seen.position}`)).length
+      )
         return {};
       const known_at =
-        draft.known_at ?? Math.max(clock(), draft.dated, ((await latestLoad(db, before, feed))?.known_at ?? 0) + 1);
+        draft.known_at ?? Math.max(clock(), draft.dated, ((await latestLoad(db, before, source))?.known_at ?? 0) + 1);
       load = {
         filled: [],
         checksum: "",
@@ -96,7 +106,7 @@ export async function switchIn(
         ...draft,
         ...size,
         batch,
-        source,
+        source: name,
         entity,
         attributes,
         known_at,
@@ -105,13 +115,13 @@ export async function switchIn(
         INSERT INTO events (batch, stored_on, type, hour, id, event_time, device_time, received_at, producer, schema_version,
           consent, entity, key, values, inputs_ref)
         SELECT ${batch}, ${storageDay(before, clock())}, 'attribute', intDiv(event_time, ${HOUR}),
-          concat(mark, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
+          concat(id_prefix, ${`${batch}:`}, toString(rowNumberInAllBlocks())), event_time, event_time,
           if(received_at = 0, ${known_at}, received_at), 'import', 1, true, ${entity}, key, values, inputs_ref
-        FROM ${writes} WHERE ${before.erasedAt > erasedUpTo ? isUnerased(feed) : true}`);
+        FROM ${writes} WHERE ${before.erasedAt > erasedUpTo ? isUnerased(source) : true}`);
       await db.insert("loads", toJsonLines([load]));
       return {};
     }),
   );
   if (load) return load;
-  throw new Outrun("conflict", `Another load of ${source} was switched in meanwhile. Try again.`);
+  throw new ConcurrentLoad("conflict", `Another load of ${name} was switched in meanwhile. Try again.`);
 }

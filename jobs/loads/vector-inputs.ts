@@ -23,7 +23,7 @@ export const inputsOf = ({ entity, settings, activity }: Vector): Input[] => [
 
 const column = (index: number, part: "json" | "dated"): Sql => identifier(`input_${index}_${part}`);
 
-/** Over the columns of the lookups: what is sent for an entity, as JSON. */
+/** An expression on the columns of the lookups: the JSON that is sent to the endpoint for an entity. */
 function requestOf(inputs: Input[], hasHistory: Sql): Sql {
   const members = (wanted: boolean): Sql => {
     const pairs = [...inputs.entries()]
@@ -55,8 +55,9 @@ export async function stageInputs(reader: Reader, vector: Vector, moment: number
         isAttribute(source) === wanted ? sql`${column(index, "dated")} > 0 AND ${column(index, "json")} != 'null'` : [],
       ),
     );
-  // Decay changes a value all the time, so there it takes a new event.
-  const telling = inputs.map(({ source }, index) =>
+  // The hash decides when a vector is computed again. A decayed value changes all the time, so its last event's time is
+  // hashed.
+  const hashed = inputs.map(({ source }, index) =>
     column(index, !isAttribute(source) && source.half_life ? "dated" : "json"),
   );
   const names = JSON.stringify([vector.settings.dimensions, inputs.map(({ name }) => name)]);
@@ -78,7 +79,7 @@ export async function stageInputs(reader: Reader, vector: Vector, moment: number
           `input_${index}`,
         );
       await db.run(sql`
-      INSERT INTO ${staged} SELECT key, ${requestOf(inputs, isKnown(false))}, hex(sipHash64(${names}, ${list(telling)}))
+      INSERT INTO ${staged} SELECT key, ${requestOf(inputs, isKnown(false))}, hex(sipHash64(${names}, ${list(hashed)}))
       FROM ${rows} WHERE ${isKnown(true)} OR ${isKnown(false)}`);
     });
   }

@@ -6,8 +6,9 @@ import type { ReadView } from "../../lib/store/read-view.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { clearedValues, stageOnDisk } from "./switch.ts";
 
-// A run confirms every vector whose inputs have not changed. One whose inputs have, and that was not computed again, is
-// written once more as held, and then ages.
+// A run confirms that every vector whose inputs have not changed is still fresh. If a vector's inputs have changed and
+// it was not computed again, it is rewritten with the id prefix `held`, so that later runs do not confirm it and it
+// goes stale.
 
 export interface Computed {
   view: ReadView;
@@ -22,24 +23,27 @@ export interface Computed {
   changesModel: boolean;
 }
 
-export interface Tally {
+export interface VectorCounts {
   keys: number;
   changed: number;
   removed: number;
   renewed: number;
-  /** Old vectors of entities that should have got a new one. */
+  /** How many entities would lose their vector, because the model changes and they got no new one. */
   left: number;
   oldest: number;
 }
 
-/** With the vectors that new entities have got since. */
+/** Extends a load to include the vectors that new entities have got since. */
 export const untilNow = (load: Load): Load => ({ ...load, known_at: FAR_FUTURE });
 
-/** Partial runs go on during a rebuild, and unless the model changes it does not take back what they confirmed. */
+/**
+ * The `as_of` of a run's load. Partial runs go on during a rebuild and may have confirmed a later time, which the
+ * rebuild keeps unless it changes the model.
+ */
 export const asOfAfter = ({ kind, moment, previous, changesModel }: Computed): number =>
   kind === "new" || changesModel ? moment : Math.max(moment, previous?.as_of ?? 0);
 
-export async function writeVectors(db: Db, computed: Computed, writes: Relation): Promise<Tally> {
+export async function writeVectors(db: Db, computed: Computed, writes: Relation): Promise<VectorCounts> {
   const { view, vector, kind, moment, entities, rows, previous, changesModel } = computed;
   const isOvertaken = asOfAfter(computed) > moment;
   const sides = [
@@ -67,9 +71,9 @@ export async function writeVectors(db: Db, computed: Computed, writes: Relation)
           maxIf(hash, side = 'entity') AS new_hash, maxIf(hash, side = 'old') AS old_hash, max(row_id) AS old_id, max(at) AS written_at
         FROM (${unionAll(sides)}) GROUP BY key)`,
   );
-  const write = (values: Sql | string, mark: Sql | string, from: Relation): Promise<void> =>
+  const write = (values: Sql | string, idPrefix: Sql | string, from: Relation): Promise<void> =>
     db.run(
-      sql`INSERT INTO ${writes} (key, values, mark, event_time, inputs_ref) SELECT key, ${values}, ${mark}, dated, hash FROM ${from}`,
+      sql`INSERT INTO ${writes} (key, values, id_prefix, event_time, inputs_ref) SELECT key, ${values}, ${idPrefix}, dated, hash FROM ${from}`,
     );
   const those = (...kinds: string[]): Relation => relation`SELECT * FROM ${verdicts} WHERE has(${kinds}, verdict)`;
   await write(

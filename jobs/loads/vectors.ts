@@ -17,11 +17,12 @@ import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { openEndpoint } from "./endpoint.ts";
 import { type LoadReport, track } from "./runs.ts";
-import { latestLoad, Outrun, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
+import { ConcurrentLoad, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 import { inputsOf, stageInputs, trafficOf } from "./vector-inputs.ts";
 import { asOfAfter, untilNow, writeVectors } from "./vector-writes.ts";
 
-// A run plans, calls the endpoint, and switches in. The middle may take hours, so it holds only files.
+// A run of vectors has three steps: plan, call the endpoint, and switch the result in. The calls may take hours, so
+// during them the run holds only files, and no connection or temporary table.
 
 type Kind = "rebuild" | "partial" | "new";
 
@@ -45,7 +46,7 @@ async function* linesOf(file: string, size: number): AsyncGenerator<string[]> {
   if (lines.length) yield lines;
 }
 
-/** Writes the entities, and the requests that the budget allows, the busiest first. Gives how many are due. */
+/** Writes a file of all entities, and one of the requests that the budget allows, for the most shown entities first. */
 async function plan(
   db: Db,
   { vector, kind, view, moment, previous, keys, files }: Job,
@@ -80,7 +81,7 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
   const rows = await stageRows(project, db, linesOf(files.vectors, 20));
   const entities = await stageOnDisk(db, "entities_then", sql`SELECT '' AS key, '' AS hash LIMIT 0`);
   await db.importFrom(files.entities, entities);
-  // Other runs go on during a rebuild, so this is against the vectors as they are now.
+  // Other runs go on during a rebuild, so compare with the vectors as they are now, and not as they were at the plan.
   async function attempt(): Promise<LoadReport> {
     const view = await currentView(db);
     const [previous, writes] = [await latestLoad(db, view, vector), await stageWrites(db)];
@@ -109,7 +110,7 @@ async function switchVectors(db: Db, job: Job, model: string, failure?: string):
     try {
       return await project.store.withMutex(`switch ${vector.name}`, () => db.withScope(attempt));
     } catch (error) {
-      if (!(error instanceof Outrun) || tries === SWITCH_TRIES) throw error;
+      if (!(error instanceof ConcurrentLoad) || tries === SWITCH_TRIES) throw error;
     }
   }
 }
@@ -163,7 +164,7 @@ function start(
   );
 }
 
-/** Computes every vector, or with `partial` those whose inputs have changed. Until there are any, it is all of them. */
+/** Computes every vector, or with `partial` only those whose inputs have changed. The first run is always a rebuild. */
 export async function computeVectors(
   project: Project,
   vector: Vector,
@@ -171,14 +172,16 @@ export async function computeVectors(
   onProgress?: OnProgress,
 ): Promise<LoadReport> {
   const kindFor = ({ previous }: State): Kind => (previous?.model_version ? wanted : "rebuild");
-  // Asked again in its turn, since it may have waited for the first rebuild.
+  // The kind is decided again once the mutex is held, since the first rebuild may have finished during the wait.
   return project.store.withMutex(`${kindFor(await stateOf(project, vector))} ${vector.name}`, async () => {
     const state = await stateOf(project, vector);
     return start(project, vector, kindFor(state), state, sql`true`, onProgress);
   });
 }
 
-/** Gives a function that computes the vectors of the entities that have got their first content since its last call. */
+/**
+ * Returns a function that computes vectors for the entities that have got their first attributes since its last call.
+ */
 export function watchForNew(project: Project, vector: Vector): () => Promise<LoadReport | undefined> {
   let [cursor, rebuilt]: [Cursor?, number?] = [];
   return async () => {

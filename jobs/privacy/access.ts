@@ -25,7 +25,7 @@ export async function exportPerson(project: Project, userId: string | number): P
       let rows = 0;
       try {
         await appendFile(file, "");
-        for (const { table, traits, sure = traits, internal } of await personalDataTables(db)) {
+        for (const { table, subjects, certain = subjects, internal } of await personalDataTables(db)) {
           await db.withScope(async () => {
             // The inbox has just been settled, so its rows are in the other tables.
             if (table === "inbox") return;
@@ -34,7 +34,7 @@ export async function exportPerson(project: Project, userId: string | number): P
               "held",
               sql`
               SELECT DISTINCT ${table} AS _held_in, * ${exceptInternal}
-              FROM ${tableNamed(table)} WHERE ${isTheirs(sure, persons)}`,
+              FROM ${tableNamed(table)} WHERE ${isTheirs(certain, persons)}`,
             );
             const held = await countRows(db, theirs, sql`true`);
             if (held === 0) return;

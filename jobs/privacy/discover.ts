@@ -1,15 +1,15 @@
 import { type Relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
 import {
-  bearsAny,
   EVENT_SUBJECT_HASHES,
   EVENT_SUBJECTS,
+  hasAnyTombstone,
   hasOtherOwner,
+  ignoringTime,
   isTheirs,
   type Persons,
   type SubjectColumns,
   subjectHash,
-  whenever,
 } from "../../lib/erasure/subjects.ts";
 import { type LeadingTable, leadingTables } from "../../lib/erasure/tables.ts";
 import { isPlaceholder } from "../../lib/events/placeholders.ts";
@@ -24,7 +24,9 @@ import { findSessions } from "./sessions.ts";
 //      more rows, and this step repeats until it finds no new id.
 // Anyone can send any id with a public key, so an id on a person's row is a claim, and is checked against other rows.
 
-/** A query that gives the `mark` of each user. The ids go in as data, which no query log keeps. */
+/**
+ * A query for the subject hash of each user, as `mark`. The ids are inserted as data, so that no query log keeps them.
+ */
 export async function subjectHashesOfUsers(
   db: Db,
   hashUser: HashUser,
@@ -44,16 +46,18 @@ export async function subjectHashesOfUsers(
 const { session, request, own } = EVENT_SUBJECT_HASHES;
 const COLUMNS = sql`mark, until, position, erasure`;
 
-/** For a row of the persons: the marks that make it theirs. Their tombstones say which erasure requests it counts for. */
-export const ownerMarks = ({ people, links, sessions }: SubjectColumns, persons: Persons): Sql =>
-  sql`if(${bearsAny(people, persons)}, ${people}, arrayConcat(${links}, ${sessions}))`;
+/**
+ * For a row of the persons: the hashes that make it theirs. Their tombstones say which erasure requests it counts for.
+ */
+export const ownerHashes = ({ people, links, sessions }: SubjectColumns, persons: Persons): Sql =>
+  sql`if(${hasAnyTombstone(people, persons)}, ${people}, arrayConcat(${links}, ${sessions}))`;
 
 /** A query of the request and event ids on the persons' rows, as `id_mark`, `erasure` and `is_vouched`. */
-function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
+function idsOnTheirRows(tables: LeadingTable[], persons: Persons): Sql {
   const rows = tables.map(
-    ({ table, traits, claimed, vouched, isHeeded }) => sql`
-      SELECT ${ownerMarks(traits, persons)} AS _owners, if(${isHeeded}, ${claimed}, []) AS _claimed, ${vouched} AS _vouched
-      FROM ${table} WHERE ${isTheirs(traits, persons)}`,
+    ({ table, subjects, claimed, vouched, isFollowed }) => sql`
+      SELECT ${ownerHashes(subjects, persons)} AS _owners, if(${isFollowed}, ${claimed}, []) AS _claimed, ${vouched} AS _vouched
+      FROM ${table} WHERE ${isTheirs(subjects, persons)}`,
   );
   return sql`
     SELECT id_mark, erasure, max(has(_vouched, id_mark)) AS is_vouched
@@ -65,13 +69,13 @@ function idsBorne(tables: LeadingTable[], persons: Persons): Sql {
 }
 
 /**
- * Those of the `borne` ids that are also on the events of another user or of a guest, as with a cached request or a
- * borrowed id. There is one exception, for apps in which only the backend names users: if the backend vouches for the id,
- * and the person has no impression of that request under their own name, a single guest is taken to be the person.
+ * The `candidates` that are also on the events of another user or of a guest, as with a cached request or a copied id.
+ * There is one exception, for apps in which only the backend names users: if the backend vouches for the id, and the
+ * person has no impression of that request under their own name, a single guest is taken to be the person.
  */
-function sharedAmong(borne: Relation, persons: Persons): Sql {
-  const isBorne = (mark: Sql, condition = sql`true`): Sql =>
-    sql`${mark} IN (SELECT id_mark FROM ${borne} WHERE ${condition})`;
+function sharedAmong(candidates: Relation, persons: Persons): Sql {
+  const isCandidate = (mark: Sql, condition = sql`true`): Sql =>
+    sql`${mark} IN (SELECT id_mark FROM ${candidates} WHERE ${condition})`;
   const isOther = hasOtherOwner(EVENT_SUBJECTS, persons);
   return sql`
     SELECT mark FROM (
@@ -81,20 +85,20 @@ function sharedAmong(borne: Relation, persons: Persons): Sql {
         NOT is_theirs AND (type = 'impression' OR guest != 0 OR mark = own_mark) AS is_guest, guest
       FROM (
         SELECT type, ${request} AS request_mark, ${own} AS own_mark, ${session} AS guest, ${isOther} AS is_other,
-          ${isTheirs(whenever(EVENT_SUBJECTS), persons)} AS is_theirs
-        FROM events WHERE ${isBorne(request)} OR ${isBorne(own)}))
-    WHERE ${isBorne(sql`mark`)} GROUP BY mark
+          ${isTheirs(ignoringTime(EVENT_SUBJECTS), persons)} AS is_theirs
+        FROM events WHERE ${isCandidate(request)} OR ${isCandidate(own)}))
+    WHERE ${isCandidate(sql`mark`)} GROUP BY mark
     HAVING max(is_other)
-      OR uniqExactIf(guest, is_guest) + (max(is_shown_to_them) OR NOT ${isBorne(sql`mark`, sql`is_vouched`)}) > 1
+      OR uniqExactIf(guest, is_guest) + (max(is_shown_to_them) OR NOT ${isCandidate(sql`mark`, sql`is_vouched`)}) > 1
     UNION ALL
-    SELECT ${own} FROM copies WHERE ${isBorne(own)} AND (${isOther}
+    SELECT ${own} FROM copies WHERE ${isCandidate(own)} AND (${isOther}
       -- A copy from another session than the stored event's is no retry: it is a guest's event whose id was taken first.
-      OR ${session} != 0 AND NOT ${isTheirs(whenever(EVENT_SUBJECTS), persons)}
-        AND (${own}, ${session}) NOT IN (SELECT ${own}, ${session} FROM events WHERE ${isBorne(own)}))`;
+      OR ${session} != 0 AND NOT ${isTheirs(ignoringTime(EVENT_SUBJECTS), persons)}
+        AND (${own}, ${session}) NOT IN (SELECT ${own}, ${session} FROM events WHERE ${isCandidate(own)}))`;
 }
 
 interface Discovery {
-  /** The persons, with the marks of their sessions, requests and events added. */
+  /** The persons, with tombstones for their sessions, requests and events added. */
   persons: Persons;
   /** A table of the tombstones that were added. */
   found: Relation;
@@ -119,13 +123,13 @@ export async function discover(db: Db, given: Persons, searched: readonly string
   const isUnshared = sql`id_mark NOT IN (SELECT mark FROM ${shared})`;
   /** Gives whether the rows found so far had any new id. */
   async function followIds(): Promise<boolean> {
-    const borne = await db.stage(
-      "borne_marks",
-      sql`SELECT * FROM (${idsBorne(tables, persons)}) WHERE ${isNew(sql`id_mark`)} AND ${isUnshared}`,
+    const candidates = await db.stage(
+      "candidate_ids",
+      sql`SELECT * FROM (${idsOnTheirRows(tables, persons)}) WHERE ${isNew(sql`id_mark`)} AND ${isUnshared}`,
     );
-    if ((await db.rows(sql`SELECT 1 FROM ${borne} LIMIT 1`)).length === 0) return false;
-    await db.run(sql`INSERT INTO ${shared} ${sharedAmong(borne, persons)}`);
-    await add(sql`SELECT id_mark, ${FAR_FUTURE}, 0, erasure FROM ${borne} WHERE ${isUnshared}`);
+    if ((await db.rows(sql`SELECT 1 FROM ${candidates} LIMIT 1`)).length === 0) return false;
+    await db.run(sql`INSERT INTO ${shared} ${sharedAmong(candidates, persons)}`);
+    await add(sql`SELECT id_mark, ${FAR_FUTURE}, 0, erasure FROM ${candidates} WHERE ${isUnshared}`);
     return true;
   }
   for (;;) if (!(await db.withScope(followIds))) return { persons, found, doubted };

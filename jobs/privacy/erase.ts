@@ -3,22 +3,27 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { revisionKey } from "../../lib/datasets/revisions.ts";
 import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
 import {
-  bearsAny,
   EVENT_SUBJECT_HASHES,
   EVENT_SUBJECTS,
+  hasAnyTombstone,
+  ignoringTime,
   isTheirs,
   type Persons,
   type SubjectColumns,
   subjectHashes,
-  whenever,
 } from "../../lib/erasure/subjects.ts";
-import { EVENT_TABLES, exampleTables, type PersonalDataTable, personalDataTables } from "../../lib/erasure/tables.ts";
+import {
+  exampleTables,
+  FIXED_PERSONAL_TABLES,
+  type PersonalDataTable,
+  personalDataTables,
+} from "../../lib/erasure/tables.ts";
 import { CHECKPOINT_POSITION } from "../../lib/features/offline/history.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { clearScratch } from "../../lib/project/scratch.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { inUpkeep, notePurge, type Purge, purgesSince, requestsWithPurge } from "../../lib/store/purges.ts";
+import { notePurge, type Purge, purgesSince, requestsWithPurge, withUpkeepLease } from "../../lib/store/purges.ts";
 import { countRows, deleteRows, rewriteRows, waitForOldParts } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
@@ -35,9 +40,22 @@ import { mirrorLedger } from "./ledger-file.ts";
 import { findMentions } from "./mentions.ts";
 import { waitForOnlineStore } from "./online.ts";
 import { replaceSamples, stageUnchangedSamples } from "./samples.ts";
-import { forgetWithheld } from "./withheld.ts";
+import { invalidateWithheld } from "./withheld.ts";
 
-// One pass applies every pending request. Each step can be run again, so after a crash the pass simply starts over.
+// The erasure pass, which applies all pending requests together.
+//
+// The problem: a person's rows are in many tables, some name no user, and more may arrive while they are being deleted.
+//
+// 1. Settle what is on its way, and put the requests' tombstones in force, so that settling drops later arrivals.
+// 2. Follow ids from the rows that name the people, and store a tombstone for each id found (discover.ts).
+// 3. Delete their events, then what was derived from events: checkpoints, examples and online values.
+// 4. Search every table again. If nothing is left, wait for the old files to leave the disk, and verify the receipts.
+//
+// Invariant: an id's tombstone is stored before any row that leads to it is deleted. So after a crash the pass can
+// simply start again.
+//
+// Example: Eve's impression i1 has a click that names only i1. Step 2 stores a tombstone for i1. If the process dies
+// after deleting the impression, the next pass still finds the click by that tombstone.
 
 interface Pass {
   project: Project;
@@ -60,12 +78,12 @@ async function describePurge({ db, id, requests, persons }: Pass): Promise<Purge
       WHERE ${isTheirs(EVENT_SUBJECTS, persons)}`,
   );
   const hours = await db.column<number>(sql`
-    SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (${isTheirs(whenever(EVENT_SUBJECTS), persons)}
+    SELECT DISTINCT hour FROM events WHERE type = 'impression' AND (${isTheirs(ignoringTime(EVENT_SUBJECTS), persons)}
       OR id IN (SELECT impression_id FROM ${gone}) OR request_id IN (SELECT request_id FROM ${gone} WHERE type = 'prediction'))`);
   const first = await db.one<Record<"events" | "attributes", number | null>>(sql`
     SELECT minOrNull(known_at) AS events, minOrNullIf(known_at, entity NOT IN ('', 'user', 'session')) AS attributes FROM ${gone}`);
   // Their expired events may still count in a shared aggregate, such as the users who saw an item, from any time on.
-  const hasExpiredState = (await countRows(db, "remains", bearsAny(sql`marks`, persons))) > 0;
+  const hasExpiredState = (await countRows(db, "remains", hasAnyTombstone(sql`marks`, persons))) > 0;
   return {
     erasure: id,
     requests: idsOf(requests),
@@ -91,10 +109,11 @@ async function purgeSoFar({ db, id, requests }: Pass): Promise<Purge> {
 }
 
 /**
- * Commits an empty batch that announces the erasure, and gives its number. From that batch on, settling checks arrivals
- * against the tombstones, and builds that began earlier start again. `isLast` also has the online store loaded again.
+ * Commits an empty batch that announces the erasure, and returns its number. From that batch on, settling checks
+ * arrivals against the tombstones, and builds that began earlier start again. `isLast` also makes the online store
+ * reload.
  */
-async function mark({ project }: Pass, purge?: Purge, isLast = false): Promise<number> {
+async function commitErasureBatch({ project }: Pass, purge?: Purge, isLast = false): Promise<number> {
   const { position } = await commitMarker(project.store, async ({ number }, db) => {
     if (purge) await notePurge(db, number, purge);
     return { erasedAt: number, purgedAt: number, ...(isLast && { rewrittenAt: number }) };
@@ -116,34 +135,37 @@ async function spareClaimedOutcomes({ project, db, requests }: Pass): Promise<vo
   await deleteRows(project.store, "tombstones", isClaimed);
 }
 
-/** Settling has checked every batch after these against all of the pass's tombstones, and dropped what is the persons'. */
-interface Seals {
+/** The batches after which settling has checked every event against all of the pass's tombstones. */
+interface CheckedAfter {
   events: number;
-  /** Settling keeps an outcome while its impression is stored, so this seal comes after the impressions are removed. */
+  /**
+   * Settling keeps an outcome while its impression is stored, so this batch comes after the impressions are deleted.
+   */
   outcomes: number;
 }
 
 /**
- * The rows that a pass must remove. An event that settling has let in since its seal, and that only shares an id with
- * theirs, is somebody else's. Otherwise anyone could keep a pass from ending by sending such events.
+ * A condition for the rows that a pass must delete. If settling has checked an event against the tombstones and let it
+ * in, and the event only shares an id with the persons', it is somebody else's. Otherwise anyone could keep a pass from
+ * ending by sending such events.
  */
-function mustGo({ table, traits }: PersonalDataTable, persons: Persons, seals: Seals): Sql {
-  // Settling will judge what is still waiting, such as a guest's impression of the same request.
+function mustGo({ table, subjects }: PersonalDataTable, persons: Persons, checkedAfter: CheckedAfter): Sql {
+  // An impression that only shares a request with the persons' may be a guest's, so it is left for settling to decide.
   if (table === "inbox")
-    return sql`${isTheirs(traits, persons)} AND (type != 'impression' OR ${isSurelyTheirs(traits, persons)})`;
-  if (traits !== EVENT_SUBJECTS) return isTheirs(traits, persons);
-  const isUnjudged = sql`batch <= if(type = 'outcome', ${seals.outcomes}, ${seals.events})`;
-  return sql`${isTheirs(traits, persons)} AND (${isUnjudged} OR ${isSurelyTheirs(traits, persons)})`;
+    return sql`${isTheirs(subjects, persons)} AND (type != 'impression' OR ${isSurelyTheirs(subjects, persons)})`;
+  if (subjects !== EVENT_SUBJECTS) return isTheirs(subjects, persons);
+  const isUnchecked = sql`batch <= if(type = 'outcome', ${checkedAfter.outcomes}, ${checkedAfter.events})`;
+  return sql`${isTheirs(subjects, persons)} AND (${isUnchecked} OR ${isSurelyTheirs(subjects, persons)})`;
 }
 
 /** The event is theirs by its user, its session or its own id, and not only by a request or impression that it names. */
-const isSurelyTheirs = (traits: SubjectColumns, persons: Persons): Sql =>
-  isTheirs({ ...traits, links: subjectHashes(EVENT_SUBJECT_HASHES.own) }, persons);
+const isSurelyTheirs = (subjects: SubjectColumns, persons: Persons): Sql =>
+  isTheirs({ ...subjects, links: subjectHashes(EVENT_SUBJECT_HASHES.own) }, persons);
 
 interface Removal {
   /** The batch after which no event of theirs is left. */
   erasedAt: number;
-  seals: Seals;
+  checkedAfter: CheckedAfter;
   /** The samples of served values that are still right. */
   samples?: Relation;
 }
@@ -151,47 +173,54 @@ interface Removal {
 async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal> {
   const { project, db, id, persons, findings } = pass;
   onProgress({ step: "Finding what is theirs", done: 0, total: 1 });
-  // An earlier try has stored the sessions that it found, and may have removed the evidence against the others.
+  // Do not search for sessions twice. An earlier try has stored those that it found, and may have deleted the rows that
+  // showed other sessions not to be the persons'.
   const searched = await requestsWithPurge(db, idsOf(pass.requests));
   const { found, doubted } = await discover(db, persons, searched);
   await db.run(sql`
     INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, position, erasure FROM ${found}`);
   await findings.count(doubted);
-  // Once an earlier try has removed some events, nothing says which samples they gave to, so none is kept.
+  // If an earlier try has deleted events, we cannot tell which samples they contributed to, so no sample is kept.
   const isFirstTry = (await purgesSince(db, 0, id)).length === 0;
   const samples = isFirstTry ? await stageUnchangedSamples(project, db, persons) : undefined;
-  const sealedAt = await mark(pass, await describePurge(pass));
-  const seals = { events: sealedAt, outcomes: sealedAt };
+  const announcedAt = await commitErasureBatch(pass, await describePurge(pass));
+  const checkedAfter = { events: announcedAt, outcomes: announcedAt };
   // Health counts stay after an erasure, so they are brought up to date while the rows are still there to count.
   await updateHealth(project);
   await sweepInbox(project);
-  for (const [done, place] of EVENT_TABLES.entries()) {
-    onProgress({ step: "Erasing events", done, total: EVENT_TABLES.length });
-    await deleteRows(project.store, place.table, mustGo(place, persons, seals));
+  for (const [done, personal] of FIXED_PERSONAL_TABLES.entries()) {
+    onProgress({ step: "Erasing events", done, total: FIXED_PERSONAL_TABLES.length });
+    await deleteRows(project.store, personal.table, mustGo(personal, persons, checkedAfter));
   }
-  seals.outcomes = await mark(pass);
-  for (const place of EVENT_TABLES.filter(({ traits }) => traits === EVENT_SUBJECTS))
-    await deleteRows(project.store, place.table, sql`batch > ${sealedAt} AND ${mustGo(place, persons, seals)}`);
-  return { erasedAt: await mark(pass, await purgeSoFar(pass), true), seals, samples };
+  checkedAfter.outcomes = await commitErasureBatch(pass);
+  for (const personal of FIXED_PERSONAL_TABLES.filter(({ subjects }) => subjects === EVENT_SUBJECTS))
+    await deleteRows(
+      project.store,
+      personal.table,
+      sql`batch > ${announcedAt} AND ${mustGo(personal, persons, checkedAfter)}`,
+    );
+  return { erasedAt: await commitErasureBatch(pass, await purgeSoFar(pass), true), checkedAfter, samples };
 }
 
-/** Removes what was computed from the events. Baselines mix many people's events, so all of them go and are made again. */
+/**
+ * Removes what was computed from the events. Checkpoints mix many people's events, so all are deleted and made again.
+ */
 async function removeDerived({ project, db, id, requests, persons }: Pass, erasedAt: number): Promise<void> {
   const { store, clock } = project;
   await deleteRows(store, "baselines", sql`position < ${erasedAt}`);
   await deleteRows(store, "baseline_values", sql`${CHECKPOINT_POSITION} < ${erasedAt}`);
   await deleteRows(store, "records", sql`kind = 'feature' AND JSONHas(value, 'parity', 'example', 'key')`);
   await store.withMutex("export", async () => {
-    for (const { table, traits } of await exampleTables(db)) {
-      // An example of what they did after the request may have features of what they did before.
-      const goes = isTheirs(whenever(traits), persons);
+    for (const { table, subjects } of await exampleTables(db)) {
+      // Their examples from after the request are deleted too, since the features may come from events before it.
+      const isDeleted = isTheirs(ignoringTime(subjects), persons);
       const mentions = await findMentions(db, table, persons);
-      await db.withScope(() => recount(db, table, goes, mentions));
+      await db.withScope(() => recount(db, table, isDeleted, mentions));
       if (mentions) {
         await dropOutdatedRecounts(store);
         await rewriteRows(store, table, mentions);
       }
-      await deleteRows(store, table, goes);
+      await deleteRows(store, table, isDeleted);
     }
     await amendManifests(db, (manifest) => ({
       by: "erasure",
@@ -201,10 +230,11 @@ async function removeDerived({ project, db, id, requests, persons }: Pass, erase
   });
 }
 
-async function isAnythingLeft({ db, persons }: Pass, seals: Seals): Promise<boolean> {
-  for (const place of await personalDataTables(db)) {
-    // The inbox is passed over: a retry that has only just reached it is dropped by the next settling.
-    if (place.table !== "inbox" && (await countRows(db, place.table, mustGo(place, persons, seals)))) return true;
+async function isAnythingLeft({ db, persons }: Pass, checkedAfter: CheckedAfter): Promise<boolean> {
+  for (const personal of await personalDataTables(db)) {
+    // Skip the inbox: a retry that has only just reached it is dropped by the next settling.
+    if (personal.table !== "inbox" && (await countRows(db, personal.table, mustGo(personal, persons, checkedAfter))))
+      return true;
   }
   return false;
 }
@@ -237,17 +267,17 @@ async function runPass(
     SELECT DISTINCT mark, -until, position, erasure FROM tombstones WHERE ${isIn(sql`erasure`, ids)} AND until < 0`);
   await correctTombstonesAhead(db, persons.tombstones, persons.now);
   await spareClaimedOutcomes(pass);
-  await mark(pass);
+  await commitErasureBatch(pass);
   for (let tries = 1; ; tries++) {
     const isDone = await db.withScope(async () => {
-      const { erasedAt, seals, samples } = await removeEvents(pass, onProgress);
+      const { erasedAt, checkedAfter, samples } = await removeEvents(pass, onProgress);
       onProgress({ step: "Erasing examples", done: 0, total: 1 });
       await removeDerived(pass, erasedAt);
       onProgress({ step: "Loading the online features again", done: 0, total: 1 });
       await waitForOnlineStore(project, updater, erasedAt);
       await replaceSamples(store, db, erasedAt, samples);
       onProgress({ step: "Verifying", done: 0, total: 1 });
-      return !(await isAnythingLeft(pass, seals));
+      return !(await isAnythingLeft(pass, checkedAfter));
     });
     if (isDone) break;
     if (tries === MAX_TRIES)
@@ -257,7 +287,7 @@ async function runPass(
   await waitForOldParts(store);
   await mirrorLedger(project);
   await pass.findings.verify();
-  forgetWithheld(project);
+  invalidateWithheld(project);
 }
 
 /** Returns when every request that was recorded before the call is verified. */
@@ -269,7 +299,7 @@ export async function applyErasures(
   const { store } = project;
   const awaited = new Set(idsOf(await store.use("erase", readPending)));
   if (awaited.size === 0) return;
-  await inUpkeep(store, () =>
+  await withUpkeepLease(store, () =>
     store.use("erase", async (db) => {
       const requests = await readPending(db);
       // Callers that waited for one pass do not each start another for the requests that came meanwhile.

@@ -2,8 +2,8 @@ import { isIn, type Relation, type Sql, sql, tableNamed } from "../../lib/clickh
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
 import { ERASURES, idsOf, type Receipt, requestedUsers } from "../../lib/erasure/receipts.ts";
-import { isTheirs, type Persons, type SubjectColumns, whenever } from "../../lib/erasure/subjects.ts";
-import { EVENT_TABLES, exampleTables } from "../../lib/erasure/tables.ts";
+import { ignoringTime, isTheirs, type Persons, type SubjectColumns } from "../../lib/erasure/subjects.ts";
+import { exampleTables, FIXED_PERSONAL_TABLES } from "../../lib/erasure/tables.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import { count, plural } from "../../lib/figures.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -13,7 +13,7 @@ import { currentView } from "../../lib/store/read-view.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { listManagedSources } from "../loads/runs.ts";
-import { ownerMarks } from "./discover.ts";
+import { ownerHashes } from "./discover.ts";
 import { addDownloads } from "./downloads.ts";
 import { findMentions } from "./mentions.ts";
 import type { Sessions } from "./sessions.ts";
@@ -75,24 +75,27 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
   const ids = idsOf(requests);
   const byId = new Map(requests.map((request) => [request.id, request]));
   const receiptOf = (id: string): Receipt => byId.get(id) as Receipt;
-  /** By request and table, what this run has counted. A run before a crash may have counted more. */
+  /**
+   * The rows that this run has counted, by request and table. A run that crashed may have counted more before deleting
+   * them.
+   */
   const counted = new Map<string, number>();
 
   /**
-   * Stages the persons' rows of a table with each `erasure` and `mark` that they fall under, and counts them. Those
-   * pairs are also added to `matched`.
+   * Counts the persons' rows of a table into the receipts. Returns a table of those rows, each with its `place` and
+   * every `erasure` and `mark` that covers it, and adds those pairs to `matched`.
    */
   async function countTable(
     table: string,
-    traits: SubjectColumns,
+    subjects: SubjectColumns,
     place: Sql,
     matched: Relation,
   ): Promise<Relation | undefined> {
     const rows = await db.stage(
       "their_rows",
       sql`
-        SELECT generateUUIDv4() AS row_id, ${ownerMarks(traits, persons)} AS owners, ${place} AS place
-        FROM ${tableNamed(table)} WHERE ${isTheirs(traits, persons)}`,
+        SELECT generateUUIDv4() AS row_id, ${ownerHashes(subjects, persons)} AS owners, ${place} AS place
+        FROM ${tableNamed(table)} WHERE ${isTheirs(subjects, persons)}`,
     );
     if ((await db.rows(sql`SELECT 1 FROM ${rows} LIMIT 1`)).length === 0) return undefined;
     const held = await db.stage(
@@ -136,13 +139,13 @@ export function createFindings(project: Project, db: Db, requests: Receipt[], pe
       ))
         receiptOf(erasure).warnings = [doubtedWarning(sessions)];
       const matched = await db.stage("matched_marks", sql`SELECT toUInt128(0) AS mark, '' AS erasure LIMIT 0`);
-      // The inbox only holds what is in other tables too, or is about to be dropped.
-      for (const { table, traits } of EVENT_TABLES)
-        if (table !== "inbox") await db.withScope(() => countTable(table, traits, sql`0`, matched));
-      for (const { table, traits } of await exampleTables(db)) {
+      // Skip the inbox: its rows are in other tables too, or are about to be dropped.
+      for (const { table, subjects } of FIXED_PERSONAL_TABLES)
+        if (table !== "inbox") await db.withScope(() => countTable(table, subjects, sql`0`, matched));
+      for (const { table, subjects } of await exampleTables(db)) {
         await db.withScope(async () => {
           const place = sql`(_hour, toString(_run))`;
-          const held = await countTable(table, whenever(traits), place, matched);
+          const held = await countTable(table, ignoringTime(subjects), place, matched);
           if (held) await noteRevisions(table, held);
           const mentions = await findMentions(db, table, persons);
           if (!mentions) return;

@@ -19,7 +19,7 @@ export const LEDGER_FILE = "erasures.ndjson";
 const LINES_PER_INSERT = 100_000;
 
 interface Header {
-  /** A fingerprint of the store's hashing secret, since marks mean nothing under another one. */
+  /** A fingerprint of the store's hashing secret, since the subject hashes mean nothing under another one. */
   joinery_erasures: string;
   saved_at: string;
   marks: number;
@@ -50,6 +50,7 @@ export async function exportLedger(project: Project): Promise<Exported> {
   });
 }
 
+/** Writes the current erasure ledger to the data folder. */
 export const mirrorLedger = (project: Project): Promise<void> =>
   project.store.withMutex("ledger file", async () =>
     rename((await exportLedger(project)).file, join(project.dataDir, LEDGER_FILE)),
@@ -113,7 +114,8 @@ export async function requestFromLedger(
   { actor, now, position }: { actor: string; now: number; position: number },
 ): Promise<void> {
   await STORED_KEYS.write(db, revoked);
-  // A backup may have the marks of a request that came while it was written, and not the request.
+  // A request that came while the backup was written may have its tombstones in the backup, but not its receipt. No
+  // pass would apply those, so they count as missing.
   const missing = relation`
     SELECT * FROM ${tombstones} WHERE (mark, until) NOT IN (
       SELECT mark, toInt64(abs(until)) FROM tombstones WHERE erasure = '' OR erasure IN (SELECT id FROM records WHERE kind = 'erasure'))`;

@@ -3,7 +3,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
 import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { IS_REVISION } from "../../lib/datasets/revisions.ts";
-import { bearsAny, isSubjectOf, type Persons, subjectHash } from "../../lib/erasure/subjects.ts";
+import { hasAnyTombstone, isSubjectOf, type Persons, subjectHash } from "../../lib/erasure/subjects.ts";
 import { isAttribute, type Source, withSubstitutes } from "../../lib/features/definition.ts";
 import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Rewrite } from "../../lib/store/remove.ts";
@@ -18,7 +18,7 @@ export function kindOfIds(source: Source): "user" | "session" | undefined {
 }
 
 export interface Mentions extends Rewrite {
-  /** An array of the marks of all the users and sessions that an example's features name. */
+  /** An array of the subject hashes of all the users and sessions that an example's features name. */
   marks: Sql;
 }
 
@@ -51,5 +51,5 @@ export async function findMentions(db: Db, table: string, persons: Persons): Pro
   }
   if (marks.length === 0) return undefined;
   const all = sql`arrayConcat(${list(marks)})`;
-  return { marks: all, where: bearsAny(all, persons), values };
+  return { marks: all, where: hasAnyTombstone(all, persons), values };
 }

@@ -9,7 +9,7 @@ import { subjectHashesOfUsers } from "./discover.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { announcePending } from "./withheld.ts";
 
-const SETTLING_PATIENCE = 20 * SECOND;
+const MAX_SETTLING_WAIT = 20 * SECOND;
 
 /**
  * The person's events after this time are new, and are kept. If the wall clock has stepped back by less than a day, it is
@@ -26,7 +26,7 @@ function cutoffTime({ clock, steady }: Project): number {
  * restore, must still take the request. What it has yet to settle is then covered by its time alone.
  */
 async function storedSoFar(project: Project): Promise<number> {
-  await Promise.race([settleUpToNow(project).catch(() => {}), sleep(SETTLING_PATIENCE, undefined, { ref: false })]);
+  await Promise.race([settleUpToNow(project).catch(() => {}), sleep(MAX_SETTLING_WAIT, undefined, { ref: false })]);
   return (await project.store.use("erase", (db) => readEntry(db, "batch")))?.number ?? 0;
 }
 
@@ -37,10 +37,10 @@ export async function requestErasure(project: Project, userIds: (string | number
   const until = cutoffTime(project);
   const position = await storedSoFar(project);
   await store.use("erase", async (db) => {
-    const marks = await subjectHashesOfUsers(db, hashUser, userIds);
+    const hashes = await subjectHashesOfUsers(db, hashUser, userIds);
     await db.run(sql`
       INSERT INTO tombstones (mark, until, position, erasure)
-      SELECT mark, ${-until}, ${position}, ${request.id} FROM (${marks})`);
+      SELECT mark, ${-until}, ${position}, ${request.id} FROM (${hashes})`);
     await ERASURES.write(db, [request]);
   });
   await Promise.all([announcePending(project), mirrorLedger(project)]);

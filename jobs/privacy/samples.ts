@@ -1,6 +1,6 @@
 import { isIn, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db, Store } from "../../lib/clickhouse/store.ts";
-import { bearsAny, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
+import { hasAnyTombstone, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
 import { subjectsOf } from "../../lib/erasure/tables.ts";
 import { idOf, isAttribute } from "../../lib/features/definition.ts";
 import { contributionOf, eventTypeOf, groupingsOf } from "../../lib/features/offline/contributions.ts";
@@ -17,7 +17,7 @@ import { stageTheirEvents } from "./their-events.ts";
 // The parity check keeps samples of served values. A sample is removed if an erased person's events went into its value:
 // it may hold something of theirs, and parity could no longer reproduce it. All other samples stay.
 
-/** Call it while the persons' events are still stored. Gives a table of the samples that their removal will not change. */
+/** Returns a table of the samples that the erasure will not change. The persons' events must still be stored. */
 export async function stageUnchangedSamples(
   { config, clock }: Project,
   db: Db,
@@ -50,7 +50,7 @@ export async function stageUnchangedSamples(
       INSERT INTO ${changed}
       SELECT DISTINCT ${name}, ${contributionOf(source).key} FROM ${enriched}
       UNION ALL
-      SELECT DISTINCT ${name}, key FROM remains WHERE source = ${idOf(source)} AND ${bearsAny(sql`marks`, persons)}`);
+      SELECT DISTINCT ${name}, key FROM remains WHERE source = ${idOf(source)} AND ${hasAnyTombstone(sql`marks`, persons)}`);
       checked.push(name);
     });
   }

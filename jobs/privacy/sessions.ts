@@ -14,7 +14,10 @@ import { DAY } from "../../lib/time/duration.ts";
 // that session. A real sign-in and a made-up claim look alike, and leaving a person's data is worse than removing a
 // guest's, so a claim holds unless there is evidence against it.
 
-/** A device delivers its events in order, so one request or one day brings a real person only a few belated claims. */
+/**
+ * A claim is belated if it arrives after the session's guest events began, or over a day after they ended. A device
+ * delivers its events in order, so a real person makes only a few such claims in one request, or on one day.
+ */
 const MAX_BELATED_CLAIMS = 20;
 
 export interface Sessions {
@@ -27,10 +30,10 @@ export interface Sessions {
 /** A table of each user's `mark` and `session_mark`, with the `claimed_at` of the first claim. See `Leads.claimedAt`. */
 async function stageClaims(db: Db, persons: Persons): Promise<Relation> {
   const rows = (await leadingTables(db, persons)).map(
-    ({ table, traits, isHeeded, claimedAt }) => sql`
-      SELECT DISTINCT ${traits.people} AS _users, ${traits.sessions} AS _sessions,
+    ({ table, subjects, isFollowed, claimedAt }) => sql`
+      SELECT DISTINCT ${subjects.people} AS _users, ${subjects.sessions} AS _sessions,
         CAST(${claimedAt ?? null}, 'Nullable(Int64)') AS _claimed_at
-      FROM ${table} WHERE ${namesThem(traits, persons)} AND ${isHeeded}`,
+      FROM ${table} WHERE ${namesThem(subjects, persons)} AND ${isFollowed}`,
   );
   return db.stage(
     "session_claims",

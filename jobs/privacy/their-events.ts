@@ -1,7 +1,7 @@
 import { type Relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { tombstonesOf } from "../../lib/erasure/receipts.ts";
-import { bearsAny, EVENT_SUBJECTS, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
+import { EVENT_SUBJECTS, hasAnyTombstone, isTheirs, type Persons } from "../../lib/erasure/subjects.ts";
 import { requestsWithPurge } from "../../lib/store/purges.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { discover } from "./discover.ts";
@@ -9,7 +9,7 @@ import { discover } from "./discover.ts";
 /** More ids than this are not kept in memory. */
 const MAX_IDS = 500_000;
 
-/** A table of the events through which the persons give to features. */
+/** A table of the events through which the persons contribute to features. */
 export async function stageTheirEvents(db: Db, persons: Persons): Promise<Relation> {
   const theirs = await db.stage("their_events", sql`SELECT * FROM events WHERE ${isTheirs(EVENT_SUBJECTS, persons)}`);
   // Somebody else's outcome may have taken its item or context from an impression of theirs.
@@ -29,7 +29,7 @@ export async function findTheirEvents(db: Db, requests: string[], now: number): 
     SELECT DISTINCT id FROM (
       SELECT id FROM ${await stageTheirEvents(db, persons)}
       UNION ALL
-      SELECT id FROM remains WHERE ${bearsAny(sql`marks`, persons)})
+      SELECT id FROM remains WHERE ${hasAnyTombstone(sql`marks`, persons)})
     LIMIT ${MAX_IDS + 1}`);
   const cutoffs = await db.column<number>(sql`
     SELECT DISTINCT until FROM ${tombstonesOf(requests)} WHERE until < ${FAR_FUTURE}`);

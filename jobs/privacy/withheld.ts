@@ -12,25 +12,32 @@ import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { findSessions } from "./sessions.ts";
 import { findTheirEvents, type MayBeTheirs } from "./their-events.ts";
 
-// Reads by key cannot wait for an erasure, so each process keeps in memory whom it must withhold: the users and sessions
-// of pending requests, and of those that were applied after its online store was loaded. The list is nearly always empty.
+// Feature and attribute reads cannot wait for an erasure pass. So each process keeps a list in memory of the users and
+// sessions that it must not serve: those of pending requests, and of requests that were applied after its online store
+// was loaded. The list is nearly always empty.
 
 export interface Withheld {
   isEmpty: boolean;
   /** `id` is as it is stored, so a user's is hashed. */
   has(kind: "user" | "session", id: string): boolean;
-  /** Starts the search for their sessions, which reads every event. Gives false if `has` does not know them in time. */
+  /**
+   * Starts the search for their sessions, which reads every event. Returns whether it ended in time for `has` to know
+   * them.
+   */
   knowsSessions(): Promise<boolean>;
   /** Starts the search for their events, which reads every event. Gives nothing if they are not known in time. */
   events(): Promise<MayBeTheirs | undefined>;
 }
 
-/** How long a list holds where other processes may record requests. A request waits this long before it is confirmed. */
-const LEASE = SECOND;
+/**
+ * How long a list is trusted if other processes may record requests. A new request waits this long before it is
+ * confirmed.
+ */
+const LIST_LIFETIME = SECOND;
 /** How long reads wait for a store that is slow, counted from when it was asked. */
-const PATIENCE = SECOND;
+const MAX_WAIT = SECOND;
 
-/** Work that runs in the background, and that callers wait for only while it is young. */
+/** Work that runs in the background. Callers wait for it only until `MAX_WAIT` after its start. */
 interface Task {
   isDone: boolean;
   ended: Promise<void>;
@@ -41,7 +48,7 @@ function startTask(work: Promise<void>): Task {
   const ended = work.finally(() => {
     task.isDone = true;
   });
-  const overdue = sleep(PATIENCE, undefined, { ref: false });
+  const overdue = sleep(MAX_WAIT, undefined, { ref: false });
   const task = { isDone: false, ended, endedOrOverdue: Promise.race([ended.catch(() => {}), overdue]) };
   return task;
 }
@@ -50,22 +57,22 @@ function startTask(work: Promise<void>): Task {
 const versions = new WeakMap<Engine, number>();
 const versionOf = ({ store }: Project): number => versions.get(store.engine) ?? 0;
 
-export function forgetWithheld(project: Project): void {
+export function invalidateWithheld(project: Project): void {
   versions.set(project.store.engine, versionOf(project) + 1);
 }
 
 /** Call it after recording a request. Once it resolves, every process withholds the people. */
 export async function announcePending(project: Project): Promise<void> {
-  forgetWithheld(project);
-  if (!project.store.engine.exclusive) await project.sleep(LEASE);
+  invalidateWithheld(project);
+  if (!project.store.engine.exclusive) await project.sleep(LIST_LIFETIME);
 }
 
-async function readMarks(db: Db, tombstones: Relation): Promise<{ mark: string; erasure: string }[]> {
+async function readSubjectHashes(db: Db, tombstones: Relation): Promise<{ mark: string; erasure: string }[]> {
   return db.rows(sql`SELECT DISTINCT toString(mark) AS mark, erasure FROM ${tombstones} WHERE until < ${FAR_FUTURE}`);
 }
 
 interface Entry {
-  marks: Set<string>;
+  hashes: Set<string>;
   hasSessions: boolean;
   /** Absent until they have been searched for. `mayBeTheirs` is absent if that search could not find them all. */
   events?: { mayBeTheirs?: MayBeTheirs };
@@ -76,7 +83,7 @@ function createList(project: Project): () => Promise<Withheld> {
   const shelves = layOut(project.config).shelves.map(({ name }) => ({ table: name, keys: [] }));
   /** By erasure request. */
   let entries = new Map<string, Entry>();
-  let marks = new Set<string>();
+  let hashes = new Set<string>();
   let loaded = { version: -1, at: -Infinity };
   let loading: Task | undefined;
   let searching: Task | undefined;
@@ -84,8 +91,8 @@ function createList(project: Project): () => Promise<Withheld> {
   let hasFailed = false;
 
   function learn(rows: { mark: string; erasure: string }[]): void {
-    for (const { mark, erasure } of rows) entries.get(erasure)?.marks.add(mark);
-    marks = new Set([...entries.values()].flatMap((entry) => [...entry.marks]));
+    for (const { mark, erasure } of rows) entries.get(erasure)?.hashes.add(mark);
+    hashes = new Set([...entries.values()].flatMap((entry) => [...entry.hashes]));
   }
 
   async function load(version: number): Promise<void> {
@@ -93,13 +100,13 @@ function createList(project: Project): () => Promise<Withheld> {
     const found = await online.read(shelves).catch(() => []);
     const epoch = Math.min(...found.map(({ cursor }) => cursor?.served?.epoch ?? Infinity));
     await store.use("withhold", async (db) => {
-      // In this order, so that a request which is applied meanwhile is in one of the two.
+      // Read the pending requests first, so that one which is applied between the two reads is in at least one of them.
       const pending = idsOf(await readPending(db));
       const applied = Number.isFinite(epoch) ? await purgesSince(db, epoch) : [];
       const ids = [...new Set([...pending, ...applied.flatMap(({ requests = [] }) => requests)])];
       const added = ids.filter((id) => !entries.has(id));
-      const rows = added.length ? await readMarks(db, tombstonesOf(added)) : [];
-      entries = new Map(ids.map((id) => [id, entries.get(id) ?? { marks: new Set(), hasSessions: false }]));
+      const rows = added.length ? await readSubjectHashes(db, tombstonesOf(added)) : [];
+      entries = new Map(ids.map((id) => [id, entries.get(id) ?? { hashes: new Set(), hasSessions: false }]));
       learn(rows);
     });
     loaded = { version, at };
@@ -110,9 +117,9 @@ function createList(project: Project): () => Promise<Withheld> {
   const search = (ids: string[]): Promise<void> =>
     store.use("withhold", async (db) => {
       const tombstones = tombstonesOf(ids);
-      const found = await readMarks(db, (await findSessions(db, { tombstones, now: project.clock() })).own);
+      const found = await readSubjectHashes(db, (await findSessions(db, { tombstones, now: project.clock() })).own);
       // A pass may have removed the events meanwhile. It stores their sessions as tombstones first, so those are read last.
-      learn([...found, ...(await readMarks(db, tombstones))]);
+      learn([...found, ...(await readSubjectHashes(db, tombstones))]);
       for (const entry of ids.flatMap((id) => entries.get(id) ?? [])) entry.hasSessions = true;
     });
 
@@ -127,7 +134,7 @@ function createList(project: Project): () => Promise<Withheld> {
     get isEmpty() {
       return entries.size === 0;
     },
-    has: (kind, id) => id !== "" && marks.has(subjectHashInMemory(kind, id)),
+    has: (kind, id) => id !== "" && hashes.has(subjectHashInMemory(kind, id)),
     async knowsSessions() {
       if (unsearched().length === 0) return true;
       if (searching?.isDone !== false) searching = startTask(search(unsearched()));
@@ -148,10 +155,10 @@ function createList(project: Project): () => Promise<Withheld> {
     // A change that this process has made is always waited for, and so is the first list.
     for (const version = versionOf(project); loaded.version < version; ) await refresh().ended;
     const age = monotonic() - loaded.at;
-    if (age < LEASE / 2 || (store.engine.exclusive && withheld.isEmpty)) return withheld;
+    if (age < LIST_LIFETIME / 2 || (store.engine.exclusive && withheld.isEmpty)) return withheld;
     const task = refresh();
-    // While the store is away nobody can record a request, so the last list holds.
-    if (age >= LEASE && !hasFailed) await task.endedOrOverdue;
+    // While the store is unreachable nobody can record a request, so the last list is still right.
+    if (age >= LIST_LIFETIME && !hasFailed) await task.endedOrOverdue;
     return withheld;
   };
 
@@ -181,8 +188,8 @@ export function readWithheld(project: Project): Promise<Withheld> {
  * if the store goes away. Gives the function that stops this.
  */
 export function watchWithheld(project: Project): () => Promise<void> {
-  // A read reports a failure.
+  // A failure is ignored here, because the next feature read reports it.
   const refresh = (): unknown => readWithheld(project).catch(() => {});
-  const timer = project.store.engine.exclusive ? undefined : setInterval(refresh, LEASE / 2).unref();
+  const timer = project.store.engine.exclusive ? undefined : setInterval(refresh, LIST_LIFETIME / 2).unref();
   return async () => clearInterval(timer);
 }

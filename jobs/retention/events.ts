@@ -26,13 +26,35 @@ import { updateFields } from "../health/fields.ts";
 import { updateHealth } from "../health/update.ts";
 import { purgedHours } from "../join/purged-hours.ts";
 import { commitMarker } from "../settle/batch.ts";
-import { aggregatesToCarry, carryAggregates } from "./expired-state.ts";
+import { aggregatesToKeep, writeExpiredState } from "./expired-state.ts";
 import { trimIndexes } from "./indexes.ts";
 import { retainReferencedEvents } from "./referenced-events.ts";
-import { pastOf, type Round } from "./round.ts";
+import { expiringEvents, type Round } from "./round.ts";
 
-// A round writes what is to be carried under a day that nothing reads yet. One batch then hides the old days and shows
-// that one, so no reader sees an event twice or misses one. The files go afterwards.
+// Expiry of events.
+//
+// The problem: events are deleted a fixed period after the day they were stored, but no label of a newer impression and
+// no current feature value may change because of that. So two things outlive the period:
+//
+// - Retained events: old events that newer ones still need, such as a click that was stored before its impression, or
+//   an item's latest price. See referenced-events.ts.
+// - The expired aggregate state, in the table `remains`: what the deleted events contributed to each aggregate, in
+//   compact form. See expired-state.ts.
+//
+// Invariant: in every read view, an event counts towards an aggregate exactly once, either as a row of `events` or
+// within the expired aggregate state.
+//
+// Expiry works in rounds, each of some whole days:
+//
+// 1. Write the retained events and the new aggregate state under a made-up `stored_on`, which no view reads yet.
+// 2. Commit one batch whose `Expiry` hides the old days and the previous round's made-up day, and shows the new one.
+//    After a crash before this step, readers see no change and the round is run again.
+// 3. Drop the hidden partitions.
+//
+// Example: 1 March holds a book's only price and three clicks on it, and 2 March holds two more clicks. The round that
+// expires 1 March copies the price event to the day 1970-01-02, writes "book: 3" there for the count of clicks, and
+// commits `{ keptFrom: 2 March, carriedOn: 1970-01-02 }`. The price is still served, and the count is still 3 + 2. The
+// next round starts from those rows, and writes under 1970-01-03.
 
 const MAX_SPANS = 20;
 const ROUND_ROWS = 20 * SLICE_ROWS;
@@ -42,7 +64,7 @@ interface StoredDay extends Pick<Expiry, "firstKnown" | "lastKnown"> {
   rows: number;
 }
 
-/** Joins spans across their shortest gaps, until few enough are left for every batch's entry to hold them. */
+/** Merges time spans across their shortest gaps until few are left, since every later batch's entry repeats them. */
 function joinSpans(spans: Expiry["times"]): Expiry["times"] {
   for (let gap = DAY; ; gap *= 2) {
     const joined: Expiry["times"] = [];
@@ -55,7 +77,7 @@ function joinSpans(spans: Expiry["times"]): Expiry["times"] {
   }
 }
 
-/** Undefined if no event is past its time. */
+/** Chooses the days that the next round expires. Returns undefined if no event was stored before `keptFrom`. */
 async function planRound(db: Db, view: ReadView, keptFrom: string): Promise<Round["next"] | undefined> {
   const days = await db.rows<StoredDay>(sql`
     SELECT stored_on AS day, count() AS rows, min(${KNOWN_AT}) AS firstKnown, max(${KNOWN_AT}) AS lastKnown
@@ -70,6 +92,7 @@ async function planRound(db: Db, view: ReadView, keptFrom: string): Promise<Roun
   return {
     position: view.position,
     keptFrom: until,
+    // The made-up days cycle through the first 1,000 of 1970 and after, so they never reach `FIRST_DAY`.
     carriedOn: formatDay((Date.parse(view.expiry?.carriedOn ?? "1970-01-01") % (1000 * DAY)) + DAY),
     times: joinSpans([...times, ...(view.expiry?.times ?? [])]),
     firstKnown: Math.min(...all.map(({ firstKnown }) => firstKnown)),
@@ -77,6 +100,7 @@ async function planRound(db: Db, view: ReadView, keptFrom: string): Promise<Roun
   };
 }
 
+/** Tells builds which hours lose impressions in this round, and which times lose part of their history. */
 async function describePurge(round: Round): Promise<Purge> {
   const { db, view, next } = round;
   const before = view.expiry;
@@ -86,7 +110,7 @@ async function describePurge(round: Round): Promise<Purge> {
   );
   const known = before && before.firstKnown === next.firstKnown ? before.lastKnown : next.firstKnown;
   return {
-    hours: await db.column(sql`SELECT DISTINCT hour FROM ${pastOf(round, "impression")}`),
+    hours: await db.column(sql`SELECT DISTINCT hour FROM ${expiringEvents(round, "impression")}`),
     blind: { from: Math.min(known, ...grown, ...newSpans.map(([from]) => from)), to: next.lastKnown },
   };
 }
@@ -94,10 +118,10 @@ async function describePurge(round: Round): Promise<Purge> {
 async function runRound(project: Project, db: Db, view: ReadView, next: Round["next"]): Promise<void> {
   const { store, clock } = project;
   const reader = openReader(db, view, clock());
-  const round: Round = { ...reader, next, aggregates: await aggregatesToCarry(reader, next.lastKnown) };
-  // A crash may have left some.
+  const round: Round = { ...reader, next, aggregates: await aggregatesToKeep(reader, next.lastKnown) };
+  // A round that crashed may have left rows under the same made-up day.
   for (const table of ["events", "remains"]) await dropDays(store, table, sql`day = ${next.carriedOn}`);
-  await carryAggregates(round, await retainReferencedEvents(round, project.config.datasets));
+  await writeExpiredState(round, await retainReferencedEvents(round, project.config.datasets));
   const purge = await describePurge(round);
   for (const id of await builtVersions(db)) {
     const latest = await readRevision(db, id);
@@ -108,7 +132,7 @@ async function runRound(project: Project, db: Db, view: ReadView, next: Round["n
   const { firstBatch } = await db.one<Expiry>(sql`
     SELECT ifNull(minOrNull(batch), ${view.position + 1}) AS firstBatch FROM events WHERE stored_on >= ${next.keptFrom}`);
   await commitMarker(store, async ({ number: batch, before }, own) => {
-    // An import was undone meanwhile, and the round is run again.
+    // The past changed during the round, as when an import was undone. Commit nothing, so that the round is run again.
     if (epochOf(before) !== epochOf(view)) return {};
     await notePurge(own, batch, purge);
     return { expiry: { ...next, batch, firstBatch }, purgedAt: batch };
@@ -120,7 +144,7 @@ export async function expireEvents(project: Project, db: Db, keptFrom: string): 
   const { store } = project;
   let view: ReadView;
   for (;;) {
-    // Health counts events once, and reads the store as it was at its cursor.
+    // Health must count the events before they expire, and reads the store as it was at its cursor.
     await updateHealth(project);
     await updateFields(project);
     view = await currentView(db);

@@ -18,10 +18,13 @@ import { parseDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { amend, amendManifests, recount } from "../datasets/amend.ts";
 
-/** Rows that no build has published by then are of one that was killed. */
+/** Rows that are still unpublished after this long were written by a build that was killed. */
 const LONGEST_BUILD = "2d";
 
-/** Those that were never pulled, and were superseded longer ago than `period`. */
+/**
+ * The revisions that were never pulled, and were superseded longer ago than `period`. One without a `format` is from
+ * before pulls were recorded, so it may have been pulled, and stays.
+ */
 export async function unwantedRevisions(db: Db, id: DatasetId, period: string, now: number): Promise<Revision[]> {
   const [revisions, pulls] = [await liveRevisions(db, id), await readPulls(db, id)];
   return revisions.filter(
@@ -32,7 +35,7 @@ export async function unwantedRevisions(db: Db, id: DatasetId, period: string, n
   );
 }
 
-/** Deletes the hours of runs that no standing revision is made of. */
+/** Deletes the examples that belong to no unexpired revision. A run is the rows that one build wrote for an hour. */
 async function dropUnusedRuns({ store }: Project, db: Db, id: DatasetId, tables: string[], now: number): Promise<void> {
   const live = await liveRevisions(db, id);
   const latest = live.at(-1);

@@ -24,18 +24,21 @@ import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { inPieces } from "../../lib/store/slices.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
-import { isLiveSession, pastOf, type Round } from "./round.ts";
+import { expiringEvents, isLiveSession, type Round } from "./round.ts";
 import { withSignIns } from "./sign-ins.ts";
 
-/** An aggregate that is no longer declared is carried for this long, in case that was a mistake. */
+// Writes the expired aggregate state (see events.ts). Each row has the subject hashes of the people whom it is about,
+// in the column `marks`, so that erasure can still find it when the events are gone.
+
+/** The state of an aggregate that is no longer declared is kept for this long, in case its removal was a mistake. */
 const GRACE = 30 * DAY;
-const WANTED: Records<{ id: string; source: AggregateSource; until: number }> = defineRecords(
+const AGGREGATES_IN_USE: Records<{ id: string; source: AggregateSource; until: number }> = defineRecords(
   "aggregate",
   ({ until }) => until,
 );
 const PERSON_FIELDS: Record<string, string> = { user_id: "user", session_id: "session" };
 
-/** Those of the configuration and of built datasets. */
+/** Records which aggregates are in use, by the configuration or by a built dataset. */
 export async function noteAggregates({ config, clock }: Project, db: Db): Promise<void> {
   const features: Feature[] = [...config.features];
   for (const id of await builtVersions(db))
@@ -43,20 +46,26 @@ export async function noteAggregates({ config, clock }: Project, db: Db): Promis
   const declared = features
     .flatMap(sourcesOf)
     .flatMap((source) => (isAttribute(source) ? [] : { id: idOf(source), source }));
-  await WANTED.write(
+  await AGGREGATES_IN_USE.write(
     db,
     declared.map((wanted) => ({ ...wanted, until: clock() + GRACE })),
   );
 }
 
-/** As of the last time that any was declared, so that no time without a configuration ends their grace. */
+/**
+ * When any aggregate was last in use. `GRACE` is measured up to then, so that running without a configuration for a
+ * long time does not delete the state of all aggregates.
+ */
 const lastNoted = async (db: Db): Promise<number> =>
-  Math.max(0, ...(await WANTED.read(db, 0)).map(({ until }) => until - GRACE));
+  Math.max(0, ...(await AGGREGATES_IN_USE.read(db, 0)).map(({ until }) => until - GRACE));
 
-/** One that starts from a snapshot is one for each snapshot's time. */
-export async function aggregatesToCarry({ db, view }: Reader, lastKnown: number): Promise<AggregateSource[]> {
+/**
+ * The aggregates whose state a round must write. An aggregate with a `baseline` column counts only the events after a
+ * snapshot's time, so it needs a separate state for each snapshot that may still be read.
+ */
+export async function aggregatesToKeep({ db, view }: Reader, lastKnown: number): Promise<AggregateSource[]> {
   const aggregates: AggregateSource[] = [];
-  for (const { source } of await WANTED.read(db, await lastNoted(db))) {
+  for (const { source } of await AGGREGATES_IN_USE.read(db, await lastNoted(db))) {
     const { baseline, ...plain } = source;
     const loads = baseline
       ? await db.rows<{ as_of: number; known_at: number }>(
@@ -84,14 +93,17 @@ function partOfKey({ by }: AggregateSource, index: number): Sql {
 
 const keepsEvents = ({ aggregate }: AggregateSource): boolean => aggregate === "last" || aggregate === "list";
 
-/** Over an event that is enriched for `source`: the mark of its user or, if it is a guest's, of its session. */
-function ownerMark(source: AggregateSource): Sql {
+/** For an event that is enriched for `source`: the subject hash of its user or, for a guest, of its session. */
+function ownerHash(source: AggregateSource): Sql {
   const [user, session] = [userOf(source), termReader(source.from, mayInherit(source))(keyTerm("session_id"))];
   return sql`if(${user} != '', ${subjectHash("user", user)}, ${subjectHash("session", session)})`;
 }
 
-/** Compacts `rows`, which have `marks`. A row that still stands for one event keeps that event's. */
-function compactMarked(source: AggregateSource, rows: Relation, cut: number): Sql {
+/**
+ * Compacts `rows`, and gives each result the subject hashes of the people in its key or its value. A row of `last` or
+ * `list` still stands for one event, and also keeps that event's hashes from the column `marks`.
+ */
+function compactWithSubjects(source: AggregateSource, rows: Relation, cut: number): Sql {
   const inKey = source.by
     .map(asShown)
     .flatMap((part, index) =>
@@ -100,15 +112,17 @@ function compactMarked(source: AggregateSource, rows: Relation, cut: number): Sq
   const counted = PERSON_FIELDS[withoutPrefix(source.of ?? "")];
   const marks = subjectHashes(...inKey, ...(counted ? [subjectHash(counted, sql`JSONExtractString(json)`)] : []));
   const compacted = subquery(compact(source, rows, cut));
-  const withOwnMarks = relation`
+  const withEventHashes = relation`
     SELECT * FROM ${compacted} ANY LEFT JOIN (SELECT key, id, marks AS own FROM ${rows}) USING (key, id)`;
   return sql`
     SELECT ${ROW_COLUMNS}, arrayFilter(mark -> mark != 0, arrayDistinct(arrayConcat(${marks}, ${keepsEvents(source) ? sql`own` : subjectHashes()}))) AS marks
-    FROM ${keepsEvents(source) ? withOwnMarks : compacted}`;
+    FROM ${keepsEvents(source) ? withEventHashes : compacted}`;
 }
 
-/** Writes what the events that go, and those that went before, still give to each aggregate. */
-export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> {
+/**
+ * Writes each aggregate's new state: its previous state, plus the contributions of the events that this round deletes.
+ */
+export async function writeExpiredState(round: Round, isRetained: Sql): Promise<void> {
   const { db, view, next } = round;
   const cut = next.lastKnown + 1;
   for (const source of round.aggregates) {
@@ -119,15 +133,16 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
         sql`SELECT ${ROW_COLUMNS}, marks FROM remains WHERE ${isEarlier}`,
         sql`MergeTree ORDER BY key`,
       );
-      // An attribute event that is carried counts in no aggregate, and any other that is carried still does.
-      const going = relation`
-      SELECT * FROM ${pastOf(round, source.from)}
-      WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isHeld})`;
-      // An outcome may say whose it is only through its impression, which `enrich` joins if a key needs it.
+      // A retained event is left out of the state, because readers still count it from `events`. The exception is a
+      // retained attribute event, which aggregates do not read.
+      const deleted = relation`
+      SELECT * FROM ${expiringEvents(round, source.from)}
+      WHERE ${mayContribute(source)} AND (${source.from === "attribute"} OR NOT ${isRetained})`;
+      // An outcome may name its user only through its impression. `enrich` joins that if the user is part of the key.
       const withOwner = keepsEvents(source) ? { ...source, by: [...source.by, ...Object.keys(PERSON_FIELDS)] } : source;
-      const marks = sql`${keepsEvents(source) ? subjectHashes(ownerMark(withOwner)) : subjectHashes()} AS marks`;
+      const marks = sql`${keepsEvents(source) ? subjectHashes(ownerHash(withOwner)) : subjectHashes()} AS marks`;
       const loaded = await snapshotRows(round, source, isExpiredLoad(next));
-      for (const piece of [...(await inPieces(db, going, round.sliceRows)), ...loaded]) {
+      for (const piece of [...(await inPieces(db, deleted, round.sliceRows)), ...loaded]) {
         await db.withScope(async () => {
           const given = contributionRows(source, await enrich(round, piece, [withOwner], FAR_FUTURE), [marks]);
           const rows = await db.stage(
@@ -135,12 +150,12 @@ export async function carryAggregates(round: Round, isHeld: Sql): Promise<void> 
             sql`SELECT ${ROW_COLUMNS}, marks FROM ${given}`,
             sql`MergeTree ORDER BY tuple()`,
           );
-          await db.run(sql`INSERT INTO ${gathered} ${compactMarked(source, rows, cut)}`);
+          await db.run(sql`INSERT INTO ${gathered} ${compactWithSubjects(source, rows, cut)}`);
         });
       }
       const session = source.by.map(asShown).indexOf("session_id");
       const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
-      const compacted = relation`SELECT * FROM (${compactMarked(source, gathered, cut)}) WHERE ${isKept}`;
+      const compacted = relation`SELECT * FROM (${compactWithSubjects(source, gathered, cut)}) WHERE ${isKept}`;
       const kept = keepsEvents(source)
         ? await withSignIns(round, await db.stage("kept_remains", sql`SELECT * FROM ${compacted}`))
         : compacted;

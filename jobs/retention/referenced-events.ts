@@ -13,14 +13,17 @@ import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { REQUEST_KEY } from "../join/moments.ts";
 import { hoursReached } from "../join/windows.ts";
-import { isLiveSession, keptOf, pastOf, type Round } from "./round.ts";
+import { expiringEvents, isLiveSession, type Round, unexpiredEvents } from "./round.ts";
 
-// Which events stay past their time, because something that is kept needs them. A hash that collides only keeps one more.
+// Chooses the expiring events that are retained, because a newer event or a feature needs them. Each function below
+// gives one reason. Ids are compared by hash, and a collision only retains one event too many.
 
-type Hold = (events: Relation, condition: Sql) => Promise<void>;
+type Retain = (events: Relation, condition: Sql) => Promise<void>;
 
-/** Without them, a kept impression would become a negative or lose its inputs. */
-async function holdForImpressions(round: Round, hold: Hold): Promise<void> {
+/**
+ * Retains the outcomes and predictions of unexpired impressions, which would otherwise become negatives or lose inputs.
+ */
+async function retainForImpressions(round: Round, retain: Retain): Promise<void> {
   for (const [type, own, shown] of [
     ["outcome", sql`impression_id`, sql`id`],
     ["prediction", sql`request_id`, sql`request_id`],
@@ -28,20 +31,23 @@ async function holdForImpressions(round: Round, hold: Hold): Promise<void> {
     await round.db.withScope(async () => {
       const named = await round.db.stage(
         "named_ids",
-        sql`SELECT DISTINCT cityHash64(${own}) AS hash FROM ${pastOf(round, type)} WHERE ${own} != ''`,
+        sql`SELECT DISTINCT cityHash64(${own}) AS hash FROM ${expiringEvents(round, type)} WHERE ${own} != ''`,
       );
       const needed = await round.db.stage(
         "needed_ids",
-        sql`SELECT DISTINCT cityHash64(${shown}) AS hash FROM ${keptOf(round, "impression")} WHERE hash IN (SELECT hash FROM ${named})`,
+        sql`SELECT DISTINCT cityHash64(${shown}) AS hash FROM ${unexpiredEvents(round, "impression")} WHERE hash IN (SELECT hash FROM ${named})`,
       );
-      await hold(pastOf(round, type), sql`cityHash64(${own}) IN (SELECT hash FROM ${needed})`);
+      await retain(expiringEvents(round, type), sql`cityHash64(${own}) IN (SELECT hash FROM ${needed})`);
     });
   }
 }
 
-/** Without the earlier impressions of its request, a kept one would get a later moment, and features that leak. */
-async function holdForMoments(round: Round, hold: Hold, sessionMax: number): Promise<void> {
-  for (const piece of await inPieces(round.db, pastOf(round, "impression"), round.sliceRows)) {
+/**
+ * Retains the earlier impressions of an unexpired impression's request. Without them its features would be read at a
+ * later moment, and could leak its outcome.
+ */
+async function retainForMoments(round: Round, retain: Retain, sessionMax: number): Promise<void> {
+  for (const piece of await inPieces(round.db, expiringEvents(round, "impression"), round.sliceRows)) {
     await round.db.withScope(async () => {
       const earlier = await round.db.stage(
         "earlier_shown",
@@ -55,72 +61,78 @@ async function holdForMoments(round: Round, hold: Hold, sessionMax: number): Pro
         SELECT id FROM ${earlier}
         ASOF JOIN (
           SELECT DISTINCT ${REQUEST_KEY} AS kept_key, event_time AS kept_at
-          FROM ${keptOf(round, "impression", betweenHours(first, last + hoursReached(sessionMax)))}
+          FROM ${unexpiredEvents(round, "impression", betweenHours(first, last + hoursReached(sessionMax)))}
           WHERE kept_key IN (SELECT request_key FROM ${earlier}))
         ON request_key = kept_key AND event_time < kept_at
         WHERE kept_at - event_time <= ${sessionMax}`,
       );
-      await hold(piece, sql`id IN (SELECT id FROM ${needed})`);
+      await retain(piece, sql`id IN (SELECT id FROM ${needed})`);
     });
   }
 }
 
-/** A kept outcome takes from its impression what it lacks, for features and for erasure. */
-async function holdForOutcomes(round: Round, hold: Hold): Promise<void> {
-  for (const piece of await inPieces(round.db, pastOf(round, "impression"), round.sliceRows)) {
+/** Retains the impression of an unexpired outcome that inherits fields from it, which features and erasure need. */
+async function retainForOutcomes(round: Round, retain: Retain): Promise<void> {
+  for (const piece of await inPieces(round.db, expiringEvents(round, "impression"), round.sliceRows)) {
     await round.db.withScope(async () => {
       const linked = await findLinked(round.db, "outcome", sql`SELECT id FROM ${piece}`);
       const named = await round.db.stage(
         "named_ids",
         sql`
-        SELECT impression_id FROM ${keptOf(round, "outcome", inHours(linked.hours))}
+        SELECT impression_id FROM ${unexpiredEvents(round, "outcome", inHours(linked.hours))}
         WHERE ${linked.has(sql`impression_id`)} AND (user_id = '' OR item_id = '' OR ${anyOf(round.aggregates.map(needsImpression))})`,
       );
-      await hold(piece, sql`id IN (SELECT impression_id FROM ${named})`);
+      await retain(piece, sql`id IN (SELECT impression_id FROM ${named})`);
     });
   }
 }
 
 /**
- * What an impression takes from its prediction is known only once both are. So where an aggregate needs that, an
- * impression and its outcomes stay as long as the prediction, and the prediction as long as the impression.
+ * An aggregate may read fields that an impression inherits from its prediction, so it needs both events. Then an
+ * impression and its outcomes are retained as long as the prediction is, and the prediction as long as the impression.
  */
-async function holdForPredictedFields(round: Round, held: Relation, hold: Hold): Promise<void> {
+async function retainForPredictedFields(round: Round, retained: Relation, retain: Retain): Promise<void> {
   if (!round.aggregates.some(readsPredictions)) return;
-  const lacking = relation`SELECT * FROM ${pastOf(round, "impression")} WHERE ${needsPrediction(round.aggregates)}`;
-  for (const piece of await inPieces(round.db, lacking, round.sliceRows)) {
+  const inheriting = relation`SELECT * FROM ${expiringEvents(round, "impression")} WHERE ${needsPrediction(round.aggregates)}`;
+  for (const piece of await inPieces(round.db, inheriting, round.sliceRows)) {
     await round.db.withScope(async () => {
       const linked = await findLinked(round.db, "prediction", sql`SELECT request_id AS id FROM ${piece}`);
       const waiting = await round.db.stage(
         "needed_ids",
         sql`
         SELECT id FROM ${piece} WHERE request_id IN (
-          SELECT request_id FROM ${keptOf(round, "prediction", inHours(linked.hours))} WHERE ${linked.has(sql`request_id`)})`,
+          SELECT request_id FROM ${unexpiredEvents(round, "prediction", inHours(linked.hours))} WHERE ${linked.has(sql`request_id`)})`,
       );
-      await hold(piece, sql`id IN (SELECT id FROM ${waiting})`);
+      await retain(piece, sql`id IN (SELECT id FROM ${waiting})`);
       const naming = await outcomesNaming(round.db, sql`SELECT id FROM ${waiting}`);
-      if (naming) await hold(pastOf(round, "outcome"), naming);
+      if (naming) await retain(expiringEvents(round, "outcome"), naming);
     });
   }
   const requests = await round.db.stage(
     "needed_ids",
-    sql`SELECT DISTINCT cityHash64(request_id) AS hash FROM ${lacking} WHERE ${ID_HIGH} IN (SELECT * FROM ${held})`,
+    sql`SELECT DISTINCT cityHash64(request_id) AS hash FROM ${inheriting} WHERE ${ID_HIGH} IN (SELECT * FROM ${retained})`,
   );
-  await hold(pastOf(round, "prediction"), sql`cityHash64(request_id) IN (SELECT hash FROM ${requests})`);
+  await retain(expiringEvents(round, "prediction"), sql`cityHash64(request_id) IN (SELECT hash FROM ${requests})`);
 }
 
-/** Each attribute's latest value. That of the loads stays apart from that of live events, since the next load reads it. */
-async function holdLatestValues(round: Round, held: Relation): Promise<void> {
-  const attributes = pastOf(round, "attribute");
+/**
+ * Retains each attribute's latest value. The latest loaded value is retained beside the latest live one, because the
+ * next load compares its rows with it.
+ */
+async function retainLatestValues(round: Round, retained: Relation): Promise<void> {
+  const attributes = expiringEvents(round, "attribute");
   const isLive = await isLiveSession(round, sql`key`, relation`SELECT * FROM ${attributes} WHERE entity = 'session'`);
   await round.db.run(sql`
-    INSERT INTO ${held} SELECT argMax(${ID_HIGH}, (event_time, received_at, id))
+    INSERT INTO ${retained} SELECT argMax(${ID_HIGH}, (event_time, received_at, id))
     FROM ${attributes} ARRAY JOIN JSONExtractKeys(values) AS name
     WHERE key != '' AND (entity != 'session' OR ${isLive}) GROUP BY entity, key, name, ${IS_LOADED}`);
 }
 
-/** An event that came late is grouped by what an attribute was when it happened, which may be an earlier value. */
-async function holdForGroupings(round: Round, held: Relation, hold: Hold): Promise<void> {
+/**
+ * Retains earlier values of the attributes that aggregates group by, for the keys of late and retained events. Such an
+ * event is grouped by the value that the attribute had when it happened.
+ */
+async function retainForGroupings(round: Round, retained: Relation, retain: Retain): Promise<void> {
   const { lastKnown } = round.next;
   for (const attribute of new Map(round.aggregates.flatMap(groupingsOf).map((part) => [idOf(part), part])).values()) {
     await round.db.withScope(async () => {
@@ -128,35 +140,35 @@ async function holdForGroupings(round: Round, held: Relation, hold: Hold): Promi
       const late = await round.db.stage(
         "late_keys",
         sql`
-        SELECT ${key} AS late FROM ${keptOf(round, EVENT_TYPES, sql`hour <= ${hourOf(lastKnown)}`)} WHERE event_time <= ${lastKnown}
+        SELECT ${key} AS late FROM ${unexpiredEvents(round, EVENT_TYPES, sql`hour <= ${hourOf(lastKnown)}`)} WHERE event_time <= ${lastKnown}
         UNION ALL
-        SELECT ${key} FROM ${pastOf(round, ["impression", "outcome"])} WHERE ${ID_HIGH} IN (SELECT * FROM ${held})`,
+        SELECT ${key} FROM ${expiringEvents(round, ["impression", "outcome"])} WHERE ${ID_HIGH} IN (SELECT * FROM ${retained})`,
       );
-      await hold(
-        pastOf(round, "attribute"),
+      await retain(
+        expiringEvents(round, "attribute"),
         sql`${mayContribute(attribute)} AND JSONHas(values, ${attribute.attribute}) AND key IN (SELECT late FROM ${late})`,
       );
     });
   }
 }
 
-/** Copies the events that are still needed to where the round will keep them. Gives a condition that holds for them. */
+/** Copies the events that are still needed to the round's made-up day. Returns a condition that is true of them. */
 export async function retainReferencedEvents(round: Round, datasets: Dataset[]): Promise<Sql> {
   const { db, next } = round;
-  const held = await db.stage("held", sql`SELECT toUInt64(0) AS id_high LIMIT 0`);
-  const hold: Hold = (events, condition) =>
-    db.run(sql`INSERT INTO ${held} SELECT ${ID_HIGH} FROM ${events} WHERE ${condition}`);
-  await holdForImpressions(round, hold);
-  // The default is for a dataset that is declared later.
+  const retained = await db.stage("held", sql`SELECT toUInt64(0) AS id_high LIMIT 0`);
+  const retain: Retain = (events, condition) =>
+    db.run(sql`INSERT INTO ${retained} SELECT ${ID_HIGH} FROM ${events} WHERE ${condition}`);
+  await retainForImpressions(round, retain);
+  // The default is included for the sake of datasets that are declared later.
   const sessionMax = Math.max(parseDuration(DEFAULT_SESSION_MAX), ...datasets.map((dataset) => dataset.sessionMax));
-  await holdForMoments(round, hold, sessionMax);
-  await holdForOutcomes(round, hold);
-  await holdForPredictedFields(round, held, hold);
-  await holdLatestValues(round, held);
-  await holdForGroupings(round, held, hold);
-  const isHeld = sql`${ID_HIGH} IN (SELECT * FROM ${held})`;
+  await retainForMoments(round, retain, sessionMax);
+  await retainForOutcomes(round, retain);
+  await retainForPredictedFields(round, retained, retain);
+  await retainLatestValues(round, retained);
+  await retainForGroupings(round, retained, retain);
+  const isRetained = sql`${ID_HIGH} IN (SELECT * FROM ${retained})`;
   await db.run(sql`
     INSERT INTO events SELECT * REPLACE (toDate(${next.carriedOn}) AS stored_on)
-    FROM (SELECT * FROM ${pastOf(round, EVENT_TYPES)} WHERE ${isHeld})`);
-  return isHeld;
+    FROM (SELECT * FROM ${expiringEvents(round, EVENT_TYPES)} WHERE ${isRetained})`);
+  return isRetained;
 }

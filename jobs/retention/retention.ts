@@ -9,7 +9,7 @@ import { canonicalJson } from "../../lib/json/canonical.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { accept, firstDayKept, longerOf, readAccepted } from "../../lib/retention/periods.ts";
-import { inUpkeep } from "../../lib/store/purges.ts";
+import { withUpkeepLease } from "../../lib/store/purges.ts";
 import { currentView, FIRST_DAY } from "../../lib/store/read-view.ts";
 import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { TABLES } from "../../lib/store/tables.ts";
@@ -22,7 +22,10 @@ import { expireEvents } from "./events.ts";
 import { expireExamples, unwantedRevisions } from "./examples.ts";
 import { noteAggregates } from "./expired-state.ts";
 
-/** How many of each are past their period. Some of the events may be carried on. */
+// The retention job. It decides which periods are in force, and then expires events (events.ts, which explains the hard
+// part), examples (examples.ts), and the tables to which the registry gives a period.
+
+/** How many rows or revisions are past their period. Some of those events may be retained for newer ones. */
 export type Due = Record<"events" | "examples" | "quarantine" | "revisions" | "sample", number>;
 
 export interface RetentionPlan {
@@ -61,7 +64,7 @@ export async function planRetention({ config, clock, steady }: Project, db: Db):
   const { retention_waits: waits } = await steady.status();
   const periods = config.retention;
   const [accepted, would_go] = [await readAccepted(db), await countDue(db, periods, clock())];
-  // A new store takes the configuration's, since they cost it nothing.
+  // A store that has accepted no periods yet takes the configured ones, unless they would delete something at once.
   const in_force = longerOf(accepted ?? (Object.values(would_go).some(Boolean) ? DEFAULT_PERIODS : periods), periods);
   if (canonicalJson(in_force) === canonicalJson(periods)) return { in_force, due: would_go, shorter: null, waits };
   return { in_force, due: await countDue(db, in_force, clock()), shorter: { periods, would_go }, waits };
@@ -94,8 +97,8 @@ async function deleteCheckpointsFromBeforeErasure({ store }: Project, db: Db): P
 }
 
 /**
- * Applies pending erasures, removes what is past its period, and gives the plan that it followed. `acceptShorter` takes
- * the configuration's.
+ * Applies pending erasures, removes what is past its period, and returns the plan that it followed. `acceptShorter`
+ * accepts the configured periods even if they are shorter than those in force.
  */
 export async function applyRetention(
   project: Project,
@@ -105,15 +108,16 @@ export async function applyRetention(
 ): Promise<RetentionPlan> {
   const { store, config } = project;
   await applyErasures(project, updater, onProgress);
-  return inUpkeep(store, () =>
+  return withUpkeepLease(store, () =>
     store.use("retention", async (db) => {
-      // It follows ids through events that may be about to expire.
+      // An erasure follows ids through events, and would miss rows if those events expired first.
       if ((await readPending(db)).length) throw new UserError("conflict", "An erasure is pending, and goes first.");
       await settleUpToNow(project);
       if (acceptShorter) await accept(db, config.retention);
       const before = project.clock();
       const plan = await planRetention(project, db);
-      // The whole run goes by one moment, which a jump to either side of the plan's check cannot put ahead.
+      // The plan checks the clock. Take the earlier of the times around that check, so that a jump ahead just before or
+      // after it cannot expire anything early.
       const now = Math.min(before, project.clock());
       if (plan.waits) throw new ClockInDoubt("conflict", plan.waits);
       await accept(db, plan.in_force);

@@ -2,22 +2,23 @@ import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { EVENT_SUBJECT_HASHES, EVENT_SUBJECTS, subjectHash } from "../../lib/erasure/subjects.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 import { findSessions } from "../privacy/sessions.ts";
-import { pastOf, type Round } from "./round.ts";
+import { expiringEvents, type Round } from "./round.ts";
 
 /**
- * Erasure finds a guest's session through the events that name a user in it. Before those expire, this adds the user's
- * mark to the `marks` of those `rows` that bear the session's. Whose session it is is judged as an erasure would judge it.
+ * Erasure finds a guest's session through the events that name a user in it. Before those events expire, this adds the
+ * user's hash to the `marks` of every row that has the session's hash. It uses erasure's own rule for whose a session
+ * is.
  */
 export async function withSignIns(round: Round, rows: Relation): Promise<Relation> {
   const { db } = round;
   const { owner } = EVENT_SUBJECTS;
-  // Each user stands for an erasure request that is named after their mark, which tells their sessions apart.
+  // `findSessions` reports sessions by erasure request, so each user gets a pretend request whose id is their hash.
   const tombstones = await db.stage(
     "signed_in",
     sql`
       SELECT DISTINCT ${subjectHash("user", owner)} AS mark, toInt64(${FAR_FUTURE - 1}) AS until, toUInt64(0) AS position,
         toString(mark) AS erasure
-      FROM ${pastOf(round, ["impression", "prediction", "outcome", "attribute"])}
+      FROM ${expiringEvents(round, ["impression", "prediction", "outcome", "attribute"])}
       WHERE ${owner} != '' AND ${EVENT_SUBJECT_HASHES.session} IN (SELECT arrayJoin(marks) FROM ${rows})`,
   );
   if ((await db.rows(sql`SELECT 1 FROM ${tombstones} LIMIT 1`)).length === 0) return rows;

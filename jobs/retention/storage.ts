@@ -20,7 +20,7 @@ export interface StorageReport {
   events: number;
   bytes: number;
   bytes_per_event: number | null;
-  /** Of those received in the last week, or since the first if that is later. Null without any. */
+  /** The rate over the last week, or since the first event if that is later. Null if there were no events. */
   events_per_day: number | null;
   /** After a year at that rate, with what retention has taken by then. */
   bytes_in_a_year: number | null;

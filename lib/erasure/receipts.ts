@@ -7,7 +7,10 @@ import { FAR_FUTURE, formatTime } from "../time/instant.ts";
 
 export interface Download extends Pulled {
   dataset: string;
-  /** False if it only may have held them, as when rows have expired from it since, or its pulls were not recorded. */
+  /**
+   * False if it is not certain that the download held the people: rows have expired from the revision since, or its
+   * pulls were not recorded.
+   */
   held_them: boolean;
 }
 
@@ -26,7 +29,7 @@ export interface Receipt {
   removed: Record<string, number>;
   /** The revisions that lost rows or ids, such as `feed@1/3`. */
   revisions: string[];
-  /** Copies that are out of reach, whose holders should be told. */
+  /** Pulled files that erasure cannot reach, whose holders should be told. */
   downloads: Download[];
   backups: { at: string; actor: string }[];
   warnings: string[];
@@ -37,22 +40,25 @@ const STORED = defineRecords<Receipt>("erasure", ({ verified_at }) =>
 );
 
 /** A receipt of format 7 lacks two fields. If its pass removed nothing, then nobody matched. */
-function completed(receipt: Receipt): Receipt {
+function withDefaults(receipt: Receipt): Receipt {
   const isEmpty = receipt.verified_at !== null && receipt.people > 0 && Object.keys(receipt.removed).length === 0;
   return { ...receipt, matched: receipt.matched ?? (isEmpty ? 0 : null), revisions: receipt.revisions ?? [] };
 }
 
 export const ERASURES: Records<Receipt> = {
   ...STORED,
-  read: async (db, since) => (await STORED.read(db, since)).map(completed),
-  find: async (db, ids) => (await STORED.find(db, ids)).map(completed),
-  last: async (db, count) => (await STORED.last(db, count)).map(completed),
+  read: async (db, since) => (await STORED.read(db, since)).map(withDefaults),
+  find: async (db, ids) => (await STORED.find(db, ids)).map(withDefaults),
+  last: async (db, count) => (await STORED.last(db, count)).map(withDefaults),
 };
 
-/** `requested_by` of the erasure of outcomes that were stored before their impression, which was then dropped. */
+/**
+ * The `requested_by` of a request that settling makes when it drops an erased person's late impression, to erase the
+ * outcomes of that impression which are already stored.
+ */
 export const BY_SETTLING = "settle";
 
-/** Oldest first. */
+/** The requests that are not verified yet, oldest first. */
 export const readPending = (db: Db): Promise<Receipt[]> => ERASURES.read(db, FAR_FUTURE - 1);
 
 export const idsOf = (requests: Receipt[]): string[] => requests.map(({ id }) => id);

@@ -1,5 +1,6 @@
-// `markOf` outside SQL, so that a feature read can test an id without asking the store. It is ClickHouse's `sipHash128`:
-// SipHash-2-4 with a key of zeros, whose result is v0 ^ v1 and then v2 ^ v3. A test holds the two equal.
+// `subjectHash` outside SQL, so that a feature read can test an id without asking the store. It is ClickHouse's
+// `sipHash128`: SipHash-2-4 with a key of zeros, whose result is v0 ^ v1 and then v2 ^ v3. A test checks that the two
+// agree.
 
 const wrap = (value: bigint): bigint => BigInt.asUintN(64, value);
 const rotate = (value: bigint, bits: bigint): bigint => wrap(value << bits) | (value >> (64n - bits));
@@ -38,7 +39,7 @@ function sipHash128(bytes: Buffer): Buffer {
 
 const KINDS = { user: sipHash128(Buffer.from("user")), session: sipHash128(Buffer.from("session")) };
 
-/** In decimal, as `toString(mark)` gives it. `id` is as it is stored, so a user's is hashed. */
+/** Returns the hash in decimal, as `toString(mark)` does. `id` is the stored id, so a user's is already hashed. */
 export function subjectHashInMemory(kind: keyof typeof KINDS, id: string): string {
   // With several arguments, ClickHouse hashes their hashes.
   const hash = sipHash128(Buffer.concat([KINDS[kind], sipHash128(Buffer.from(id))]));

@@ -15,19 +15,25 @@ import {
   subjectHashes,
 } from "./subjects.ts";
 
-/** How a person's row leads to further rows. Each list is an array of marks. */
+/**
+ * SQL expressions for the ids on a person's row that erasure follows to further rows. The first two are arrays of
+ * hashes.
+ */
 export interface Leads {
-  /** Ids that are the person's unless some row that is not yet known to be theirs bears them. */
+  /** Ids that are taken to be the person's, unless they are also on somebody else's rows. */
   claimed: Sql;
-  /** Ids that are the person's although one guest bears them, since the team's own backend says who that guest is. */
+  /**
+   * Ids that are the person's even if one guest's rows have them too, since the team's backend says who that guest is.
+   */
   vouched: Sql;
   /** Whether the row's session and its `claimed` ids are followed at all. */
-  isHeeded: Sql;
+  isFollowed: Sql;
   /** When the row arrived with a public key, or 0 if it came from the team. Absent if the table does not say. */
   claimedAt?: Sql;
 }
 
 interface Origin {
+  /** The row came with a client key, which anyone can read off a page. */
   isPublic: Sql;
   /** The row arrived before the erasure was requested. */
   isEarlier: Sql;
@@ -36,12 +42,12 @@ interface Origin {
 /** A table with rows that can be a person's. Erasure and access go through the same ones. */
 export interface PersonalDataTable {
   table: string;
-  traits: SubjectColumns;
-  /** If `traits` include guesses: the traits without them. Only these lead to other rows, or are given out by access. */
-  sure?: SubjectColumns;
+  subjects: SubjectColumns;
+  /** If `subjects` includes guesses: the same without them. Only this leads to other rows, or is used by access. */
+  certain?: SubjectColumns;
   /** Present if the ids on a person's rows in this table lead to further rows. */
   leads?(origin: Origin): Leads;
-  /** The columns that mean nothing to the person. */
+  /** Bookkeeping columns, which an access file leaves out. */
   internal: string[];
 }
 
@@ -67,9 +73,9 @@ function eventLeads({ isPublic, isEarlier }: Origin): Leads {
   const isVouching = sql`NOT ${isPublic} AND type != 'impression'`;
   return {
     claimed: subjectHashes(request),
-    // The stored event with an id is the one that the id belongs to.
+    // An event's own id is always vouched for, because only one stored event can have it.
     vouched: sql`arrayConcat(${subjectHashes(own)}, ${when(isVouching, subjectHashes(request, named))})`,
-    isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+    isFollowed: sql`(NOT ${isPublic} OR ${isEarlier})`,
     claimedAt: publicArrival(isPublic),
   };
 }
@@ -78,7 +84,7 @@ function eventLeads({ isPublic, isEarlier }: Origin): Leads {
 const copyLeads = ({ isPublic }: Origin): Leads => ({
   claimed: EVENT_SUBJECTS.links,
   vouched: subjectHashes(),
-  isHeeded: sql`NOT ${isPublic}`,
+  isFollowed: sql`NOT ${isPublic}`,
   claimedAt: publicArrival(isPublic),
 });
 
@@ -88,7 +94,7 @@ const REJECTED = rejectedSubjects(sql`payload`, false);
 const rejectedLeads = ({ isPublic, isEarlier }: Origin): Leads => ({
   claimed: when(sql`NOT ${isPublic}`, REJECTED.links),
   vouched: when(sql`NOT ${isPublic} AND event_type = 'prediction'`, REJECTED.links),
-  isHeeded: sql`(NOT ${isPublic} OR ${isEarlier})`,
+  isFollowed: sql`(NOT ${isPublic} OR ${isEarlier})`,
   claimedAt: publicArrival(isPublic),
 });
 
@@ -105,13 +111,13 @@ const EXAMPLE_SUBJECTS: SubjectColumns = {
 };
 
 const LAYOUT_RULES: Record<RowLayout, Omit<PersonalDataTable, "table" | "internal">> = {
-  inbox: { traits: INBOX_SUBJECTS },
-  event: { traits: EVENT_SUBJECTS, leads: eventLeads },
-  copy: { traits: EVENT_SUBJECTS, leads: copyLeads },
-  rejected: { traits: rejectedSubjects(sql`payload`, true), sure: REJECTED, leads: rejectedLeads },
+  inbox: { subjects: INBOX_SUBJECTS },
+  event: { subjects: EVENT_SUBJECTS, leads: eventLeads },
+  copy: { subjects: EVENT_SUBJECTS, leads: copyLeads },
+  rejected: { subjects: rejectedSubjects(sql`payload`, true), certain: REJECTED, leads: rejectedLeads },
   example: {
-    traits: EXAMPLE_SUBJECTS,
-    leads: () => ({ claimed: EXAMPLE_SUBJECTS.links, vouched: subjectHashes(), isHeeded: sql`true` }),
+    subjects: EXAMPLE_SUBJECTS,
+    leads: () => ({ claimed: EXAMPLE_SUBJECTS.links, vouched: subjectHashes(), isFollowed: sql`true` }),
   },
 };
 
@@ -120,42 +126,42 @@ function personalDataTable(table: string, rows: PersonalRows): PersonalDataTable
   const { internal } = rows;
   if (rows.kind !== "ids") return { table, internal, ...LAYOUT_RULES[rows.kind] };
   const vouched = subjectsOfIds({ request: rows.columns.request }).links;
-  const leads = (): Leads => ({ claimed: subjectHashes(), vouched, isHeeded: sql`true` });
-  return { table, internal, traits: subjectsOfIds(rows.columns), leads: rows.ownsRequest && leads };
+  const leads = (): Leads => ({ claimed: subjectHashes(), vouched, isFollowed: sql`true` });
+  return { table, internal, subjects: subjectsOfIds(rows.columns), leads: rows.ownsRequest && leads };
 }
 
 /** The tables with personal rows, except those of examples. */
-export const EVENT_TABLES: PersonalDataTable[] = Object.entries(TABLES).flatMap(([table, { personalData }]) =>
+export const FIXED_PERSONAL_TABLES: PersonalDataTable[] = Object.entries(TABLES).flatMap(([table, { personalData }]) =>
   personalData.kind === "none" || personalData.kind === "custom" ? [] : personalDataTable(table, personalData),
 );
 
 export function subjectsOf(table: string): SubjectColumns {
-  const found = EVENT_TABLES.find((one) => one.table === table);
+  const found = FIXED_PERSONAL_TABLES.find((one) => one.table === table);
   if (!found) throw new Error(`The registry gives ${table} no personal rows`);
-  return found.traits;
+  return found.subjects;
 }
 
 export const exampleTables = async (db: Db): Promise<PersonalDataTable[]> =>
   (await listExampleTables(db)).map((table) => personalDataTable(table, EXAMPLES_ENTRY.personalData));
 
 export const personalDataTables = async (db: Db): Promise<PersonalDataTable[]> => [
-  ...EVENT_TABLES,
+  ...FIXED_PERSONAL_TABLES,
   ...(await exampleTables(db)),
 ];
 
 export interface LeadingTable extends Leads {
   table: Relation;
-  traits: SubjectColumns;
+  subjects: SubjectColumns;
 }
 
-const namesOrHasSession = (traits: SubjectColumns, persons: Persons): Sql =>
-  namesThem({ ...traits, people: sql`arrayConcat(${traits.people}, ${traits.sessions})` }, persons);
+const namesOrHasSession = (subjects: SubjectColumns, persons: Persons): Sql =>
+  namesThem({ ...subjects, people: sql`arrayConcat(${subjects.people}, ${subjects.sessions})` }, persons);
 
 /** The tables in which a person's rows lead to further rows. */
 export async function leadingTables(db: Db, persons: Persons): Promise<LeadingTable[]> {
   const isPublic = await sentByPublicKey(db);
-  return (await personalDataTables(db)).flatMap(({ table, traits, sure = traits, leads }) => {
-    const isEarlier = namesOrHasSession({ ...sure, time: sql`received_at + 1`, batch: sql`batch` }, persons);
-    return leads ? { table: tableNamed(table), traits: sure, ...leads({ isPublic, isEarlier }) } : [];
+  return (await personalDataTables(db)).flatMap(({ table, subjects, certain = subjects, leads }) => {
+    const isEarlier = namesOrHasSession({ ...certain, time: sql`received_at + 1`, batch: sql`batch` }, persons);
+    return leads ? { table: tableNamed(table), subjects: certain, ...leads({ isPublic, isEarlier }) } : [];
   });
 }

@@ -18,7 +18,7 @@ export interface KeyListing extends Caller {
   revoked_at: string | null;
 }
 
-/** The store has only a key's digest, as its id. */
+/** The store never holds a key itself. `id` is the key's digest. */
 export interface StoredKey extends KeyListing {
   id: string;
 }
@@ -37,11 +37,11 @@ export const LOCAL = "local";
 const RESERVED = new RegExp(`^(import.*|kafka|${LOCAL})$`);
 export const STORED_KEYS: Records<StoredKey> = defineRecords("key", () => null);
 
-/** Keys are looked up by digest, so that the time taken says nothing about one. */
+/** Keys are looked up by digest, so that the time a lookup takes reveals nothing about a key. */
 export const digestOf = (key: string): string => createHash("sha256").update(key).digest("base64");
 const listed = ({ id, ...listing }: StoredKey): KeyListing => listing;
 
-/** Gives a condition over `producer`: the row came with a key that anyone can read off a page. */
+/** Returns a condition on `producer`: the row came with a client key, which anyone can read off a page. */
 export async function sentByPublicKey(db: Db): Promise<Sql> {
   const added = (await STORED_KEYS.read(db, 0)).filter(({ role }) => role === "client");
   return isIn(sql`producer`, ["client", ...added.map(({ name }) => name)]);
@@ -56,11 +56,11 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
   const local = localKey && digestOf(localKey);
 
   function learn(keys: StoredKey[]): void {
-    // A read that began before a revocation may end after it.
+    // Never undo a revocation: a read that began before it may return after it.
     for (const key of keys) if (!known.get(key.id)?.revoked_at) known.set(key.id, key);
   }
   const refresh = async (db: Db): Promise<void> => learn(await STORED_KEYS.read(db, 0));
-  const standing = (name: string): StoredKey[] =>
+  const unrevokedNamed = (name: string): StoredKey[] =>
     [...known.values()].filter((key) => key.name === name && !key.revoked_at);
   async function write(db: Db, keys: StoredKey[]): Promise<void> {
     await STORED_KEYS.write(db, keys);
@@ -78,7 +78,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
     list: (db) => refresh(db).then(() => [...known.values()].map((key) => ({ ...listed(key), digest: key.id }))),
     async add(db, { name, role }, now) {
       await refresh(db);
-      if (RESERVED.test(name) || ROLES.includes(name as Role) || standing(name).length)
+      if (RESERVED.test(name) || ROLES.includes(name as Role) || unrevokedNamed(name).length)
         throw new UserError("conflict", `The name ${name} is taken. Choose another.`);
       const [key, listing] = [newKey(role), { name, role, created_at: formatTime(now), revoked_at: null }];
       await write(db, [{ id: digestOf(key), ...listing }]);
@@ -86,7 +86,7 @@ export function createKeyring(own: Partial<Keys>, localKey?: string): Keyring {
     },
     async revoke(db, name, now) {
       await refresh(db);
-      const revoked = standing(name).map((key) => ({ ...key, revoked_at: formatTime(now) }));
+      const revoked = unrevokedNamed(name).map((key) => ({ ...key, revoked_at: formatTime(now) }));
       if (!revoked[0])
         throw new UserError("not_found", `No key in use is called ${name}. \`${invocation()} keys list\` shows them.`);
       await write(db, revoked);

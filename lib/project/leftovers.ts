@@ -26,14 +26,15 @@ function isLeftOver(folder: string, name: string): boolean {
   const [tag, host, pid] = /joinery-([0-9a-f]{8})-(\d+)-[0-9a-z]+(?=\.(partial|[0-9a-f]{12})$)/.exec(name) ?? [];
   if (!tag || tag === PROCESS_TAG) return false;
   if (host === HOST) return Number(pid) === process.pid || !isRunning(Number(pid));
-  // Another machine's processes cannot be seen. Its files go once they lie still, but a folder may be an idle server's.
+  // We cannot tell whether another machine's process is alive. Its files are removed after a day without change. Its
+  // folders stay, since one may belong to an idle server.
   const found = statSync(join(folder, name), { throwIfNoEntry: false });
   return found?.isFile() === true && found.mtimeMs < Date.now() - DAY;
 }
 
 /**
- * Removes what dead processes left in a folder, which are names that end in a `PROCESS_TAG` and then `.partial` or 12
- * hex digits, and whatever `isAlsoDead` holds for. What this user may not list or remove stays.
+ * Removes what dead processes left in a folder: entries whose names end in a `PROCESS_TAG` and then `.partial` or 12
+ * hex digits, and entries for which `isAlsoDead` is true. It skips what this user may not list or remove.
  */
 export function removeLeftovers(folder: string, isAlsoDead: (name: string) => boolean = () => false): void {
   const unlessForbidden = <Result>(work: () => Result): Result | undefined => {

@@ -29,20 +29,23 @@ export interface Project {
   config: Config;
   store: Store;
   eventLog: EventLog;
-  /** The same, if it is Kafka. */
+  /** `eventLog` again, if it is Kafka. */
   kafka?: KafkaLog;
   online: OnlineStore;
   secret: string;
   hashUser: HashUser;
   /** A signature that only processes of this store can make. */
   sign(text: string): string;
-  /** For timestamps: the wall clock, without its passing errors. It goes back only to undo a step ahead that it followed. */
+  /**
+   * For timestamps. It follows the wall clock, but ignores its brief errors, and goes back only to undo a step ahead
+   * that it had followed.
+   */
   clock: Clock;
-  /** What keeps `clock` steady. */
+  /** Provides `clock`, and says when the wall clock is in doubt. */
   steady: Timekeeper;
   /** Milliseconds from an arbitrary start, for intervals. It never jumps, and means nothing to another process. */
   monotonic: Clock;
-  /** Lets time pass on the clock. */
+  /** Waits. Tests replace it, to advance their own clock. */
   sleep(ms: number): Promise<void>;
   env: NodeJS.ProcessEnv;
   dataDir: string;
@@ -91,7 +94,9 @@ async function connect(dataDir: string, { CLICKHOUSE_URL, CLICKHOUSE_CLUSTER }: 
   });
 }
 
-/** With another secret or mode, one person would be stored under two ids. */
+/**
+ * Refuses another secret or `user_ids` setting than the store's, under which one person would be stored with two ids.
+ */
 async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"]): Promise<void> {
   const fingerprint = createHmac("sha256", secret).update("\0store fingerprint").digest("hex");
   const { value: stored } = await insertIfAbsent(db, "identity", 1, { fingerprint, userIds });
@@ -110,7 +115,7 @@ async function checkIdentity(db: Db, secret: string, userIds: Config["userIds"])
   }
 }
 
-/** Each store has its own keys in Redis, so that another or a restored one never goes on from them. */
+/** Each store has its own key prefix in Redis, so that another or a restored store never continues from its values. */
 async function openOnlineStore(store: Store, { config, env }: ProjectOptions, monotonic: Clock): Promise<OnlineStore> {
   if (!env.REDIS_URL) return createMemoryStore(config.limits.online_bytes, monotonic);
   const { value: id } = await store.use("open", (db) =>

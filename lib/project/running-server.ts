@@ -11,7 +11,7 @@ export interface RunningServer {
 const PROBE_TIMEOUT_MS = 5000;
 const fileIn = (dataDir: string): string => join(dataDir, "server.json");
 
-/** Returns the function that takes the announcement back. */
+/** Writes the file by which commands find this server. Returns a function that removes it. */
 export function announceServer(dataDir: string, server: RunningServer): () => void {
   const draft = `${fileIn(dataDir)}.${server.instance}`;
   writeFileSync(draft, JSON.stringify(server), { mode: 0o600 });

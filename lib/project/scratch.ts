@@ -31,9 +31,9 @@ export async function clearScratch({ scratchDir, steady }: { scratchDir: string;
         entry !== "engine" &&
         !steady.isInDoubt() &&
         Number((await stat(path).catch(() => undefined))?.mtimeMs) < Date.now() - DAY;
-      const goes =
+      const shouldRemove =
         entry.startsWith("export-") || (folder === scratchDir ? entry.startsWith("upload-") : await isStale());
-      if (goes) await rm(path, { recursive: true, force: true });
+      if (shouldRemove) await rm(path, { recursive: true, force: true });
     }
   }
 }

@@ -6,17 +6,18 @@ import { FIRST_DAY } from "../store/read-view.ts";
 import { parseDuration } from "../time/duration.ts";
 import { formatDay } from "../time/instant.ts";
 
-// The store has periods of its own, so that neither a typo nor a missing configuration file deletes anything.
+// The store records the retention periods that were last accepted, so that neither a typo nor a missing configuration
+// file deletes anything.
 
 const KIND = "retention";
 
-/** The first day of storing that a period keeps. */
+/** The earliest `stored_on` that is still within a period. */
 export const firstDayKept = (period: string, now: number): string =>
   formatDay(Math.max(now - parseDuration(period), Date.parse(FIRST_DAY)));
 
 export const readAccepted = async (db: Db): Promise<Periods | undefined> => (await readEntry<Periods>(db, KIND))?.value;
 
-/** A longer period holds at once, and a shorter one only when it is accepted. */
+/** The periods in force: a longer configured period applies at once, and a shorter one only when it is accepted. */
 export function longerOf(accepted: Periods, configured: Periods): Periods {
   const size = (setting: string | number): number => (typeof setting === "number" ? setting : parseDuration(setting));
   const names = Object.keys(configured) as (keyof Periods)[];

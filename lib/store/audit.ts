@@ -4,7 +4,7 @@ import { formatDay } from "../time/instant.ts";
 
 export interface AuditEntry {
   at: string;
-  /** The name of the key. */
+  /** The name of the API key. */
   actor: string;
   action: string;
 }

@@ -2,8 +2,18 @@ import { v4 as uuid } from "uuid";
 import { type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 
+// The commit log, stored in the table `ledger`. ClickHouse has no transactions, yet several processes must agree on
+// facts such as "batch 12 is committed" or "revision 3 of feed@1 is this one".
+//
+// Invariant: each (kind, number) has at most one entry, and it never changes. A writer first stores its rows where no
+// reader looks, and then publishes them by inserting one entry.
+//
+// Example: two builds both finish revision 3 and call `insertIfAbsent`. Both get the same entry back, and only one has
+// `won`. The other's rows are never read.
+
 export interface Entry<Value> {
   number: number;
+  /** A random id of the attempt that wrote the entry. */
   owner: string;
   value: Value;
 }
@@ -45,7 +55,10 @@ export async function insertOnce<Found>(
   throw new Error(`The store did not take ${token}`);
 }
 
-/** Writes an entry unless one with that kind and number exists, and returns the one that stands. */
+/**
+ * Writes an entry unless one with that kind and number exists. Returns the stored entry, and whether it is the
+ * caller's.
+ */
 export async function insertIfAbsent<Value>(
   db: Db,
   kind: string,

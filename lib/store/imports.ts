@@ -10,16 +10,16 @@ export const IMPORT_PRODUCER = "import";
 /** The time that an import's impressions and outcomes cover, those that the store already had included. */
 export interface ImportedLog {
   from: number;
-  /** Its stated end, or else `latestEvent`. */
+  /** The end that the importer stated, or else `latestEvent`. */
   to: number;
   latestEvent: number;
   /** Some of its impressions wait until the log reaches the end of their window. */
   openEnded: boolean;
-  /** It was said to hold every outcome of its impressions. */
+  /** The importer stated that the log holds every outcome of its impressions. */
   complete?: boolean;
   /** If some of its impressions have their outcomes as flags in their own row: the actions of those flags. */
   flaggedActions?: string[];
-  /** Long stretches without events, each from the event before it to the event after it. */
+  /** Long time ranges without events, each from the event before it to the event after it. */
   holes?: { from: number; to: number }[];
 }
 
@@ -27,7 +27,7 @@ interface ImportNote {
   files: string[];
   at: number;
   events: number;
-  /** Null if it is no log of impressions or outcomes. Missing before format 8. */
+  /** Null if the import has no impressions or outcomes. Missing before format 8. */
   log?: ImportedLog | null;
 }
 
@@ -36,10 +36,10 @@ export interface ImportListing {
   id: number;
   files: string[];
   imported_at: string;
-  /** Those that the store did not have. */
+  /** How many of its events were new to the store. */
   events: number;
   undone: boolean;
-  /** Where its log ends. Null if it is no log of impressions or outcomes, or was imported before ends were recorded. */
+  /** Where its log ends. Null if it has no impressions or outcomes, or was imported before format 8. */
   ends_at: string | null;
 }
 
@@ -49,7 +49,7 @@ export async function noteImport(db: Db, batch: number, note: ImportNote): Promi
   await insertIfAbsent(db, "import", batch, note);
 }
 
-/** Those that were committed, newest first. */
+/** The committed imports, including undone ones, newest first. */
 export async function listImports(db: Db): Promise<ImportListing[]> {
   const { position, abandoned, withdrawn } = await currentView(db);
   const notes = await readEntries<ImportNote>(db, "import", { limit: MAX_LISTED });
@@ -61,7 +61,10 @@ export async function listImports(db: Db): Promise<ImportListing[]> {
   });
 }
 
-/** Finds the logs of imports from before format 8 in their events. Undoing an import stores some under its own batch. */
+/**
+ * Imports from before format 8 did not record their log, so this measures it from their events. It also reads the
+ * batches that undid an import, which store the other imports' copies of its events again.
+ */
 async function measureLogs(db: Db, { withdrawn }: ReadView, batches: number[]): Promise<ImportedLog[]> {
   const logs = await db.rows<Omit<ImportedLog, "latestEvent">>(sql`
     SELECT min(event_time) AS "from", max(event_time) AS "to", max(open_ended) AS openEnded
@@ -72,7 +75,7 @@ async function measureLogs(db: Db, { withdrawn }: ReadView, batches: number[]): 
   return logs.map((log) => ({ ...log, latestEvent: log.to }));
 }
 
-/** The logs of the imports that a snapshot holds: not those that were undone, or whose events have expired. */
+/** The logs of the imports in a view, which leaves out those that were undone or have expired. */
 export async function readImportedLogs(db: Db, view: ReadView): Promise<ImportedLog[]> {
   const { position, abandoned, expiry } = view;
   const notes = await db.rows<{ batch: number; value: string }>(sql`

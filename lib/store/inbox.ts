@@ -2,9 +2,10 @@ import { randomBytes } from "node:crypto";
 import { sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 
-// A source is one writer's unbroken run of rows, in order of offset. A stream is what the offsets count. A collector's
-// source is a stream by itself. A Kafka partition is a stream that sinks read in runs named `<stream>#<run>`, which
-// overlap where Kafka delivered messages again.
+// Each row of the inbox has a source and an offset. A source is one writer's run of rows, whose offsets have no gaps. A
+// stream is the sequence that the offsets count in, and settling keeps one cursor for each stream. A collector's source
+// is its own stream. A Kafka partition is one stream with a source `<stream>#<run>` for each run of a sink, and those
+// sources overlap where Kafka delivered messages again.
 
 export const IMPORT_SOURCE_PREFIX = "import-";
 export const KAFKA_SOURCE_PREFIX = "kafka-";
@@ -14,7 +15,7 @@ export const IMPORT_BUCKETS = 4096;
 export const newSource = (prefix: string): string => `${prefix}${randomBytes(8).toString("hex")}`;
 export const streamOf = (source: string): string => source.replace(/#.*/, "");
 
-/** Tags a row, a JSON object as text. Offsets start at 1. */
+/** Adds the source and the offset to a row, which is a JSON object as text. Offsets start at 1. */
 export const inboxLine = (row: string, source: string, offset: number): string =>
   `{"source":"${source}","offset":${offset},${row.slice(1)}`;
 

@@ -5,33 +5,33 @@ import { SECOND } from "../time/duration.ts";
 import { insertIfAbsent, readEntry } from "./commit-log.ts";
 import { writeRecords } from "./records.ts";
 
-// A lease only keeps processes from doing the same work. What they publish is decided by claims in the ledger, so an
-// owner that is wrongly taken for dead does no harm.
+// A lease only keeps processes from doing the same work twice. The commit log decides whose work is published, so no
+// harm is done if a live owner is taken for dead.
 
 /** The kind of the entries that say which process runs the scheduled jobs. */
 export const RUNNER = "runner";
 
 const RENEWAL = 2 * SECOND;
 const LEASE = 10 * SECOND;
-const MAX_SIGHTINGS = 1000;
+const MAX_OBSERVED = 1000;
 
-const note = (store: Store, owner: string, value: "held" | "released"): Promise<void> =>
+const writeLease = (store: Store, owner: string, value: "held" | "released"): Promise<void> =>
   store.use("lease", (db) => writeRecords(db, "lease", [{ id: owner, value }]));
 
-/** Shows that the owner of a ledger entry is alive, until the function that it returns is called. */
+/** Renews the lease of a commit log entry's owner, until the returned function is called. */
 export function keepAlive(store: Store, owner: string): () => void {
   if (store.engine.exclusive) return () => {};
   let isRenewing = false;
   const timer = setInterval(async () => {
     if (isRenewing) return;
     isRenewing = true;
-    await note(store, owner, "held").catch(() => {});
+    await writeLease(store, owner, "held").catch(() => {});
     isRenewing = false;
   }, RENEWAL);
   return () => clearInterval(timer);
 }
 
-export const release = (store: Store, owner: string): Promise<void> => note(store, owner, "released");
+export const release = (store: Store, owner: string): Promise<void> => writeLease(store, owner, "released");
 
 interface Renewal {
   released: number;
@@ -50,20 +50,21 @@ const lastRenewal = (db: Db, kind: string, number: number, owner: string): Promi
       SELECT version, value FROM records WHERE kind = 'lease' AND id = ${owner})`);
 
 /** For each owner that this process has looked at, its last renewal and when that was first seen. */
-const sightings = new Map<string, { at: number; seenAt: number }>();
+const observedRenewals = new Map<string, { at: number; seenAt: number }>();
 
 /** How long this process has watched an owner go without renewing, by the monotonic clock. */
 function silenceOf(owner: string, { at }: Renewal): number {
-  const known = sightings.get(owner);
+  const known = observedRenewals.get(owner);
   if (known?.at === at) return performance.now() - known.seenAt;
-  if (sightings.size >= MAX_SIGHTINGS) sightings.clear();
-  sightings.set(owner, { at, seenAt: performance.now() });
+  if (observedRenewals.size >= MAX_OBSERVED) observedRenewals.clear();
+  observedRenewals.set(owner, { at, seenAt: performance.now() });
   return 0;
 }
 
 /**
- * Whether the owner of an entry has died or let go. The store's clock can step either way, so an owner has died only
- * when this process has itself seen it stop renewing. If that clock says that it stopped long ago, a short watch will do.
+ * Whether the owner of an entry has died or released its lease. The store's clock can step either way, so an owner
+ * counts as dead only when this process has itself watched it fail to renew. If the store's clock says that the last
+ * renewal was long ago, a shorter watch is enough.
  */
 export async function hasLapsed(db: Db, kind: string, number: number, owner: string): Promise<boolean> {
   let first: number | undefined;

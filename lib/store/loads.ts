@@ -2,7 +2,9 @@ import { type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import { hourOf } from "../time/instant.ts";
 import { committed, eventsOf, type ReadView } from "./read-view.ts";
 
-/** Some attributes of an entity. Loads follow each other by these, so that a source can be renamed. */
+/**
+ * Some attributes of an entity. These identify a series of loads, and the source's name does not, so it can be renamed.
+ */
 export interface Columns {
   entity: string;
   attributes: string[];
@@ -12,7 +14,10 @@ export interface Columns {
 export interface Load extends Columns {
   batch: number;
   source: string;
-  /** `new` gives vectors to new entities, and is the only one that confirms nothing. */
+  /**
+   * A load confirms that the values which it did not write are still current. The exception is `new`, which only gives
+   * vectors to new entities.
+   */
   kind: "load" | "history" | "rollback" | "rebuild" | "partial" | "new";
   known_at: number;
   as_of: number;
@@ -29,21 +34,24 @@ export interface Load extends Columns {
 
 export const LOAD_PREFIX = "$load";
 
-/** How the ids of a load's events begin. These are stored. */
+/** The prefix of a loaded event's id says what later loads mean for its value. The prefixes are stored. */
 export const LOAD_ID_PREFIXES = {
-  /** Each later load confirms it. */
+  /** The value is as fresh as the latest load. */
   confirmed: `${LOAD_PREFIX}:`,
-  /** It ages from its own time. */
+  /** The value is known to be outdated, so its age counts from its own event time. */
   held: `${LOAD_PREFIX}-held:`,
   removed: `${LOAD_PREFIX}-removed:`,
 };
 
 export const IS_LOADED = sql`startsWith(id, ${LOAD_PREFIX})`;
 
-/** Over `loads`: it is of a snapshot, and not of vectors. */
+/** A condition on `loads`: the load is of a snapshot, and not of vectors. */
 export const IS_SNAPSHOT_LOAD = sql`kind IN ('load', 'history', 'rollback')`;
 
-/** Over an event: a snapshot's load wrote it. A vector's events differ in having the hash of their inputs. */
+/**
+ * A condition on `events`: a snapshot's load wrote the event. A vector's event has the hash of its inputs in
+ * `inputs_ref`.
+ */
 export const IS_SNAPSHOT_WRITE = sql`(${IS_LOADED} AND inputs_ref = '')`;
 
 export const columnsOf = ({ entity, attribute }: { entity: string; attribute: string }): Columns => ({
@@ -51,7 +59,7 @@ export const columnsOf = ({ entity, attribute }: { entity: string; attribute: st
   attributes: [attribute],
 });
 
-/** Over `loads`: a committed load of any kind that has one of the columns. */
+/** A condition on `loads`: the load is committed, and has one of the columns. */
 export const isLoadOf = (view: ReadView, { entity, attributes }: Columns): Sql =>
   sql`entity = ${entity} AND hasAny(attributes, ${attributes}) AND ${committed(view)}`;
 
@@ -59,13 +67,16 @@ export const isLoadOf = (view: ReadView, { entity, attributes }: Columns): Sql =
 export const loadsOf = (view: ReadView, columns: Columns): Relation =>
   relation`SELECT * FROM loads WHERE ${isLoadOf(view, columns)} AND kind != 'new'`;
 
-/** The events that can be in force after a load. */
+/** The loaded events that may hold a key's current value after `load`. */
 export const rowsOf = (view: ReadView, load: Load): Relation => relation`
   SELECT * FROM ${eventsOf(view, "attribute", sql`hour >= ${hourOf(load.oldest)}`)}
   WHERE event_time >= ${load.oldest} AND received_at <= ${load.known_at}
     AND batch IN (SELECT batch FROM loads WHERE ${isLoadOf(view, load)})`;
 
-/** Each `key` that stood after a load, with `kept` of its event, that event's id as `row_id` and its time as `written_at`. */
+/**
+ * One row for each `key` that exists after a load. From the key's latest event it has the expression `kept`, the id as
+ * `row_id`, and the time as `written_at`.
+ */
 export const contentOf = (view: ReadView, load: Load, kept: Sql, keys: Sql): Relation => relation`
   SELECT key, latest.1 AS kept, latest.2 AS row_id, written_at
   FROM (

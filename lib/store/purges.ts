@@ -3,17 +3,21 @@ import type { Db, Store } from "../clickhouse/store.ts";
 import { insertIfAbsent } from "./commit-log.ts";
 import { withLease } from "./lease.ts";
 
-/** What the removal of some events means for builds. It is in the ledger under the number of its batch. */
+/**
+ * Tells builds what to compute again after erasure or expiry removed events. It is in the commit log, under its batch's
+ * number.
+ */
 export interface Purge {
   /** Hours whose impressions are gone, or have lost an outcome or a prediction. */
   hours: number[];
-  /** The first request of the erasure pass that it is part of, and all of that pass's requests. */
+  /** For an erasure: the id of the first request of its pass. `requests` has the ids of all of them. */
   erasure?: string;
   requests?: string[];
-  /** When the first of the erased events was known, and the first that is an attribute of no person. */
+  /** When the earliest erased event was known. */
   eventsFrom?: number;
+  /** When the earliest erased attribute of an entity other than a user or a session was known. */
   attributesFrom?: number;
-  /** The times for which expiry has newly left the history incomplete. */
+  /** For an expiry: the time range whose history has newly become incomplete. */
   blind?: { from: number; to: number };
 }
 
@@ -25,17 +29,20 @@ export async function notePurge(db: Db, batch: number, purge: Purge): Promise<vo
 
 export const UPKEEP = "upkeep";
 
-/** Erasure and retention go one at a time in all processes, and between this one's builds, which would start again. */
-export const inUpkeep = <Result>(store: Store, work: () => Promise<Result>): Promise<Result> =>
+/**
+ * Runs erasure or retention, one at a time across all processes. It also waits for this process's builds, which would
+ * otherwise have to start again.
+ */
+export const withUpkeepLease = <Result>(store: Store, work: () => Promise<Result>): Promise<Result> =>
   withLease(store, UPKEEP, () => store.withMutex("build", work));
 
-/** Those of some erasure `requests` whose pass has found all that is theirs, and may have begun to remove it. */
+/** The erasure requests among `requests` whose pass has finished its search, and may have begun to delete rows. */
 export const requestsWithPurge = (db: Db, requests: string[]): Promise<string[]> =>
   db.column(sql`
     SELECT DISTINCT arrayJoin(JSONExtract(value, 'requests', 'Array(String)')) AS request FROM ledger
     WHERE kind = ${KIND} AND ${isIn(sql`request`, requests)}`);
 
-/** With `erasure`, only those of it. */
+/** The purges after a batch. With `erasure`, only those of that pass. */
 export async function purgesSince(db: Db, position: number, erasure?: string): Promise<Purge[]> {
   const values = await db.column<string>(sql`
     SELECT value FROM ledger

@@ -5,16 +5,28 @@ import { formatDay } from "../time/instant.ts";
 import { UserError } from "../user-error.ts";
 import { readEntry } from "./commit-log.ts";
 
-/** What retention has taken. */
+// The one rule for which events a reader sees. The table `events` also holds rows of batches that are still being
+// written, that crashed or that were undone, rows that lost to an earlier copy, and expired rows that await deletion.
+//
+// Invariant: queries through the same `ReadView` see the same events, each once, whatever is written meanwhile. Only
+// erasure and retention can take rows from under a view, which `isPurgedSince` detects.
+//
+// Example: batches 1, 2 and 4 were committed, the writer of 3 crashed, and 5 is being written. The commit log's last
+// entry gives `{ position: 4, abandoned: [3] }`, so `eventsOf` reads batches 1, 2 and 4.
+
+/** Which events have expired. See jobs/retention/events.ts. */
 export interface Expiry {
-  /** The batch that committed it. */
+  /** The batch that committed the last round of expiry. */
   batch: number;
   /** The last batch that the round read. Stores of format 7 did not record it. */
   position?: number;
-  /** Events stored before this day are gone, and so are all of earlier batches than `firstBatch`. */
+  /** Events that were stored before this day have expired. That includes every batch before `firstBatch`. */
   keptFrom: string;
   firstBatch: number;
-  /** Those that others still need are kept under this day, which is before `FIRST_DAY`. So are the `remains`. */
+  /**
+   * The `stored_on` of the expired aggregate state, and of old events that are retained because newer ones need them.
+   * It is a made-up day before `FIRST_DAY`.
+   */
   carriedOn: string;
   /** Spans that cover the times of the expired impressions and outcomes. */
   times: [from: number, to: number][];
@@ -23,7 +35,7 @@ export interface Expiry {
   lastKnown: number;
 }
 
-/** No event is really stored before it. */
+/** Earlier values of `stored_on` are no real days: they mark the events that retention has retained. */
 export const FIRST_DAY = "2000-01-01";
 export const IS_RETAINED = sql`stored_on < ${FIRST_DAY}`;
 
@@ -31,7 +43,7 @@ export const IS_RETAINED = sql`stored_on < ${FIRST_DAY}`;
 export const storageDay = ({ expiry }: Pick<ReadView, "expiry">, now: number): string =>
   formatDay(Math.max(now, Date.parse(expiry?.keptFrom ?? FIRST_DAY)));
 
-/** What a batch's entry in the ledger says of the store, up to and including that batch. */
+/** A batch's entry in the commit log: the state of the store up to and including that batch. */
 export interface BatchRecord {
   /** Batches that were never committed, or were withdrawn. Their rows stay invisible. */
   abandoned: number[];
@@ -39,13 +51,14 @@ export interface BatchRecord {
   withdrawn: { batch: number; by: number }[];
   /** The last batch after which whatever was derived from the events had to be made again. */
   rewrittenAt: number;
-  /** The last batch of an erasure, and of an erasure or an expiry. */
+  /** The last batch that an erasure committed. */
   erasedAt: number;
+  /** The last batch that an erasure or a round of expiry committed. */
   purgedAt: number;
   expiry?: Expiry;
-  /** The id of the last return of the clock after which stamps were corrected. */
+  /** The id of the last `Rewind` of the clock whose wrong timestamps have been corrected. */
   rewind?: string;
-  /** Some row has been displaced. Until then, reads can skip that check. */
+  /** Whether the table `displaced` has ever had a row. Until it has, reads skip it. */
   displacements: boolean;
   /** False in a store from format 7 or before, until `clearStoredPlaceholders` has run. */
   placeholdersCleared: boolean;
@@ -61,16 +74,17 @@ export interface ReadView extends Omit<BatchRecord, "cursors"> {
 
 export type TimedReadView = ReadView & { asOf: number };
 
-/** The part of a snapshot that a job stores, to ask later what has changed since. */
+/** The part of a view that a job stores, to ask later what has changed since. */
 export type Cursor = Pick<ReadView, "position" | "asOf">;
 
-/** The value of the entry that opens batch 1, if a restore holds it. */
+/** A restore opens batch 1 with this value, which keeps everything else from settling. */
 export const RESTORING = "restoring";
 
-/** The store as it stands, or as it stood at an earlier position. */
+/** The view of the store now, or at an earlier position. */
 export async function currentView(db: Db, position?: number): Promise<BatchRecord & ReadView> {
   const entry = await readEntry<BatchRecord>(db, "batch", position);
-  // The rows that it has loaded carry batch numbers, and would come into view as new batches took those.
+  // An unfinished restore has loaded rows with batch numbers. They would come into view as new batches took those
+  // numbers.
   if (!entry && position === undefined && (await readEntry(db, "batch_opened", 1))?.value === RESTORING) {
     throw new UserError("unavailable", "A restore into this store has not finished. If it failed, run it again.");
   }
@@ -88,11 +102,11 @@ export async function currentView(db: Db, position?: number): Promise<BatchRecor
   };
 }
 
-/** If so, rows may have gone from under a reader of the snapshot, and what it made of them must not be kept. */
+/** Whether rows may have been deleted while the view was read. If so, the reader must discard its result. */
 export const isPurgedSince = async (db: Db, { purgedAt }: ReadView): Promise<boolean> =>
   (await currentView(db)).purgedAt > purgedAt;
 
-/** The last batch that changed the past, and not only added to it. */
+/** The last batch that changed or removed earlier events. State that was derived before it must be computed again. */
 export const epochOf = ({ rewrittenAt, withdrawn }: ReadView): number =>
   Math.max(rewrittenAt, withdrawn.at(-1)?.by ?? 0);
 
@@ -114,7 +128,7 @@ export function committed(view: ReadView): Sql {
   return sql`(batch <= ${view.position} AND NOT ${isIn(sql`batch`, view.abandoned)})`;
 }
 
-/** The `(id, batch)` of events that have lost their place. */
+/** The `(id, batch)` of stored events that were replaced by a copy which had been received earlier. */
 export function displacedRows(view: ReadView, type: EventType, condition: Sql): Relation {
   return relation`SELECT id, row_batch FROM displaced WHERE type = ${type} AND ${committed(view)} AND ${condition}`;
 }
@@ -126,10 +140,10 @@ const receivedInTime = ({ asOf }: ReadView): Sql => (asOf === undefined ? sql`tr
 
 /** Each event of some types once, as a subquery. `hours` is a condition on the `hour` column. */
 export function eventsOf(view: ReadView, types: EventType | EventType[], hours: Sql = ALL_HOURS): Relation {
-  const stands = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(view)}`;
-  const conditions = [stands, isKept(view), receivedInTime(view)];
+  const isWanted = sql`${typeof types === "string" ? sql`type = ${types}` : isIn(sql`type`, types)} AND ${hours} AND ${committed(view)}`;
+  const conditions = [isWanted, isKept(view), receivedInTime(view)];
   if (view.displacements)
-    conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${stands})`);
+    conditions.push(sql`(type, id, batch) NOT IN (SELECT type, id, row_batch FROM displaced WHERE ${isWanted})`);
   return relation`SELECT * FROM events WHERE ${allOf(conditions)}`;
 }
 
@@ -139,7 +153,7 @@ export function withdrawnSince({ position }: Cursor, { withdrawn }: ReadView): S
   return batches.length ? isIn(sql`batch`, batches) : undefined;
 }
 
-/** The events that came into view, or went out of it, between an earlier cursor and this snapshot. */
+/** The events that came into view, or went out of it, between an earlier cursor and this view. */
 export function changedSince(earlier: Cursor, view: ReadView, type: EventType): Relation {
   const newBatch = sql`batch > ${earlier.position}`;
   const cameIn = earlier.asOf === undefined ? newBatch : sql`(${newBatch} OR received_at > ${earlier.asOf})`;

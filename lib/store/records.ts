@@ -2,11 +2,12 @@ import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../clickhouse/store.ts";
 import { FAR_FUTURE } from "../time/instant.ts";
 
+/** Small JSON values that change, such as alerts and receipts. The last write of an id replaces the earlier ones. */
 export interface Records<Value> {
-  /** Those that had not ended by `since`. */
+  /** The values that had not ended by `since`. */
   read(db: Db, since: number): Promise<Value[]>;
   find(db: Db, ids: readonly string[]): Promise<Value[]>;
-  /** Those with the highest ids, from the top. */
+  /** The values with the highest ids, in descending order. */
   last(db: Db, count: number): Promise<Value[]>;
   write(db: Db, values: readonly Value[]): Promise<void>;
 }

@@ -5,11 +5,12 @@ import { MINUTE } from "../time/duration.ts";
 import { UserError } from "../user-error.ts";
 import { homesOf, nodesOf } from "./topology.ts";
 
-// The only ways in which stored rows and values go. All rewrite or drop whole parts, so nothing is merely hidden.
+// Removes stored rows and values. Each function rewrites or drops whole parts, because erased data must leave the disk,
+// and a lightweight DELETE would only hide it.
 
 const POLL_MS = 100;
-const PATIENCE = 10 * MINUTE;
-/** Replaced parts are what repairs a merge that a full disk has damaged. */
+const MAX_WAIT = 10 * MINUTE;
+/** How long replaced parts stay on disk. If a full disk has damaged a merge, the engine recovers from them. */
 const SECONDS_TO_NOTICE_DAMAGE = 10;
 
 export async function countRows(db: Db, table: string | Relation, condition: Sql): Promise<number> {
@@ -17,7 +18,7 @@ export async function countRows(db: Db, table: string | Relation, condition: Sql
   return (await db.one<{ rows: number }>(sql`SELECT count() AS rows FROM ${counted} WHERE ${condition}`)).rows;
 }
 
-/** Gives the number of rows. The engine keeps `condition` in a file, so it must hold no personal data. */
+/** Returns how many rows it deleted. The engine keeps `condition` in a file, so it must hold no personal data. */
 export async function deleteRows(store: Store, table: string, condition: Sql): Promise<number> {
   let deleted = 0;
   for (const { node, name } of homesOf(store, table)) {
@@ -52,7 +53,10 @@ export async function rewriteRows(store: Store, table: string, { where, values }
   }
 }
 
-/** For a table that is partitioned by the day stored. `condition` is on `day`, as text. Gives the number of rows. */
+/**
+ * Drops partitions of a table that is partitioned by the day stored, and returns how many rows they had. `condition`
+ * can use `day`, which is text such as '2026-03-01'.
+ */
 export async function dropDays(store: Store, table: string, condition: Sql): Promise<number> {
   let dropped = 0;
   for (const { node, name } of homesOf(store, table)) {
@@ -71,11 +75,11 @@ export async function dropDays(store: Store, table: string, condition: Sql): Pro
   return dropped;
 }
 
-/** An id of the same form, which no partition has. */
+/** A partition id that is valid for the same table as `id`, and that no partition has. */
 const unusedId = (id: string): string =>
   id === "all" ? "none" : id.replace(/^[0-9a-f]{32}$/, "0".repeat(32)).replace(/^\d{8}(?=-|$)/, "19700101");
 
-async function outwait(db: Db): Promise<void> {
+async function waitOnNode(db: Db): Promise<void> {
   const isReplaced = sql`database = currentDatabase() AND NOT active AND rows > 0`;
   const parts = await db.stage("replaced", sql`SELECT table, name FROM system.parts WHERE ${isReplaced}`);
   const isKept = sql`${isReplaced} AND (table, name) IN (SELECT table, name FROM ${parts})`;
@@ -85,13 +89,13 @@ async function outwait(db: Db): Promise<void> {
       await db.run(sql`ALTER TABLE ${tableNamed(table)} MODIFY SETTING old_parts_lifetime = ${seconds}`);
   }
   try {
-    // A server would keep them for minutes, in case the parts that replace them were not fsynced. Ours are.
+    // A server keeps replaced parts for minutes, in case their successors were not fsynced. Our tables fsync.
     await keepOldPartsFor(0);
-    for (const deadline = performance.now() + PATIENCE; ; await sleep(POLL_MS)) {
+    for (const deadline = performance.now() + MAX_WAIT; ; await sleep(POLL_MS)) {
       const left = await db.rows<{ table: string; id: string }>(
         sql`SELECT table, any(partition_id) AS id FROM system.parts WHERE ${isKept} GROUP BY table`,
       );
-      // Dropping a partition makes the engine clear away a table's old parts now.
+      // Dropping a partition, even one that does not exist, makes the engine delete the table's replaced parts at once.
       for (const { table, id } of left)
         await db.run(sql`ALTER TABLE ${tableNamed(table)} DROP PARTITION ID ${unusedId(id)}`);
       if (left.length === 0) return;
@@ -105,5 +109,5 @@ async function outwait(db: Db): Promise<void> {
 
 /** Resolves once the files of every part that has been replaced so far are off the disk. */
 export async function waitForOldParts(store: Store): Promise<void> {
-  for (const node of nodesOf(store)) await store.use("delete", outwait, node);
+  for (const node of nodesOf(store)) await store.use("delete", waitOnNode, node);
 }

@@ -5,8 +5,8 @@ import { inHours } from "./read-view.ts";
 /** How many events a job holds in memory at a time. */
 export const SLICE_ROWS = 500_000;
 /**
- * Every slice costs some dozens of statements however few its events, so sparse hours must share one. This only keeps
- * their list, which a statement may name several times, well within the size of a query.
+ * A slice costs dozens of statements however few events it has, so sparse hours share one. This limit only keeps the
+ * list of a slice's hours, which a statement may repeat several times, within the maximum size of a query.
  */
 const MAX_HOURS = 50_000;
 
@@ -15,7 +15,10 @@ export interface HourCount {
   rows: number;
 }
 
-/** Whole hours that are worked on together. An hour too full for one slice stands alone, in several shards. */
+/**
+ * Whole hours that are processed together. An hour with too many events is a slice by itself, and is split by a hash
+ * into `shards` parts, which have nothing to do with a cluster's shards.
+ */
 export interface Slice {
   hours: number[];
   rows: number;
@@ -45,7 +48,7 @@ export const shardsBy = (key: Sql, shards: number): Sql[] =>
     shards === 1 ? sql`true` : sql`cityHash64(${key}) % ${shards} = ${shard}`,
   );
 
-/** A subquery of events as several, each of bounded size. */
+/** Splits a relation of events into several, each of about `size` rows at most. */
 export async function inPieces(db: Db, events: Relation, size: number): Promise<Relation[]> {
   return planSlices(await countByHour(db, events), size).flatMap(({ hours, shards }) =>
     shardsBy(sql`id`, shards).map((shard) => relation`SELECT * FROM ${events} WHERE ${inHours(hours)} AND ${shard}`),

@@ -20,11 +20,11 @@ import { defineRecords, type Records } from "./records.ts";
 // other processes. Three words recur:
 //
 // - A note is one machine's clock state, written every few seconds. The next process goes on from it.
-// - A leap is a stretch that Joinery's time skipped to follow a wall clock that was ahead.
-// - A rewind takes a leap back, because the wall clock has returned. jobs/settle/restamp.ts then corrects the timestamps
-//   that were given meanwhile.
+// - A leap is a time range that Joinery's time skipped to follow a wall clock that was ahead.
+// - A rewind takes a leap back, because the wall clock has returned. jobs/settle/restamp.ts then corrects the
+//   timestamps that were given meanwhile.
 //
-// Leaps and the last rewind are the history. It is in the ledger, so that all processes agree on it.
+// The leaps and the last rewind are the history. It is in the commit log, so that all processes agree on it.
 
 const KIND = "clock";
 const NOTE_INTERVAL = 10 * SECOND;
@@ -106,7 +106,9 @@ async function readLastNote(db: Db, boot: string): Promise<Note | undefined> {
   return value === undefined ? undefined : JSON.parse(value);
 }
 
-/** A store of format 7 has no notes, so its stop is reckoned from when it last settled events or took an admin's request. */
+/**
+ * A store of format 7 has no notes. The time it was stopped is taken from its last settled events or audited request.
+ */
 async function leapSinceLastUse(db: Db, now: number): Promise<Leap | undefined> {
   const batch = await readEntry<{ cursors?: Record<string, { at: number }> }>(db, "batch");
   const { audited } = await db.one<{ audited: number }>(sql`SELECT max(at) AS audited FROM audit`);
@@ -140,7 +142,9 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     async (db) => [await readLastNote(db, boot), await readEntry<History>(db, KIND)] as const,
   );
   let history: History = stored?.value ?? { leaps: [] };
-  /** Kept beside the history, from which a machine with a right clock removes the leaps of one with a wrong clock. */
+  /**
+   * This machine's leaps. They are kept apart, because a machine whose clock is right may remove them from the history.
+   */
   let ownLeaps: Leap[] = (note?.id === boot && note.own?.acceptedAt === history.acceptedAt && note.own?.leaps) || [];
   /** Changes to `history` that the store lacks. They are functions, to be applied again if another process saves first. */
   const unsaved: ((history: History) => History)[] = [];
@@ -157,7 +161,10 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     change((before) => ({ ...before, leaps: add(before.leaps) }));
   }
 
-  /** A leap of this machine that the history has lost was contradicted by another machine, so it was no mere stop. */
+  /**
+   * The history's leaps and this machine's. If another machine removed one of ours, it saw no time pass, so that leap
+   * was a step of our clock and not a time during which Joinery was stopped.
+   */
   const knownLeaps = (): Leap[] =>
     ownLeaps.reduce((leaps, leap) => withLeap(leaps, { ...leap, isStep: true }), history.leaps);
 

@@ -14,7 +14,7 @@ function shardingKey(table: string): Sql | undefined {
 
 export const nodesOf = ({ engine }: Store): number[] => Array.from({ length: engine.nodes }, (_, node) => node);
 
-/** Where a table's rows really are. */
+/** The nodes that store a table's rows, each with the table's name there. */
 export const homesOf = (store: Store, table: string): { node: number; name: string }[] =>
   store.engine.cluster && shardingKey(table)
     ? nodesOf(store).map((node) => ({ node, name: `${table}_local` }))
@@ -60,7 +60,10 @@ async function checkCluster(store: Store, cluster: string, node: number): Promis
   );
 }
 
-/** Opened with its nodes in another number or order, a store would look partly empty. So each node knows its place. */
+/**
+ * A store that is opened with its nodes in another number or order would look partly empty. So each node records its
+ * place in the cluster, and this refuses any other.
+ */
 export async function checkTopology(store: Store): Promise<void> {
   const { cluster, nodes } = store.engine;
   for (const node of nodesOf(store)) if (cluster) await checkCluster(store, cluster, node);

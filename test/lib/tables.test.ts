@@ -88,7 +88,7 @@ test("the sharding keys, backup filters and subject columns of the registry are 
       const expressions = [
         sharding,
         backup.where ?? true,
-        ...Object.values(personal.find(({ table }) => table === name)?.traits ?? {}),
+        ...Object.values(personal.find(({ table }) => table === name)?.subjects ?? {}),
       ].map((expression, index) => sql`${expression} AS ${identifier(`checked_${index}`)}`);
       await expect(db.rows(sql`SELECT ${list(expressions)} FROM ${tableNamed(name)} LIMIT 0`), name).resolves.toEqual(
         [],
