@@ -1,10 +1,19 @@
 import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
 
-const project = (name, include, options = {}) => ({
-  extends: true,
-  test: { name, include, globalSetup: "test/support/global-setup.ts", ...options },
-});
+// Projects do not extend the root, since they would then keep its maxWorkers whatever the command line says.
+const SHARED = {
+  globalSetup: "test/support/global-setup.ts",
+  tags: [{ name: "slow", description: "Run by `npm run test:long`, and not by `npm test`." }],
+  // The embedded engine is one per process, so workers are processes.
+  pool: "forks",
+  testTimeout: 180_000,
+  hookTimeout: 60_000,
+  // Far from UTC, so that any reliance on the host's zone shows.
+  env: { TZ: "America/New_York" },
+};
+
+const project = (name, include, options = {}) => ({ test: { name, include, ...SHARED, ...options } });
 
 /** These run with a small heap, so that memory out of proportion to the input fails them. */
 const CAPPED = ["test/services/hostile.test.ts"];
@@ -29,13 +38,6 @@ export default defineConfig({
       project("stack", ["test/stack/*.test.ts"], { exclude: ["test/stack/faults.test.ts"] }),
       project("faults", ["test/stack/faults.test.ts"], { testTimeout: 3_000_000 }),
     ],
-    tags: [{ name: "slow", description: "Run by `npm run test:long`, and not by `npm test`." }],
-    // The embedded engine is one per process, so workers are processes.
-    pool: "forks",
     maxWorkers: "100%",
-    testTimeout: 180_000,
-    hookTimeout: 60_000,
-    // Far from UTC, so that any reliance on the host's zone shows.
-    env: { TZ: "America/New_York" },
   },
 });
