@@ -35,7 +35,7 @@ export interface Expiry {
   lastKnown: number;
 }
 
-/** Earlier values of `stored_on` are no real days: they mark the events that retention has retained. */
+/** Earlier values of `stored_on` are made-up days, under which retention keeps the old events that are still needed. */
 export const FIRST_DAY = "2000-01-01";
 export const IS_RETAINED = sql`stored_on < ${FIRST_DAY}`;
 

@@ -146,7 +146,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
    * This machine's leaps. They are kept apart, because a machine whose clock is right may remove them from the history.
    */
   let ownLeaps: Leap[] = (note?.id === boot && note.own?.acceptedAt === history.acceptedAt && note.own?.leaps) || [];
-  /** Changes to `history` that the store lacks. They are functions, to be applied again if another process saves first. */
+  /** Changes to `history` that are not saved yet. They are functions, to be applied again if another process saves first. */
   const unsaved: ((history: History) => History)[] = [];
   let noted = { uptime: -Infinity, heldSince: note?.heldSince };
 

@@ -7,6 +7,7 @@ import { migrate } from "../../lib/store/migrate.ts";
 import { readMigrations } from "../../schemas/index.ts";
 import { impression, on } from "../support/events.ts";
 import { newStore, startJoinery } from "../support/harness.ts";
+import { propertyTest } from "../support/seeds.ts";
 
 async function emptyStore() {
   const store = await newStore();
@@ -14,12 +15,12 @@ async function emptyStore() {
   return store;
 }
 
-test("any text and any number come back as they went in, as a value and as a name", async () => {
+propertyTest("any text and any number come back as they went in, as a value and as a name", async ({ seed }) => {
   const store = await emptyStore();
   const awkward = fc.constantFrom("'", "\\", "`", "\0", "\n", "{x:String}", "--", "/*", "$$", ";", "😀", " FORMAT CSV");
   const text = fc.string({ unit: fc.oneof(awkward, fc.string({ unit: "binary", maxLength: 2 })) });
-  const texts = fc.sample(text, { seed: 1, numRuns: 300 });
-  const numbers = fc.sample(fc.double({ noNaN: true, noDefaultInfinity: true }), { seed: 1, numRuns: 300 });
+  const texts = fc.sample(text, { seed, numRuns: 300 });
+  const numbers = fc.sample(fc.double({ noNaN: true, noDefaultInfinity: true }), { seed, numRuns: 300 });
   const names = [...new Set(texts)].map((name) => `n${name}`);
   await store.use("test", async (db) => {
     expect(await db.column(sql`SELECT arrayJoin(${texts})`)).toEqual(texts);
@@ -59,7 +60,7 @@ test("one piece of work runs beside another, and closing waits for both", async 
   expect(ended).toEqual(["quick", "slow", "closed"]);
 });
 
-test("of many writers that claim one entry, exactly one wins and all see its value", async () => {
+test("of many writers that insert the same entry, exactly one wins and all see its value", async () => {
   const store = await emptyStore();
   await migrate(store);
   for (let number = 1; number <= 10; number++) {
@@ -71,13 +72,16 @@ test("of many writers that claim one entry, exactly one wins and all see its val
   }
 });
 
-test("migrations can be run again over stored events, and a store from a newer release is refused", async () => {
+test("migrations can be run again over stored events", async () => {
   const joinery = await startJoinery();
   await joinery.load([impression("a", on("10:00"))]);
   await joinery.run("TRUNCATE TABLE migrations");
   await migrate(joinery.project.store);
   expect(await joinery.rows("SELECT id FROM impressions")).toEqual([{ id: "a" }]);
+});
 
+test("a store from a newer release is refused", async () => {
+  const joinery = await startJoinery();
   const older = readMigrations().slice(0, -1);
   await expect(migrate(joinery.project.store, older)).rejects.toThrow("a newer Joinery");
 });
