@@ -95,7 +95,7 @@ test("members and idle keys last until they expire or are replaced", async () =>
   await store.commit(change(2, 1, [{ key: "a", entry: "x", members: new Map([["added", 11]]) }]));
   expect(await members()).toEqual([undefined, 253_402_300_800_000, 11]);
   now = 2;
-  await store.commit(change(3, 1, [{ key: "a", entry: "x", isWhole: true }]));
+  await store.commit(change(3, 1, [{ key: "a", entry: "x", replacesMembers: true }]));
   expect(await members()).toEqual([undefined, undefined, undefined]);
   await expect.poll(() => entriesOf(store, "a", "idle")).toEqual(["x", undefined]);
 });
