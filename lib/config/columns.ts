@@ -1,4 +1,4 @@
-import { CONTEXT_FIELDS } from "../events/fields.ts";
+import { EXAMPLE_FIELDS } from "../events/example-fields.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import type { Definition } from "./dataset.ts";
 
@@ -17,17 +17,7 @@ const optional = (name: string, type: ColumnType): Column => ({ name, type, null
 /** A dataset's columns, in order. A feature that has never had a value is a number. */
 export function columnsOf(definition: Definition, featureTypes: ReadonlyMap<string, ValueType> = new Map()): Column[] {
   return [
-    required("impression_id", "text"),
-    ...["request_id", "user_id", "session_id"].map((name) => optional(name, "text")),
-    required("item_id", "text"),
-    optional("position", "integer"),
-    required("shown_at", "timestamp"),
-    ...CONTEXT_FIELDS.map((name) => optional(name, "text")),
-    optional("experiments", "json"),
-    optional("model_version", "text"),
-    optional("score", "number"),
-    optional("propensity", "number"),
-    optional("inputs_ref", "text"),
+    ...EXAMPLE_FIELDS,
     required("weight", "number"),
     ...Object.keys(definition.labels).flatMap((name) => [
       required(name, "label"),

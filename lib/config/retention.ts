@@ -1,19 +1,10 @@
+import type { Periods } from "../../schemas/types/api.ts";
 import type { ConfigFile } from "../../schemas/types/config.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import { formatDuration, parseDuration } from "../time/duration.ts";
 import { DEFAULT_SESSION_MAX } from "./dataset.ts";
 
-/** For how long each thing is kept, as durations. */
-export interface Periods {
-  /** It applies to examples too. */
-  events: string;
-  quarantine: string;
-  /** It applies to revisions that were superseded and never pulled. */
-  revisions: string;
-  sample: string;
-  /** The share of users whose examples are kept for the longer period `sample`. */
-  sample_share: number;
-}
+export type { Periods };
 
 export const DEFAULT_PERIODS: Periods = {
   events: "365d",
