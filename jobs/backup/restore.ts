@@ -17,6 +17,7 @@ import { insertIfAbsent, readEntry } from "../../lib/store/commit-log.ts";
 import { hasLapsed, keepAlive, release } from "../../lib/store/lease.ts";
 import { currentView, RESTORING } from "../../lib/store/read-view.ts";
 import { countRows } from "../../lib/store/remove.ts";
+import { entryOf } from "../../lib/store/tables.ts";
 import { defineTable } from "../../lib/store/topology.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { Updater } from "../online/update.ts";
@@ -99,7 +100,8 @@ async function load(project: Project, db: Db, file: string, commitLog: Relation,
     try {
       await pipeline(content, createWriteStream(piece));
       if ((await sha256Of(piece)) !== sha256) throw damaged(`${name} is damaged`);
-      await db.importFrom(piece, table === "ledger" ? commitLog : tableNamed(table));
+      // Release 0.1.0 also copied users' own tables, but not their definitions.
+      if (entryOf(table)) await db.importFrom(piece, table === "ledger" ? commitLog : tableNamed(table));
       pieces++;
     } finally {
       await rm(piece, { force: true });

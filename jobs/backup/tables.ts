@@ -1,13 +1,13 @@
 import { sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { type Backup, type CopiedRows, entryOf } from "../../lib/store/tables.ts";
+import { type CopiedRows, entryOf } from "../../lib/store/tables.ts";
 
 export interface Table extends CopiedRows {
   name: string;
   columns: string[];
 }
 
-/** The tables that a backup copies row by row. A table that the registry does not know is copied too. */
+/** The tables that a backup copies row by row. A table that is not in the registry is a user's own, and is left alone. */
 export async function listTables(db: Db): Promise<Table[]> {
   const tables = await db.rows<Pick<Table, "name" | "columns">>(sql`
     SELECT table AS name, groupArray(columns.name) AS columns FROM system.columns
@@ -16,7 +16,7 @@ export async function listTables(db: Db): Promise<Table[]> {
       WHERE database = currentDatabase() AND engine != 'View' AND NOT endsWith(name, '_local'))
     GROUP BY table ORDER BY table`);
   return tables.flatMap((table) => {
-    const backup: Backup = entryOf(table.name)?.backup ?? { kind: "rows" };
-    return backup.kind === "rows" ? { ...table, ...backup } : [];
+    const backup = entryOf(table.name)?.backup;
+    return backup?.kind === "rows" ? { ...table, ...backup } : [];
   });
 }
