@@ -25,21 +25,26 @@ import { UserError } from "../../lib/user-error.ts";
 
 // The long-term sample: the examples of a share of the users, copied as they are about to expire.
 
-/** An example without a user stands for itself. The hash is not that of `keep_negatives`, so the weights multiply. */
+/** Chooses by user, or by impression without one. The hash is independent of `keep_negatives`, so the two weights multiply. */
 const isChosen = (share: number): Sql =>
   sql`bitShiftRight(halfMD5(concat('sample ', ifNull(user_id, impression_id))), 11) < ${share * 2 ** 53}`;
 
-/** A feature is a number until its first value, so a version's sample can be in tables of several shapes. */
+/**
+ * A version's sample can be in tables of several shapes: a feature is a number until its first value, and a release may copy
+ * a new field to examples. A column that a table lacks, or has with another type, is read as missing.
+ */
 async function storedSample(db: Db, revision: Revision): Promise<Relation | undefined> {
   const shapes = await db.rows<{ table: string; types: Record<string, string> }>(sql`
     SELECT table, mapFromArrays(groupArray(name), groupArray(type)) AS types FROM system.columns
     WHERE database = currentDatabase() AND match(table, ${tablesOfVersion(revision, SAMPLE_SUFFIX).source})
     GROUP BY table`);
   const parts = shapes.map(({ table, types }) => {
-    const emptied = revision.manifest.columns
-      .filter((column) => types[column.name] !== storedType(column))
-      .map((column) => sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`);
-    return sql`SELECT * ${emptied.length ? sql`REPLACE (${list(emptied)})` : sql``} FROM ${tableNamed(table)}`;
+    const values = revision.manifest.columns.map((column) =>
+      types[column.name] === storedType(column)
+        ? identifier(column.name)
+        : sql`defaultValueOfTypeName(${storedType(column)}) AS ${identifier(column.name)}`,
+    );
+    return sql`SELECT _stored_on, _hour, _run, _mistyped, ${list(values)} FROM ${tableNamed(table)}`;
   });
   return parts.length ? subquery(unionAll(parts)) : undefined;
 }
