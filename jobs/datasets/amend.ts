@@ -4,23 +4,24 @@ import type { Column } from "../../lib/config/columns.ts";
 import type { Alteration, Manifest } from "../../lib/datasets/manifest.ts";
 import { AMENDMENTS, builtVersions, IS_REVISION, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
 import { deleteRows, type Rewrite } from "../../lib/store/remove.ts";
-import { addStats, EMPTY_STATS, type HourStats, readHours, tallyColumns } from "../join/hour-stats.ts";
+import { addStats, EMPTY_STATS, type HourStats, readHours, statsColumns } from "../join/hour-stats.ts";
 import { describeRows } from "./summary.ts";
 
-// Rows leave a revision in three steps, each of which can be run again: recount, delete, amend.
+// Erasure and retention remove rows from published revisions in three steps, each of which is safe to repeat after a crash:
+// `recount` stores the stats that each hour will have, the caller deletes the rows, and `amendManifests` updates the totals.
 
 type Cause = Omit<Alteration, "rows_removed">;
 
-/** Over `recounts`: a number that is higher in each later recount. */
+/** Orders the rows of `recounts`: each call of `recount` writes a higher number. */
 const ROUND = sql`JSONExtractUInt(tally, 'round')`;
 
-const NOTHING = { rows: 0, positives: {}, mistyped: {}, checksum: "0" };
+const NO_ROWS = { rows: 0, positives: {}, mistyped: {}, checksum: "0" };
 
 /**
- * Notes what will be left of each hour in a table of examples once the rows for which `goes` holds are gone, and the
- * `rewrite` has been made.
+ * Stores the stats that the hours of a table of examples will have once the rows that match `isRemoved` are deleted, and
+ * the `rewrite` has been made.
  */
-export async function recount(db: Db, table: string, goes: Sql, rewrite?: Rewrite): Promise<void> {
+export async function recount(db: Db, table: string, isRemoved: Sql, rewrite?: Rewrite): Promise<void> {
   const [columns] = await db.column<string>(sql`
     SELECT JSONExtractRaw(value, 'manifest', 'columns') FROM ledger
     WHERE ${IS_REVISION} AND JSONExtractString(value, 'table') = ${table} LIMIT 1`);
@@ -28,25 +29,30 @@ export async function recount(db: Db, table: string, goes: Sql, rewrite?: Rewrit
   const examples = tableNamed(table);
   const touched = await db.stage(
     "touched",
-    sql`SELECT DISTINCT _hour, toString(_run) AS _run FROM ${examples} WHERE ${goes} OR ${rewrite?.where ?? false}`,
+    sql`SELECT DISTINCT _hour, toString(_run) AS _run FROM ${examples} WHERE ${isRemoved} OR ${rewrite?.where ?? false}`,
   );
-  const kept = relation`SELECT * FROM ${examples} WHERE (_hour, _run) IN (SELECT * FROM ${touched}) AND NOT ${goes}`;
+  const kept = relation`SELECT * FROM ${examples} WHERE (_hour, _run) IN (SELECT * FROM ${touched}) AND NOT ${isRemoved}`;
   const values = Object.entries(rewrite?.values ?? {}).map(([name, value]) => sql`${value} AS ${identifier(name)}`);
   const rewritten = rewrite ? relation`SELECT * REPLACE (${list(values)}) FROM ${kept}` : kept;
-  const left = await db.rows<HourStats & { place: string }>(sql`
-    SELECT concat(toString(_hour), ' ', _run) AS place, ${tallyColumns(JSON.parse(columns) as Column[])} FROM ${rewritten}
+  const left = await db.rows<HourStats & { hourAndRun: string }>(sql`
+    SELECT concat(toString(_hour), ' ', _run) AS hourAndRun, ${statsColumns(JSON.parse(columns) as Column[])} FROM ${rewritten}
     GROUP BY _hour, _run`);
-  const tallies = new Map(left.map(({ place, ...tally }) => [place, tally]));
-  const places = await db.rows<{ hour: number; run: string }>(sql`SELECT _hour AS hour, _run AS run FROM ${touched}`);
+  const statsLeft = new Map(left.map(({ hourAndRun, ...stats }) => [hourAndRun, stats]));
+  const touchedRuns = await db.rows<{ hour: number; run: string }>(
+    sql`SELECT _hour AS hour, _run AS run FROM ${touched}`,
+  );
   const { round } = await db.one<{ round: number }>(sql`SELECT max(${ROUND}) + 1 AS round FROM recounts`);
-  const rows = places.map(({ hour, run }) => {
-    const tally = tallies.get(`${hour} ${run}`) ?? NOTHING;
-    return { hour, run, rows: tally.rows, tally: JSON.stringify({ ...tally, round }) };
+  const rows = touchedRuns.map(({ hour, run }) => {
+    const stats = statsLeft.get(`${hour} ${run}`) ?? NO_ROWS;
+    return { hour, run, rows: stats.rows, tally: JSON.stringify({ ...stats, round }) };
   });
   await db.insert("recounts", toJsonLines(rows));
 }
 
-/** Call it after a recount with a rewrite. The recount with the fewest rows holds, and a rewrite may have left as many. */
+/**
+ * Call it after a recount with a rewrite. Readers take an hour's recount with the fewest rows, and a rewrite can change the
+ * checksum without changing the number of rows. So of the recounts with equal rows, only the latest may stay.
+ */
 export async function dropOutdatedRecounts(store: Store): Promise<void> {
   const latest = sql`SELECT hour, run, rows, max(${ROUND}) FROM recounts GROUP BY hour, run, rows`;
   await deleteRows(store, "recounts", sql`(hour, run, rows, ${ROUND}) NOT IN (${latest})`);

@@ -18,7 +18,7 @@ export async function takeView(
     throw new UserError("conflict", `${sure.heldBecause} Give an earlier as_of, or none. ${howToAccept(invocation())}`);
   const limit = Math.min(wanted ?? Infinity, sure.time);
   const view = await settleToWatermark(project, limit);
-  // The store had every event up to the latest revision's as_of, so it still has. One in the future proves nothing.
+  // The store had every event up to the latest revision's as_of, so it still has, unless that as_of is in the future.
   const wholeBefore = latest ? Date.parse(latest.manifest.as_of) : 0;
   const asOf = Math.max(view.asOf, wholeBefore <= project.clock() ? Math.min(limit, wholeBefore) : 0);
   if (wanted === undefined || wanted === asOf) return { ...view, asOf };
@@ -39,7 +39,7 @@ export function rewind(
     throw new UserError("invalid", "position needs as_of too. Take both from the manifest of the build to reproduce.");
   if (position > present.position)
     throw new UserError("invalid", `position ${position} is beyond the store's last batch, ${present.position}.`);
-  // Worked out from the present, since a restored store has no entries for its earlier batches.
+  // Derived from the present view, since the commit log of a restored store has no entries for its earlier batches.
   const undoneLater = present.withdrawn.filter(({ by }) => by > position).map(({ batch }) => batch);
   return {
     ...present,

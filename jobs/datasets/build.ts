@@ -36,7 +36,7 @@ export interface BuildOptions {
   asOf?: number;
   /** Sees only the batches up to this one. With an earlier build's `as_of`, that reproduces the build. */
   position?: number;
-  /** Makes no new revision if nothing has happened that bears on the latest. */
+  /** Makes no new revision if nothing has happened that affects the latest. */
   onlyIfAffected?: boolean;
   sliceRows?: number;
   onProgress?: OnProgress;
@@ -65,7 +65,7 @@ function whyRebuilt(
     : null;
 }
 
-/** Those with impressions, and those that had some in the revision before. */
+/** The hours that have impressions, or had some in the revision before. */
 async function allHours({ db, view }: Join, before: BuiltHours): Promise<number[]> {
   const present = await db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(view, "impression")}`);
   return [...new Set([...present, ...before.keys()])];
@@ -73,9 +73,9 @@ async function allHours({ db, view }: Join, before: BuiltHours): Promise<number[
 
 /** What the version's earlier revisions mean for this build. */
 interface History {
-  /** The one that was built last. */
+  /** The revision that was built last. */
   previous?: Revision;
-  /** The one that a pull gets. It is another after a build as of the past. */
+  /** The revision that a pull gets. It differs from `previous` after a build as of a past time. */
   latest?: Revision;
   previousHours: BuiltHours;
   /** The definition was corrected in place, so nothing of `previous` is kept. */
@@ -211,7 +211,10 @@ async function publish(
   return won ? manifest : undefined;
 }
 
-/** Undefined if another process published the next revision first, or removed events meanwhile. */
+/**
+ * The phases of one build. Returns undefined if another process published first or removed events, so that the caller
+ * retries.
+ */
 async function buildNext(
   project: Project,
   db: Db,

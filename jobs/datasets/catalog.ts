@@ -14,7 +14,7 @@ export interface DatasetName {
 
 export interface VersionListing extends DatasetId {
   owner: string;
-  /** Only one that is in the configuration can be built again. */
+  /** The version is in the configuration, without which it cannot be built again. */
   configured: boolean;
   latest: Manifest | null;
 }
@@ -82,7 +82,7 @@ export async function findRevision(
   );
 }
 
-/** A build under a clock that ran ahead took windows for ended, and so has negatives whose outcomes were still to come. */
+/** Refuses a revision built while the clock ran ahead: it treated open windows as closed, so some negatives may be false. */
 export function unlessFromTheFuture(revision: Revision, now: number): Revision {
   const { revision: number, as_of } = revision.manifest;
   if (Date.parse(as_of) <= now + LEAST_JUMP) return revision;

@@ -21,7 +21,10 @@ async function countMaturedSince({ db, view, definition, cutoffs }: Join, { from
   return count;
 }
 
-/** What a manifest says of a clock that is in doubt. A build with an `as_of` of its own got the time that it asked for. */
+/**
+ * A manifest's warnings about a doubtful clock. A build that named its `as_of` was not held back, so it is not told
+ * that it was.
+ */
 export async function findClockWarnings(join: Join, sure: SureTime, hasOwnAsOf: boolean): Promise<string[]> {
   const { heldBecause, unconfirmedStop: stop } = sure;
   const warnings = heldBecause && !hasOwnAsOf ? [heldBecause] : [];

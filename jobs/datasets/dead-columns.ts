@@ -7,7 +7,7 @@ import type { Plan } from "../join/compute.ts";
 import type { Join } from "../join/context.ts";
 import { type BuiltHours, countOf, type HourStats, stageRuns } from "../join/hour-stats.ts";
 
-// A misspelt action or attribute builds without an error, into a column that says nothing. These warnings name it.
+// A misspelt action or attribute builds without an error, into a "dead" column: all null or 0. These warnings name it.
 
 const MAX_ACTIONS = 10;
 /** An action that is this many edits from a label's is listed first, however rare it is. */

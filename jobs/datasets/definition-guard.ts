@@ -45,7 +45,7 @@ function changesFrom({ manifest, featureTypes }: Revision, { definition, declare
   return [...differences(manifest.definition, definition, []), ...retyped];
 }
 
-/** Nobody has any of the version's rows, and its builds said that it was faulty. A long-term sample is never given up. */
+/** A version may be corrected in place if it was never pulled, its builds had dead columns, and it has no long-term sample. */
 async function mayBeCorrected(db: Db, dataset: Dataset, last: Revision): Promise<boolean> {
   if ((await readPulls(db, dataset)).length > 0 || !(await hasOnlyFlawedRevisions(db, dataset))) return false;
   return !(await listExampleTables(db)).some((table) => tablesOfVersion(last, SAMPLE_SUFFIX).test(table));
@@ -67,7 +67,10 @@ async function compare(
   return { isCorrection: false, conflict };
 }
 
-/** Refuses a change from the `last` revision built, unless the version may be corrected in place. Gives true for a correction. */
+/**
+ * Refuses a change from the `last` revision built, unless the version may be corrected in place. Gives true for a
+ * correction.
+ */
 export async function checkDefinition(db: Db, dataset: Dataset, last?: Revision): Promise<boolean> {
   const { isCorrection, conflict } = await compare(db, dataset, last);
   if (conflict) throw new UserError("conflict", conflict);

@@ -39,7 +39,7 @@ function written({ name, type }: Column, format: FileFormat): Sql {
   return column;
 }
 
-/** Over a table of examples: those that were shown in a range. */
+/** A condition on a table of examples: the impression was shown in this range. */
 export function shownIn({ from, to }: TimeRange): Sql {
   const shownAt = sql`toUnixTimestamp64Milli(shown_at)`;
   return allOf([
@@ -71,7 +71,7 @@ async function refuseIfIncomplete(db: Db, revision: Revision): Promise<void> {
 }
 
 /**
- * Writes examples to a file, in order of time. It is whole before anyone reads it, so no download can be short. With
+ * Writes examples to a file, in order of time. The file is complete before it is served, so no download is cut short. With
  * `sample`, they are those of the long-term sample.
  */
 export function exportRevision(
@@ -95,7 +95,7 @@ export function exportRevision(
         FROM ${examples} WHERE ${isWanted} ORDER BY ${sample ? sql`_hour` : sql`_hour, _run`}, shown_at, impression_id`;
       try {
         await exportRows(db, file, query, FILE_FORMATS[format].engine);
-        // Afterwards, since rows only ever go.
+        // Rows are only ever removed, so if all are still there after the export, the file has them all.
         await refuseIfIncomplete(db, revision);
       } catch (error) {
         await rm(file, { force: true });

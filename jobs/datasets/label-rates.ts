@@ -19,7 +19,7 @@ export interface LabelRates {
   days: (Rates & { day: string })[];
   /** Only for a span of up to three days. */
   hours?: (Rates & { hour: string })[];
-  /** Each has one position, except that the 1,000th has all that are left, up to `last_position`. */
+  /** One entry for each position, except that the 1,000th entry covers all further positions, up to `last_position`. */
   positions: (Rates & { position: number; last_position: number })[];
 }
 

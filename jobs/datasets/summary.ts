@@ -42,7 +42,7 @@ export function describeRows(
   };
 }
 
-/** The part of a manifest that comes from its tallies. */
+/** The part of a manifest that comes from the stats of its hours. */
 export function summarise(definition: Definition, total: HourStats, labelsChanged: Counts): Summary {
   return {
     ...describeRows(definition, total),

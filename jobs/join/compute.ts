@@ -20,11 +20,11 @@ export interface Computed {
   labelsChanged: Counts;
 }
 
-/** A target before a node has opened its features. */
+/** The part of a `Target` that is the same on every node. */
 export type Plan = Omit<Target, "features" | "lookAhead" | "touches"> & Pick<Revision, "featureTypes">;
 
 /** Events can be of any width, so slices shrink until they fit in memory. */
-async function computeStretch(
+async function computeOnNode(
   join: Join,
   plan: Plan,
   counts: HourCount[],
@@ -53,8 +53,11 @@ async function computeStretch(
   }
 }
 
-/** Gives each node a stretch of hours with about as many rows. Neighbours share the outcomes and features that they read. */
-function shareOut(counts: HourCount[], total: number, nodes: number): Map<number, HourCount[]> {
+/**
+ * Gives each node a run of consecutive hours with about as many rows. Neighbouring hours share the outcomes and
+ * features that they read.
+ */
+function splitAmongNodes(counts: HourCount[], total: number, nodes: number): Map<number, HourCount[]> {
   let before = 0;
   return groupBy(counts, ({ rows }) => {
     before += rows;
@@ -77,21 +80,21 @@ export async function computeHours(
   const computed: Computed = { hours: new Map(), labelsChanged: {} };
   onProgress(progress);
 
-  function onSlice({ run, tallies, labelsChanged }: SliceResult, rows: number): void {
-    for (const [hour, tally] of tallies) computed.hours.set(hour, { run, tally });
+  function onSlice({ run, stats, labelsChanged }: SliceResult, rows: number): void {
+    for (const [hour, tally] of stats) computed.hours.set(hour, { run, tally });
     computed.labelsChanged = addCounts(computed.labelsChanged, labelsChanged);
     progress.done += rows;
     onProgress({ ...progress });
   }
 
   const isPurged = (): Promise<boolean> => store.use("build", (db) => isPurgedSince(db, join.view));
-  const stretches = [...shareOut(counts, progress.total, store.engine.nodes)].map(([node, stretch]) =>
+  const running = [...splitAmongNodes(counts, progress.total, store.engine.nodes)].map(([node, own]) =>
     node === 0
-      ? computeStretch(join, plan, stretch, onSlice)
-      : store.use("build", (db) => computeStretch({ ...join, db, isPurged }, plan, stretch, onSlice), node),
+      ? computeOnNode(join, plan, own, onSlice)
+      : store.use("build", (db) => computeOnNode({ ...join, db, isPurged }, plan, own, onSlice), node),
   );
-  // A failure waits for the others, one of which is using the caller's connection.
-  await Promise.allSettled(stretches);
-  await Promise.all(stretches);
+  // Wait for every node before throwing a failure, since node 0 is still using the caller's connection.
+  await Promise.allSettled(running);
+  await Promise.all(running);
   return computed;
 }

@@ -7,7 +7,7 @@ import type { Join } from "./context.ts";
 
 // A dataset's `where` and `exclude` judge what the example would show, and some of that comes from the prediction.
 
-/** Over the `rows` that `prepareConditions` gives. */
+/** A `where` as a condition on the `rows` that `prepareConditions` returns. */
 export const conditionSql = (where?: Where): Sql => whereSql("impression", where, JOINED_FIELDS);
 
 export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolean =>
@@ -16,8 +16,8 @@ export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolea
     .some((field) => Object.hasOwn(JOINED_FIELDS, field.split(".")[0] ?? ""));
 
 /**
- * Adds to `impressions` what the conditions read. Most name no field that a prediction fills in, and then predictions are
- * looked up later, and only for examples. Otherwise the staged `predictions` are given too, to be used again.
+ * Joins `impressions` to their predictions if a condition reads a field that a prediction fills in, and returns the staged
+ * `predictions` for reuse. Otherwise it returns them unchanged: predictions are then looked up later, only for examples.
  */
 export async function prepareConditions(
   join: Join,

@@ -18,5 +18,6 @@ export interface Cutoffs {
 export interface Join extends Reader {
   definition: Definition;
   cutoffs: Cutoffs;
+  /** See `maxLinkLookups`. */
   maxLookups: number;
 }

@@ -10,14 +10,14 @@ import type { Cutoffs, Join } from "./context.ts";
 import { isCutShort } from "./log-ends.ts";
 import { longestWindow, windowLength } from "./windows.ts";
 
-// The rules that an impression meets or fails whatever its outcomes, over the columns of `events`. Those with a condition
-// need the rows that `prepareConditions` gives.
+// Whether an impression can be an example at all, whatever its outcomes. Each rule is SQL on the columns of `events`.
+// A rule that reads a `where` needs the rows that `prepareConditions` returns.
 
 /** Each threshold applies only where it was measured. */
 export const isVisible = ({ visible }: Definition): Sql =>
   sql`(ifNull(visible_fraction >= ${visible.fraction}, true) AND ifNull(visible_ms >= ${visible.ms}, true))`;
 
-/** Positives wait as long as negatives: releasing them early would inflate the rate. */
+/** When all windows and grace are over. Positives wait as long as negatives: releasing them early would inflate the rate. */
 export function maturesAt(definition: Definition): Sql {
   const perLabel = Object.values(definition.labels).map(
     (label) =>
@@ -35,7 +35,10 @@ export function isExcludedBy(entry: ExclusionEntry): Sql {
   ]);
 }
 
-/** Its labels read events that do not name it, which expiry does not keep for it. */
+/**
+ * Whether labels depend on events that do not name the impression, as with last touch and sessions. Retention keeps the
+ * events that name a stored impression, but not these.
+ */
 export const readsUnlinked = ({ labels, session }: Definition): boolean =>
   Boolean(session) || Object.values(labels).some(({ attribution }) => attribution === "last_touch");
 
@@ -48,7 +51,7 @@ export const featureDelays = ({ features }: Definition): number[] => [
   ),
 ];
 
-/** An example that could not be built as it was is not built at all. */
+/** The impression, or events that its labels need, are past retention. It is then left out, since its label could be wrong. */
 function hasExpired(definition: Definition, expiry?: Expiry): Sql {
   if (!expiry) return sql`false`;
   const spans = readsUnlinked(definition) ? expiry.times : [];
@@ -58,8 +61,11 @@ function hasExpired(definition: Definition, expiry?: Expiry): Sql {
   ]);
 }
 
-/** Over an example's `moment`: what was known then has partly expired. */
-export const hasBlindMoment = ({ definition, cutoffs: { expiry } }: Join): Sql =>
+/**
+ * A condition on an example's `moment`: its features cannot be computed as of then, since events that they need have
+ * expired.
+ */
+export const featuresHaveExpired = ({ definition, cutoffs: { expiry } }: Join): Sql =>
   anyOf(
     featureDelays(definition).flatMap((delay) =>
       expiry ? sql`moment - ${delay} BETWEEN ${expiry.firstKnown + 1} AND ${expiry.lastKnown}` : [],

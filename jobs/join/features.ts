@@ -48,7 +48,10 @@ function afterFallback(feature: Feature, type: ValueType): Sql {
   return sql`if(${isStale(feature, type)}, ${replacement}, ${valueColumn(feature, "json")})`;
 }
 
-/** Over the result of `withValues`. A value that was never known, was cleared or has another type is missing. */
+/**
+ * A feature's columns in an example, from the result of `withValues`. A value that was never known, was cleared or has
+ * another type is missing.
+ */
 export function featureColumns(feature: TypedFeature): FeatureColumns {
   const [json, { type }] = [valueColumn(feature, "json"), feature];
   return {

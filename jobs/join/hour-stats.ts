@@ -5,16 +5,17 @@ import { checksumSql } from "../../lib/datasets/examples.ts";
 import type { Counts } from "../../lib/datasets/manifest.ts";
 import { hoursOfRevision, type Revision } from "../../lib/datasets/revisions.ts";
 
-/** What a build found in some impressions. Tallies add up, so a manifest needs no pass over the examples. */
+/** What a build found in some impressions. The stats of hours add up, so a manifest needs no pass over the examples. */
 export interface HourStats {
   rows: number;
   /** Impressions that were given labels, kept or not. Only these depend on other events. */
   labelled: number;
+  /** Impressions from an imported log that may end before their outcomes. */
   openEnded: number;
   positives: Counts;
   leftOut: Counts;
   mistyped: Counts;
-  /** Decimal digits. */
+  /** An unsigned 64-bit number, in decimal. */
   checksum: string;
   firstShownAt?: number;
   lastShownAt?: number;
@@ -59,8 +60,8 @@ export function addStats(a: HourStats, part: Partial<HourStats>): HourStats {
   };
 }
 
-/** Over a group of examples: the part of a tally that describes them, as columns. */
-export function tallyColumns(columns: readonly Column[]): Sql {
+/** Aggregates over examples that give the members of `HourStats` which describe written rows. */
+export function statsColumns(columns: readonly Column[]): Sql {
   const positives = columns.flatMap(({ name, type }) =>
     type === "label" ? [name, sql`sum(${identifier(name)})`] : [],
   );
@@ -71,7 +72,7 @@ export function tallyColumns(columns: readonly Column[]): Sql {
     toUnixTimestamp64Milli(min(shown_at)) AS firstShownAt, toUnixTimestamp64Milli(max(shown_at)) AS lastShownAt`;
 }
 
-/** Which run holds an hour's examples, and what it found. */
+/** For each hour, the run that wrote its examples and its stats. `tally` is the column of `dataset_hours` that stores those. */
 export type BuiltHours = Map<number, { run: string; tally: HourStats }>;
 
 /** A revision can have every hour since 2000, which as one text would take hundreds of megabytes of heap. */
@@ -95,7 +96,7 @@ export async function stageRuns(db: Db, built: BuiltHours, hours = [...built.key
   return sql`(_hour, _run) IN (SELECT hour, run FROM ${runs})`;
 }
 
-/** By ascending hour, without the rows that have been removed since. */
+/** A revision's hours in ascending order. Their stats leave out rows that erasure or retention has removed since the build. */
 export async function readHours(db: Db, revision: Revision): Promise<BuiltHours> {
   const withRecount = (built: HourStats, recount: string): HourStats =>
     recount ? { ...built, firstShownAt: undefined, lastShownAt: undefined, ...JSON.parse(recount) } : built;

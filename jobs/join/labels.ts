@@ -9,9 +9,19 @@ import type { Join } from "./context.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
 import { windowLength } from "./windows.ts";
 
-// The labelling rule. It works on pairs of an impression (`shown_…`) and an outcome (`acted_…`).
+// The labelling rule: this is where a label is decided.
+//
+// `pairUp` makes a pair of each impression (columns `shown_…`) and each of its outcomes (`acted_…`). An outcome is an
+// impression's if it names it, or if last touch gives it to it (`last-touch.ts`). A label is 1 if `countsFor` holds
+// for any pair: the outcome has the label's action, meets its `where` and happened inside its window. Otherwise it is 0.
+//
+// Only event times count, never the order of arrival, so the same events always give the same labels. Arrival decides only
+// when an impression is mature enough to be labelled (`eligibility.ts`), and which revision first sees an outcome.
+//
+// With a window of 1h and an impression at 10:00, a click at 10:40 makes the label 1, even if it arrives a week later.
+// A click at 11:05 leaves it 0.
 
-/** An outcome that names its impression followed it, even if clocks put it up to this much earlier. */
+/** An outcome that names an impression must have followed it, so it counts even if wrong clocks date it this much earlier. */
 const CLOCK_TOLERANCE = DAY;
 
 export const labelColumn = (part: "positive" | "value" | "delay", index: number): Sql => identifier(`${part}_${index}`);
@@ -19,27 +29,27 @@ export const labelColumn = (part: "positive" | "value" | "delay", index: number)
 export const isAnyPositive = (definition: Definition): Sql =>
   anyOf(Object.keys(definition.labels).map((_, index) => labelColumn("positive", index)));
 
-/** Over the columns of an outcome. */
+/** A condition on an outcome: it has the label's action and meets its `where`. */
 export const matches = (label: Label): Sql => sql`(action = ${label.action} AND ${whereSql("outcome", label.where)})`;
 
 export const ACTED_COLUMNS = sql`
   id AS acted_id, event_time AS acted_at, received_at AS acted_received_at, session_id AS acted_session, value`;
 
-/** Over a pair that has been through `withContinuity`. */
+/** A condition on a pair from `withContinuity`: the outcome happened inside the label's window. */
 export function isInWindow(label: Label, definition: Definition): Sql {
   const inTime = sql`acted_at BETWEEN shown_at - ${CLOCK_TOLERANCE} AND shown_at + ${windowLength(label, definition)}`;
   if (label.window !== "session") return sql`(${inTime})`;
   return sql`(${inTime} AND if(shown_session != '' AND acted_session != '', shown_session = acted_session, unbroken))`;
 }
 
-/** An outcome without a value is passed over. */
+/** Aggregates the values of the pairs for which `counts` holds. Outcomes without a value are ignored. */
 function labelValue(rule: ValueRule, counts: Sql): Sql {
   const order = sql`(acted_at, acted_received_at, acted_id)`;
   const valued = sql`${counts} AND value IS NOT NULL`;
   // Sorted, because a sum of floats depends on its order.
   const sum = sql`arraySum(arraySort(groupArrayIf(assumeNotNull(value), ${valued})))`;
   return {
-    // Values that were stored before the door limited their range can add up to infinity.
+    // Format 7 accepted values of any size, and those can add up to infinity.
     sum: sql`if(countIf(${valued}) > 0 AND isFinite(${sum}), ${sum}, NULL)`,
     max: sql`maxIf(value, ${valued})`,
     min: sql`minIf(value, ${valued})`,
@@ -70,7 +80,7 @@ export async function pairUp(join: Join, candidates: Relation, touches?: Sql): P
   return withContinuity(join, await join.db.stage("pairs", touches ? unionAll([named, touches]) : named));
 }
 
-/** Over a pair: the outcome makes the label positive. */
+/** A condition on a pair: its outcome makes the label, which is number `index` of the dataset, positive. */
 export const countsFor = (label: Label, index: number, definition: Definition): Sql =>
   sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
 

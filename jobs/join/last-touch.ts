@@ -12,7 +12,10 @@ import { hoursAround } from "./periods.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
 import { hoursReached, windowLength } from "./windows.ts";
 
-/** Over the columns of an outcome. */
+// Last-touch attribution: an outcome that names no impression goes to the latest visible impression of the same user and
+// item before it, if it is inside that impression's window. The resulting pairs are called touches.
+
+/** A condition on an outcome: last touch must find its impression. */
 export const seeksImpression = (label: Label): Sql =>
   sql`(impression_id = '' AND user_id != '' AND item_id != '' AND ${matches(label)})`;
 
@@ -20,10 +23,11 @@ export const lastTouchLabels = (definition: Definition): Label[] =>
   Object.values(definition.labels).filter((label) => label.attribution === "last_touch");
 
 /**
- * An outcome looks for the latest impression in each of its lanes. Under a session window one that has a session
- * looks among impressions of that session and among those with none; any other looks among all.
+ * The groups that an impression (`shown`) is in, and those in which an outcome (`acted`) looks for the latest impression.
+ * Under a session window, an outcome with a session looks in that session and among impressions without one. Any other
+ * outcome looks among all impressions.
  */
-function lanesOf({ window }: Label): { shown: Sql; acted: Sql } {
+function searchGroupsOf({ window }: Label): { shown: Sql; acted: Sql } {
   if (window !== "session") return { shown: sql`['all']`, acted: sql`['all']` };
   const own = sql`concat('session ', session_id)`;
   return { shown: sql`['all', ${own}]`, acted: sql`if(session_id = '', ['all'], [${own}, 'session '])` };
@@ -32,10 +36,10 @@ function lanesOf({ window }: Label): { shown: Sql; acted: Sql } {
 /** Gives each of some outcomes to one impression, or to none. */
 async function attribute(join: Join, label: Label, outcomes: Relation): Promise<Sql> {
   const { db, view, definition } = join;
-  const lanes = lanesOf(label);
+  const groups = searchGroupsOf(label);
   const seeking = await db.stage(
     "seeking",
-    sql`SELECT ${ACTED_COLUMNS}, user_id, item_id, arrayJoin(${lanes.acted}) AS lane FROM ${outcomes}`,
+    sql`SELECT ${ACTED_COLUMNS}, user_id, item_id, arrayJoin(${groups.acted}) AS search_group FROM ${outcomes}`,
   );
   const hours = hoursAround(await db.column(sql`SELECT DISTINCT intDiv(acted_at, ${HOUR}) FROM ${seeking}`), {
     before: hoursReached(windowLength(label, definition)),
@@ -47,12 +51,12 @@ async function attribute(join: Join, label: Label, outcomes: Relation): Promise<
       ASOF JOIN (
         SELECT id AS shown_id, hour AS shown_hour, event_time AS shown_at, received_at AS shown_received_at,
           session_id AS shown_session, user_id AS shown_user, item_id AS shown_item, ${ACTOR} AS actor,
-          arrayJoin(${lanes.shown}) AS shown_lane
+          arrayJoin(${groups.shown}) AS shown_group
         FROM ${eventsOf(view, "impression", inHours(hours))}
         WHERE (user_id, item_id) IN (SELECT user_id, item_id FROM ${seeking}) AND ${isVisible(definition)}
         ORDER BY shown_received_at DESC, shown_id DESC
-        LIMIT 1 BY shown_user, shown_item, shown_lane, shown_at)
-      ON user_id = shown_user AND item_id = shown_item AND lane = shown_lane AND acted_at >= shown_at`,
+        LIMIT 1 BY shown_user, shown_item, shown_group, shown_at)
+      ON user_id = shown_user AND item_id = shown_item AND search_group = shown_group AND acted_at >= shown_at`,
   );
   const matchesEach = Object.values(definition.labels).map((other) => Number(other === label));
   return sql`
@@ -79,8 +83,8 @@ export async function stageTouches(
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
-    const inReach = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
-    const outcomes = relation`SELECT * FROM ${inReach} WHERE ${seeksImpression(label)} AND ${only}`;
+    const inWindow = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
+    const outcomes = relation`SELECT * FROM ${inWindow} WHERE ${seeksImpression(label)} AND ${only}`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) pieces.push({ label, piece });
   }
   return stageEach(
@@ -95,12 +99,12 @@ export async function stageTouches(
 export const touchesOf = (touches: Relation, hours: readonly number[], candidates: Relation): Sql => sql`
   SELECT * EXCEPT shown_hour FROM ${touches} WHERE ${inHours(hours, sql`shown_hour`)} AND shown_id IN (SELECT id FROM ${candidates})`;
 
-/** The pairs of a few staged candidates, also of those whose window is still open. */
+/** The pairs of a few staged candidates, for a trace. Unlike a build, it includes those whose window is still open. */
 export async function pairsOfSample(join: Join, candidates: Relation): Promise<Relation> {
   const hours = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${candidates}`);
-  const unwaiting = { ...join, cutoffs: { ...join.cutoffs, asOf: FAR_FUTURE } };
+  const withAllWindowsClosed = { ...join, cutoffs: { ...join.cutoffs, asOf: FAR_FUTURE } };
   const touches = await stageTouches(
-    unwaiting,
+    withAllWindowsClosed,
     hours,
     sql`(user_id, item_id) IN (SELECT user_id, item_id FROM ${candidates})`,
   );

@@ -9,18 +9,21 @@ import { hourOf } from "../../lib/time/instant.ts";
 import { joinPeriods, type Period } from "./periods.ts";
 import { longestWindow, windowLength } from "./windows.ts";
 
-// An imported log says nothing of outcomes after its end, so an impression whose window passes that end has no label.
-// Another import or live traffic carries the log on if it starts within a day of the end. The steps:
+// An imported log says nothing of outcomes after its end, so an impression whose window passes that end is "cut short" and
+// gets no label. Another import or live traffic extends the log if it starts within a day of the end. The steps:
 //
 //   1. join the imports' periods across gaps of up to a day;
 //   2. read the periods of live traffic just after each of those, and join them on in the same way;
 //   3. an impression has its whole window if one of the resulting periods holds both its time and its window's end.
 //
-// Two kinds of impression are cut short all the same. One is in a log that another import would have to carry across a
-// hole: a row with a wrong date makes an import of June seem to start in January, but it holds no outcome of March. The
-// other has flags for some actions, and a label's action comes from another log, which ends too soon.
+// Two kinds of impression pass step 3 and are still cut short:
+//
+// - `open_ended`: the import that seems to extend its log has a hole there. One row with a wrong date makes an import of
+//   June seem to start in January, but that import holds no outcome of March.
+// - `flagged`: its row has flags for some actions, which need no waiting. But a label's action is not among those, and
+//   comes from another log that ends too soon.
 
-/** A period that imported logs cover or, with `cuts`, the times of the impressions of that kind that are cut short. */
+/** Without `cuts`, a period that logs cover. With `cuts`, a period in which impressions of that kind are cut short. */
 export interface LogPeriod extends Period {
   cuts?: "open_ended" | "flagged";
 }
@@ -42,31 +45,31 @@ async function readLiveDays(db: Db, view: ReadView, periods: Period[]): Promise<
     GROUP BY intDiv(hour, 24)`);
 }
 
-/** The parts of a log between its holes. Each carries other logs on by itself. */
-const stretchesOf = ({ from, to, holes = [] }: ImportedLog): Period[] =>
+/** The parts of a log between its holes. Each can extend another log only by itself. */
+const unbrokenPartsOf = ({ from, to, holes = [] }: ImportedLog): Period[] =>
   [from, ...holes.map((hole) => hole.to)].map((start, index) => ({
     from: start,
     to: Math.min(holes[index]?.from ?? to, to),
   }));
 
-/** How far `carriers` carry on a log that ends at `end`. It stops looking at `needed`. */
-function reachOf(end: number, needed: number, carriers: readonly Period[]): number {
-  let reach = end;
-  while (reach < needed) {
-    const next = carriers.find((log) => log.from <= reach + LONGEST_GAP && log.to > reach);
-    if (!next) return reach;
-    reach = next.to;
+/** The time up to which `extensions` extend a log that ends at `end`, or `needed` if they go that far. */
+function extendedEnd(end: number, needed: number, extensions: readonly Period[]): number {
+  let extended = end;
+  while (extended < needed) {
+    const next = extensions.find((log) => log.from <= extended + LONGEST_GAP && log.to > extended);
+    if (!next) return extended;
+    extended = next.to;
   }
   return needed;
 }
 
-/** The impressions of `log` that need `window` and do not get it, if there are any. */
-function cutOf(log: ImportedLog, window: number, carriers: readonly Period[], cuts: LogPeriod["cuts"]): LogPeriod[] {
-  const from = Math.max(log.from, reachOf(log.to, log.latestEvent + window, carriers) - window + 1);
+/** The period in which impressions of `log` do not have the whole of `window` covered, if there is one. */
+function cutOf(log: ImportedLog, window: number, extensions: readonly Period[], cuts: LogPeriod["cuts"]): LogPeriod[] {
+  const from = Math.max(log.from, extendedEnd(log.to, log.latestEvent + window, extensions) - window + 1);
   return from <= log.latestEvent ? [{ from, to: log.latestEvent, cuts }] : [];
 }
 
-/** The logs of flags, each with the longest window among the labels whose outcomes come from elsewhere. */
+/** The logs whose outcomes are flags, each with the longest window among the labels whose outcomes come from other logs. */
 async function findFlaggedWaits(
   db: Db,
   view: ReadView,
@@ -78,9 +81,9 @@ async function findFlaggedWaits(
     const unflagged = Object.values(definition.labels).filter(
       ({ action }) => log.flaggedActions?.includes(action) === false,
     );
-    const isReleased = ({ complete, from, to }: ImportedLog): unknown =>
+    const declaresComplete = ({ complete, from, to }: ImportedLog): unknown =>
       complete && from <= log.from && to >= log.latestEvent;
-    if (unflagged.length === 0 || logs.some(isReleased)) continue;
+    if (unflagged.length === 0 || logs.some(declaresComplete)) continue;
     const hours = betweenHours(hourOf(log.from), hourOf(log.latestEvent + longestWindow(definition)));
     const logged = await db.column<string>(sql`
       SELECT DISTINCT action FROM ${eventsOf(view, "outcome", hours)}
@@ -97,7 +100,7 @@ async function findFlaggedWaits(
 }
 
 /**
- * The periods that imported logs cover, once they are carried on. Each stops `window` after its last imported event at
+ * The periods that imported logs cover, once they are extended. Each stops `window` after its last imported event at
  * the latest: no label needs more, and the result then stays the same while live traffic goes on. Impressions with flags
  * are judged only if there is a `definition`.
  */
@@ -125,30 +128,30 @@ export async function readLogPeriods(
     view,
     waiting.map(({ from, to, needed }) => ({ from: hasHoles ? from : to, to: needed + LONGEST_GAP })),
   );
-  const carriedOn = joinPeriods<Period>([...imported, ...live], LONGEST_GAP);
-  const carriers = [...logs.flatMap(stretchesOf), ...joinPeriods(live, LONGEST_GAP)];
+  const covered = joinPeriods<Period>([...imported, ...live], LONGEST_GAP);
+  const extensions = [...logs.flatMap(unbrokenPartsOf), ...joinPeriods(live, LONGEST_GAP)];
   return [
     ...waiting.map(({ from, to, needed }) => ({
       from,
-      to: Math.min(needed, carriedOn.find((period) => period.to >= to)?.to ?? to),
+      to: Math.min(needed, covered.find((period) => period.to >= to)?.to ?? to),
     })),
     ...waiting
       .flatMap(({ parts }) => (hasHoles ? parts : []))
-      .flatMap((log) => (log.openEnded ? cutOf(log, window, carriers, "open_ended") : [])),
-    ...flagged.flatMap((wait) => cutOf(wait.log, wait.window, carriers, "flagged")),
+      .flatMap((log) => (log.openEnded ? cutOf(log, window, extensions, "open_ended") : [])),
+    ...flagged.flatMap((wait) => cutOf(wait.log, wait.window, extensions, "flagged")),
   ];
 }
 
-/** Over the columns of an impression: its log ends less than `window` after it. */
+/** A condition on an impression: its log ends less than `window` after it. */
 export function isCutShort(logs: readonly LogPeriod[], window: number): Sql {
   const isAmong = (kind: LogPeriod["cuts"], margin: number): Sql =>
     anyOf(
       logs.flatMap(({ from, to, cuts }) => (cuts === kind ? sql`event_time BETWEEN ${from} AND ${to - margin}` : [])),
     );
-  const lacksOtherLog = logs.some(({ cuts }) => cuts === "flagged")
+  const needsOtherLog = logs.some(({ cuts }) => cuts === "flagged")
     ? sql`producer = ${IMPORT_PRODUCER} AND ${isAmong("flagged", 0)}`
     : false;
-  return sql`if(open_ended, NOT ${isAmong(undefined, window)} OR ${isAmong("open_ended", 0)}, ${lacksOtherLog})`;
+  return sql`if(open_ended, NOT ${isAmong(undefined, window)} OR ${isAmong("open_ended", 0)}, ${needsOtherLog})`;
 }
 
 /** Covers the times of impressions that are cut short by only one of two sets of periods. */

@@ -10,18 +10,19 @@ import type { HourCount } from "../../lib/store/slices.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import type { Join } from "./context.ts";
 
-// A slice looks for its keys in a whole baseline, so with many more keys than a slice has rows, a build's time would
-// go with their product. Then the history of the keys of several slices is copied out once, and they read that.
+// Each slice scans a feature's whole checkpoint to find its own keys. If a checkpoint has many more keys than a slice has
+// rows, a build's time would grow with slices times keys. So the history of the keys that the next several slices need is
+// copied out once, and those slices read the copy.
 
 /** Readies the features for a slice, and gives the histories to use in place of their own. Slices come in order. */
 export type LookAhead = (hours: number[]) => Promise<Map<string, History>>;
 
 /** For fewer slices the copy costs more than it saves, and for more their keys would take too much memory. */
 const [FEWEST_SLICES, MAX_SLICES] = [4, 16];
-/** The copy has the events of the hours between, too. */
+/** A copy also holds the events of the hours between its slices, so it ends at a gap longer than this. */
 const LONGEST_GAP_HOURS = 24;
 
-/** The first of some hours, up to a number of rows. */
+/** The leading hours of `counts` that together have at most `most` rows, and no long gap. */
 function nextHours(counts: HourCount[], most: number): HourCount[] {
   let rows = 0;
   const end = counts.findIndex((count, index) => {
@@ -33,7 +34,7 @@ function nextHours(counts: HourCount[], most: number): HourCount[] {
 
 type Copy = History & { lastHour: number; table: Relation };
 
-/** It answers only for the keys that the impressions of `hours` have in `field`. */
+/** Copies the part of a history that has the keys that the impressions of `hours` have in `field`. */
 async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<Copy> {
   const whole = await historyOf(join, feature.source);
   const lastHour = Math.max(...hours);
@@ -73,12 +74,12 @@ export function createLookAhead(join: Join, features: readonly Feature[], counts
       // An hour early, since predictions put many moments a little before their impressions.
       const cut = (first - 1) * HOUR - parseDuration(delay);
       for (const attribute of key.filter(isAttribute)) await checkpoint(join, attribute, cut);
-      const baselineRows = await checkpoint(join, source, cut);
+      const checkpointRows = await checkpoint(join, source, cut);
       const [field] = key;
-      if (!isAttribute(source) || typeof field !== "string" || baselineRows < fewestRows) continue;
+      if (!isAttribute(source) || typeof field !== "string" || checkpointRows < fewestRows) continue;
       const ahead = nextHours(
         counts.filter(({ hour }) => hour >= first),
-        Math.min(baselineRows, MAX_SLICES * join.sliceRows),
+        Math.min(checkpointRows, MAX_SLICES * join.sliceRows),
       );
       const covered = ahead.map(({ hour }) => hour);
       if (sumOf(ahead, ({ rows }) => rows) < fewestRows || !covered.includes(last)) continue;

@@ -8,7 +8,7 @@ import { hoursReached } from "./windows.ts";
 // was. Without one, the request's first impression does: the items of a request are ranked together, so a click on the
 // first must not enter the features of one that is scrolled into view later.
 
-/** Over the columns of an impression: equal for those of one request and user, or of one request and no user. */
+/** Equal for the impressions of one request and user, or of one request and no user. */
 export const REQUEST_KEY = sql`reinterpretAsUInt128(sipHash128(request_id, user_id))`;
 
 /** For each candidate without a prediction: when its request was first shown, up to `session_max` before it. */
@@ -40,8 +40,8 @@ async function stageRequestStarts(
 }
 
 /**
- * Adds `moment` to `examples`: some of the staged `candidates`, with their labels and their staged `predictions`. It is
- * the earliest time of all, so that nothing that followed from the impression enters its own features.
+ * Adds `moment` to `examples`, which are some of the staged `candidates` with their labels and `predictions`. The moment is
+ * never after the impression or its first outcome, so that nothing that followed from it enters its own features.
  */
 export async function withMoments(
   join: Join,

@@ -21,8 +21,8 @@ export function joinPeriods<Part extends Period>(parts: readonly Part[], gap: nu
 
 /** Each of `hours` with some hours before and after it, once and in order. */
 export function hoursAround(hours: readonly number[], { before = 0, after = 0 }): number[] {
-  const reaches = hours.map((hour) => ({ from: Math.max(hour - before, 0), to: hour + after }));
-  return joinPeriods(reaches, 1).flatMap(({ from, to }) =>
+  const ranges = hours.map((hour) => ({ from: Math.max(hour - before, 0), to: hour + after }));
+  return joinPeriods(ranges, 1).flatMap(({ from, to }) =>
     Array.from({ length: to - from + 1 }, (_, step) => from + step),
   );
 }

@@ -6,7 +6,7 @@ import { hourOf } from "../../lib/time/instant.ts";
 import { featureDelays, readsUnlinked } from "./eligibility.ts";
 import { longestWindow } from "./windows.ts";
 
-/** Those of a revision's `hours` whose examples are others after an erasure or an expiry. */
+/** Those of a revision's `hours` whose examples an erasure or an expiry may have changed. */
 export function purgedHours(purge: Purge, definition: Definition, hours: number[]): number[] {
   const { eventsFrom = Infinity, attributesFrom = Infinity, blind } = purge;
   const sources = Object.values(definition.features).flatMap(sourcesOf);
@@ -15,7 +15,8 @@ export function purgedHours(purge: Purge, definition: Definition, hours: number[
     [Math.min(sharesAggregates ? eventsFrom : Infinity, sources.length ? attributesFrom : Infinity), Infinity],
   ];
   if (blind && readsUnlinked(definition)) ranges.push([blind.from - longestWindow(definition), blind.to]);
-  // An example whose moment is over a day before it was shown keeps the row that it has, which is right.
+  // A moment is before its impression, so the range runs a day longer. An example whose moment is earlier still is not
+  // rebuilt and keeps its row, which was computed while the events were there.
   if (blind && sources.length) ranges.push([blind.from, blind.to + Math.max(...featureDelays(definition)) + DAY]);
   const named = new Set(purge.hours);
   return hours.filter(

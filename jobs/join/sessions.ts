@@ -6,7 +6,7 @@ import type { Join } from "./context.ts";
 /** Whose activity keeps an impression's session alive: its user's, or without one only its own outcomes. */
 export const ACTOR = sql`if(user_id != '', concat('user ', user_id), concat('impression ', id))`;
 
-/** When the actors of some pairs did something. An outcome without a user is its impression's actor's. */
+/** The times at which the actors of `pairs` were active. An outcome without a user counts for the actor of its impression. */
 async function activityOf({ db, view }: Join, pairs: Relation, sessionMax: number): Promise<Sql> {
   const hours = await db.column<number>(sql`
     SELECT DISTINCT arrayJoin(range(intDiv(shown_at - ${sessionMax}, ${HOUR}), intDiv(acted_at, ${HOUR}) + 1))
@@ -28,7 +28,7 @@ async function activityOf({ db, view }: Join, pairs: Relation, sessionMax: numbe
     WHERE consent AND (user_id = '' OR shown_user = '') AND event_time BETWEEN shown_at AND shown_at + ${sessionMax}`;
 }
 
-/** Adds `unbroken` to staged pairs: the actor's activity between the two leaves no gap above `session_gap`. */
+/** Adds `unbroken` to staged pairs: the actor's activity between impression and outcome leaves no gap above `session_gap`. */
 export async function withContinuity(join: Join, pairs: Relation): Promise<Relation> {
   const { session } = join.definition;
   if (!session) return pairs;

@@ -10,7 +10,7 @@ import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { conditionsReadPredictions, prepareConditions } from "./conditions.ts";
 import type { Join } from "./context.ts";
-import { hasBlindMoment, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
+import { featuresHaveExpired, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
 import type { TypedFeature } from "./features.ts";
 import {
@@ -20,13 +20,14 @@ import {
   EMPTY_STATS,
   type HourStats,
   stageRuns,
-  tallyColumns,
+  statsColumns,
 } from "./hour-stats.ts";
 import { labelColumn, pairUp } from "./labels.ts";
 import { touchesOf } from "./last-touch.ts";
 import type { LookAhead } from "./look-ahead.ts";
 import { stageCandidates, withInputs, withLabels } from "./stages.ts";
 
+/** Where a build writes its examples, and what all slices on one node share. */
 export interface Target {
   table: string;
   columns: Column[];
@@ -39,13 +40,14 @@ export interface Target {
 export interface SliceResult {
   /** Tags the rows. They stay invisible unless a published revision names it. */
   run: string;
-  tallies: Map<number, HourStats>;
+  stats: Map<number, HourStats>;
   labelsChanged: Counts;
 }
 
-type HourTally = Partial<HourStats> & { hour: number; unwritten?: number };
+/** Some of the counts of one hour. `unwritten` impressions were labelled and then left out, by consent or by sampling. */
+type PartialStats = Partial<HourStats> & { hour: number; unwritten?: number };
 
-async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: Relation): Promise<HourTally[]> {
+async function countEligibility({ db, definition, cutoffs }: Join, impressions: Relation): Promise<PartialStats[]> {
   const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
     SELECT hour, ${leftOutBecause(definition, cutoffs)} AS reason, count() AS count, countIf(open_ended) AS openEnded,
       min(${maturesAt(definition)}) AS matures
@@ -58,7 +60,10 @@ async function tallyEligibility({ db, definition, cutoffs }: Join, impressions: 
   }));
 }
 
-/** Over `impressions`: a negative that the revision before dropped by sampling, and so had a label there too. */
+/**
+ * A condition on `impressions`: the revision before labelled it negative and then dropped it by sampling. It has no row
+ * there, but if it is positive now, it counts as a changed label.
+ */
 async function wasDroppedNegative(join: Join, impressions: Relation, previous?: Revision): Promise<Sql> {
   const { db, view, definition, cutoffs } = join;
   if (!previous || definition.keep_negatives === 1) return sql`false`;
@@ -108,13 +113,13 @@ async function writeExamples(join: Join, target: Target, run: string, examples: 
   await join.db.run(sql`
     INSERT INTO ${tableNamed(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
     SELECT ${join.today}, hour, ${run}, ${list(columns.map(([, value]) => value))}
-    FROM ${examples} WHERE NOT ${hasBlindMoment(join)}`);
+    FROM ${examples} WHERE NOT ${featuresHaveExpired(join)}`);
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
-function tallyExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<HourTally[]> {
+function countExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<PartialStats[]> {
   return db.rows(sql`
-    SELECT _hour AS hour, ${tallyColumns(target.columns)}
+    SELECT _hour AS hour, ${statsColumns(target.columns)}
     FROM ${tableNamed(target.table)} WHERE ${inHours(hours, sql`_hour`)} AND _run = ${run}
     GROUP BY _hour`);
 }
@@ -123,7 +128,7 @@ function tallyExamples({ db }: Join, target: Target, run: string, hours: number[
 export async function buildSlice(join: Join, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
   const { db, view, definition } = join;
   const run = RUN_PREFIX + uuid();
-  const parts: HourTally[] = [];
+  const parts: PartialStats[] = [];
   let labelsChanged: Counts = {};
 
   for (const shard of shardsBy(sql`id`, shards)) {
@@ -131,7 +136,7 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
       const impressions = relation`SELECT * FROM ${eventsOf(view, "impression", inHours(hours))} WHERE ${shard}`;
       const wasDropped = await wasDroppedNegative(join, impressions, target.previous);
       const { rows, predictions } = await prepareConditions(join, impressions);
-      const eligibility = await tallyEligibility(join, rows);
+      const eligibility = await countEligibility(join, rows);
       parts.push(...eligibility);
       if (!eligibility.some((part) => part.labelled)) return;
 
@@ -140,7 +145,7 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
       const pairs = await pairUp(join, candidates, target.touches && touchesOf(target.touches, hours, candidates));
       const labelled = await withLabels(join, candidates, pairs);
       parts.push(
-        ...(await db.rows<HourTally>(sql`
+        ...(await db.rows<PartialStats>(sql`
         SELECT hour, map(reason, count()) AS leftOut, count() AS unwritten FROM ${labelled} WHERE reason != '' GROUP BY hour, reason`)),
       );
       if (target.previous) {
@@ -152,15 +157,15 @@ export async function buildSlice(join: Join, target: Target, { hours, shards }: 
     });
   }
 
-  const tallies = new Map(hours.map((hour) => [hour, EMPTY_STATS]));
-  for (const part of [...parts, ...(await tallyExamples(join, target, run, hours))]) {
-    tallies.set(part.hour, addStats(tallies.get(part.hour) ?? EMPTY_STATS, part));
+  const stats = new Map(hours.map((hour) => [hour, EMPTY_STATS]));
+  for (const part of [...parts, ...(await countExamples(join, target, run, hours))]) {
+    stats.set(part.hour, addStats(stats.get(part.hour) ?? EMPTY_STATS, part));
   }
-  // What was labelled, had no other reason and was still not written had a blind moment.
+  // Any other labelled impression that was not written needs expired events for its features. See `featuresHaveExpired`.
   for (const [hour, own] of groupBy(parts, (part) => part.hour)) {
-    const tally = tallies.get(hour) ?? EMPTY_STATS;
-    const expired = tally.labelled - tally.rows - sumOf(own, ({ unwritten = 0 }) => unwritten);
-    if (expired && view.expiry) tallies.set(hour, addStats(tally, { leftOut: { expired } }));
+    const ofHour = stats.get(hour) ?? EMPTY_STATS;
+    const expired = ofHour.labelled - ofHour.rows - sumOf(own, ({ unwritten = 0 }) => unwritten);
+    if (expired && view.expiry) stats.set(hour, addStats(ofHour, { leftOut: { expired } }));
   }
-  return { run, tallies, labelsChanged };
+  return { run, stats, labelsChanged };
 }

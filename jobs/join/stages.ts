@@ -36,13 +36,13 @@ export async function withLabels(join: Join, candidates: Relation, pairs: Relati
 
 interface InputOptions {
   histories?: Map<string, History>;
-  /** Those of the candidates, if they are staged already. */
+  /** The candidates' predictions, if they are staged already. */
   predictions?: Relation;
   /** Finds `moment` even if no feature is read at it. */
   withMoment?: boolean;
 }
 
-/** Adds to `labelled`, some of the staged `candidates`, their predictions and their features. */
+/** Adds predictions and features to `labelled`, which holds some of the staged `candidates`. */
 export async function withInputs(
   join: Join,
   labelled: Relation,

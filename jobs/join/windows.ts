@@ -8,5 +8,5 @@ export const windowLength = ({ window }: Label, { session }: Definition): number
 export const longestWindow = (definition: Definition): number =>
   Math.max(...Object.values(definition.labels).map((label) => windowLength(label, definition)));
 
-/** How many hours after its own an event can be that follows it by at most `length`. */
+/** Two events that are at most `length` apart are stored under hours that are at most this many apart. */
 export const hoursReached = (length: number): number => Math.ceil(length / HOUR);

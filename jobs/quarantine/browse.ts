@@ -40,16 +40,16 @@ export interface RejectedEvent {
 export interface RejectionCounts {
   /** Rejections, so an event that was sent twice counts twice. */
   events: number;
-  /** Those among them whose event has been stored since. */
+  /** The rejections whose event has been stored since. */
   recovered: number;
-  /** Those among the others that a replay would check again. */
+  /** The unrecovered rejections that a replay would check again. */
   replayable: number;
 }
 
 export interface QuarantineReport {
-  /** Of all that match, also beyond the groups that are listed. */
+  /** Counts all matching rejections, including those of groups that are not listed. */
   totals: RejectionCounts & { groups: number };
-  /** Those with the most that are still rejected first. */
+  /** The groups with the most unrecovered rejections come first. */
   groups: (Pick<RejectedEvent, "reason" | "field" | "producer" | "owner" | "type" | "message"> &
     RejectionCounts & { last_received_at: string })[];
   /** The newest first. */
@@ -68,7 +68,7 @@ export function quarantined(view: ReadView, { from, to, ...filter }: QuarantineF
   return relation`SELECT * FROM quarantine WHERE ${allOf([committed(view), ...conditions])}`;
 }
 
-/** A replay passes over an id that is stored. */
+/** A replay skips an event whose id is already stored. */
 const MAY_BE_REPLAYED = sql`(replayable AND NOT is_stored)`;
 
 export async function readRejected(db: Db, view: ReadView, rows: Relation, limit: number): Promise<RejectedEvent[]> {

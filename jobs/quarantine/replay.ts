@@ -23,7 +23,7 @@ export interface ReplayReport {
   /** An event with that id is in the store: it was replayed before, or sent again. */
   already_stored: number;
   still_rejected: number;
-  /** Why those are, for each field at fault. The most frequent first. */
+  /** Why events are still rejected, for each field at fault. The most frequent first. */
   reasons: { field: string; message: string; events: number }[];
   /** The message of the first reason. */
   message: string | null;
@@ -42,7 +42,7 @@ interface Row {
   is_stored: number;
 }
 
-/** What became of one rejection. Of several for one event, the one that comes first here counts. */
+/** What became of one rejection. An event that was rejected several times is reported under the first that applies. */
 const RESULTS = ["already_stored", "replayed", "still_rejected", "not_replayable"] as const;
 const rankOf = (result: (typeof RESULTS)[number]): number => RESULTS.indexOf(result);
 
@@ -93,7 +93,7 @@ async function readmit(
   filter: QuarantineFilter,
   source?: string,
 ): Promise<ReplayReport> {
-  // A rejection without an id of its event stands for itself.
+  // A rejection that has no event id counts as an event of its own.
   const results = await db.stage(
     "results",
     sql`
@@ -101,9 +101,12 @@ async function readmit(
         if(is_recovered, ${rankOf("already_stored")}, ${rankOf("not_replayable")}) AS rank, '' AS field, '' AS message
       FROM ${withRecovery(view, relation`SELECT * FROM ${quarantined(view, filter)} WHERE NOT replayable`)}`,
   );
-  // Quarantine holds user ids hashed already. Format 7 hashed placeholders too, which are nobody.
-  const nobody = new Set(placeholderUsers(project.hashUser));
-  const door: Door = { config: project.config, hashUser: (hash) => (nobody.has(String(hash)) ? "" : String(hash)) };
+  // Quarantine holds user ids hashed already. Format 7 also hashed placeholders such as "undefined", which mean no user.
+  const placeholderHashes = new Set(placeholderUsers(project.hashUser));
+  const door: Door = {
+    config: project.config,
+    hashUser: (hash) => (placeholderHashes.has(String(hash)) ? "" : String(hash)),
+  };
   let written = 0;
   for await (const page of pagesOf(db, view, filter)) {
     const lines: string[] = [];

@@ -4,13 +4,13 @@ import type { Project } from "../../lib/project/project.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { countedUpTo } from "../health/advance.ts";
 
-/** Trimming reads all of quarantine, so it frees this share of the limit more than it must. */
+/** Trimming reads all of quarantine, so it goes this share below the limit in order to run less often. */
 const HEADROOM = 0.1;
 
 const PARTS = relation`
   SELECT name, bytes_on_disk FROM system.parts WHERE database = currentDatabase() AND table = 'quarantine' AND active`;
 
-/** The producer that takes the most disk, and the batch up to which its rejections must go. None within the limit. */
+/** The producer that takes the most disk, and the batch up to which its rejections must go. Undefined within the limit. */
 async function planTrim(db: Db, limit: number): Promise<{ producer: string; last: number } | undefined> {
   const { used } = await db.one<{ used: number }>(sql`SELECT sum(bytes_on_disk) AS used FROM ${PARTS}`);
   if (used <= limit) return undefined;

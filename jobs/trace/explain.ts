@@ -9,7 +9,7 @@ import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
-import { hasBlindMoment, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
+import { featuresHaveExpired, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
 import { settleFeatureTypes } from "../join/feature-types.ts";
 import { typedFeatures } from "../join/features.ts";
@@ -24,7 +24,7 @@ export interface DatasetTrace {
   is_example: boolean;
   left_out: LeftOutReason | null;
   reason: string;
-  /** Also for an impression that is not an example: what they would be. */
+  /** For an impression that is not an example, these are the labels that it would have. */
   labels: Record<string, { label: number; value: number | null; delay_ms: number | null; reason: string }>;
   /** The features are as they were known just before this. */
   moment: string;
@@ -45,7 +45,7 @@ export interface Pair {
   counts: number[];
 }
 
-interface Standing {
+interface Eligibility {
   reason: LeftOutReason | "";
   matures_at: number;
   exclusions: number[];
@@ -54,7 +54,7 @@ interface Standing {
 function whyLeftOut(
   reason: LeftOutReason | "",
   shown: StoredEvent,
-  standing: Standing,
+  eligibility: Eligibility,
   { definition, cutoffs }: Join,
 ): string {
   const { visible, where, keep_negatives } = definition;
@@ -62,12 +62,12 @@ function whyLeftOut(
     "": "It is visible, and its windows and grace are over.",
     no_consent: `${shown.consent ? "One of its outcomes" : "It"} came with consent: false.`,
     where: `It does not meet the dataset's where: ${JSON.stringify(where)}.`,
-    excluded: `The dataset excludes it: ${cutoffs.exclude[standing.exclusions.findIndex(Boolean)]?.reason}`,
+    excluded: `The dataset excludes it: ${cutoffs.exclude[eligibility.exclusions.findIndex(Boolean)]?.reason}`,
     not_visible:
       `It had visible_fraction ${shown.visible_fraction ?? "(none)"} and visible_ms ${shown.visible_ms ?? "(none)"}, ` +
       `and the dataset needs ${visible.fraction} and ${visible.ms}.`,
     expired: "It is past retention, or some of the events that its labels or features need are.",
-    immature: `It waits for its windows and grace until ${formatTime(standing.matures_at)}.`,
+    immature: `It waits for its windows and grace until ${formatTime(eligibility.matures_at)}.`,
     log_cut_short:
       `It is from an imported log that does not reach the end of its window, ${formatTime(shown.event_time + longestWindow(definition))}. ` +
       "Import what follows, or import it again with --ends-at if it runs later, or with --complete if it is whole.",
@@ -84,7 +84,7 @@ function whyLabelled(
   named: StoredEvent[],
 ): string {
   const window = label.window === "session" ? "its session" : `the ${label.window} window`;
-  const told = ({ acted_id, acted_at }: Pair): string =>
+  const describe = ({ acted_id, acted_at }: Pair): string =>
     `The ${label.action} ${acted_id} came ${roughDuration(Math.abs(acted_at - shown.event_time))} ` +
     `${acted_at < shown.event_time ? "before" : "after"} it was shown`;
   const counting = pairs.filter(({ counts }) => counts[index]);
@@ -93,13 +93,13 @@ function whyLabelled(
     const deadline = Math.max(shown.event_time + length, shown.received_at) + parseDuration(label.grace);
     const isLate = counting.every(({ acted_received_at }) => acted_received_at > deadline);
     return [
-      `${told(first)}, inside ${window}.`,
+      `${describe(first)}, inside ${window}.`,
       ...(first.is_touch ? ["It names no impression, and this was the last touch."] : []),
       ...(isLate ? ["It arrived after the grace, so an earlier revision may have 0."] : []),
     ].join(" ");
   }
   const missed = pairs.find(({ matches_label }) => matches_label[index]);
-  if (missed) return `${told(missed)}, outside ${window}.`;
+  if (missed) return `${describe(missed)}, outside ${window}.`;
   const unfit = named.find(({ action }) => action === label.action);
   if (unfit) return `The ${label.action} ${unfit.id} does not meet the label's where: ${JSON.stringify(label.where)}.`;
   return `No ${label.action} names it${label.attribution === "last_touch" ? " or has it as its last touch" : ""}.`;
@@ -120,7 +120,7 @@ async function readPublished(
 
 export interface Subject {
   shown: StoredEvent;
-  /** The same, staged. */
+  /** The row of `shown`, as a staged table. */
   impression: Relation;
   /** The outcomes that name it. */
   named: StoredEvent[];
@@ -135,7 +135,7 @@ export async function explain(
   const { db, definition, cutoffs } = join;
   const labels = Object.entries(definition.labels);
   const { rows, predictions } = await prepareConditions(join, impression);
-  const standing = await db.one<Standing>(sql`
+  const eligibility = await db.one<Eligibility>(sql`
     SELECT ${leftOutBecause(definition, cutoffs)} AS reason, ${maturesAt(definition)} AS matures_at,
       ${cutoffs.exclude.map(isExcludedBy)} AS exclusions
     FROM ${rows}`);
@@ -153,17 +153,17 @@ export async function explain(
   );
   const columns = exampleColumns(definition, features);
   const found = await db.one<{ reason: LeftOutReason | ""; moment: number; cells: unknown[] }>(sql`
-    SELECT if(reason = '' AND ${hasBlindMoment(join)}, 'expired', reason) AS reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
+    SELECT if(reason = '' AND ${featuresHaveExpired(join)}, 'expired', reason) AS reason, moment, tuple(${list(columns.map(([, value]) => value))}) AS cells
     FROM ${await withInputs(join, await withLabels(join, candidates, paired), candidates, { predictions, withMoment: true })}
     SETTINGS output_format_json_named_tuples_as_objects = 0`);
   const example: JsonObject = Object.fromEntries(columns.map(([name], index) => [name, found.cells[index]]));
 
-  const leftOut = standing.reason || found.reason;
+  const leftOut = eligibility.reason || found.reason;
   const trace: DatasetTrace = {
     dataset: datasetKey(dataset),
     is_example: !leftOut,
     left_out: leftOut || null,
-    reason: whyLeftOut(leftOut, shown, standing, join),
+    reason: whyLeftOut(leftOut, shown, eligibility, join),
     labels: Object.fromEntries(
       labels.map(([name, label], index) => [
         name,

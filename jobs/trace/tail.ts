@@ -10,12 +10,12 @@ export const TAIL_STATUSES = ["rejected", "duplicate", "accepted"] as const;
 export type TailStatus = (typeof TAIL_STATUSES)[number];
 
 export interface TailQuery {
-  /** The `position` of the answer before. */
+  /** The `position` that the previous call returned. */
   after?: number;
   status?: TailStatus;
   type?: string;
   app_version?: string;
-  /** As the app sends it. */
+  /** Unhashed, as the app sends it. */
   user_id?: string;
 }
 
@@ -56,7 +56,7 @@ function matchingRows(
   const ofUser = user_id === undefined ? true : sql`JSONExtractString(payload, 'user_id') = ${user_id}`;
   return {
     accepted: relation`SELECT * FROM events WHERE ${isWanted}`,
-    // A row with sign -1 takes a copy back, and is not one.
+    // A row with sign -1 cancels an earlier copy, and is not itself a delivery.
     duplicate: relation`SELECT * FROM copies WHERE ${isWanted} AND sign = 1`,
     rejected: relation`SELECT * FROM ${quarantined(view, { type, app_version })} WHERE ${isNew} AND ${ofUser}`,
   };

@@ -19,11 +19,11 @@ import { type DatasetTrace, explain, MAX_EVENTS, type Pair } from "./explain.ts"
 export interface Trace {
   /** Null if only its outcomes, or rejected copies of it, have come. */
   impression: EventView | null;
-  /** The one that it is joined to, with its own candidate. */
+  /** The prediction that the impression is joined to, showing only the candidate for its item. */
   prediction: EventView | null;
-  /** Those of its request that it is not joined to. */
+  /** The other predictions of the impression's request. */
   other_predictions: EventView[];
-  /** Those that name it, and those that last touch gives it. */
+  /** The outcomes that name the impression, and those that last touch gives it. */
   outcomes: EventView[];
   /** Further deliveries of it and of its outcomes. */
   copies: (EventView & { conflict: boolean })[];
@@ -50,12 +50,12 @@ async function readCopies(db: Db, view: ReadView, type: EventType, winners: Hash
   if (winners.length === 0) return [];
   const ids = winners.map(({ id }) => id);
   const hours = await hoursOfIds(db, type, sql`SELECT arrayJoin(${ids}) AS id`);
-  // Rows with sign -1 take back as many of their like.
-  const standing = relation`
+  // Each row with sign -1 cancels one copy with the same id, time of arrival and content.
+  const uncancelled = relation`
     SELECT * FROM copies WHERE type = ${type} AND ${inHours(hours)} AND ${isIn(sql`id`, ids)} AND ${committed(view)}
     WINDOW alike AS (PARTITION BY id, received_at, ${CONTENT_HASH})
     QUALIFY row_number() OVER alike <= sum(sign) OVER alike`;
-  return (await readEvents(db, standing, sql`true`)).map((copy) => ({
+  return (await readEvents(db, uncancelled, sql`true`)).map((copy) => ({
     ...viewOf(copy),
     conflict: !winners.some(({ id, content }) => id === copy.id && content === copy.content),
   }));
@@ -85,11 +85,11 @@ async function traceIn(project: Project, db: Db, view: TimedReadView, id: string
   );
   const [shown] = await readEvents(db, impression, sql`true`);
   const named = await readLinked(db, view, "outcome", id);
-  const refused = relation`
+  const inQuarantine = relation`
     SELECT * FROM ${quarantined(view, {})}
     WHERE (event_type = 'impression' AND event_id = ${id})
       OR (event_type = 'outcome' AND JSONExtractRaw(payload, 'impression_id') IN (${JSON.stringify(id)}, ${id}))`;
-  const rejected = await readRejected(db, view, refused, MAX_EVENTS);
+  const rejected = await readRejected(db, view, inQuarantine, MAX_EVENTS);
   if (!shown && named.length + rejected.length === 0) {
     throw new UserError("not_found", `No impression has the id "${id}", and no outcome names it.`);
   }

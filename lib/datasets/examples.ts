@@ -22,7 +22,7 @@ export const storedType = ({ type, nullable }: Column): string =>
   nullable ? `Nullable(${STORED_TYPES[type]})` : STORED_TYPES[type];
 
 export const EXAMPLES_PREFIX = "examples_";
-/** After the name of a table of examples, it names the table of their long-term sample. */
+/** The table of a long-term sample has the name of its table of examples, with this suffix. */
 export const SAMPLE_SUFFIX = "_sample";
 const SHAPE_DIGITS = 8;
 
@@ -51,17 +51,20 @@ export async function createExamplesTable(
 export const tablesOfVersion = ({ table }: Revision, suffix = ""): RegExp =>
   new RegExp(`^${table.slice(0, -SHAPE_DIGITS)}[0-9a-f]{${SHAPE_DIGITS}}${suffix}$`);
 
-/** With the samples. */
+/** All tables of examples, including those of long-term samples. */
 export const listExampleTables = (db: Db): Promise<string[]> =>
   db.column(sql`
     SELECT name FROM system.tables
     WHERE database = currentDatabase() AND startsWith(name, ${EXAMPLES_PREFIX}) AND NOT endsWith(name, '_local') ORDER BY name`);
 
-/** Over a revision's table, which it shares with other revisions: the example is one of its own. */
+/** A condition on a table of examples, which several revisions share: the row belongs to this revision. */
 export const isInRevision = (revision: Revision): Sql =>
   sql`(_hour, _run) IN (SELECT hour, run FROM ${hoursOfRevision(revision)})`;
 
-/** Runs without it are from before format 7, and keep the slower hash that their manifests were made with. */
+/**
+ * Starts the name of every new run. A store that was migrated to format 7 can still hold runs without it, whose checksums
+ * were made with sipHash64. Those rows must keep that hash, or a recount would no longer agree with their manifests.
+ */
 export const RUN_PREFIX = "7:";
 
 /** A sum of row hashes modulo 2^64, so that it depends on no order and parts of it can be replaced. */

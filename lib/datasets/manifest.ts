@@ -31,7 +31,7 @@ export interface ManifestAlert {
 
 export interface Alteration {
   by: "erasure" | "retention";
-  /** The last time, and the total. */
+  /** When rows were last removed. `rows_removed` is the total of all times. */
   at: string;
   rows_removed: number;
   /** The id of the last erasure. */
@@ -50,7 +50,7 @@ export interface Manifest {
   rows: number;
   positives: Counts;
   left_out: Record<LeftOutReason, number>;
-  /** Examples of the revision before whose label is now another. */
+  /** Examples of the revision before whose label has changed. */
   labels_changed: Counts;
   /** Examples in which a feature is null because its value had another type. */
   mistyped_values: Counts;
@@ -58,7 +58,7 @@ export interface Manifest {
   span: { from: string; to: string } | null;
   next_matures_at: string | null;
   empty_because: string | null;
-  /** One for a clock that is in doubt, each label without a positive, and each feature that is null or 0 in every row. */
+  /** A warning for a clock that is in doubt, each label without a positive, and each feature that is null or 0 in every row. */
   warnings: string[];
   outcome_match_rate: number | null;
   prediction_match_rate: number | null;
@@ -71,7 +71,7 @@ export interface Manifest {
   checksum: string;
   /** What has removed rows since it was built. The counts, the span and the checksum are of those that are left. */
   altered: Alteration[];
-  /** When it went, as one that was superseded or corrected, and never pulled. */
+  /** When the revision was removed, which happens if it was never pulled and has been superseded or corrected. */
   expired_at: string | null;
   definition_hash: string;
   definition: Definition;

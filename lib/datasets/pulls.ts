@@ -4,11 +4,12 @@ import { type DatasetId, datasetKey } from "../config/dataset.ts";
 import { audit } from "../store/audit.ts";
 import type { Manifest } from "./manifest.ts";
 import { idOfManifest } from "./revisions.ts";
+
 export interface Pulled {
   revision: number;
-  /** With the long-term sample. */
+  /** The pull included the long-term sample. */
   sample: boolean;
-  /** The names of the keys. */
+  /** The names of the API keys that pulled it. */
   pulled_by: string[];
   last_pulled_at: string | null;
 }

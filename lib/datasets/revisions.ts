@@ -6,21 +6,24 @@ import { readEntries } from "../store/commit-log.ts";
 import { defineRecords, type Records } from "../store/records.ts";
 import type { Manifest } from "./manifest.ts";
 
-/** A revision's entry in the ledger. Writing it is what publishes the revision. */
+/** A revision's entry in the commit log. Writing it is what publishes the revision. */
 export interface Revision {
   manifest: Manifest;
   table: string;
-  /** The stretches of time that imported logs covered. Missing before format 8. */
+  /** The periods that imported logs covered. Missing before format 8. */
   logs?: { from: number; to: number }[];
   /** The project's `session_max` in milliseconds, by which moments were found. Missing before format 8. */
   sessionMax?: number;
-  /** Of the features whose type was known. */
+  /** The type of each feature whose type was known at the build. */
   featureTypes: Record<string, ValueType>;
-  /** The store's, from 7 on. An older revision has another checksum, and may have been pulled unrecorded. */
+  /**
+   * The store's format at the build. It is missing in revisions from before format 7, which a migrated store can still
+   * hold. Pulls were not recorded then, so retention never removes such a revision as unused.
+   */
   format?: number;
   /** The `RULES` that it was built under. Missing means 1. */
   rules?: number;
-  /** Its manifest warns of a label or feature that says nothing. Missing before format 8. */
+  /** Its manifest warns of a label without positives, or a feature without values. Missing before format 8. */
   hasDeadColumns?: boolean;
   /**
    * It takes the place of every revision before it, whatever their `as_of`: it was built as of the present, or it
@@ -32,7 +35,10 @@ export interface Revision {
 /** Raise it when the same definition and events give other rows. No hour is then shared with an older revision. */
 export const RULES = 2;
 
-/** An entry in the ledger never changes, so what erasure and retention do to its manifest is laid over it. */
+/**
+ * The commit log is never edited, so erasure and retention store their changes to a manifest here, to be applied on
+ * reading.
+ */
 export const AMENDMENTS: Records<{ id: string; changes: Partial<Manifest> }> = defineRecords("amendment", () => null);
 
 export const idOfManifest = ({ dataset, version }: Manifest): DatasetId => ({ name: dataset, version });
@@ -40,7 +46,7 @@ export const revisionKey = (manifest: Manifest): string => `${datasetKey(idOfMan
 
 const KIND_PREFIX = "revision:";
 
-/** Over the columns of the ledger. */
+/** A condition on the commit log, the table `ledger`. */
 export const IS_REVISION = sql`startsWith(kind, ${KIND_PREFIX})`;
 
 export const revisionKind = (id: DatasetId): string => `${KIND_PREFIX}${datasetKey(id)}`;
@@ -52,6 +58,7 @@ async function amended(db: Db, entries: { value: Revision }[]): Promise<Revision
     ...value,
     manifest: {
       ...value.manifest,
+      // Manifests of format 7 and before lack some of these.
       warnings: value.manifest.warnings ?? [],
       rebuilt_because: value.manifest.rebuilt_because ?? null,
       altered: [],
@@ -66,7 +73,7 @@ export async function readLastBuilt(db: Db, id: DatasetId): Promise<Revision | u
   return (await amended(db, await readEntries<Revision>(db, revisionKind(id))))[0];
 }
 
-/** The latest has the greatest `as_of`, and then the highest number, from the last one that `supersedes` on. */
+/** Among the last revision that `supersedes` and those after it, the one with the greatest `as_of`, then the highest number. */
 async function readLatest(db: Db, id: DatasetId): Promise<Revision | undefined> {
   const last = await readLastBuilt(db, id);
   if (!last || last.supersedes) return last;
@@ -98,7 +105,7 @@ export async function readManifests(db: Db, id: DatasetId, limit: number): Promi
   );
 }
 
-/** Those that have not expired, oldest first. */
+/** The revisions that have not expired, oldest first. */
 export async function liveRevisions(db: Db, id: DatasetId): Promise<Revision[]> {
   const values = await db.column<string>(sql`
     SELECT value FROM ledger WHERE kind = ${revisionKind(id)} AND concat(${`${datasetKey(id)}/`}, toString(number)) NOT IN (

@@ -9,7 +9,7 @@ import type { Limits } from "./limits.ts";
 import { clearPlaceholders, isPlaceholder } from "./placeholders.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
 import { findViolation, type TeamSchema } from "./team-schemas.ts";
-import { clockCorrection, readTime, resolveTimes, type Times } from "./times.ts";
+import { clockCorrection, correctEventTime, readTime, type Times } from "./times.ts";
 import type { HashUser } from "./user-hash.ts";
 
 export type RejectionCode = "unreadable" | "over_limit" | "not_allowed" | "schema" | "team_schema" | "consent" | "time";
@@ -28,6 +28,7 @@ export interface DoorSettings {
   teamSchemas: TeamSchema[];
 }
 
+/** What `admit` needs of a project. */
 export interface Door {
   config: DoorSettings;
   hashUser: HashUser;
@@ -40,25 +41,29 @@ export interface Delivery extends Pick<Batch, "consent" | "context"> {
   allowedTypes: readonly EventType[];
   /** From the batch's `sent_at` or `clock_offset_ms`. */
   correction: number;
-  /** No event in it can be larger than this, which often spares measuring each. */
+  /** The size of the whole delivery. If that is within the limit for one event, its events need not be measured. */
   bytes: number;
   imported: boolean;
 }
 
-/** `literal` is the row with its placeholders taken as ids, if it had any. An import's generated id is a hash of that. */
+/**
+ * An event's row, or why it was rejected. If placeholders such as "undefined" were cleared from its ids, `literal` is the row
+ * with them left in. An import hashes that row to generate an id.
+ */
 export type Verdict =
   | { row: InboxRow; literal?: InboxRow; rejection?: undefined }
   | { row?: undefined; literal?: undefined; rejection: Rejection };
 
 const ajv = createValidator();
 
-/** Most commands check no event, and should not wait for this. */
+/** Compiles each schema when it is first needed: compiling is slow, and most commands check no event. */
 function compiledOnUse(adapt: (schema: JsonObject) => JsonObject): (type: EventType) => ValidateFunction<WireEvent> {
   const compiled: Partial<Record<EventType, ValidateFunction<WireEvent>>> = {};
   return (type) => (compiled[type] ??= ajv.compile<WireEvent>(adapt(eventSchemas[type])));
 }
 
 const liveValidator = compiledOnUse((schema) => schema);
+/** An imported event may have `received_at`, and an imported impression may lack `position`. */
 const importValidator = compiledOnUse((schema) => {
   const properties = schema.properties as Record<string, JsonObject>;
   const position = properties.position && { position: { ...properties.position, type: ["integer", "null"] } };
@@ -94,7 +99,7 @@ const LARGEST_NUMBER = 1e100;
 
 function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Rejection {
   if (kind === "number") {
-    // An outcome's `value` has a narrower range in its schema, which is the one to tell.
+    // An outcome's `value` has a narrower range in its schema, so the message gives that one.
     const range = path.join() === "value" ? "-1e15 and 1e15" : "-1e100 and 1e100";
     return {
       code: "schema",
@@ -112,7 +117,7 @@ function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Re
 
 function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: DoorSettings): Rejection | undefined {
   // Models mask an item with the lowest float, so a prediction's numbers and an impression's score may be any finite
-  // number. The schema checks that of the score, and a feature passes over one that is too large to add up.
+  // number. The schema checks that of the score, and a feature ignores one that is too large to add up.
   const largest = event.type === "prediction" ? Number.MAX_VALUE : LARGEST_NUMBER;
   const isMasked = typeof event.score === "number" && Math.abs(event.score) > largest;
   const flaw = findFlaw(isMasked ? { ...event, score: null } : event, limits, largest);
@@ -150,7 +155,7 @@ const ID_FIELDS = ["id", "user_id", "session_id", "item_id", "request_id", "impr
 
 const isDamaged = (id: unknown): boolean => typeof id === "string" && (!id.isWellFormed() || id.includes("\ufffd"));
 
-/** Other text is repaired, but two repaired ids could become one. */
+/** Broken Unicode is repaired in other text. In an id it is rejected, since repair could make two different ids equal. */
 function checkIds(event: JsonObject): Rejection | undefined {
   if (event.type === "attribute" && String(event.id).startsWith(LOAD_PREFIX))
     return { code: "schema", path: ["id"], rule: `must not begin with ${LOAD_PREFIX}, as the rows of snapshots do` };
@@ -173,7 +178,10 @@ function checkPlaceholders(event: JsonObject): Rejection | undefined {
   return { code: "schema", path: [field], rule: `is required, and ${show(event[field])} is a placeholder, not an id` };
 }
 
-/** Under another spelling a person's key would be stored unhashed, and without consent. */
+/**
+ * Rejects near misses such as `Users` or `session_id`, under which a person's key would be stored unhashed and without
+ * consent.
+ */
 function checkEntity({ entity }: JsonObject): Rejection | undefined {
   const meant =
     typeof entity === "string" ? /^\s*(user|session)(s|_?id)?\s*$/i.exec(entity)?.[1]?.toLowerCase() : undefined;
@@ -207,7 +215,7 @@ function checkTeamSchemas(event: WireEvent, { teamSchemas }: DoorSettings): Reje
   return undefined;
 }
 
-function timesOf(event: WireEvent & { received_at?: unknown }, delivery: Delivery): Times | Violation {
+function correctedTimes(event: WireEvent & { received_at?: unknown }, delivery: Delivery): Times | Violation {
   let receivedAt = delivery.imported ? undefined : delivery.now;
   if (isGiven(event.received_at)) {
     const stated = readTime("received_at", event.received_at);
@@ -218,10 +226,12 @@ function timesOf(event: WireEvent & { received_at?: unknown }, delivery: Deliver
   const hints = receivedAt === undefined ? { clock_offset_ms: event.clock_offset_ms } : event;
   const hasOwnHints = isGiven(event.sent_at) || isGiven(event.clock_offset_ms);
   const correction = hasOwnHints ? clockCorrection(hints, receivedAt ?? delivery.now) : delivery.correction;
-  return typeof correction === "number" ? resolveTimes(event.time, correction, receivedAt, delivery.now) : correction;
+  return typeof correction === "number"
+    ? correctEventTime(event.time, correction, receivedAt, delivery.now)
+    : correction;
 }
 
-/** The checks at the door, the same for a request and for a file. */
+/** Checks an event, corrects its clock and makes its row. Posted, imported and replayed events all pass through here. */
 export function admit(input: unknown, delivery: Delivery, { config, hashUser }: Door): Verdict {
   if (!isObject(input)) return { rejection: { code: "schema", path: [], rule: "an event must be a JSON object" } };
   const event = addSharedValues(input, delivery, config) as unknown as WireEvent;
@@ -236,7 +246,7 @@ export function admit(input: unknown, delivery: Delivery, { config, hashUser }: 
   const placeholders = clearPlaceholders(input);
   const rejection = checkConsent(event) ?? checkTeamSchemas(event, config);
   if (rejection) return { rejection };
-  const times = timesOf(event, delivery);
+  const times = correctedTimes(event, delivery);
   if ("rule" in times) return { rejection: { code: "time", ...times } };
   const row = toRow(event, times, delivery.producer, hashUser);
   if (!placeholders) return { row };

@@ -2,7 +2,7 @@ import type { JsonObject } from "../json/canonical.ts";
 
 // A program that turns a missing id into text writes one of these. Taken as an id, it would make strangers one person.
 
-/** In lower case. They count in any case. */
+/** Listed in lower case, and matched in any case. */
 export const PLACEHOLDERS = [
   "nan",
   "none",
@@ -21,7 +21,7 @@ export const isPlaceholder = (id: unknown): boolean => typeof id === "string" &&
 /** The ids in which a placeholder means absent. An item or an action may really be called "None". */
 export const LINKING_IDS = ["user_id", "session_id", "request_id", "impression_id"] as const;
 
-/** Makes those ids of an event, or of an entity in a read, absent. In place. Gives what it took out, if anything. */
+/** Clears, in place, the `LINKING_IDS` that hold a placeholder. Returns the cleared fields, or undefined if there were none. */
 export function clearPlaceholders(fields: JsonObject): JsonObject | undefined {
   let cleared: JsonObject | undefined;
   for (const name of LINKING_IDS) {

@@ -40,8 +40,9 @@ function strip(event: JsonObject): JsonObject {
 }
 
 /**
- * At any depth and also under a misspelt name such as `userId`, since either may be why the event was rejected. With
- * `known`, any other name may be a misspelling too. What is to be dropped may also be in the wrong place.
+ * Hashes everything in a malformed event that may be a user id: at any depth, and under misspelt names such as `userId`,
+ * since either mistake may be why it was rejected. If `known` is given, text and numbers under all other names are hashed
+ * too. The properties that the configuration drops are likewise removed at any depth.
  */
 function hashAnyUser(value: unknown, door: Door, known?: ReadonlySet<string>): unknown {
   if (Array.isArray(value)) return value.map((element) => hashAnyUser(element, door));
@@ -58,19 +59,19 @@ function hashAnyUser(value: unknown, door: Door, known?: ReadonlySet<string>): u
   return Object.fromEntries(entries);
 }
 
-/** For an event whose own fields are sound. A replay stores what this gives. */
+/** Hashes only the real user fields, for an event that passed the built-in schema. A replay stores the result as it is. */
 function hashUserFields(event: JsonObject, hashUser: HashUser): JsonObject {
   const hashed = (id: unknown): unknown => (id === null || id === undefined ? id : hashUser(id as string));
   return { ...event, user_id: hashed(event.user_id), key: event.entity === "user" ? hashed(event.key) : event.key };
 }
 
-function payloadOf(event: JsonObject, mustStrip: boolean, isSound: boolean, door: Door): unknown {
+function payloadOf(event: JsonObject, mustStrip: boolean, isWellFormed: boolean, door: Door): unknown {
   if (mustStrip) return strip(event);
-  if (isSound) return hashUserFields(event, door.hashUser);
+  if (isWellFormed) return hashUserFields(event, door.hashUser);
   return hashAnyUser(event, door, event.user_id ? undefined : KNOWN_FIELDS);
 }
 
-/** Erasure follows the ids in quarantine too, and a placeholder would lead it to strangers. */
+/** Erasure follows the ids in quarantine too. Strangers share a placeholder, so one left in would get their events erased. */
 function withoutPlaceholders(event: JsonObject): JsonObject {
   const copy = { ...event };
   clearPlaceholders(copy);
@@ -102,7 +103,7 @@ export function quarantineRow(
   const isKept = longest > 0 && payload.length <= longest;
   const stripped = !isKept || !storable || (mustStrip && payload !== canonicalJson(event));
   const [head = ""] = rejection.path;
-  // Erasure finds a row by its payload, so one without it must not quote anything personal either.
+  // Erasure finds a row by the ids in its payload. If those were removed, the message must not quote personal data either.
   const quotesPerson =
     mustStrip || !isKept
       ? PERSONAL_FIELDS.has(head) || rejection.path.includes("inputs") || !KNOWN_FIELDS.has(head)
@@ -117,7 +118,7 @@ export function quarantineRow(
     message: sentence(quotesPerson ? { ...rejection, got: undefined } : rejection),
     schema_owner: rejection.schemaOwner,
     stripped,
-    // Not from an import: its row was rejected whole, and only one of the row's events is here.
+    // An imported event cannot be replayed: its file's row was rejected whole, and only one of that row's events is here.
     replayable: breaksOnlyTeamSchema && !delivery.imported && !stripped,
     correction: delivery.correction,
     payload: isKept ? payload : "",

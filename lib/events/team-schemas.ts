@@ -19,7 +19,7 @@ export type SchemaPart = (typeof SCHEMA_PARTS)[number];
 const LONGEST_RULE = 300;
 
 export interface TeamSchema extends Pick<TeamSchemaEntry, "name" | "owner" | "version" | "type"> {
-  /** With the schemas themselves in place of their files' names. */
+  /** The configuration's entry, with each schema's content in place of its file name. */
   entry: TeamSchemaEntry;
   covers(event: WireEvent): boolean;
   parts: Partial<Record<SchemaPart, ValidateFunction>>;
@@ -52,8 +52,8 @@ export function compileTeamSchema(entry: TeamSchemaEntry, configPath: string): T
   const parts = SCHEMA_PARTS.flatMap((part) =>
     entry[part] ? [[part, compilePart(entry[part], configPath)] as const] : [],
   );
-  const whole = { ...entry, ...Object.fromEntries(parts.map(([part, { schema }]) => [part, schema])) };
-  return { name, owner, version, type, entry: whole, covers: compileCover(entry), parts: Object.fromEntries(parts) };
+  const inlined = { ...entry, ...Object.fromEntries(parts.map(([part, { schema }]) => [part, schema])) };
+  return { name, owner, version, type, entry: inlined, covers: compileCover(entry), parts: Object.fromEntries(parts) };
 }
 
 /** A prediction's inputs are checked as the model saw them: each candidate's over the shared ones. */

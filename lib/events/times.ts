@@ -2,10 +2,23 @@ import { show, type Violation } from "../json/schema-errors.ts";
 import { HOUR, MINUTE } from "../time/duration.ts";
 import { FAR_FUTURE, parseRfc3339 } from "../time/instant.ts";
 
+// Clock correction: this is where an event gets its `event_time`.
+//
+// A device's clock can be hours off, yet windows and features compare times from many devices. So a sender also says what
+// its clock read when it sent the event (`sent_at`), or how far off it is (`clock_offset_ms`). `clockCorrection` turns that
+// into a difference from the server's clock, and `correctEventTime` adds it to the event's `time`.
+//
+// `event_time` is never after `received_at`, and `device_time` keeps the time as it was sent. So a retry is still
+// recognised as the same event, though its correction may differ.
+//
+// A phone that is an hour slow sends an event with time 09:00:00 and sent_at 09:00:30, which is received at 10:00:30.
+// The correction is one hour, and event_time is 10:00:00.
+
 export interface Times {
   deviceTime: number;
   receivedAt: number;
   eventTime: number;
+  /** The event was imported without `received_at`. */
   arrivalAssumed: boolean;
 }
 
@@ -50,8 +63,11 @@ export function clockCorrection(hints: ClockHints, receivedAt: number): number |
   return Math.abs(difference) > NETWORK_DELAY ? Math.round(difference) : 0;
 }
 
-/** `receivedAt` is undefined for an imported event that counts as received on time. */
-export function resolveTimes(
+/**
+ * Reads an event's `time` and applies the `correction`. `receivedAt` is undefined for an imported event that does not say
+ * when it arrived, which then counts as received at its own time.
+ */
+export function correctEventTime(
   time: unknown,
   correction: number,
   receivedAt: number | undefined,

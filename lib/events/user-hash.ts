@@ -3,7 +3,7 @@ import { createHmac, createSecretKey } from "node:crypto";
 export type HashUser = (id: string | number) => string;
 
 const REMEMBERED_USERS = 20_000;
-/** Quarantine hashes whatever a rejected event has for a user, of any length. */
+/** Longer ids are not cached. Quarantine hashes whatever a rejected event has for a user, which can be of any length. */
 const LONGEST_REMEMBERED = 128;
 
 /** The first 128 bits of HMAC-SHA-256, in hex. */

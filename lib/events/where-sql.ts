@@ -77,7 +77,10 @@ function knownField(type: EventType, name: string, replaced: Record<string, Sql>
   return { ...field, column: replaced[field.column] ?? identifier(field.column) };
 }
 
-/** A checked `where` as a condition on the columns of `events`, or on what `replaced` gives for some. It is never null. */
+/**
+ * A checked `where` as a condition on `events`, which is never null. `replaced` gives expressions to read in place of
+ * columns.
+ */
 export function whereSql(type: EventType, where: Where = {}, replaced: Record<string, Sql> = {}): Sql {
   return allOf(
     Object.entries(where).flatMap(([name, condition]) =>
@@ -86,7 +89,7 @@ export function whereSql(type: EventType, where: Where = {}, replaced: Record<st
   );
 }
 
-/** A field as a number, null when it is missing or is none. */
+/** A field as a number, null when it is missing or is not a number. */
 export const numberOf = (type: EventType, name: string): Sql => sql`toFloat64(${valueLike(knownField(type, name), 0)})`;
 
 /** A field as text, empty when missing. */

@@ -5,7 +5,7 @@ import type { JsonObject } from "../json/canonical.ts";
 import { once } from "../once.ts";
 import { holdersOf, looseName, splitsOf, suggestName } from "../tabular/names.ts";
 import { UserError } from "../user-error.ts";
-import { type Findings, noFindings, noteLack, noteMark } from "./findings.ts";
+import { type Findings, noFindings, noteAbsent, noteDecimalMark } from "./findings.ts";
 import { isElementName, neededColumns } from "./mapping.ts";
 import { follow, NO_HOLDER, pathsIn } from "./paths.ts";
 
@@ -16,16 +16,17 @@ export interface Source {
   columns?: string[];
   /** Set for delimited text, in which every cell is text. */
   delimiter?: string;
+  /** For each column of floats, their width in bits. */
   floatBits?: number[];
   /** Columns that have one value in all records. */
   partitions?: [column: string, value: string][];
-  /** Those count as unmapped columns too. */
+  /** The partitions count as unmapped columns, so `properties: rest` keeps them. */
   keepsPartitions?: boolean;
   /** The first records, which show what each column holds. */
   sample?(): readonly unknown[];
 }
 
-/** A record, and with `each` one element of its list. */
+/** Where an event's cells are read: a record and, if the mapping's entry has `each`, one element of the record's list. */
 export interface Place {
   cells: unknown;
   element?: unknown;
@@ -53,7 +54,7 @@ export interface Column {
 /** The columns of a record, or those and the names of one entry's elements. */
 export interface Scope {
   column(name: string): Column;
-  /** Notes which of the names that were asked for so far a place has. */
+  /** Notes which of the mapped names are present at `place`, so that a name that no record has can be reported as misspelt. */
   watch(place: Place): void;
 }
 
@@ -68,7 +69,7 @@ export interface Columns extends Scope {
 
 interface Lookup extends Pick<Column, "isUntypedAt"> {
   find(place: Place, asSpelt?: boolean): unknown;
-  /** Unless every place has the name: the names that a place does have. */
+  /** Lists the names at a place, for suggestions. It is undefined where the name is sure to exist, as in a header. */
   namesAt?(place: Place): string[];
   floatBits?: number;
 }
@@ -161,20 +162,20 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       delimiter: source.delimiter,
       floatBits,
       sample: () => places().map(cellAt),
-      onMark: (mark, isAssumed) => noteMark(findings, name, mark, isAssumed),
+      onMark: (mark, isAssumed) => noteDecimalMark(findings, name, mark, isAssumed),
     });
     return { name, cellAt, spellingAt: (place) => find(place, true), isUntypedAt, read, doubt };
   }
 
   function createScope(lookUpName: (name: string) => Lookup, places: () => Place[]): Scope {
     const known = new Map<string, Column>();
-    const watched: { name: string; lookup: Lookup; lacks: number }[] = [];
+    const watched: { name: string; lookup: Lookup; timesAbsent: number }[] = [];
     let [unseen, unseenIn]: [typeof watched, Findings?] = [[], undefined];
 
     function isSeenAt(place: Place, one: (typeof watched)[number]): boolean {
       const found = one.lookup.find(place);
-      if (found === undefined && one.lacks++ < RECORDS_FOR_SUGGESTIONS)
-        noteLack(findings, one.name, one.lookup.namesAt?.(place) ?? []);
+      if (found === undefined && one.timesAbsent++ < RECORDS_FOR_SUGGESTIONS)
+        noteAbsent(findings, one.name, one.lookup.namesAt?.(place) ?? []);
       if (found === undefined || found === NO_HOLDER || found instanceof BadCell) return false;
       findings.present.add(one.name);
       return true;
@@ -185,7 +186,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
         const made = known.get(name);
         if (made) return made;
         const lookup = lookUpName(name);
-        if (lookup.namesAt) watched.push({ name, lookup, lacks: 0 });
+        if (lookup.namesAt) watched.push({ name, lookup, timesAbsent: 0 });
         const column = toColumn(name, lookup, places);
         known.set(name, column);
         return column;

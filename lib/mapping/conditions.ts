@@ -15,7 +15,7 @@ import { conditionsOf, isElementName } from "./mapping.ts";
 
 type Judge = (cell: unknown) => boolean | BadCell;
 
-/** Whether an entry applies at a place, or the cell that leaves it open. `rowOnly` leaves out the tests of an element. */
+/** Whether an entry applies at a place, or a violation if a cell is unreadable. `rowOnly` skips the tests of list elements. */
 export type Condition = (place: Place, rowOnly?: boolean) => boolean | Violation;
 
 const NO_SINGLE_VALUE = new BadCell("must be a single value to be compared: name one of its members, or use each");
@@ -27,7 +27,7 @@ function readQuantity({ read }: Column, cell: unknown): number | undefined | Bad
   return number instanceof BadCell && flag !== undefined ? Number(flag) : number;
 }
 
-/** Without what typing or pasting may add to a word: another form of its letters, invisible characters, a full stop. */
+/** Removes what typing or pasting may add to a word: variant Unicode forms, invisible characters and a final full stop. */
 const plain = (word: string): string =>
   /^[\w-]*$/.test(word)
     ? word
@@ -65,7 +65,7 @@ function equals(column: Column, operand: Scalar, isCaseSensitive: boolean): Judg
   };
 }
 
-/** A cell can be read if it can be compared with any one of the operands. */
+/** True if any judge says so. The cell counts as unreadable only if no judge can read it. */
 function isAmong(judges: Judge[]): Judge {
   return (cell) => {
     let verdict: boolean | BadCell | undefined;
@@ -101,7 +101,7 @@ const negated =
   };
 
 /** Letter case counts only where the mapping itself tells two spellings apart. */
-function hasTwin(operand: Scalar, column: string, { events = [] }: MappingFile): boolean {
+function isCaseSignificant(operand: Scalar, column: string, { events = [] }: MappingFile): boolean {
   const all = events.flatMap(conditionsOf).flatMap(([name, condition]) => (name === column ? testsOf(condition) : []));
   return all.some(({ values }) =>
     values.some((one) => one !== operand && String(one).toLowerCase() === String(operand).toLowerCase()),
@@ -114,13 +114,13 @@ function compileTest(column: Column, test: Test, mapping: MappingFile): Judge {
     return operator === "exists" ? column.read.exists : negated(column.read.exists);
   const holds =
     operator === "in" || operator === "not"
-      ? isAmong(values.map((operand) => equals(column, operand, hasTwin(operand, column.name, mapping))))
+      ? isAmong(values.map((operand) => equals(column, operand, isCaseSignificant(operand, column.name, mapping))))
       : compileOrder(column, test, mapping);
   const holdsIfGiven: Judge = (cell) => cell !== undefined && holds(cell);
   return operator === "not" ? negated(holdsIfGiven) : holdsIfGiven;
 }
 
-/** Notes where a test holds by its rule, but an outcome was probably not meant to follow. */
+/** Adds a warning where a test passes, and so yields an outcome, in a way that the mapping probably did not intend. */
 function withDoubts(column: Column, { operator, values }: Test, judge: Judge): Judge {
   const isNotZero = operator === "not" && values.some((value) => asFlag(value) === false);
   if (!isNotZero && operator !== "exists") return judge;

@@ -8,10 +8,11 @@ import { fieldReader, type ReadField } from "./field-readers.ts";
 
 /** What is the same for all events of one entry of a mapping. */
 export interface Entry {
-  /** Its place in `events`. Undefined for a record that is an event already. */
+  /** Its index in the mapping's `events`. Undefined for a record that is an event already. */
   number?: number;
-  /** The lists that it goes through, as text that is equal for entries with the same lists. */
+  /** The list columns under its `each`, as text that is equal for entries with the same lists. */
   each?: string;
+  /** The mapping gives no `id`, so one is generated. */
   needsId?: boolean;
   namesItem?: boolean;
   /** An outcome that takes the id of its row's impression. */
@@ -29,7 +30,7 @@ export interface Draft {
   index: number | undefined;
 }
 
-/** A draft that has passed the checks at the door. */
+/** A draft that has passed `admit`. */
 export interface Admitted {
   draft: Draft;
   row: InboxRow;
@@ -60,7 +61,7 @@ function withValue(holder: unknown, path: readonly string[], depth: number, valu
   return copy;
 }
 
-/** `value` was read from `cell`. */
+/** Sets a field of the draft to `value`, which was read from `cell`. A `BadCell` becomes the draft's fault. */
 export function put(draft: Draft, path: string[], value: unknown, cell: unknown): void {
   const field = path[0] ?? "";
   if (value instanceof BadCell) draft.fault ??= faultIn(path, value, cell);
@@ -68,7 +69,7 @@ export function put(draft: Draft, path: string[], value: unknown, cell: unknown)
     draft.event[field] = path.length > 1 ? withValue(draft.event[field], path, 1, value) : value;
 }
 
-/** A whole object, such as `properties`, comes before its members. */
+/** Sorted so that a whole object, such as `properties`, is filled before its members and does not overwrite them. */
 export function sourcesOf(fields: [field: string, columns: string[]][], scope: Scope, source: Source): FieldSource[] {
   return fields
     .map(([field, names]) => ({

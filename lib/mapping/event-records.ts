@@ -20,7 +20,10 @@ function fieldNamed(column: string): string {
 
 const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? {}).length === 0;
 
-/** A table of several types of event has each type's fields in every row. */
+/**
+ * A table that mixes types of event has every type's fields in each row. This drops the empty ones that belong to other
+ * types.
+ */
 function withoutOtherTypesFields(draft: Draft): Draft[] {
   const own = ownValue(ownValue(eventSchemas, String(draft.event.type)), "properties");
   for (const field in draft.event) {
@@ -29,7 +32,10 @@ function withoutOtherTypesFields(draft: Draft): Draft[] {
   return [draft];
 }
 
-/** For records that are events already. An object is read as the collector would read it, but for the spelling of times. */
+/**
+ * For records that are events already. An object is read as the collector would read it, except that times may be in
+ * any format.
+ */
 export function compileEventRecords(settings: MappingFile, columns: Columns, source: Source): DraftRecord {
   const partitions = (source.partitions ?? [])
     .map(([name]) => name)

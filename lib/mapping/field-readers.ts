@@ -41,17 +41,18 @@ function readCandidates(cell: unknown, { read }: Column): unknown {
 }
 
 /**
- * Ids that join events. Any spelling of missing would make strangers one person. A placeholder such as NaN is passed on,
- * for the door to clear and health to count, but a database's own spelling of null is as good as an empty cell.
+ * Reads an id that joins events. A word for "missing" must not be taken as an id, or strangers would become one person.
+ * A placeholder such as NaN is passed on, for `admit` to clear and health to count. A database's own spelling of null is
+ * treated as an empty cell.
  */
 function readLinkingId(cell: unknown, { read }: Column): unknown {
-  // As database clients show a null. Elsewhere it is a list.
+  // Database clients print a null like this. In other fields the same text is read as a list.
   if (cell === "[NULL]") return undefined;
   if (!isMissing(cell) || read.isDeclaredText) return read.id(cell);
   return isPlaceholder(cell) && cell !== "NULL" && cell !== "\\N" ? cell : undefined;
 }
 
-/** Chooses which meaning of a column's cells a field takes. */
+/** Chooses how to read a column's cells for a field: as a time, a number, an id, text or JSON. */
 export function fieldReader(field: string, column: Column, { columns, delimiter }: Source): ReadField {
   const { read } = column;
   const isParquet = columns !== undefined && delimiter === undefined;

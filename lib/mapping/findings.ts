@@ -22,13 +22,13 @@ export const noFindings = (): Findings => ({
   doubts: new Set(),
 });
 
-export function noteLack({ lacked }: Findings, name: string, others: Iterable<string>): void {
+export function noteAbsent({ lacked }: Findings, name: string, others: Iterable<string>): void {
   const known = lacked.get(name) ?? new Set();
   for (const other of others) if (known.size < MAX_NAMES) known.add(other);
   lacked.set(name, known);
 }
 
-export function noteMark({ marks }: Findings, column: string, mark: string, isAssumed: boolean): void {
+export function noteDecimalMark({ marks }: Findings, column: string, mark: string, isAssumed: boolean): void {
   const known = marks.get(column);
   if (!known) marks.set(column, { used: new Set([mark]), isAssumed });
   else [known.used, known.isAssumed] = [known.used.add(mark), known.isAssumed || isAssumed];
@@ -37,8 +37,9 @@ export function noteMark({ marks }: Findings, column: string, mark: string, isAs
 export function addFindings(total: Findings, { present, lacked, marks, doubts }: Findings): void {
   for (const doubt of doubts) total.doubts.add(doubt);
   for (const name of present) total.present.add(name);
-  for (const [name, others] of lacked) noteLack(total, name, others);
-  for (const [column, { used, isAssumed }] of marks) for (const mark of used) noteMark(total, column, mark, isAssumed);
+  for (const [name, others] of lacked) noteAbsent(total, name, others);
+  for (const [column, { used, isAssumed }] of marks)
+    for (const mark of used) noteDecimalMark(total, column, mark, isAssumed);
 }
 
 /** The mapped names that no row had, each with the names that rows did have. */

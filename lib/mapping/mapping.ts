@@ -11,7 +11,7 @@ const validate = createValidator({ allErrors: true }).compile<MappingFile>(mappi
 
 export const isElementName = (column: string): boolean => /^\$(index$|value($|\.))/.test(column);
 
-/** `when` may hold a `where`. */
+/** An entry's conditions by column: those under `where`, and those under `when` if that is an object. */
 export const conditionsOf = ({ when, where }: EventTemplate): [string, Where[string]][] =>
   [typeof when === "object" ? (when as Where) : {}, where ?? {}].flatMap((conditions) => Object.entries(conditions));
 
@@ -34,7 +34,7 @@ const columnsUsedBy = (template: EventTemplate): string[] => [
   ...listsOf(template),
 ];
 
-/** The columns that a table must have. One that is made of events is known by these. */
+/** The columns that a table must have. Without `events`, they are those that every event has. */
 export const neededColumns = ({ events }: MappingFile): string[] =>
   events
     ? [...new Set(events.flatMap(columnsUsedBy))].filter((column) => !isElementName(column))

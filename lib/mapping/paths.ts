@@ -7,7 +7,7 @@ import { looseName } from "../tabular/names.ts";
 // A dotted name leads into records, into a cell that holds JSON, and into a list of key and value records such as GA4's
 // `event_params`: [{ key: "page", value: { string_value: "home", int_value: null } }].
 
-/** What would hold the name is itself missing, so nothing shows whether the name is spelt right. */
+/** The record or cell that would hold the name is itself missing, so this row cannot show whether the name is misspelt. */
 export const NO_HOLDER = Symbol("no holder");
 
 const ONE_OF_TYPES = /^(string|int|float|double|bool|boolean)_value$/;
@@ -29,7 +29,7 @@ function opened(value: unknown, asSpelt = false): unknown {
 const keyOf = (entry: unknown): unknown =>
   Array.isArray(entry) ? entry[0] : isObject(entry) && (entry.key ?? entry.name);
 
-/** A list as a record: by its entries' keys, or else by place. */
+/** A list as a record: by its entries' keys, or else by index. */
 function asRecord(list: unknown[]): JsonObject {
   if (!list.every((entry) => typeof keyOf(entry) === "string" && (!isObject(entry) || Object.keys(entry).length <= 2)))
     return { ...list };
@@ -40,7 +40,7 @@ function asRecord(list: unknown[]): JsonObject {
   return Object.fromEntries(entries.reverse());
 }
 
-/** Of a record with a member for each type, the one that is set. BigQuery writes its integers as text. */
+/** Unwraps a record such as `{ string_value, int_value }` to the member that is set. BigQuery writes its integers as text. */
 function withoutTypes(value: unknown): unknown {
   const typed = isObject(value) ? Object.entries(value).filter(([name]) => ONE_OF_TYPES.test(name)) : [];
   if (typed.length === 0) return value;

@@ -8,7 +8,7 @@ export type RowVerdict = { admitted: Admitted[] } | { event: JsonObject | undefi
 
 export const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
 
-/** How it arrived, and its own id, are no part of what an event says. */
+/** A row as text, without its id and the columns that depend on how and when it arrived. */
 const contentOf = createCanonicalWriter(["id", "event_time", "received_at", "arrival_assumed", "producer"]);
 
 /**

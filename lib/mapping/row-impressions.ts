@@ -40,9 +40,9 @@ export function createImpressionFinder(impressions: readonly Admitted[]): (outco
     if (impressions.length === 1 && !each && !areElements) return impressions;
     const atIndex = (each && byIndex().get(index)) || [];
     if (event.item_id === undefined) {
-      // A list of items has an order of its own. A list of flags has that of the impressions.
-      const goesByPlace = !namesItem || atIndex.some(({ draft }) => draft.entry.each === each);
-      return areElements && each && goesByPlace ? atIndex : impressions;
+      // A list of flags lines up with the list of impressions by index. A separate list of items does not.
+      const matchesByIndex = !namesItem || atIndex.some(({ draft }) => draft.entry.each === each);
+      return areElements && each && matchesByIndex ? atIndex : impressions;
     }
     const [item, time] = [String(event.item_id), Number(event.time)];
     // An element that yields both events, such as an item with its click flag, links them.

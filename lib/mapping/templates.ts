@@ -45,7 +45,7 @@ function addRest(draft: Draft, columns: Columns, place: Place): void {
   draft.event.properties = { ...rest, ...(draft.event.properties as object) };
 }
 
-/** The drafts have one candidate each, as an object. They become one prediction if they differ in nothing else. */
+/** Each draft has one candidate, as an object. With `asOne` they merge into one prediction; otherwise each is its own. */
 function listCandidates(drafts: Draft[], asOne: boolean): Draft[] {
   const [first] = drafts;
   if (!first) return [];

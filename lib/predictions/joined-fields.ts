@@ -17,6 +17,7 @@ export function objectText(members: Sql): Sql {
   return sql`if(empty(${members}), '', concat('{', arrayStringConcat(${written}, ','), '}'))`;
 }
 
+/** The layers as one JSON object. A single layer is returned as it is, without being parsed. */
 export function merged(layers: Sql[]): Sql {
   const joined = layers.reduce((left, right) => sql`concat(${left}, ${right})`);
   const present = layers.map((layer) => sql`(${layer} != '')`).reduce((left, right) => sql`${left} + ${right}`);
@@ -25,7 +26,7 @@ export function merged(layers: Sql[]): Sql {
 
 export const INPUT_LAYERS = [sql`shared_inputs`, sql`scored_inputs`, sql`inputs`];
 
-/** Over the columns of an impression and of its staged prediction. */
+/** Each field's value, from the columns of an impression and of its staged prediction. The impression's own value wins. */
 export const JOINED_FIELDS = {
   experiments: merged([sql`scored_experiments`, sql`experiments`]),
   model_version: ownOr(sql`toString(model_version)`, sql`scored_model`),
@@ -40,7 +41,7 @@ const columnOf = (field: string): string => field.split(".")[0] ?? "";
 /** Whether a prediction can fill in a field of an impression, such as `experiments.ranker`. */
 export const isJoinedField = (field: string): boolean => Object.hasOwn(JOINED_FIELDS, columnOf(field));
 
-/** `expression` reads one field of an impression. A lambda's argument hides the column, so that it reads the joined one. */
+/** Makes `expression`, which reads `field` of an impression, read the joined value: a lambda's argument shadows the column. */
 export function overJoinedField(field: string, expression: Sql): Sql {
   const column = columnOf(field) as keyof typeof JOINED_FIELDS;
   return sql`arrayMap(${identifier(column)} -> ${expression}, [${JOINED_FIELDS[column]}])[1]`;

@@ -4,7 +4,7 @@ import { findLinked } from "../store/hashes.ts";
 import { eventsOf, inHours, type ReadView } from "../store/read-view.ts";
 import { MINUTE } from "../time/duration.ts";
 
-// The impressions here are staged, with `request_id`, `item_id`, `model_version` and `shown_at`.
+// Finds the prediction that led to each impression. The impressions here are staged, with `request_id`, `item_id`, `model_version` and `shown_at`.
 
 /** A prediction may be logged this long after the impression that it led to. */
 export const LOGGING_DELAY = 2 * MINUTE;
@@ -41,7 +41,7 @@ export async function scoredItems(
  * predictions came. An impression is joined only if there is one model, so no more than the first two are listed.
  */
 export function withModels(impressions: Relation, scored: Relation): Relation {
-  // Each model answers the impressions that name it, and under empty text those that name none.
+  // Each model is listed twice: under its name for impressions that name a model, and under empty text for those that do not.
   return relation`
     SELECT * EXCEPT (scored_request, scored_item, named_model, first_scorings),
       arrayMap(scoring -> scoring.2, arrayFilter(scoring -> scoring.1 <= shown_at + ${LOGGING_DELAY}, first_scorings)) AS models
