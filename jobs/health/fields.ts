@@ -144,7 +144,8 @@ async function profile({ db, changes }: Step, type: EventType, sample: Relation,
 
 async function profileNewEvents(step: Step, onProgress: OnProgress): Promise<void> {
   for (const type of EVENT_TYPES) {
-    // Skip events without consent, which are stored without most fields, and attributes from loads: neither shows what the app sends.
+    // Skip events without consent, which are stored without most fields, and attributes from loads:
+    // neither shows what the app sends.
     const added = relation`
       SELECT * FROM ${eventsOf(step.now, type)}
       WHERE batch > ${step.before.position} AND consent AND ${type === "attribute" ? sql`NOT ${IS_LOADED}` : true}`;

@@ -3,6 +3,7 @@ import { identifier, list, Sql, sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import type { Column, ColumnType } from "../config/columns.ts";
 import type { DatasetId } from "../config/dataset.ts";
+import { EXAMPLES_PREFIX } from "../store/tables.ts";
 import { defineTable } from "../store/topology.ts";
 import { hoursOfRevision, type Revision } from "./revisions.ts";
 
@@ -21,7 +22,6 @@ const STORED_TYPES: Record<ColumnType, string> = {
 export const storedType = ({ type, nullable }: Column): string =>
   nullable ? `Nullable(${STORED_TYPES[type]})` : STORED_TYPES[type];
 
-export const EXAMPLES_PREFIX = "examples_";
 /** The table of a long-term sample has the name of its table of examples, with this suffix. */
 export const SAMPLE_SUFFIX = "_sample";
 const SHAPE_DIGITS = 8;

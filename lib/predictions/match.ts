@@ -4,7 +4,8 @@ import { findLinked } from "../store/hashes.ts";
 import { eventsOf, inHours, type ReadView } from "../store/read-view.ts";
 import { MINUTE } from "../time/duration.ts";
 
-// Finds the prediction that led to each impression. The impressions here are staged, with `request_id`, `item_id`, `model_version` and `shown_at`.
+// Finds the prediction that led to each impression.
+// The impressions here are staged, with `request_id`, `item_id`, `model_version` and `shown_at`.
 
 /** A prediction may be logged this long after the impression that it led to. */
 export const LOGGING_DELAY = 2 * MINUTE;

@@ -3,9 +3,10 @@ import { expect, test } from "vitest";
 import { columnsOfType } from "../../lib/events/fields.ts";
 import { ALL_FIELD_COLUMNS, COPIED_TO_EXAMPLES, EVENT_COLUMN_NAMES } from "../../lib/store/event-columns.ts";
 import { EVENT_TYPES, eventSchemas } from "../../schemas/index.ts";
+import { DAY, feed, impression, on } from "../support/events.ts";
 import { startJoinery } from "../support/harness.ts";
 
-// Each test lists what is left to do, so a half-added field fails with the missing step.
+// The checks list what is left to do, so a half-added field fails with the missing step.
 
 const REGISTRY = "FIELD_COLUMNS in lib/store/event-columns.ts";
 const FIELDS_WITHOUT_OWN_COLUMN = ["id", "type", "time", "sent_at", "clock_offset_ms", "context", "candidates"];
@@ -96,4 +97,18 @@ test("the Python client's type hints have every optional field", () => {
     ({ type, name }) => !eventSchemas[type].required.includes(name) && !hints.includes(`    ${name}: `),
   );
   expect(missing.map(({ name }) => `Add ${name} to sdk/python/joinery/fields.py`)).toEqual([]);
+});
+
+test("a long-term sample that was stored before examples had a column is pulled with that column missing", async () => {
+  const joinery = await startJoinery(feed({}, { retention: { sample: { share: 1 } } }));
+  const time = on("10:00");
+  await joinery.at(time).load([impression("early", time, { score: 0.5 })]);
+  await joinery.at(time + 2 * DAY).build();
+  await joinery.at(time + 366 * DAY).call("/v1/retention/runs");
+  const [{ name }] = await joinery.rows(
+    "SELECT name FROM system.tables WHERE database = currentDatabase() AND name LIKE 'examples%sample'",
+  );
+  await joinery.run(`ALTER TABLE ${name} DROP COLUMN score`);
+  const { body } = await joinery.get("/v1/datasets/feed@1/revisions/latest/examples?format=ndjson&sample=true");
+  expect(JSON.parse(body)).toMatchObject({ impression_id: "early", score: null });
 });
