@@ -5,7 +5,7 @@ import { appendFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { FeatureRows } from "../services/features/read.ts";
+import type { FeatureRows } from "../schemas/types/api.ts";
 import { FEATURES, openReads, withEntities } from "./features.ts";
 import { PYTHON, runPeer } from "./peers.ts";
 import { repeat, showRatio } from "./processes.ts";

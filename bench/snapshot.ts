@@ -2,8 +2,8 @@ import { strict as assert } from "node:assert";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { LoadReport } from "../jobs/loads/runs.ts";
 import { createRandom } from "../lib/simulation/random.ts";
+import type { LoadReport } from "../schemas/types/api.ts";
 import { JOINERY, withServer } from "./processes.ts";
 import { atRate, connect, KEY, showLatency } from "./reads.ts";
 

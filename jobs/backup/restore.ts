@@ -20,6 +20,7 @@ import { countRows } from "../../lib/store/remove.ts";
 import { entryOf } from "../../lib/store/tables.ts";
 import { defineTable } from "../../lib/store/topology.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { RestoreReport } from "../../schemas/types/api.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
 import { LEDGER_FILE, requestFromLedger, stageLedger } from "../privacy/ledger-file.ts";
@@ -41,14 +42,6 @@ export interface RestoreRequest {
   /** The file of the current erasure ledger. */
   erasures?: string;
   without_erasures?: boolean;
-}
-
-export interface RestoreReport {
-  backed_up_at: string;
-  /** When the erasure ledger that was applied had been saved. */
-  erasures_as_of: string | null;
-  events: number;
-  revisions: number;
 }
 
 /** Whether the store holds this backup, from a restore that was killed or failed before it had applied the erasures. */

@@ -1,9 +1,9 @@
 import { identifier, list, relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type Db, type Store, toJsonLines } from "../../lib/clickhouse/store.ts";
 import type { Column } from "../../lib/config/columns.ts";
-import type { Alteration, Manifest } from "../../lib/datasets/manifest.ts";
 import { AMENDMENTS, builtVersions, IS_REVISION, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
 import { deleteRows, type Rewrite } from "../../lib/store/remove.ts";
+import type { Alteration, Manifest } from "../../schemas/types/api.ts";
 import { addStats, EMPTY_STATS, type HourStats, readHours, statsColumns } from "../join/hour-stats.ts";
 import { describeRows } from "./summary.ts";
 

@@ -1,22 +1,15 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, type DatasetId, datasetKey } from "../../lib/config/dataset.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { builtVersions, type Revision, readManifests, readRevision } from "../../lib/datasets/revisions.ts";
 import { invocation } from "../../lib/invocation.ts";
 import { LEAST_JUMP } from "../../lib/time/leaps.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Manifest, VersionListing } from "../../schemas/types/api.ts";
 
 /** A dataset as a user names it. Without a version it must have only one. */
 export interface DatasetName {
   name: string;
   version?: number;
-}
-
-export interface VersionListing extends DatasetId {
-  owner: string;
-  /** The version is in the configuration, without which it cannot be built again. */
-  configured: boolean;
-  latest: Manifest | null;
 }
 
 export function parseDatasetName(text: string): DatasetName {

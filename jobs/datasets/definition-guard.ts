@@ -1,7 +1,6 @@
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { listExampleTables, SAMPLE_SUFFIX, tablesOfVersion } from "../../lib/datasets/examples.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { readPulls } from "../../lib/datasets/pulls.ts";
 import {
   hasOnlyFlawedRevisions,
@@ -13,6 +12,7 @@ import {
 import { canonicalJson, isObject, ownValue } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Manifest } from "../../schemas/types/api.ts";
 import { withHashedUsers } from "../join/version.ts";
 import { amend } from "./amend.ts";
 

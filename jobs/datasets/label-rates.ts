@@ -4,24 +4,8 @@ import { isInRevision } from "../../lib/datasets/examples.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
+import type { LabelRates } from "../../schemas/types/api.ts";
 import { shownIn } from "./export.ts";
-
-interface Rates {
-  examples: number;
-  /** By label, weighted, so that sampling does not change them. */
-  rates: Record<string, number>;
-}
-
-export interface LabelRates {
-  /** The first and last `shown_at` of the examples that were counted, or null if the range holds none. */
-  span: { from: string; to: string } | null;
-  examples: number;
-  days: (Rates & { day: string })[];
-  /** Only for a span of up to three days. */
-  hours?: (Rates & { hour: string })[];
-  /** One entry for each position, except that the 1,000th entry covers all further positions, up to `last_position`. */
-  positions: (Rates & { position: number; last_position: number })[];
-}
 
 const LONGEST_HOURLY = 3 * DAY;
 const MAX_POSITION_ROWS = 1000;

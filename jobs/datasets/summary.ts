@@ -1,6 +1,7 @@
 import type { Definition } from "../../lib/config/dataset.ts";
-import { type Counts, LEFT_OUT, type Manifest } from "../../lib/datasets/manifest.ts";
+import { type Counts, LEFT_OUT } from "../../lib/datasets/manifest.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import type { Manifest } from "../../schemas/types/api.ts";
 import { countOf, type HourStats } from "../join/hour-stats.ts";
 
 type Summary = Pick<

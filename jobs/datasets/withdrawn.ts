@@ -1,5 +1,4 @@
-import type { Manifest } from "../../lib/datasets/manifest.ts";
-
+import type { Manifest } from "../../schemas/types/api.ts";
 /**
  * A revision that is gone has either expired or been withdrawn, and `expired_at` dates both. It was withdrawn if it went
  * with the build of a corrected definition. `others` must hold the version's later revisions.

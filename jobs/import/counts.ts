@@ -1,14 +1,8 @@
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import type { Admitted } from "../../lib/mapping/drafts.ts";
 import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
+import type { ListedRejection } from "../../schemas/types/api.ts";
 import { addRowToDays, addToDays, type Days } from "./log-span.ts";
-
-export interface ListedRejection {
-  file: string;
-  line: number;
-  field: string | null;
-  message: string;
-}
 
 /** What some rows of an import came to. It is plain data, so that the counts of several threads can be added up. */
 export interface ImportCounts {

@@ -2,18 +2,18 @@ import { basename, join } from "node:path";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { plural } from "../../lib/figures.ts";
 import { sumOf } from "../../lib/groups.ts";
-import type { JsonObject } from "../../lib/json/canonical.ts";
 import type { TextFile } from "../../lib/json/yaml-file.ts";
 import { givenFields, parseMapping } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { IMPORT_PRODUCER, type ImportedLog } from "../../lib/store/imports.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { EVENT_TYPES, type EventType } from "../../schemas/index.ts";
+import { EVENT_TYPES } from "../../schemas/index.ts";
+import type { ImportReport } from "../../schemas/types/api.ts";
 import type { MappingFile } from "../../schemas/types/mapping.ts";
 import { settleImport, withImportSource } from "../settle/imports.ts";
 import { measureConflicts } from "./conflicts.ts";
-import type { ImportCounts, ListedRejection } from "./counts.ts";
+import type { ImportCounts } from "./counts.ts";
 import { parseEnd, spanOf } from "./log-span.ts";
 import { refuseLookalikes } from "./lookalikes.ts";
 import type { Setup } from "./map-chunk.ts";
@@ -30,26 +30,6 @@ export interface ImportRequest extends Files {
   /** Events that look like those of an earlier import, under other ids, are different events. */
   allow_lookalikes?: boolean;
   dry_run?: boolean;
-}
-
-export interface ImportReport {
-  /** What `--undo` takes. Null in a dry run. */
-  id: number | null;
-  dry_run: boolean;
-  rows: number;
-  events: Record<EventType, number>;
-  /** Events that the store did not have. Like the next two, 0 in a dry run. */
-  stored: number;
-  already_imported: number;
-  duplicates: number;
-  rejected: number;
-  /** Where the log ends. Null without impressions and outcomes. */
-  ends_at: string | null;
-  /** The first of the rejected rows. */
-  rejections: ListedRejection[];
-  warnings: string[];
-  /** In a dry run, the first events of each type. */
-  samples: JsonObject[];
 }
 
 interface Import {

@@ -2,16 +2,11 @@ import { basename } from "node:path";
 import { invocation } from "../../lib/invocation.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
-import { type ImportListing, listImports } from "../../lib/store/imports.ts";
+import { listImports } from "../../lib/store/imports.ts";
 import { currentView } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { ImportListing, UndoRequest } from "../../schemas/types/api.ts";
 import { withdrawImport } from "../settle/withdraw.ts";
-
-export interface UndoRequest {
-  /** Ids, or names of files. Without any, the latest import is meant. */
-  imports?: string[];
-  dry_run?: boolean;
-}
 
 const seeList = (): string => `\`${invocation()} import --list\` shows the imports.`;
 

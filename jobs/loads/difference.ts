@@ -6,7 +6,7 @@ import { contentOf, IS_LOADED, LOAD_ID_PREFIXES, type Load } from "../../lib/sto
 import { betweenHours, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { SLICE_ROWS, shardsBy } from "../../lib/store/slices.ts";
 import { hourOf } from "../../lib/time/instant.ts";
-import type { LoadReport } from "./runs.ts";
+import type { LoadReport } from "../../schemas/types/api.ts";
 import { clearedValues, type Draft, latestLoad } from "./switch.ts";
 
 export interface Comparison {

@@ -5,7 +5,7 @@ import { sql } from "../../lib/clickhouse/sql.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import { type ManagedSource, managedSourcesOf } from "../../lib/features/managed-sources.ts";
 import { show } from "../../lib/json/schema-errors.ts";
-import type { OnProgress, Progress } from "../../lib/progress.ts";
+import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { type Load, loadsOf } from "../../lib/store/loads.ts";
 import { currentView } from "../../lib/store/read-view.ts";
@@ -13,54 +13,8 @@ import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { DAY, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { LoadReport, ManagedSourceListing, Run, Version } from "../../schemas/types/api.ts";
 import { evaluateLoad } from "../alerts/evaluate.ts";
-
-export interface LoadReport {
-  source: string;
-  version: number;
-  as_of: string;
-  known_at: string;
-  keys: number;
-  /** Includes new keys. */
-  changed: number;
-  unchanged: number;
-  removed: number;
-  /** Unchanged keys that were written all the same. */
-  renewed: number;
-  /** For vectors: how many the endpoint did not give. `failure` is the first cause. */
-  failed?: number;
-  failure?: string;
-  /** For vectors: how many the budget left for a later run. */
-  waiting?: number;
-  model_version?: string;
-}
-
-export interface Run {
-  id: string;
-  source: string;
-  kind: Load["kind"];
-  state: "running" | "loaded" | "refused" | "failed" | "interrupted";
-  started_at: string;
-  /** When the run last reported that it was alive. For a finished run, its end. */
-  seen_at: string;
-  progress?: Progress;
-  report?: LoadReport;
-  message?: string;
-}
-
-export interface Version extends Pick<Load, "kind" | "keys" | "written" | "model_version"> {
-  version: number;
-  as_of: string;
-  known_at: string;
-}
-
-export interface ManagedSourceListing extends ManagedSource {
-  type: "snapshot" | "vector";
-  schedule: string | null;
-  /** The first is the one that is served. */
-  versions: Version[];
-  runs: Run[];
-}
 
 const RUNS: Records<Run> = defineRecords("run", ({ seen_at }) => Date.parse(seen_at));
 const HEARTBEAT = 5 * SECOND;

@@ -11,11 +11,12 @@ import { MINUTE, parseDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { gapOf } from "../../lib/time/schedule.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { LoadReport } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { type Comparison, writeDifference } from "./difference.ts";
 import { type Fetched, fetchSource } from "./fetch.ts";
-import { type LoadReport, nameKey, track } from "./runs.ts";
+import { nameKey, track } from "./runs.ts";
 import { type Reading, readSource } from "./source-rows.ts";
 import { type Draft, isUnerased, latestLoad, stageOnDisk, stageRows, stageWrites, switchIn } from "./switch.ts";
 

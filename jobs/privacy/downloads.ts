@@ -2,7 +2,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { readPulls } from "../../lib/datasets/pulls.ts";
 import { builtVersions, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
-import type { Receipt } from "../../lib/erasure/receipts.ts";
+import type { Receipt } from "../../schemas/types/api.ts";
 
 /** Adds to each receipt the revisions that were pulled and had, or may have had, rows of its people. */
 export async function addDownloads(db: Db, receipts: Receipt[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { isIn, type Relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { revisionKey } from "../../lib/datasets/revisions.ts";
-import { BY_SETTLING, idsOf, type Receipt, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
+import { BY_SETTLING, idsOf, readPending, tombstonesOf } from "../../lib/erasure/receipts.ts";
 import {
   EVENT_SUBJECT_HASHES,
   EVENT_SUBJECTS,
@@ -27,6 +27,7 @@ import { notePurge, type Purge, purgesSince, requestsWithPurge, withUpkeepLease 
 import { countRows, deleteRows, rewriteRows, waitForOldParts } from "../../lib/store/remove.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Receipt } from "../../schemas/types/api.ts";
 import { amendManifests, dropOutdatedRecounts, recount } from "../datasets/amend.ts";
 import { updateHealth } from "../health/update.ts";
 import type { Updater } from "../online/update.ts";

@@ -1,7 +1,7 @@
 import { isIn, type Relation, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { builtVersions, hoursOfRevision, liveRevisions, revisionKey } from "../../lib/datasets/revisions.ts";
-import { ERASURES, idsOf, type Receipt, requestedUsers } from "../../lib/erasure/receipts.ts";
+import { ERASURES, idsOf, requestedUsers } from "../../lib/erasure/receipts.ts";
 import { ignoringTime, isTheirs, type Persons, type SubjectColumns } from "../../lib/erasure/subjects.ts";
 import { exampleTables, FIXED_PERSONAL_TABLES } from "../../lib/erasure/tables.ts";
 import { describesPerson } from "../../lib/events/row.ts";
@@ -12,6 +12,7 @@ import { readEntry } from "../../lib/store/commit-log.ts";
 import { currentView } from "../../lib/store/read-view.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import type { Receipt } from "../../schemas/types/api.ts";
 import { listManagedSources } from "../loads/runs.ts";
 import { ownerHashes } from "./discover.ts";
 import { addDownloads } from "./downloads.ts";

@@ -1,12 +1,12 @@
 import { anyOf, identifier, list, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { SAMPLE_SUFFIX } from "../../lib/datasets/examples.ts";
-import type { Manifest } from "../../lib/datasets/manifest.ts";
 import { IS_REVISION } from "../../lib/datasets/revisions.ts";
 import { hasAnyTombstone, isSubjectOf, type Persons, subjectHash } from "../../lib/erasure/subjects.ts";
 import { isAttribute, type Source, withSubstitutes } from "../../lib/features/definition.ts";
 import { withoutPrefix } from "../../lib/features/inheritance.ts";
 import type { Rewrite } from "../../lib/store/remove.ts";
+import type { Manifest } from "../../schemas/types/api.ts";
 
 // A feature such as an item's last viewers puts one person's id into other people's examples. Those examples stay, and
 // lose the id.

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "../../lib/clickhouse/sql.ts";
-import { ERASURES, newRequest, type Receipt } from "../../lib/erasure/receipts.ts";
+import { ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { readEntry } from "../../lib/store/commit-log.ts";
 import { DAY, SECOND } from "../../lib/time/duration.ts";
+import type { Receipt } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { subjectHashesOfUsers } from "./discover.ts";
 import { mirrorLedger } from "./ledger-file.ts";

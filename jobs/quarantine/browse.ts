@@ -5,6 +5,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { committed, type ReadView } from "../../lib/store/read-view.ts";
 import { withRecovery } from "../../lib/store/recoveries.ts";
 import type { TimeRange } from "../../lib/time/instant.ts";
+import type { QuarantineReport, RejectedEvent } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 
 /** Each filter and its column. */
@@ -19,42 +20,6 @@ export const QUARANTINE_FILTERS = {
 } as const;
 
 export type QuarantineFilter = TimeRange & Partial<Record<keyof typeof QUARANTINE_FILTERS, string>>;
-
-export interface RejectedEvent {
-  received_at: string;
-  reason: string;
-  field: string;
-  message: string;
-  producer: string;
-  owner: string;
-  type: string;
-  id: string;
-  app_version: string;
-  /** Something was removed from the payload. */
-  stripped: boolean;
-  /** `stored` if its id has since been accepted, by a replay or from the sender. */
-  state: "replayable" | "stored" | "final";
-  payload: unknown;
-}
-
-export interface RejectionCounts {
-  /** Rejections, so an event that was sent twice counts twice. */
-  events: number;
-  /** The rejections whose event has been stored since. */
-  recovered: number;
-  /** The unrecovered rejections that a replay would check again. */
-  replayable: number;
-}
-
-export interface QuarantineReport {
-  /** Counts all matching rejections, including those of groups that are not listed. */
-  totals: RejectionCounts & { groups: number };
-  /** The groups with the most unrecovered rejections come first. */
-  groups: (Pick<RejectedEvent, "reason" | "field" | "producer" | "owner" | "type" | "message"> &
-    RejectionCounts & { last_received_at: string })[];
-  /** The newest first. */
-  events: RejectedEvent[];
-}
 
 const MAX_GROUPS = 100;
 

@@ -8,28 +8,11 @@ import { inboxLines } from "../../lib/store/inbox.ts";
 import type { ReadView } from "../../lib/store/read-view.ts";
 import { withRecovery } from "../../lib/store/recoveries.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
+import type { ReplayReport } from "../../schemas/types/api.ts";
 import { storeAsImport } from "../settle/imports.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { placeholderUsers } from "../settle/stored-placeholders.ts";
 import { type QuarantineFilter, quarantined } from "./browse.ts";
-
-/** Every figure but `duplicates` counts distinct events, however often each was sent. */
-export interface ReplayReport {
-  /** The import that holds them, for `import --undo`. Null if nothing was stored. */
-  id: number | null;
-  replayed: number;
-  /** Further copies of the replayed events, which senders had retried. */
-  duplicates: number;
-  /** An event with that id is in the store: it was replayed before, or sent again. */
-  already_stored: number;
-  still_rejected: number;
-  /** Why events are still rejected, for each field at fault. The most frequent first. */
-  reasons: { field: string; message: string; events: number }[];
-  /** The message of the first reason. */
-  message: string | null;
-  /** They broke more than a team's schema, came from a file, or were stripped. */
-  not_replayable: number;
-}
 
 interface Row {
   id: string;

@@ -1,5 +1,5 @@
 import { count, plural } from "../../lib/figures.ts";
-import type { ReplayReport } from "./replay.ts";
+import type { ReplayReport } from "../../schemas/types/api.ts";
 
 /** Quarantine and health count rejections differently, so each says what it counts. */
 export const COUNTED_BY = {

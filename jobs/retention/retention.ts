@@ -15,6 +15,7 @@ import { countRows, deleteRows, dropDays } from "../../lib/store/remove.ts";
 import { TABLES } from "../../lib/store/tables.ts";
 import { DAY, parseDuration } from "../../lib/time/duration.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { Due, RetentionPlan } from "../../schemas/types/api.ts";
 import type { Updater } from "../online/update.ts";
 import { applyErasures } from "../privacy/erase.ts";
 import { settleUpToNow } from "../settle/settle.ts";
@@ -24,19 +25,6 @@ import { noteAggregates } from "./expired-state.ts";
 
 // The retention job. It decides which periods are in force, and then expires events (events.ts, which explains the hard
 // part), examples (examples.ts), and the tables to which the registry gives a period.
-
-/** How many rows or revisions are past their period. Some of those events may be retained for newer ones. */
-export type Due = Record<"events" | "examples" | "quarantine" | "revisions" | "sample", number>;
-
-export interface RetentionPlan {
-  in_force: Periods;
-  /** What goes at the next run. */
-  due: Due;
-  /** The configuration has a shorter period, which waits until it is accepted. */
-  shorter: { periods: Periods; would_go: Due } | null;
-  /** Why nothing is removed for now, after a jump of the clock. */
-  waits: string | null;
-}
 
 export class ClockInDoubt extends UserError {}
 

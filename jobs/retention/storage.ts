@@ -5,6 +5,7 @@ import { IS_RETAINED } from "../../lib/store/read-view.ts";
 import { nodesOf } from "../../lib/store/topology.ts";
 import { DAY, HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { formatDay } from "../../lib/time/instant.ts";
+import type { StorageReport } from "../../schemas/types/api.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { planRetention } from "./retention.ts";
 
@@ -12,18 +13,6 @@ interface TableSize {
   table: string;
   rows: number;
   bytes: number;
-}
-
-export interface StorageReport {
-  /** The largest first. */
-  tables: (TableSize & { bytes_per_event: number | null })[];
-  events: number;
-  bytes: number;
-  bytes_per_event: number | null;
-  /** The rate over the last week, or since the first event if that is later. Null if there were no events. */
-  events_per_day: number | null;
-  /** After a year at that rate, with what retention has taken by then. */
-  bytes_in_a_year: number | null;
 }
 
 const WEEK = 7 * DAY;

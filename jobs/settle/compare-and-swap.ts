@@ -9,23 +9,11 @@ import { IMPORT_SOURCE_PREFIX, inboxLines, newSource } from "../../lib/store/inb
 import { IS_LOADED, LOAD_ID_PREFIXES } from "../../lib/store/loads.ts";
 import { committed, eventsOf, type ReadView } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
+import type { AttributeKey, AttributeWrite } from "../../schemas/types/api.ts";
 import { inBatch, type OpenBatch } from "./batch.ts";
 import { deduplicate } from "./deduplicate.ts";
 import { settleUpToNow } from "./settle.ts";
 import { dropSources } from "./sweep.ts";
-
-export interface AttributeKey {
-  entity: string;
-  key: string | number;
-}
-
-export interface AttributeWrite extends AttributeKey {
-  values: JsonObject;
-  /** As it was read: the last batch with an attribute event of the key, or 0. */
-  version: number;
-  id?: string;
-  consent?: boolean;
-}
 
 const eventsOfKey = ({ hashUser }: Project, view: ReadView, { entity, key }: AttributeKey): Relation => relation`
   SELECT * FROM ${eventsOf({ ...view, asOf: undefined }, "attribute")}

@@ -7,6 +7,7 @@ import type { StoredEvent } from "../../lib/events/view.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
+import type { DatasetTrace } from "../../schemas/types/api.ts";
 import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { featuresHaveExpired, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
@@ -17,21 +18,6 @@ import { countsFor } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "../join/stages.ts";
 import { longestWindow, windowLength } from "../join/windows.ts";
-
-/** What a build would make of one impression now. It runs the build's own SQL, so the two cannot disagree. */
-export interface DatasetTrace {
-  dataset: string;
-  is_example: boolean;
-  left_out: LeftOutReason | null;
-  reason: string;
-  /** For an impression that is not an example, these are the labels that it would have. */
-  labels: Record<string, { label: number; value: number | null; delay_ms: number | null; reason: string }>;
-  /** The features are as they were known just before this. */
-  moment: string;
-  features: Record<string, { value: unknown; age_ms: number | null; stale: boolean }>;
-  /** The latest revision, and the labels that it gives the impression if it holds it. */
-  published: { revision: number; labels: Record<string, number> | null } | null;
-}
 
 /** The most events of one kind that a trace reads and lists. */
 export const MAX_EVENTS = 200;

@@ -1,10 +1,11 @@
 import { allOf, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
+import { type StoredEvent, viewOf } from "../../lib/events/view.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { committed, currentView, type ReadView } from "../../lib/store/read-view.ts";
 import { formatTime } from "../../lib/time/instant.ts";
-import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
+import type { Tail, TailEntry } from "../../schemas/types/api.ts";
+import { quarantined, readRejected } from "../quarantine/browse.ts";
 
 export const TAIL_STATUSES = ["rejected", "duplicate", "accepted"] as const;
 export type TailStatus = (typeof TAIL_STATUSES)[number];
@@ -17,21 +18,6 @@ export interface TailQuery {
   app_version?: string;
   /** Unhashed, as the app sends it. */
   user_id?: string;
-}
-
-export type TailEntry =
-  { status: "accepted" | "duplicate"; event: EventView } | { status: "rejected"; event: RejectedEvent };
-
-export interface Tail {
-  position: number;
-  /** How many events match, whether or not they are among the entries. */
-  counts: Record<TailStatus, number>;
-  /** When the earliest of them was received. */
-  since: string | null;
-  /** The call came so long after the one before that some batches between them were not looked at. */
-  skipped: boolean;
-  /** Newest first. Each status has a limit of its own, so that accepted events cannot crowd out a rejection. */
-  entries: TailEntry[];
 }
 
 const MAX_ENTRIES_PER_STATUS = 100;

@@ -1,7 +1,7 @@
 import { isIn, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { readRevision } from "../../lib/datasets/revisions.ts";
-import { type EventView, type StoredEvent, viewOf } from "../../lib/events/view.ts";
+import { type StoredEvent, viewOf } from "../../lib/events/view.ts";
 import { stagePredictions } from "../../lib/predictions/match.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { CONTENT_HASH, findLinked, hoursOfIds } from "../../lib/store/hashes.ts";
@@ -10,28 +10,12 @@ import { HOW_TO_ACCEPT } from "../../lib/time/doubts.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { EventType } from "../../schemas/index.ts";
+import type { DatasetTrace, Trace } from "../../schemas/types/api.ts";
 import { openJoin } from "../join/open-join.ts";
 import { withHashedUsers } from "../join/version.ts";
-import { quarantined, type RejectedEvent, readRejected } from "../quarantine/browse.ts";
+import { quarantined, readRejected } from "../quarantine/browse.ts";
 import { settleUpToNow } from "../settle/settle.ts";
-import { type DatasetTrace, explain, MAX_EVENTS, type Pair } from "./explain.ts";
-
-export interface Trace {
-  /** Null if only its outcomes, or rejected copies of it, have come. */
-  impression: EventView | null;
-  /** The prediction that the impression is joined to, showing only the candidate for its item. */
-  prediction: EventView | null;
-  /** The other predictions of the impression's request. */
-  other_predictions: EventView[];
-  /** The outcomes that name the impression, and those that last touch gives it. */
-  outcomes: EventView[];
-  /** Further deliveries of it and of its outcomes. */
-  copies: (EventView & { conflict: boolean })[];
-  rejected: RejectedEvent[];
-  /** A list of events has reached its limit of 200, and may lack the latest. The labels use every outcome. */
-  truncated: boolean;
-  datasets: DatasetTrace[];
-}
+import { explain, MAX_EVENTS, type Pair } from "./explain.ts";
 
 type Hashed = StoredEvent & { content: string };
 

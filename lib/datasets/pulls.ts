@@ -1,8 +1,8 @@
+import type { Manifest } from "../../schemas/types/api.ts";
 import { sql } from "../clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../clickhouse/store.ts";
 import { type DatasetId, datasetKey } from "../config/dataset.ts";
 import { audit } from "../store/audit.ts";
-import type { Manifest } from "./manifest.ts";
 import { idOfManifest } from "./revisions.ts";
 
 export interface Pulled {

@@ -1,10 +1,10 @@
+import type { Manifest } from "../../schemas/types/api.ts";
 import { type Relation, relation, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { type DatasetId, datasetKey } from "../config/dataset.ts";
 import type { ValueType } from "../events/where-sql.ts";
 import { readEntries } from "../store/commit-log.ts";
 import { defineRecords, type Records } from "../store/records.ts";
-import type { Manifest } from "./manifest.ts";
 
 /** A revision's entry in the commit log. Writing it is what publishes the revision. */
 export interface Revision {

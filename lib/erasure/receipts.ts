@@ -1,39 +1,9 @@
 import { v7 as uuid } from "uuid";
+import type { Receipt } from "../../schemas/types/api.ts";
 import { isIn, type Relation, relation, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
-import type { Pulled } from "../datasets/pulls.ts";
 import { defineRecords, type Records } from "../store/records.ts";
 import { FAR_FUTURE, formatTime } from "../time/instant.ts";
-
-export interface Download extends Pulled {
-  dataset: string;
-  /**
-   * False if it is not certain that the download held the people: rows have expired from the revision since, or its
-   * pulls were not recorded.
-   */
-  held_them: boolean;
-}
-
-/** The record of one erasure request. It names nobody, and counts only its own people, also if a pass applied several. */
-export interface Receipt {
-  id: string;
-  /** How many ids were given. 0 for a request that Joinery made itself, after a restore or for a late impression. */
-  people: number;
-  /** How many of them had any row. Null until that is known, and where `people` is 0. */
-  matched: number | null;
-  requested_at: string;
-  requested_by: string;
-  /** Null until it has been applied, and none of their rows or old files was found. */
-  verified_at: string | null;
-  /** Rows, by table. */
-  removed: Record<string, number>;
-  /** The revisions that lost rows or ids, such as `feed@1/3`. */
-  revisions: string[];
-  /** Pulled files that erasure cannot reach, whose holders should be told. */
-  downloads: Download[];
-  backups: { at: string; actor: string }[];
-  warnings: string[];
-}
 
 const STORED = defineRecords<Receipt>("erasure", ({ verified_at }) =>
   verified_at === null ? null : Date.parse(verified_at),

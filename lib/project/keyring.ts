@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { KeyListing } from "../../schemas/types/api.ts";
 import { isIn, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { invocation } from "../invocation.ts";
@@ -10,12 +11,6 @@ import { type Keys, newKey, ROLES, type Role } from "./keys.ts";
 export interface Caller {
   name: string;
   role: Role;
-}
-
-export interface KeyListing extends Caller {
-  /** Null for a key of the data folder or the environment. */
-  created_at: string | null;
-  revoked_at: string | null;
 }
 
 /** The store never holds a key itself. `id` is the key's digest. */

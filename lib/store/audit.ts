@@ -1,13 +1,7 @@
+import type { AuditEntry } from "../../schemas/types/api.ts";
 import { sql } from "../clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../clickhouse/store.ts";
 import { formatDay } from "../time/instant.ts";
-
-export interface AuditEntry {
-  at: string;
-  /** The name of the API key. */
-  actor: string;
-  action: string;
-}
 
 /** `action` must hold nothing that a caller sent about a person. */
 export const audit = (db: Db, at: number, actor: string, action: string): Promise<void> =>

@@ -1,3 +1,4 @@
+import type { ImportListing } from "../../schemas/types/api.ts";
 import { isIn, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
 import { formatTime } from "../time/instant.ts";
@@ -29,18 +30,6 @@ interface ImportNote {
   events: number;
   /** Null if the import has no impressions or outcomes. Missing before format 8. */
   log?: ImportedLog | null;
-}
-
-export interface ImportListing {
-  /** The number of its batch. */
-  id: number;
-  files: string[];
-  imported_at: string;
-  /** How many of its events were new to the store. */
-  events: number;
-  undone: boolean;
-  /** Where its log ends. Null if it has no impressions or outcomes, or was imported before format 8. */
-  ends_at: string | null;
 }
 
 const MAX_LISTED = 100_000;

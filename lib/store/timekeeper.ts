@@ -1,4 +1,5 @@
 import { v4 as uuid } from "uuid";
+import type { ClockStatus } from "../../schemas/types/api.ts";
 import { sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import {
@@ -63,17 +64,6 @@ interface Note extends ClockState {
 }
 
 const NOTES: Records<Note> = defineRecords(KIND, ({ time }) => Math.floor(time));
-
-export interface ClockStatus {
-  time: string;
-  wall_clock: string;
-  /** Why retention removes nothing for now. */
-  retention_waits: string | null;
-  /** Why builds take in nothing new for now. */
-  builds_wait: string | null;
-  /** A jump in the last hour on any machine, or a clock that still disagrees. */
-  jumped: string | null;
-}
 
 export interface Timekeeper {
   now: Clock;

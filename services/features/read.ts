@@ -13,8 +13,6 @@ import { UserError } from "../../lib/user-error.ts";
 import type { FeatureRead, FeatureRows, ServedValue } from "../../schemas/types/api.ts";
 import type { ReadLog } from "./read-log.ts";
 
-export type { FeatureRows };
-
 /** What every read of a feature needs, computed once at the start. */
 interface Plan {
   feature: ServedFeature;
