@@ -58,7 +58,7 @@ test("the server has exactly the declared routes, and OpenAPI gives each a reply
   expect(Object.keys(operations).filter((name) => !hasSchema(operations[name]))).toEqual([]);
 });
 
-test("the real replies of every route match OpenAPI, with no undeclared field", async () => {
+test("the real replies of every route match OpenAPI, with no undeclared field", { tags: ["slow"] }, async () => {
   const responses = await tourApi();
   const document = responses.find(({ name }) => name === "GET /openapi.json").response.json();
   const [operations, check] = [operationsOf(document), strictChecker(document)];

@@ -13,7 +13,17 @@ try {
   running.push(...(await startClickHouse(root, 2)), await startKafka(root), await startRedis(root));
   const [first, second, kafka, redis] = running;
   const onShards = { TEST_CLICKHOUSE_URL: `${first.url},${second.url}`, TEST_CLICKHOUSE_CLUSTER: CLUSTER };
-  const contract = ["--project", "node", "test/services", "datasets/export"];
+  const services = [
+    "collector",
+    "console-figures",
+    "field-report",
+    "keep-less",
+    "limits",
+    "placeholders",
+    "readiness",
+    "scheduler",
+  ];
+  const contract = ["--project", "node", ...services.map((name) => `test/services/${name}`), "datasets/export"];
   const suites = {
     server: [
       [
