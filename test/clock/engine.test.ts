@@ -17,7 +17,9 @@ test("a record can still be changed after the engine's clock has stepped back", 
   expect(await project.store.use("test", (db) => notes.read(db, 0))).toEqual([{ id: "a", text: "new" }]);
 });
 
-test("a lease lapses only if its owner is dead, whichever way the engine's clock steps", async () => {
+test("a lease lapses only if its owner is dead, whichever way the engine's clock steps", {
+  tags: ["slow"],
+}, async () => {
   const { project, run } = await startJoinery();
   const { store } = project;
   const renewedAt = async (owner, offset) => {

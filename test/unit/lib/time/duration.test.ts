@@ -1,5 +1,11 @@
 import { expect, test } from "vitest";
-import { formatDuration, isDuration, parseDuration, roughDuration, spelled } from "../../../../lib/time/duration.ts";
+import {
+  canonicalDuration,
+  formatDuration,
+  isDuration,
+  parseDuration,
+  roughDuration,
+} from "../../../../lib/time/duration.ts";
 
 test.each([
   ["250ms", 250],
@@ -22,7 +28,7 @@ test.each([
   ["1000ms", "1s"],
   ["0d", "0s"],
 ])("%s is spelled %s, so that equal durations compare equal", (text, expected) => {
-  expect(spelled(text)).toBe(expected);
+  expect(canonicalDuration(text)).toBe(expected);
 });
 
 test.each([
