@@ -14,7 +14,7 @@ function holds(where = {}, event = {}) {
     if ("exists" in rule) return (value !== undefined) === rule.exists;
     if ("not" in rule) return value !== rule.not;
     if ("in" in rule) return rule.in.includes(value);
-    return typeof value === "number" && value >= rule.gte;
+    return typeof value === "number" && ("lt" in rule ? value < rule.lt : value >= rule.gte);
   });
 }
 
