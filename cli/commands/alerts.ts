@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { impactLines } from "../../jobs/alerts/receivers.ts";
-import { liftWords, silenceWords } from "../../jobs/alerts/silence-words.ts";
+import { liftMessage, silenceMessage } from "../../jobs/alerts/silence-messages.ts";
 import type { ListedAlert, SilenceResult, SilenceView } from "../../schemas/types/api.ts";
 import { withBackend } from "../backend/connect.ts";
 import { addCommand, commandLine, type SharedOptions } from "../options.ts";
@@ -24,11 +24,11 @@ export const describeAlerts = (alerts: ListedAlert[]): string =>
   alerts.map(describeAlert).join("\n\n") || "No alert is firing.";
 
 const describeSilence = (silence: SilenceView, options: SharedOptions): string =>
-  `${silenceWords(silence)}\n  To lift it: ${commandLine(options, `alerts silence ${silence.id} --for 0s`)}`;
+  `${silenceMessage(silence)}\n  To lift it: ${commandLine(options, `alerts silence ${silence.id} --for 0s`)}`;
 
 const describeResult = (result: SilenceResult, options: SharedOptions): string =>
   [
-    result.state === "silenced" ? silenceWords(result) : liftWords(result),
+    result.state === "silenced" ? silenceMessage(result) : liftMessage(result),
     ...result.wider.map((silence) => describeSilence(silence, options)),
   ].join("\n");
 

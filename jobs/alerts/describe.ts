@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
 import { ALERTS, type Alert, isFiring, RESOLUTIONS } from "../../lib/alerts/alert.ts";
-import { expand, tuningOf } from "../../lib/alerts/settings.ts";
+import { expandVariables, tuningOf } from "../../lib/alerts/settings.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
 import { datasetKey } from "../../lib/config/dataset.ts";
 import { managedSourcesOf } from "../../lib/features/managed-sources.ts";
@@ -34,7 +34,7 @@ export const DELIVERIES: Records<Delivery> = defineRecords("delivery", ({ sent, 
 
 /** `site` is the server's own address, which the setting `console_url` overrides. */
 export function consoleUrl({ config, env }: Project, site: string): string {
-  return `${expand(config.alerts.console_url ?? site, env).replace(/\/(console\/?)?$/, "")}/console/`;
+  return `${expandVariables(config.alerts.console_url ?? site, env).replace(/\/(console\/?)?$/, "")}/console/`;
 }
 
 function ownersOf(alert: Alert, { config }: Project): string[] {

@@ -1,9 +1,9 @@
 import { v4 as uuid } from "uuid";
-import { expand } from "../../lib/alerts/settings.ts";
-import { withoutLogin } from "../../lib/login.ts";
+import { expandVariables } from "../../lib/alerts/settings.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE, SECOND } from "../../lib/time/duration.ts";
 import { formatDay, formatTime } from "../../lib/time/instant.ts";
+import { moveCredentialsToHeader } from "../../lib/url-credentials.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { AlertView, ReceiverTest } from "../../schemas/types/api.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
@@ -26,7 +26,7 @@ const MESSAGES_PER_RUN = 5;
 async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Promise<Failure | undefined> {
   try {
     const { url, body, headers: own } = prepare();
-    const { address, headers } = withoutLogin(url, { "content-type": "application/json", ...own });
+    const { address, headers } = moveCredentialsToHeader(url, { "content-type": "application/json", ...own });
     // Redirects are not followed: one would turn the POST into a GET, whose 200 would look like success.
     const response = await fetch(address, {
       method: body ? "POST" : "GET",
@@ -50,7 +50,7 @@ async function call(prepare: () => Pick<Message, "url"> & Partial<Message>): Pro
 function send({ env, clock }: Project, receiver: ReceiverEntry, alert: AlertView): Promise<Failure | undefined> {
   return call(() => {
     const [url, secret, routing_key] = [receiver.url, receiver.secret, receiver.routing_key].map(
-      (text) => text && expand(text, env),
+      (text) => text && expandVariables(text, env),
     );
     return FORMATS[receiver.type](alert, { ...receiver, url, secret, routing_key }, clock());
   });
@@ -161,7 +161,7 @@ export function notify(project: Project, site: string): Promise<void> {
 /** Gives the reason if the ping failed. */
 export async function pingHeartbeat({ config, env }: Project): Promise<string | undefined> {
   const url = config.alerts.heartbeat_url;
-  return url === undefined ? undefined : (await call(() => ({ url: expand(url, env) })))?.error;
+  return url === undefined ? undefined : (await call(() => ({ url: expandVariables(url, env) })))?.error;
 }
 
 /** Sends a test alert and then its resolution, to one receiver or to all. */

@@ -1,5 +1,5 @@
 import type { Project } from "../../lib/project/project.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 
 // A silence, or a wait before a retry, is stored as timestamps so that it outlives the process. But Joinery's clock can
 // still jump: it follows a lasting step ahead, the return from one, and `joinery clock accept`. So while the process
@@ -13,7 +13,7 @@ export interface Timer {
 }
 
 /** The clocks of two processes may differ by this much without either having jumped. */
-export const CLOCK_TOLERANCE = LEAST_JUMP;
+export const CLOCK_TOLERANCE = MIN_JUMP;
 
 const running = new WeakMap<Project["store"], Map<string, Timer & { deadline: number }>>();
 

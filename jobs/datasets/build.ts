@@ -21,7 +21,7 @@ import { updateHealth } from "../health/update.ts";
 import { affectedHours } from "../join/affected-hours.ts";
 import { type Computed, computeHours, type Plan } from "../join/compute.ts";
 import type { Join } from "../join/context.ts";
-import { settleFeatureTypes } from "../join/feature-types.ts";
+import { resolveFeatureTypes } from "../join/feature-types.ts";
 import { addStats, type BuiltHours, EMPTY_STATS, insertHours, readHours } from "../join/hour-stats.ts";
 import { openJoin } from "../join/open-join.ts";
 import { definitionHash, withHashedUsers } from "../join/version.ts";
@@ -112,7 +112,7 @@ async function planBuild(
   const view = rewind(await takeView(project, sure, options.asOf, latest), options);
   const opened = await openJoin(db, view, dataset, kept, project.clock());
   const join = { ...opened, view, sliceRows: options.sliceRows ?? SLICE_ROWS };
-  const featureTypes = await settleFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
+  const featureTypes = await resolveFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
   const columns = columnsOf(join.definition, new Map(Object.entries(featureTypes)));
   const table = await createExamplesTable(project.store, dataset, columns);
   const plan = { table, columns, featureTypes, previous: kept && { ...kept, hours: previousHours } };

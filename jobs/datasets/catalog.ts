@@ -2,7 +2,7 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Dataset, type DatasetId, datasetKey } from "../../lib/config/dataset.ts";
 import { builtVersions, type Revision, readManifests, readRevision } from "../../lib/datasets/revisions.ts";
 import { invocation } from "../../lib/invocation.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { Manifest, VersionListing } from "../../schemas/types/api.ts";
 
@@ -78,7 +78,7 @@ export async function findRevision(
 /** Refuses a revision built while the clock ran ahead: it treated open windows as closed, so some negatives may be false. */
 export function unlessFromTheFuture(revision: Revision, now: number): Revision {
   const { revision: number, as_of } = revision.manifest;
-  if (Date.parse(as_of) <= now + LEAST_JUMP) return revision;
+  if (Date.parse(as_of) <= now + MIN_JUMP) return revision;
   throw new UserError(
     "conflict",
     `Revision ${number} is as of ${as_of}, which is in the future. If this machine's clock is right now, ` +

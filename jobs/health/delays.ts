@@ -11,7 +11,7 @@ import type { DelayReport, LabelDelays } from "../../schemas/types/api.ts";
 import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { leftOutBecause } from "../join/eligibility.ts";
-import { countsFor, labelColumn, stageLabels } from "../join/labels.ts";
+import { labelColumn, makesLabelPositive, stageLabels } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
 import { isCutShort, readLogPeriods } from "../join/log-ends.ts";
 import { openJoin } from "../join/open-join.ts";
@@ -68,7 +68,7 @@ async function readLateness(join: Join, sample: Relation): Promise<LabelDelays["
         SELECT toString(toDate(fromUnixTimestamp64Milli(shown_at))) AS day, count() AS outcomes,
           countIf(acted_received_at > ${deadline}) AS after_grace
         FROM ${pairs} JOIN (SELECT id, received_at FROM ${sample}) ON shown_id = id
-        WHERE ${countsFor(label, index, definition)} GROUP BY day ORDER BY day`),
+        WHERE ${makesLabelPositive(label, index, definition)} GROUP BY day ORDER BY day`),
     );
   }
   return perLabel;

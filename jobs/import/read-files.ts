@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { sumOf } from "../../lib/groups.ts";
-import { addFindings, checkMarks, type Findings, neverPresent, noFindings } from "../../lib/mapping/findings.ts";
+import { addFindings, checkDecimalMarks, type Findings, neverPresent, noFindings } from "../../lib/mapping/findings.ts";
 import { neededColumns, wantedColumns } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -120,7 +120,7 @@ export async function readFiles(
       if (part && mapped.counts.rows > 0) empty.delete(tableOf(part));
       addCounts(counts, mapped.counts);
       addFindings(ofFile, mapped.findings);
-      checkMarks(ofFile);
+      checkDecimalMarks(ofFile);
       await staging.add(mapped.lines);
       if (!chunk.isLast) continue;
       for (const [name] of neverPresent(ofFile))

@@ -31,7 +31,7 @@ import { periodsThatDiffer } from "./log-ends.ts";
 import { REQUEST_KEY } from "./moments.ts";
 import { joinPeriods, type Period } from "./periods.ts";
 import { purgedHours } from "./purged-hours.ts";
-import { hoursReached, longestWindow, windowLength } from "./windows.ts";
+import { hoursSpanned, longestWindow, windowLength } from "./windows.ts";
 
 // How a late click, or any other change, reaches the next revision of a dataset.
 //
@@ -102,7 +102,7 @@ function hoursWithin(hours: number[], ranges: Period[]): number[] {
 function requestInfluences({ definition, cutoffs }: Join, changed: Changed): Influence[] {
   if (!hasFeatures(definition)) return [];
   const changes = sql`
-    SELECT hour AS first, hour + ${hoursReached(cutoffs.sessionMax)} AS last, cityHash64(${REQUEST_KEY}) AS key_hash
+    SELECT hour AS first, hour + ${hoursSpanned(cutoffs.sessionMax)} AS last, cityHash64(${REQUEST_KEY}) AS key_hash
     FROM ${changed("impression")} WHERE request_id != ''`;
   return [{ changes, affects: sharesKey(REQUEST_KEY) }];
 }
@@ -154,7 +154,7 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
 function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[] {
   return lastTouchLabels(definition).map((label) => ({
     changes: sql`
-      SELECT hour - ${hoursReached(windowLength(label, definition))} AS first, hour AS last,
+      SELECT hour - ${hoursSpanned(windowLength(label, definition))} AS first, hour AS last,
         cityHash64(user_id, item_id) AS key_hash
       FROM (
         SELECT hour, user_id, item_id FROM ${changed("outcome")} WHERE ${seeksImpression(label)}
@@ -167,7 +167,7 @@ function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[
 /** Any activity of a user can close a gap. An outcome without a user counts as activity of its impression's user. */
 function sessionInfluences({ definition, view }: Join, changed: Changed): Influence[] {
   if (!definition.session) return [];
-  const sessionHours = hoursReached(parseDuration(definition.session.max));
+  const sessionHours = hoursSpanned(parseDuration(definition.session.max));
   const affects = (changes: Relation, hours: number[]): Sql => {
     const nearby = betweenHours((hours[0] ?? 0) - sessionHours, (hours.at(-1) ?? 0) + sessionHours);
     const usersOfNamedImpressions = sql`
@@ -241,7 +241,7 @@ async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): P
   const { db, view, definition, cutoffs } = join;
   const purges = view.purgedAt > position ? await purgesSince(db, position) : [];
   const erased = hasFeatures(definition) ? purges.flatMap((purge) => (purge.erasure ? purge.hours : [])) : [];
-  const sessionHours = hoursReached(cutoffs.sessionMax);
+  const sessionHours = hoursSpanned(cutoffs.sessionMax);
   return [
     ...purges.flatMap((purge) => purgedHours(purge, definition, hours)),
     ...hoursWithin(

@@ -33,7 +33,7 @@ function checkConstant(name: string, { fallback }: Feature, type: ValueType): vo
 }
 
 /** A feature keeps the type that it first had in a version. One that has had no value yet is left out. */
-export async function settleFeatureTypes(join: Join, declared: Partial<Types>, earlier: Types = {}): Promise<Types> {
+export async function resolveFeatureTypes(join: Join, declared: Partial<Types>, earlier: Types = {}): Promise<Types> {
   const types: Types = {};
   for (const [name, feature] of Object.entries(join.definition.features)) {
     const [had, wanted] = [earlier, declared].map((source) => ownValue(source, name) as ValueType | undefined);

@@ -12,7 +12,7 @@ import { windowLength } from "./windows.ts";
 // The labelling rule: this is where a label is decided.
 //
 // `pairUp` makes a pair of each impression (columns `shown_…`) and each of its outcomes (`acted_…`). An outcome is an
-// impression's if it names it, or if last touch gives it to it (`last-touch.ts`). A label is 1 if `countsFor` holds
+// impression's if it names it, or if last touch gives it to it (`last-touch.ts`). A label is 1 if `makesLabelPositive` holds
 // for any pair: the outcome has the label's action, meets its `where` and happened inside its window. Otherwise it is 0.
 //
 // Only event times count, never the order of arrival, so the same events always give the same labels. Arrival decides only
@@ -81,13 +81,13 @@ export async function pairUp(join: Join, candidates: Relation, touches?: Sql): P
 }
 
 /** A condition on a pair: its outcome makes the label, which is number `index` of the dataset, positive. */
-export const countsFor = (label: Label, index: number, definition: Definition): Sql =>
+export const makesLabelPositive = (label: Label, index: number, definition: Definition): Sql =>
   sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
 
 /** One row for each impression of `pairs`: its labels, when the first outcome was, and whether one had no consent. */
 export function stageLabels({ db, definition }: Join, pairs: Relation): Promise<Relation> {
   const perLabel = Object.values(definition.labels).flatMap((label, index) => {
-    const counts = countsFor(label, index, definition);
+    const counts = makesLabelPositive(label, index, definition);
     return [
       sql`countIf(${counts}) > 0 AS ${labelColumn("positive", index)}`,
       sql`${labelValue(label.value, counts)} AS ${labelColumn("value", index)}`,

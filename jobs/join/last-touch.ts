@@ -10,7 +10,7 @@ import { isVisible } from "./eligibility.ts";
 import { ACTED_COLUMNS, isInWindow, matches, pairUp } from "./labels.ts";
 import { hoursAround } from "./periods.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
-import { hoursReached, windowLength } from "./windows.ts";
+import { hoursSpanned, windowLength } from "./windows.ts";
 
 // Last-touch attribution: an outcome that names no impression goes to the latest visible impression of the same user and
 // item before it, if it is inside that impression's window. The resulting pairs are called touches.
@@ -42,7 +42,7 @@ async function attribute(join: Join, label: Label, outcomes: Relation): Promise<
     sql`SELECT ${ACTED_COLUMNS}, user_id, item_id, arrayJoin(${groups.acted}) AS search_group FROM ${outcomes}`,
   );
   const hours = hoursAround(await db.column(sql`SELECT DISTINCT intDiv(acted_at, ${HOUR}) FROM ${seeking}`), {
-    before: hoursReached(windowLength(label, definition)),
+    before: hoursSpanned(windowLength(label, definition)),
   });
   const nearest = await db.stage(
     "nearest",
@@ -83,7 +83,7 @@ export async function stageTouches(
   for (const label of lastTouchLabels(definition)) {
     const length = windowLength(label, definition);
     const closed = hours.filter((hour) => hour <= hourOf(cutoffs.asOf - length));
-    const inWindow = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursReached(length) })));
+    const inWindow = eventsOf(view, "outcome", inHours(hoursAround(closed, { after: hoursSpanned(length) })));
     const outcomes = relation`SELECT * FROM ${inWindow} WHERE ${seeksImpression(label)} AND ${only}`;
     for (const piece of await inPieces(db, outcomes, sliceRows)) pieces.push({ label, piece });
   }

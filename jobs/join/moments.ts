@@ -2,7 +2,7 @@ import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import type { Join } from "./context.ts";
 import { hoursAround } from "./periods.ts";
-import { hoursReached } from "./windows.ts";
+import { hoursSpanned } from "./windows.ts";
 
 // An example's moment is when its item was chosen, and its features are read just before it. A prediction says when that
 // was. Without one, the request's first impression does: the items of a request are ranked together, so a click on the
@@ -24,7 +24,7 @@ async function stageRequestStarts(
       FROM ${candidates} WHERE request_id != '' AND id NOT IN (SELECT predicted_id FROM ${predictions})`,
   );
   const hours = hoursAround(await db.column(sql`SELECT DISTINCT hour FROM ${unpredicted}`), {
-    before: hoursReached(cutoffs.sessionMax),
+    before: hoursSpanned(cutoffs.sessionMax),
   });
   return db.stage(
     "request_starts",

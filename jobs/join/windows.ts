@@ -9,4 +9,4 @@ export const longestWindow = (definition: Definition): number =>
   Math.max(...Object.values(definition.labels).map((label) => windowLength(label, definition)));
 
 /** Two events that are at most `length` apart are stored under hours that are at most this many apart. */
-export const hoursReached = (length: number): number => Math.ceil(length / HOUR);
+export const hoursSpanned = (length: number): number => Math.ceil(length / HOUR);

@@ -1,10 +1,10 @@
-import { expand } from "../../lib/alerts/settings.ts";
+import { expandVariables } from "../../lib/alerts/settings.ts";
 import type { Vector } from "../../lib/features/managed-sources.ts";
 import { canonicalJson, ownValue } from "../../lib/json/canonical.ts";
 import { show } from "../../lib/json/schema-errors.ts";
-import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
+import { moveCredentialsToHeader } from "../../lib/url-credentials.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import { nameKey } from "./runs.ts";
 
@@ -29,10 +29,10 @@ class Rejected extends Error {}
 
 export function openEndpoint({ env }: Project, feature: Vector, wanted?: string): Endpoint {
   const { name, attributes, settings } = feature;
-  const url = expand(settings.url, env);
+  const url = expandVariables(settings.url, env);
   if (!/^https?:/.test(url) || !URL.canParse(url))
     throw new UserError("invalid", `The url of ${name} must be an http or https URL`);
-  const { address, headers } = withoutLogin(url, { "content-type": "application/json" });
+  const { address, headers } = moveCredentialsToHeader(url, { "content-type": "application/json" });
   let failedCalls = 0;
 
   async function call(requests: string[]): Promise<unknown[]> {

@@ -4,13 +4,13 @@ import { basename, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { ClickHouseLogLevel, createClient } from "@clickhouse/client";
-import { expand } from "../../lib/alerts/settings.ts";
+import { expandVariables } from "../../lib/alerts/settings.ts";
 import { identifier, list, type Sql, sql, tableNamed } from "../../lib/clickhouse/sql.ts";
 import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { shorten } from "../../lib/json/schema-errors.ts";
-import { withoutLogin } from "../../lib/login.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
+import { moveCredentialsToHeader } from "../../lib/url-credentials.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 
 /** A source's data, in a local file. */
@@ -38,7 +38,7 @@ const badStatus = (status: number | undefined, body: string): Error =>
 
 /** Returns when the file was last changed, if the server says. */
 async function download(url: string, path: string): Promise<number | undefined> {
-  const { address, headers } = withoutLogin(url);
+  const { address, headers } = moveCredentialsToHeader(url);
   const response = await fetch(address, { headers });
   if (response.status !== 200) throw badStatus(response.status, await response.text());
   await pipeline(response.body ?? [], createWriteStream(path));
@@ -97,7 +97,7 @@ async function fromDatabase({ localEngine }: Project, url: URL, source: Snapshot
 }
 
 export async function fetchSource(project: Project, source: SnapshotSource, folder: string): Promise<Fetched> {
-  const from = expand(source.from, project.env);
+  const from = expandVariables(source.from, project.env);
   const { table, format } = source;
   const url = /^(https?|postgres|postgresql|mysql):\/\//.test(from) && URL.canParse(from) ? new URL(from) : undefined;
   if (url ? /%(?![\da-f]{2})/i.test(url.username + url.password) : table || from.includes("://"))

@@ -6,7 +6,7 @@ import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-so
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
 import { type Columns, openColumns } from "../../lib/mapping/columns.ts";
-import { addFindings, checkMarks, noFindings } from "../../lib/mapping/findings.ts";
+import { addFindings, checkDecimalMarks, noFindings } from "../../lib/mapping/findings.ts";
 import { parseMapping } from "../../lib/mapping/mapping.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -143,7 +143,7 @@ async function* readLines(
         else if (made && ++faults.count <= LISTED_FAULTS) faults.first.push(`${layout.name}:${line}: ${made.rule}`);
       }
       addFindings(findings, compiled.columns.takeFindings());
-      checkMarks(findings);
+      checkDecimalMarks(findings);
       yield faults.count ? [] : lines;
     }
   }

@@ -13,7 +13,7 @@ import { type Cursor, changedSince, currentView, isPurgedSince, type ReadView } 
 import { formatTime } from "../../lib/time/instant.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { LoadReport } from "../../schemas/types/api.ts";
-import { CHECKPOINT_LAG } from "../online/load.ts";
+import { CHECKPOINT_LAG } from "../online/reload.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { budgetOf } from "./budget.ts";
 import { openEndpoint } from "./endpoint.ts";

@@ -10,7 +10,7 @@ import type { Project } from "../../lib/project/project.ts";
 import { defineRecords, type Records } from "../../lib/store/records.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import type { FeatureHealth, FeatureReport } from "../../schemas/types/api.ts";
-import { CHECKPOINT_LAG } from "../online/load.ts";
+import { CHECKPOINT_LAG } from "../online/reload.ts";
 import { settleUpToNow } from "../settle/settle.ts";
 import { evaluateFeatures } from "./feature-rules.ts";
 import { statusOf } from "./feature-status.ts";
@@ -50,7 +50,7 @@ export function checkFeatureHealth(project: Project, onProgress: OnProgress = ()
     const checks: FeatureHealth[] = [];
     await store.use("features", async (db) => {
       const reader = openReader(db, view, now);
-      for (const { source, delay } of layOut(config).shelves.flatMap(({ tables }) => tables))
+      for (const { source, delay } of layOut(config).tableGroups.flatMap(({ tables }) => tables))
         await checkpoint(reader, source, now - delay - CHECKPOINT_LAG);
       for (const [window, features] of groupBy(declaredFeatures(config), coverageWindow)) {
         await db.withScope(async () => {

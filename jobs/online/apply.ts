@@ -14,7 +14,7 @@ import {
 } from "../../lib/features/online/tables.ts";
 import { groupBy } from "../../lib/groups.ts";
 import type { Changes } from "./changes.ts";
-import { currentRows, replacingWrite } from "./load.ts";
+import { currentRows, replacingWrite } from "./reload.ts";
 
 type Served = NonNullable<Cursor["served"]>;
 
@@ -38,7 +38,7 @@ async function readMembers(
       member,
     ]),
   );
-  const expiries = await store.members(table.shelf, generation, pairs);
+  const expiries = await store.members(table.groupName, generation, pairs);
   for (const [index, [key, member]] of pairs.entries()) {
     const expiry = expiries[index];
     if (expiry) known.set(key, (known.get(key) ?? new Map()).set(member, expiry));

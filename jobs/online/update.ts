@@ -10,12 +10,12 @@ import { groupBy } from "../../lib/groups.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { currentView, epochOf, type ReadView } from "../../lib/store/read-view.ts";
 import { SECOND } from "../../lib/time/duration.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 import { settle } from "../settle/settle.ts";
 import { applyStep } from "./apply.ts";
 import { type Changes, readChanges } from "./changes.ts";
-import { reload } from "./load.ts";
 import { loadsToRecord, needsReload, readLoadsInForce } from "./loads-in-force.ts";
+import { reload } from "./reload.ts";
 
 // Keeps the online store up to date.
 //
@@ -85,7 +85,7 @@ const ignoreOvertaken = (error: unknown): void => {
 
 export function createUpdater(project: Project): Updater {
   const { store, online, kafka, eventLog, clock, monotonic, steady } = project;
-  const tableGroups = layOut(project.config).shelves;
+  const { tableGroups } = layOut(project.config);
   const hasManagedSources = managedSourcesOf(project.config).length > 0;
   const names = tableGroups.map(({ name }) => name);
   const reloads = new Map<TableGroup, Promise<void>>();
@@ -209,7 +209,7 @@ export function createUpdater(project: Project): Updater {
     const ready = idle.flatMap((tableGroup, index): GroupState | [] => {
       const { cursor } = found[index] ?? {};
       // A table that was filled while the clock ran ahead has dropped values that still count, so it is reloaded.
-      const isAhead = Number(cursor?.served?.knownBefore) + tableGroup.delay > target.now + LEAST_JUMP;
+      const isAhead = Number(cursor?.served?.knownBefore) + tableGroup.delay > target.now + MIN_JUMP;
       if (cursor?.served?.epoch === epochOf(target.view) && !cursor.loading && !isAhead)
         return { tableGroup, cursor, served: cursor.served };
       reloadInBackground(tableGroup, cursor);

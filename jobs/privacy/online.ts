@@ -14,7 +14,7 @@ export async function waitForOnlineStore(
   updater: Updater,
   erasedAt: number,
 ): Promise<void> {
-  const names = layOut(config).shelves.map(({ name }) => name);
+  const names = layOut(config).tableGroups.map(({ name }) => name);
   for (const deadline = performance.now() + HOUR; ; ) {
     const found = await online.read(names.map((table) => ({ table, keys: [] })));
     if (!found.some(({ cursor }) => cursor?.loading || Number(cursor?.served?.epoch) < erasedAt)) break;

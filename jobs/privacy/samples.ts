@@ -24,7 +24,7 @@ export async function stageUnchangedSamples(
   persons: Persons,
 ): Promise<Relation | undefined> {
   const view = await currentView(db);
-  const tables = layOut(config).shelves.flatMap((shelf) => shelf.tables);
+  const tables = layOut(config).tableGroups.flatMap((group) => group.tables);
   const samples = await db.stage(
     "current_samples",
     sql`

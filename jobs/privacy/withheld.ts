@@ -80,7 +80,7 @@ interface Entry {
 
 function createList(project: Project): () => Promise<Withheld> {
   const { store, online, monotonic } = project;
-  const shelves = layOut(project.config).shelves.map(({ name }) => ({ table: name, keys: [] }));
+  const tableGroups = layOut(project.config).tableGroups.map(({ name }) => ({ table: name, keys: [] }));
   /** By erasure request. */
   let entries = new Map<string, Entry>();
   let hashes = new Set<string>();
@@ -97,7 +97,7 @@ function createList(project: Project): () => Promise<Withheld> {
 
   async function load(version: number): Promise<void> {
     const at = monotonic();
-    const found = await online.read(shelves).catch(() => []);
+    const found = await online.read(tableGroups).catch(() => []);
     const epoch = Math.min(...found.map(({ cursor }) => cursor?.served?.epoch ?? Infinity));
     await store.use("withhold", async (db) => {
       // Read the pending requests first, so that one which is applied between the two reads is in at least one of them.

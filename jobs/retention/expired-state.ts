@@ -4,7 +4,7 @@ import { builtVersions, readRevision } from "../../lib/datasets/revisions.ts";
 import { subjectHash, subjectHashes } from "../../lib/erasure/subjects.ts";
 import {
   type AggregateSource,
-  asShown,
+  asImpressionKeyPart,
   type Feature,
   idOf,
   isAttribute,
@@ -105,7 +105,7 @@ function ownerHash(source: AggregateSource): Sql {
  */
 function compactWithSubjects(source: AggregateSource, rows: Relation, cut: number): Sql {
   const inKey = source.by
-    .map(asShown)
+    .map(asImpressionKeyPart)
     .flatMap((part, index) =>
       typeof part === "string" && PERSON_FIELDS[part] ? subjectHash(PERSON_FIELDS[part], partOfKey(source, index)) : [],
     );
@@ -153,7 +153,7 @@ export async function writeExpiredState(round: Round, isRetained: Sql): Promise<
           await db.run(sql`INSERT INTO ${gathered} ${compactWithSubjects(source, rows, cut)}`);
         });
       }
-      const session = source.by.map(asShown).indexOf("session_id");
+      const session = source.by.map(asImpressionKeyPart).indexOf("session_id");
       const isKept = session < 0 ? true : await isLiveSession(round, partOfKey(source, session), gathered);
       const compacted = relation`SELECT * FROM (${compactWithSubjects(source, gathered, cut)}) WHERE ${isKept}`;
       const kept = keepsEvents(source)

@@ -12,7 +12,7 @@ import { parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import { EVENT_TYPES } from "../../schemas/index.ts";
 import { REQUEST_KEY } from "../join/moments.ts";
-import { hoursReached } from "../join/windows.ts";
+import { hoursSpanned } from "../join/windows.ts";
 import { expiringEvents, isLiveSession, type Round, unexpiredEvents } from "./round.ts";
 
 // Chooses the expiring events that are retained, because a newer event or a feature needs them. Each function below
@@ -61,7 +61,7 @@ async function retainForMoments(round: Round, retain: Retain, sessionMax: number
         SELECT id FROM ${earlier}
         ASOF JOIN (
           SELECT DISTINCT ${REQUEST_KEY} AS kept_key, event_time AS kept_at
-          FROM ${unexpiredEvents(round, "impression", betweenHours(first, last + hoursReached(sessionMax)))}
+          FROM ${unexpiredEvents(round, "impression", betweenHours(first, last + hoursSpanned(sessionMax)))}
           WHERE kept_key IN (SELECT request_key FROM ${earlier}))
         ON request_key = kept_key AND event_time < kept_at
         WHERE kept_at - event_time <= ${sessionMax}`,

@@ -1,7 +1,7 @@
 import { identifier, list, type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import type { Rewind } from "../../lib/store/timekeeper.ts";
 import { MINUTE } from "../../lib/time/duration.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 
 /** How closely a device's correction must match the collector's error to have been caused by it. */
 const NETWORK_DELAY = 2 * MINUTE;
@@ -33,7 +33,7 @@ export function withColumns(rows: Relation, columns: Record<string, Sql>): Relat
 }
 
 /** No event arrives later than this. One that says so was stamped by a collector or a broker whose clock is ahead. */
-export const latestArrival = (now: number): number => now + LEAST_JUMP;
+export const latestArrival = (now: number): number => now + MIN_JUMP;
 
 /**
  * Rows of the inbox, with any `received_at` in the future corrected. A row that was waiting when the clock stepped back

@@ -4,7 +4,7 @@ import { LINKING_IDS, PLACEHOLDERS } from "../../lib/events/placeholders.ts";
 import type { HashUser } from "../../lib/events/user-hash.ts";
 import type { Project } from "../../lib/project/project.ts";
 import type { BatchRecord, ReadView } from "../../lib/store/read-view.ts";
-import { homesOf } from "../../lib/store/topology.ts";
+import { localTablesOf } from "../../lib/store/topology.ts";
 import { inBatch } from "./batch.ts";
 
 // Up to format 7, a placeholder such as "undefined" was stored as an id, and made strangers one person. This takes
@@ -38,7 +38,7 @@ async function clearTable(db: Db, table: Relation, hashUser: HashUser): Promise<
 /** The caller holds the `settle` mutex. If it is cut short, it is simply run again. */
 export function clearStoredPlaceholders({ store, hashUser }: Project, db: Db): Promise<BatchRecord & ReadView> {
   return inBatch(store, db, async ({ number }) => {
-    for (const { node, name } of ["events", "copies"].flatMap((table) => homesOf(store, table)))
+    for (const { node, name } of ["events", "copies"].flatMap((table) => localTablesOf(store, table)))
       await store.use("settle", (home) => clearTable(home, tableNamed(name), hashUser), node);
     // Online stores load themselves again, since these events now count for nobody, or for their impression's user.
     return { placeholdersCleared: true, rewrittenAt: number };

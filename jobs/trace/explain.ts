@@ -12,9 +12,9 @@ import { prepareConditions } from "../join/conditions.ts";
 import type { Join } from "../join/context.ts";
 import { featuresHaveExpired, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
-import { settleFeatureTypes } from "../join/feature-types.ts";
+import { resolveFeatureTypes } from "../join/feature-types.ts";
 import { typedFeatures } from "../join/features.ts";
-import { countsFor } from "../join/labels.ts";
+import { makesLabelPositive } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
 import { stageCandidates, withInputs, withLabels } from "../join/stages.ts";
 import { longestWindow, windowLength } from "../join/windows.ts";
@@ -129,13 +129,13 @@ export async function explain(
   const paired = await pairsOfSample(join, candidates);
   const pairs = await db.rows<Pair>(sql`
     SELECT acted_id, acted_at, acted_received_at, is_touch, matches_label,
-      ${labels.map(([, label], index) => countsFor(label, index, definition))} AS counts
+      ${labels.map(([, label], index) => makesLabelPositive(label, index, definition))} AS counts
     FROM ${paired} ORDER BY acted_at, acted_received_at, acted_id
     LIMIT ${MAX_EVENTS} BY is_touch, matches_label, counts`);
 
   const features = typedFeatures(
     definition,
-    await settleFeatureTypes(join, dataset.declaredTypes, latest?.featureTypes),
+    await resolveFeatureTypes(join, dataset.declaredTypes, latest?.featureTypes),
   );
   const columns = exampleColumns(definition, features);
   const found = await db.one<{ reason: LeftOutReason | ""; moment: number; cells: unknown[] }>(sql`

@@ -50,7 +50,7 @@ const NEEDED: Record<ReceiverEntry["type"], (keyof ReceiverEntry)[]> = {
 const isHttp = (url: string): boolean => /^https?:\/\//.test(url) && URL.canParse(url);
 
 /** Fills in environment variables, so that secrets can stay out of the file. */
-export function expand(text: string, env: NodeJS.ProcessEnv): string {
+export function expandVariables(text: string, env: NodeJS.ProcessEnv): string {
   return text.replaceAll(VARIABLE, (_, name: string) => {
     if (!env[name]) throw new UserError("invalid", `The configuration needs the variable ${name}, which is not set`);
     return env[name];
@@ -64,9 +64,9 @@ export function checkVariables(
   { receivers = [], heartbeat_url, console_url }: AlertSettings,
   env: NodeJS.ProcessEnv,
 ): void {
-  for (const { secret = "", routing_key = "" } of receivers) expand(secret + routing_key, env);
+  for (const { secret = "", routing_key = "" } of receivers) expandVariables(secret + routing_key, env);
   const faulty = [heartbeat_url, console_url, ...receivers.map(({ url }) => url)].find(
-    (url) => url && !isHttp(expand(url, env)),
+    (url) => url && !isHttp(expandVariables(url, env)),
   );
   if (faulty) throw new UserError("invalid", `${faulty} must give an http or https URL`);
 }

@@ -2,7 +2,14 @@ import type { EventType } from "../../schemas/index.ts";
 import type { ConfigFile, FeatureEntry } from "../../schemas/types/config.ts";
 import { fieldNames, findField } from "../events/fields.ts";
 import { checkWhere, testsOf } from "../events/where.ts";
-import { asShown, fieldOf, isAttribute, type KeyPart, keyPartOf, typeOfEntry } from "../features/definition.ts";
+import {
+  asImpressionKeyPart,
+  fieldOf,
+  isAttribute,
+  type KeyPart,
+  keyPartOf,
+  typeOfEntry,
+} from "../features/definition.ts";
 import { findAggregateField, holderOf, withoutPrefix } from "../features/inheritance.ts";
 import { show, type Violation } from "../json/schema-errors.ts";
 import { parseDuration } from "../time/duration.ts";
@@ -84,7 +91,7 @@ function aggregateFaults(entry: FeatureEntry): Fault[] {
     Boolean(findAggregateField(from.type, name)) || (from.type === "attribute" && name === "item_id");
   const invalidName = [entry.entity]
     .flat()
-    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressionField(asShown(keyPartOf(name))));
+    .find((name) => !hasField(fieldOf(keyPartOf(name))) || !isImpressionField(asImpressionKeyPart(keyPartOf(name))));
   const kind = of && findAggregateField(from.type, of)?.kind;
   const isArithmetic = ["sum", "max", "min", "avg"].includes(aggregate);
   const namesUsers = Object.entries(from.where ?? {}).some(

@@ -5,11 +5,11 @@ import { type Flaw, findFlaw, maxBytesOf } from "../json/bounds.ts";
 import { isObject, type JsonObject, valueAt } from "../json/canonical.ts";
 import { createValidator, describeError, show, type Violation } from "../json/schema-errors.ts";
 import { LOAD_PREFIX } from "../store/loads.ts";
+import { clockCorrection, correctEventTime, readTime, type Times } from "./clock-correction.ts";
 import type { Limits } from "./limits.ts";
 import { clearPlaceholders, isPlaceholder } from "./placeholders.ts";
 import { describesPerson, type InboxRow, toRow, type WireEvent } from "./row.ts";
 import { findViolation, type TeamSchema } from "./team-schemas.ts";
-import { clockCorrection, correctEventTime, readTime, type Times } from "./times.ts";
 import type { HashUser } from "./user-hash.ts";
 
 export type RejectionCode = "unreadable" | "over_limit" | "not_allowed" | "schema" | "team_schema" | "consent" | "time";

@@ -5,8 +5,8 @@ import type { Outcome } from "../../schemas/types/outcome.ts";
 import type { Prediction } from "../../schemas/types/prediction.ts";
 import { canonicalJson, type JsonObject } from "../json/canonical.ts";
 import type { EventColumns, FieldColumnName, NamedFieldColumn } from "../store/event-columns.ts";
+import type { Times } from "./clock-correction.ts";
 import { columnsOfType } from "./fields.ts";
-import type { Times } from "./times.ts";
 import type { HashUser } from "./user-hash.ts";
 
 /** An event as it is sent, once it has passed its JSON Schema. */

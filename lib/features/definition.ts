@@ -91,7 +91,7 @@ export function keyPartOf(name: string): KeyPart {
 }
 
 /** A key part as it is named on an impression, or in an online read: without the prefix `impression.`. */
-export const asShown = (part: KeyPart): KeyPart => (isAttribute(part) ? part : withoutPrefix(part));
+export const asImpressionKeyPart = (part: KeyPart): KeyPart => (isAttribute(part) ? part : withoutPrefix(part));
 
 function windowOf({ window = "all" }: FeatureEntry): AggregateSource["window"] {
   if (window === "all") return window;
@@ -139,7 +139,7 @@ export function defineFeature(entry: FeatureEntry, config: ConfigFile): Feature 
   const substituteEntry = config.features?.find(({ name }) => name === substitute);
   return {
     source,
-    key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by.map(asShown),
+    key: isAttribute(source) ? [keyPartOf(entry.key ?? source.entity)] : source.by.map(asImpressionKeyPart),
     delay: canonicalDuration(entry.delay ?? "0s"),
     stale_after: judgesByAge(entry) ? canonicalDuration(target) : null,
     fallback: substituteEntry

@@ -47,7 +47,7 @@ export const neverPresent = ({ present, lacked }: Findings): [name: string, othe
   [...lacked].flatMap(([name, others]) => (present.has(name) ? [] : [[name, [...others]]]));
 
 /** Refuses a file in which 1.250 was read with one decimal mark while another cell of its column shows the other. */
-export function checkMarks({ marks }: Findings): void {
+export function checkDecimalMarks({ marks }: Findings): void {
   for (const [column, { used, isAssumed }] of marks) {
     if (isAssumed && used.size > 1)
       throw new UserError(

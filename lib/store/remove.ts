@@ -3,7 +3,7 @@ import { identifier, list, type Relation, type Sql, sql, tableNamed } from "../c
 import type { Db, Store } from "../clickhouse/store.ts";
 import { MINUTE } from "../time/duration.ts";
 import { UserError } from "../user-error.ts";
-import { homesOf, nodesOf } from "./topology.ts";
+import { localTablesOf, nodesOf } from "./topology.ts";
 
 // Removes stored rows and values. Each function rewrites or drops whole parts, because erased data must leave the disk,
 // and a lightweight DELETE would only hide it.
@@ -21,7 +21,7 @@ export async function countRows(db: Db, table: string | Relation, condition: Sql
 /** Returns how many rows it deleted. The engine keeps `condition` in a file, so it must hold no personal data. */
 export async function deleteRows(store: Store, table: string, condition: Sql): Promise<number> {
   let deleted = 0;
-  for (const { node, name } of homesOf(store, table)) {
+  for (const { node, name } of localTablesOf(store, table)) {
     const remove = async (db: Db): Promise<number> => {
       const rows = await countRows(db, name, condition);
       if (rows)
@@ -42,7 +42,7 @@ export interface Rewrite {
 /** As with `deleteRows`, the expressions must hold no personal data. */
 export async function rewriteRows(store: Store, table: string, { where, values }: Rewrite): Promise<void> {
   const assignments = list(Object.entries(values).map(([column, value]) => sql`${identifier(column)} = ${value}`));
-  for (const { node, name } of homesOf(store, table)) {
+  for (const { node, name } of localTablesOf(store, table)) {
     const rewrite = async (db: Db): Promise<void> => {
       if (await countRows(db, name, where))
         await db.run(
@@ -59,7 +59,7 @@ export async function rewriteRows(store: Store, table: string, { where, values }
  */
 export async function dropDays(store: Store, table: string, condition: Sql): Promise<number> {
   let dropped = 0;
-  for (const { node, name } of homesOf(store, table)) {
+  for (const { node, name } of localTablesOf(store, table)) {
     const drop = async (db: Db): Promise<void> => {
       const partitions = await db.rows<{ id: string; rows: number }>(sql`
         SELECT partition_id AS id, sum(rows) AS rows FROM (SELECT *, toString(min_date) AS day FROM system.parts)

@@ -4,15 +4,15 @@ import { sql } from "../clickhouse/sql.ts";
 import type { Db, Store } from "../clickhouse/store.ts";
 import {
   describeSkew,
-  disagrees,
   type SureTime,
   sureTimeOf,
+  wallClockDisagrees,
   whyBuildsWait,
   whyRetentionWaits,
 } from "../time/doubts.ts";
 import { HOUR, roughDuration, SECOND } from "../time/duration.ts";
 import { type Clock, formatTime } from "../time/instant.ts";
-import { LEAST_JUMP, type Leap, leapsBefore, leapUndoneBy, recentLeaps, sizeOf, withLeap } from "../time/leaps.ts";
+import { type Leap, leapsBefore, leapUndoneBy, MIN_JUMP, recentLeaps, sizeOf, withLeap } from "../time/leaps.ts";
 import { type ClockState, createSteadyClock } from "../time/steady-clock.ts";
 import { insertIfAbsent, readEntry } from "./commit-log.ts";
 import { defineRecords, type Records } from "./records.ts";
@@ -103,7 +103,7 @@ async function leapSinceLastUse(db: Db, now: number): Promise<Leap | undefined> 
   const batch = await readEntry<{ cursors?: Record<string, { at: number }> }>(db, "batch");
   const { audited } = await db.one<{ audited: number }>(sql`SELECT max(at) AS audited FROM audit`);
   const from = Math.max(audited, ...Object.values(batch?.value.cursors ?? {}).map(({ at }) => at));
-  return from > 0 && now - from > LEAST_JUMP ? { from, to: now, isStep: false } : undefined;
+  return from > 0 && now - from > MIN_JUMP ? { from, to: now, isStep: false } : undefined;
 }
 
 /** A rewind that corrects only timestamps that are still in the future, and so is harmless if they were corrected before. */
@@ -111,7 +111,7 @@ const rewindOfFuture = (at: number, by?: number): Rewind => ({
   id: uuid(),
   at,
   by,
-  wrongFrom: at + LEAST_JUMP,
+  wrongFrom: at + MIN_JUMP,
   earliest: 0,
 });
 
@@ -120,7 +120,7 @@ const hasJustJumped = ({ jump }: ClockState, now: number): boolean =>
 
 function describeJump(note: Note, now: number, acceptedAt = 0): string[] {
   const subject = `The clock of ${note.id.split(" ")[0]}`;
-  if (disagrees(note) && Math.abs(now - note.time) < JUMP_MEMORY) return [`${subject} ${describeSkew(note)}.`];
+  if (wallClockDisagrees(note) && Math.abs(now - note.time) < JUMP_MEMORY) return [`${subject} ${describeSkew(note)}.`];
   if (!note.jump || !hasJustJumped(note, now) || note.jump.at < acceptedAt) return [];
   const { by, at } = note.jump;
   return [`${subject} stepped ${by > 0 ? "ahead" : "back"} by ${roughDuration(Math.abs(by))} at ${formatTime(at)}.`];
@@ -176,7 +176,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     }
     // Another process may have undone the leap already, while this one's time is still ahead. That is taken to be so if
     // the step back has the size of the last rewind, and ends soon after the moment that the rewind went back to.
-    if (!rewind?.by || Math.abs(by - rewind.by) > LEAST_JUMP || at < rewind.at - LEAST_JUMP) return 0;
+    if (!rewind?.by || Math.abs(by - rewind.by) > MIN_JUMP || at < rewind.at - MIN_JUMP) return 0;
     if (at > rewind.at + by / 2) return 0;
     const own = rewindOfFuture(at, by);
     change((before) => (before.rewind?.id === rewind.id ? { ...before, rewind: own } : before));
@@ -235,7 +235,9 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
         const own = { leaps: ownLeaps, acceptedAt: history.acceptedAt };
         // A leap that ends in this machine's future was made by another machine. If the wall clock and the steady clock
         // agree here, the other machine's clock is taken to be the wrong one.
-        const foreign = disagrees(state) ? undefined : history.leaps.find(({ to }) => to > state.time + LEAST_JUMP);
+        const foreign = wallClockDisagrees(state)
+          ? undefined
+          : history.leaps.find(({ to }) => to > state.time + MIN_JUMP);
         if (foreign)
           undo(foreign, { ...rewindOfFuture(Math.floor(state.time), sizeOf(foreign)), earliest: foreign.from });
         // The history is saved before the note, or a crash would leave a time that has leapt with no record of the leap.
@@ -256,7 +258,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
     },
     isInDoubt() {
       const state = clock.state();
-      return disagrees(state) || hasJustJumped(state, state.time);
+      return wallClockDisagrees(state) || hasJustJumped(state, state.time);
     },
     async sureTime() {
       const read = (): SureTime => sureTimeOf(clock.state(), knownLeaps());
@@ -286,7 +288,7 @@ export async function openTimekeeper(store: Store, { wall, monotonic, boot }: Ma
       const { skew } = clock.state();
       adoptWall();
       const acceptedAt = clock.now();
-      const rewind = rewindOfFuture(acceptedAt, skew < -LEAST_JUMP ? Math.round(-skew) : undefined);
+      const rewind = rewindOfFuture(acceptedAt, skew < -MIN_JUMP ? Math.round(-skew) : undefined);
       change(() => ({ leaps: [], rewind, acceptedAt }));
       await sync();
     },

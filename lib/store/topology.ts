@@ -15,7 +15,7 @@ function shardingKey(table: string): Sql | undefined {
 export const nodesOf = ({ engine }: Store): number[] => Array.from({ length: engine.nodes }, (_, node) => node);
 
 /** The nodes that store a table's rows, each with the table's name there. */
-export const homesOf = (store: Store, table: string): { node: number; name: string }[] =>
+export const localTablesOf = (store: Store, table: string): { node: number; name: string }[] =>
   store.engine.cluster && shardingKey(table)
     ? nodesOf(store).map((node) => ({ node, name: `${table}_local` }))
     : [{ node: 0, name: table }];

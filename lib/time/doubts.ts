@@ -1,6 +1,6 @@
 import { roughDuration } from "./duration.ts";
 import { formatTime } from "./instant.ts";
-import { doubtedLeaps, LEAST_JUMP, type Leap, leapUndoneBy } from "./leaps.ts";
+import { doubtedLeaps, type Leap, leapUndoneBy, MIN_JUMP } from "./leaps.ts";
 import type { ClockState } from "./steady-clock.ts";
 
 // What retention and builds may do while the time is in doubt, and the messages that say why.
@@ -20,7 +20,7 @@ export interface SureTime {
   unconfirmedStop?: Leap;
 }
 
-export const disagrees = ({ skew }: ClockState): boolean => Math.abs(skew) > LEAST_JUMP;
+export const wallClockDisagrees = ({ skew }: ClockState): boolean => Math.abs(skew) > MIN_JUMP;
 
 export const describeSkew = ({ skew }: ClockState): string =>
   `is ${roughDuration(Math.abs(skew))} ${skew > 0 ? "ahead of" : "behind"} Joinery's time`;
@@ -29,7 +29,8 @@ export const describeLeap = ({ from, to, isStep }: Leap): string =>
   `the clock went from ${formatTime(from)} to ${formatTime(to)} ${isStep ? "in one step" : "while Joinery was not running"}`;
 
 export function whyRetentionWaits(state: ClockState, leaps: Leap[]): string | null {
-  if (disagrees(state)) return `Retention waits, since this machine's clock ${describeSkew(state)}. ${HOW_TO_ACCEPT}`;
+  if (wallClockDisagrees(state))
+    return `Retention waits, since this machine's clock ${describeSkew(state)}. ${HOW_TO_ACCEPT}`;
   const [leap] = doubtedLeaps(leaps, Math.floor(state.time));
   return leap ? `Retention waits until ${formatTime(leap.until)}, since ${describeLeap(leap)}. ${HOW_TO_ACCEPT}` : null;
 }
@@ -42,7 +43,7 @@ export function whyRetentionWaits(state: ClockState, leaps: Leap[]): string | nu
 export function sureTimeOf(state: ClockState, leaps: Leap[]): SureTime {
   const now = Math.floor(state.time);
   const doubted = doubtedLeaps(leaps, now).sort((a, b) => a.from - b.from);
-  const retracted = disagrees(state) ? leapUndoneBy(leaps, now, -state.skew)?.leap : undefined;
+  const retracted = wallClockDisagrees(state) ? leapUndoneBy(leaps, now, -state.skew)?.leap : undefined;
   const [held] = [...doubted.filter(({ isStep }) => isStep), ...(retracted ? [retracted] : [])].sort(
     (a, b) => a.from - b.from,
   );
@@ -60,5 +61,5 @@ export function sureTimeOf(state: ClockState, leaps: Leap[]): SureTime {
  */
 export function whyBuildsWait(state: ClockState, leaps: Leap[]): string | null {
   const ifFollowed = "Builds will take in nothing new while the clock stays ahead and is in doubt.";
-  return sureTimeOf(state, leaps).heldBecause ?? (state.skew > LEAST_JUMP ? ifFollowed : null);
+  return sureTimeOf(state, leaps).heldBecause ?? (state.skew > MIN_JUMP ? ifFollowed : null);
 }

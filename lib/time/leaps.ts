@@ -2,7 +2,7 @@ import { sumOf } from "../groups.ts";
 import { DAY, MINUTE } from "./duration.ts";
 
 /** A smaller difference between clocks is absorbed without a record or an alert. */
-export const LEAST_JUMP = MINUTE;
+export const MIN_JUMP = MINUTE;
 /** A store that was closed for up to a long weekend raises no doubt. */
 const MAX_PLAUSIBLE_STOP = 3 * DAY;
 /**
@@ -62,10 +62,10 @@ export function leapUndoneBy(leaps: Leap[], now: number, by: number): { leap: Le
   let later = 0;
   for (const leap of recentLeaps(leaps, now).toReversed()) {
     // This machine's time never reached the leap's end, so another machine made it.
-    if (leap.to > now + LEAST_JUMP) continue;
+    if (leap.to > now + MIN_JUMP) continue;
     const minStep = Math.max(later + sizeOf(leap) / 2, leap.isStep ? 0 : MIN_ERROR_AT_START);
     later += sizeOf(leap);
-    if (by > minStep && by <= 1.1 * later + LEAST_JUMP) return { leap, by: Math.min(by, later) };
+    if (by > minStep && by <= 1.1 * later + MIN_JUMP) return { leap, by: Math.min(by, later) };
   }
   return undefined;
 }

@@ -1,6 +1,6 @@
 import { HOUR, MINUTE, SECOND } from "./duration.ts";
 import type { Clock } from "./instant.ts";
-import { LEAST_JUMP, type Leap } from "./leaps.ts";
+import { type Leap, MIN_JUMP } from "./leaps.ts";
 
 // The time that Joinery stamps and compares with is the monotonic clock plus an offset, which normally makes it equal to
 // the wall clock. When the wall clock steps, the offset stays as it was:
@@ -75,7 +75,7 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
   function leap(by: number, isStep: boolean): void {
     const from = Math.floor(state.time);
     move(by);
-    if (by > LEAST_JUMP) onLeap({ from, to: Math.floor(state.time), isStep });
+    if (by > MIN_JUMP) onLeap({ from, to: Math.floor(state.time), isStep });
   }
 
   function synchronize(isStart: boolean): void {
@@ -92,14 +92,14 @@ export function createSteadyClock({ wall, monotonic, last, onLeap, goBack }: Clo
       if (skew > 0) {
         // A step that the last process measured is still a step after a reboot. Only the rest may have been a stop.
         const measuredBefore = isMeasured ? 0 : (last?.state.skew ?? 0);
-        if (measuredBefore > LEAST_JUMP && measuredBefore <= skew) leap(measuredBefore, true);
+        if (measuredBefore > MIN_JUMP && measuredBefore <= skew) leap(measuredBefore, true);
         if (isLasting) leap(state.skew, isMeasured);
       } else {
         const slewed = -skew <= MAX_SLEW ? SLEW_RATE * Math.max(0, Math.min(elapsed, lasted)) : 0;
         move(Math.max(skew, -(goBack(Math.floor(state.time), Math.round(-skew), isLasting) || slewed)));
       }
     }
-    if (Math.abs(step) > LEAST_JUMP && (isMeasured || step < 0))
+    if (Math.abs(step) > MIN_JUMP && (isMeasured || step < 0))
       state.jump = { at: Math.floor(state.time), by: Math.round(step) };
   }
 

@@ -1,4 +1,4 @@
-import { readAttributes, swapAttributes } from "../../jobs/settle/compare-and-swap.ts";
+import { readAttributes, swapAttributes } from "../../jobs/settle/attributes.ts";
 import { createWriteLimits } from "../http/rate-limit.ts";
 import type { AddRoute } from "../http/routes.ts";
 import { senderAt } from "../http/sender.ts";

@@ -1,7 +1,7 @@
 import type { Delivery, Rejection } from "../../lib/events/admit.ts";
+import { clockCorrection } from "../../lib/events/clock-correction.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import type { Limits } from "../../lib/events/limits.ts";
-import { clockCorrection } from "../../lib/events/times.ts";
 import { isObject, type JsonObject } from "../../lib/json/canonical.ts";
 import { createValidator, describeError } from "../../lib/json/schema-errors.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";

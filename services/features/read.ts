@@ -8,7 +8,7 @@ import { layOut, readServed, type Table } from "../../lib/features/online/tables
 import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { parseDuration } from "../../lib/time/duration.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 import { UserError } from "../../lib/user-error.ts";
 import type { FeatureRead, FeatureRows, ServedValue } from "../../schemas/types/api.ts";
 import type { ReadLog } from "./read-log.ts";
@@ -97,7 +97,7 @@ function valueWithStatus(
   const behind = feature.stale_after === null ? now - cursor.served.wholeUpTo : Number(age_ms) - table.delay;
   const { wholeUpTo } = cursor.served;
   // A table is reloaded, and stale meanwhile, if it was filled while the clock ran ahead or Redis expired its keys early.
-  const needsReload = wholeUpTo > now + LEAST_JUMP || (wholeUpTo === 0 && !isAttribute(table.source));
+  const needsReload = wholeUpTo > now + MIN_JUMP || (wholeUpTo === 0 && !isAttribute(table.source));
   const isStale = needsReload || Math.max(behind, groupsBehind) > target;
   return { value, age_ms, status: isStale ? "stale" : value === null ? "missing" : "fresh" };
 }

@@ -34,7 +34,7 @@ const eventsCanBeRead: Check = ({ store }) =>
     .catch(noAnswerFrom("The store"));
 
 const featuresAreLoaded: Check = async ({ config, online }) => {
-  const requests = layOut(config).shelves.map(({ name }) => ({ table: name, keys: [] }));
+  const requests = layOut(config).tableGroups.map(({ name }) => ({ table: name, keys: [] }));
   if (requests.length === 0) return;
   const found = await online.read(requests).catch(noAnswerFrom("The online store"));
   if (found.some(({ cursor }) => !cursor?.served))

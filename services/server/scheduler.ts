@@ -3,7 +3,7 @@ import { Counter, Gauge, type Registry } from "prom-client";
 import type { JobStatus } from "../../jobs/alerts/job-rules.ts";
 import { isDuration, MINUTE, SECOND } from "../../lib/time/duration.ts";
 import type { Clock } from "../../lib/time/instant.ts";
-import { LEAST_JUMP } from "../../lib/time/leaps.ts";
+import { MIN_JUMP } from "../../lib/time/leaps.ts";
 import { nextRun } from "../../lib/time/schedule.ts";
 import { UserError } from "../../lib/user-error.ts";
 
@@ -31,7 +31,7 @@ const isCron = ({ schedule }: Job): boolean => typeof schedule === "string" && !
 /** A run that is recorded in the future was made while the clock was ahead, and does not count. */
 function firstDue(job: Job, now: number): number {
   const { lastRunAt } = job;
-  return lastRunAt === undefined || lastRunAt > now + 2 * LEAST_JUMP ? now : Math.max(now, dueAfter(job, lastRunAt));
+  return lastRunAt === undefined || lastRunAt > now + 2 * MIN_JUMP ? now : Math.max(now, dueAfter(job, lastRunAt));
 }
 
 /**
@@ -73,7 +73,7 @@ export function createScheduler(
       if (failure) failure.since += step;
       const moved = dueAt + step;
       // After a jump back, run every job now: what they produced while the clock was ahead is out of date.
-      if (step < -LEAST_JUMP) state.dueAt = Math.min(moved, now);
+      if (step < -MIN_JUMP) state.dueAt = Math.min(moved, now);
       else state.dueAt = isCron(job) && !running && !failure ? Math.max(dueAt, Math.min(moved, now)) : moved;
     }
     return now;

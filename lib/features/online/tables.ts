@@ -26,7 +26,7 @@ export interface Table {
   span: Span;
   aggregator: Aggregator;
   /** The name of its `TableGroup` in the online store, and the prefix that sets its keys apart within the group. */
-  shelf: string;
+  groupName: string;
   prefix: string;
 }
 
@@ -48,7 +48,7 @@ export const tableName = (source: Source, delay = "0s"): string =>
 
 /** The online tables that the configured features need, in their groups. */
 export function layOut(config: ManagedSources & { features: ServedFeature[] }): {
-  shelves: TableGroup[];
+  tableGroups: TableGroup[];
   tableOf(source: Source, delay?: string): Table;
 } {
   const needed = config.features.flatMap(({ source, delay, key }) => [
@@ -65,18 +65,18 @@ export function layOut(config: ManagedSources & { features: ServedFeature[] }): 
   const groups = groupBy(distinct, ({ name, delay, managedSource }) =>
     managedSource ? `${managedSource.name} ${delay}` : name,
   );
-  const shelves = [...groups.values()].map((members): TableGroup => {
+  const tableGroups = [...groups.values()].map((members): TableGroup => {
     const [{ name: first, delay, managedSource }] = members as [(typeof all)[number]];
     const names = members.map(({ name }) => name).sort();
     const groupName = managedSource ? idOf(names) : first;
     const tables = members.map(({ name, source }) => ({
       ...{ name, source, delay, span: spanOf(source), aggregator: aggregatorOf(source) },
-      ...{ shelf: groupName, prefix: managedSource ? `${names.indexOf(name)}:` : "" },
+      ...{ groupName, prefix: managedSource ? `${names.indexOf(name)}:` : "" },
     }));
     return { name: groupName, delay, tables };
   });
-  const byName = new Map(shelves.flatMap(({ tables }) => tables.map((table) => [table.name, table])));
-  return { shelves, tableOf: (source, delay) => byName.get(tableName(source, delay)) as Table };
+  const byName = new Map(tableGroups.flatMap(({ tables }) => tables.map((table) => [table.name, table])));
+  return { tableGroups, tableOf: (source, delay) => byName.get(tableName(source, delay)) as Table };
 }
 
 /**
@@ -95,8 +95,8 @@ export async function readServed(
   step?: number,
 ): Promise<Found[]> {
   const found = await store.read(
-    requests.map(({ table: { shelf, prefix }, keys }) => ({
-      table: shelf,
+    requests.map(({ table: { groupName, prefix }, keys }) => ({
+      table: groupName,
       keys: prefix ? keys.map((key) => prefix + key) : keys,
     })),
   );

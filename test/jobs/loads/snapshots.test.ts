@@ -200,11 +200,11 @@ test("unchanged keys are rewritten once a lease, which repairs a damaged online 
   const csv = many(400, () => "1,s");
   await joinery.loadCsv(csv);
   await joinery.prices("0");
-  const { shelf, prefix } = layOut(config).tableOf(config.features[0].source);
-  const [{ cursor }] = await online.read([{ table: shelf, keys: [] }]);
+  const { groupName, prefix } = layOut(config).tableOf(config.features[0].source);
+  const [{ cursor }] = await online.read([{ table: groupName, keys: [] }]);
   const writes = keys.map((key) => ({ key: prefix + key, entry: "[0]" }));
   await online.commit({
-    table: shelf,
+    table: groupName,
     cursor: { ...cursor, version: cursor.version + 1 },
     generation: cursor.served.generation,
     writes,

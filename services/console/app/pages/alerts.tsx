@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { liftWords, silenceWords } from "../../../../jobs/alerts/silence-words.ts";
+import { liftMessage, silenceMessage } from "../../../../jobs/alerts/silence-messages.ts";
 import { NONE, OTHER } from "../../../../lib/alerts/slice.ts";
 import { FAR_FUTURE } from "../../../../lib/time/instant.ts";
 import type { AlertList, ListedAlert, SilenceView } from "../../../../schemas/types/api.ts";
@@ -79,14 +79,14 @@ function SilenceRow(props: { silence: SilenceView; onLifted(): void; reload: Rel
   const { silence } = props;
   const [lifted, setLifted] = useState<string>();
   async function lift(): Promise<string> {
-    setLifted(liftWords(await request("POST /v1/alerts/silences", { body: { alert: silence.id, for: "0s" } })));
+    setLifted(liftMessage(await request("POST /v1/alerts/silences", { body: { alert: silence.id, for: "0s" } })));
     props.onLifted();
     await props.reload();
     return "";
   }
   return (
     <div class="row">
-      <span role="status">{lifted ?? silenceWords(silence, time)}</span>
+      <span role="status">{lifted ?? silenceMessage(silence, time)}</span>
       {!lifted && <Action run={lift}>Lift the silence</Action>}
     </div>
   );

@@ -1,5 +1,8 @@
 /** `fetch` refuses a URL with a user and a password, so they become a header. */
-export function withoutLogin(url: string, own: Record<string, string> = {}): { address: URL; headers: Headers } {
+export function moveCredentialsToHeader(
+  url: string,
+  own: Record<string, string> = {},
+): { address: URL; headers: Headers } {
   const [address, headers] = [new URL(url), new Headers(own)];
   if (address.username) {
     const credentials = decodeURIComponent(`${address.username}:${address.password}`);
