@@ -70,7 +70,7 @@ export async function amendManifests(db: Db, causes: Cause | ((manifest: Manifes
     for (const revision of await liveRevisions(db, id)) {
       const { manifest } = revision;
       const total = [...(await readHours(db, revision)).values()].reduce(
-        (sum, { tally }) => addStats(sum, tally),
+        (sum, { stats }) => addStats(sum, stats),
         EMPTY_STATS,
       );
       const described = describeRows(manifest.definition, total);

@@ -130,7 +130,7 @@ async function planBuild(
 /** The hours to compute. All others are shared with the revision before. */
 function chooseHours({ join, previous, previousHours, rebuiltBecause }: Build): Promise<number[]> {
   if (!previous || rebuiltBecause) return allHours(join, previousHours);
-  return affectedHours(join, previous, new Map([...previousHours].map(([hour, { tally }]) => [hour, tally])));
+  return affectedHours(join, previous, new Map([...previousHours].map(([hour, { stats }]) => [hour, stats])));
 }
 
 const isUpToDate = ({ previous, latest, rebuiltBecause }: Build, hours: number[]): boolean =>
@@ -146,7 +146,7 @@ async function describeRevision(
   const { dataset, options, join, plan } = build;
   const { db, view, definition, cutoffs } = join;
   const built: BuiltHours = new Map([...build.previousHours, ...computed.hours]);
-  const total = [...built.values()].map(({ tally }) => tally).reduce(addStats, EMPTY_STATS);
+  const total = [...built.values()].map(({ stats }) => stats).reduce(addStats, EMPTY_STATS);
   const span = total.rows
     ? { from: total.firstShownAt, to: Number(total.lastShownAt) + longestWindow(definition) + 1 }
     : {};
@@ -198,11 +198,11 @@ async function publish(
 ): Promise<Manifest | undefined> {
   const { manifest } = revision;
   const entry = { dataset: datasetKey(dataset), revision: manifest.revision, build: uuid() };
-  await insertHours(db, "dataset_hours", [...computed.hours], ([hour, { run, tally }]) => ({
+  await insertHours(db, "dataset_hours", [...computed.hours], ([hour, { run, stats }]) => ({
     ...entry,
     hour,
     run,
-    tally: JSON.stringify(tally),
+    tally: JSON.stringify(stats),
   }));
   // A pull during the build has ended the chance to correct the version.
   if (isCorrection) await checkDefinition(db, dataset, previous);

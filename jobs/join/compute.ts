@@ -81,7 +81,7 @@ export async function computeHours(
   onProgress(progress);
 
   function onSlice({ run, stats, labelsChanged }: SliceResult, rows: number): void {
-    for (const [hour, tally] of stats) computed.hours.set(hour, { run, tally });
+    for (const [hour, ofHour] of stats) computed.hours.set(hour, { run, stats: ofHour });
     computed.labelsChanged = addCounts(computed.labelsChanged, labelsChanged);
     progress.done += rows;
     onProgress({ ...progress });

@@ -72,8 +72,8 @@ export function statsColumns(columns: readonly Column[]): Sql {
     toUnixTimestamp64Milli(min(shown_at)) AS firstShownAt, toUnixTimestamp64Milli(max(shown_at)) AS lastShownAt`;
 }
 
-/** For each hour, the run that wrote its examples and its stats. `tally` is the column of `dataset_hours` that stores those. */
-export type BuiltHours = Map<number, { run: string; tally: HourStats }>;
+/** For each hour, the run that wrote its examples and its stats. The stats are stored in the column `tally` of `dataset_hours`. */
+export type BuiltHours = Map<number, { run: string; stats: HourStats }>;
 
 /** A revision can have every hour since 2000, which as one text would take hundreds of megabytes of heap. */
 const HOURS_AT_A_TIME = 20_000;
@@ -108,7 +108,7 @@ export async function readHours(db: Db, revision: Revision): Promise<BuiltHours>
       LEFT JOIN (SELECT hour, run, argMin(tally, rows) AS recount FROM recounts GROUP BY hour, run) USING (hour, run)
       ORDER BY hour`);
     for (const { hour, run, tally, recount } of rows) {
-      hours.set(hour, { run, tally: withRecount(JSON.parse(tally), recount) });
+      hours.set(hour, { run, stats: withRecount(JSON.parse(tally), recount) });
       after = hour;
     }
     if (rows.length < HOURS_AT_A_TIME) return hours;

@@ -133,7 +133,7 @@ export function publishedHours({ manifest }: Revision): Relation {
     SELECT number, owner FROM ledger WHERE kind = ${revisionKind(id)} AND number <= ${manifest.revision})`;
 }
 
-/** For each hour, the `run` that holds a revision's examples, and its `tally` as it was built. */
+/** For each hour, the `run` that holds a revision's examples, and its stats as they were built, in `tally`. */
 export const hoursOfRevision = (revision: Revision): Relation => relation`
   SELECT hour, argMax(run, revision) AS run, argMax(tally, revision) AS tally
   FROM ${publishedHours(revision)} GROUP BY hour`;

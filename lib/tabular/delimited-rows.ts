@@ -112,10 +112,11 @@ export function parseDelimited({ text, line: firstLine, isLast }: Chunk, layout:
     text.includes('"') && (!isWhole || records.length !== countBreaks(text) || !text.endsWith("\n"));
   const rows: Row[] = [];
   let line = firstLine;
-  const refusal = (cause: string): UserError => new UserError("invalid", `${layout.name}:${line}: the row ${cause}`);
+  const errorAtLine = (cause: string): UserError =>
+    new UserError("invalid", `${layout.name}:${line}: the row ${cause}`);
   const tooLong = `is over the limit of ${layout.rowLimit} bytes`;
   for (const cells of records) {
-    if (text.length > layout.rowLimit && cells.join().length > layout.rowLimit) throw refusal(tooLong);
+    if (text.length > layout.rowLimit && cells.join().length > layout.rowLimit) throw errorAtLine(tooLong);
     const breaks = mayHaveBreaks ? countBreaks(cells.join()) : 0;
     const row = toRow(cells, line, layout, breaks > 0);
     if (row) rows.push(row);
@@ -124,7 +125,7 @@ export function parseDelimited({ text, line: firstLine, isLast }: Chunk, layout:
   if (isWhole) return { rows };
   const rest = { text: afterLines(text, line - firstLine), line };
   const neverClosed = `opens a quote that is never closed: ${NO_QUOTES}`;
-  if (rest.text.length > layout.rowLimit) throw refusal(`${tooLong}, or ${neverClosed}`);
-  if (isLast) throw refusal(neverClosed);
+  if (rest.text.length > layout.rowLimit) throw errorAtLine(`${tooLong}, or ${neverClosed}`);
+  if (isLast) throw errorAtLine(neverClosed);
   return { rows, rest };
 }
