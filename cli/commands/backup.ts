@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import type { Command } from "commander";
-import { readFront, refuseOtherIdentity } from "../../jobs/backup/archive.ts";
+import { readPreamble, refuseOtherIdentity } from "../../jobs/backup/archive.ts";
 import { count, plural } from "../../lib/figures.ts";
 import { KEYS_FILE } from "../../lib/project/keys.ts";
 import { SECRET_FILE } from "../../lib/project/project.ts";
@@ -14,7 +14,7 @@ import { report } from "../output.ts";
 
 /** A new data folder takes the backup's secret and keys, before a store is created with others. */
 async function adoptSecrets(file: string, options: SharedOptions): Promise<void> {
-  const front = await readFront(file);
+  const front = await readPreamble(file);
   const secret = process.env.JOINERY_SECRET || readOrCreate(options.data, SECRET_FILE, () => front.secret);
   refuseOtherIdentity(front, secret, loadConfig(options).userIds);
   readOrCreate(options.data, KEYS_FILE, () => front.keys);

@@ -13,7 +13,7 @@ import { affects, exclusionFor, firstDoubtfulTime, warningFor } from "./impact.t
 import { listSilences, silences } from "./silence.ts";
 
 /** What one receiver has been told of one alert, and how sending it is going. */
-export interface Delivery {
+export interface Notification {
   id: string;
   alert: string;
   receiver: string;
@@ -28,7 +28,7 @@ export interface Delivery {
 /** For how long a resolved alert is listed, and delivery to its receivers is retried. */
 export const RESOLVED_ALERT_LIFETIME = 30 * DAY;
 
-export const DELIVERIES: Records<Delivery> = defineRecords("delivery", ({ sent, at }) =>
+export const NOTIFICATIONS: Records<Notification> = defineRecords("delivery", ({ sent, at }) =>
   sent === "resolved" ? at : null,
 );
 
@@ -95,7 +95,7 @@ export async function listAlerts(project: Project, db: Db, site: string): Promis
   const [alerts, standing, deliveries] = [
     await ALERTS.read(db, now - RESOLVED_ALERT_LIFETIME),
     await listSilences(project, db),
-    await DELIVERIES.read(db, now),
+    await NOTIFICATIONS.read(db, now),
   ];
   const urgency = (alert: Alert): number =>
     isFiring(alert) ? (tuningOf(project.config.alerts, alert.rule).severity === "page" ? 2 : 1) : 0;

@@ -7,7 +7,7 @@ import { moveCredentialsToHeader } from "../../lib/url-credentials.ts";
 import { messageOf, UserError } from "../../lib/user-error.ts";
 import type { AlertView, ReceiverTest } from "../../schemas/types/api.ts";
 import type { ReceiverEntry } from "../../schemas/types/config.ts";
-import { consoleUrl, DELIVERIES, type Delivery, listAlerts, RESOLVED_ALERT_LIFETIME } from "./describe.ts";
+import { consoleUrl, listAlerts, NOTIFICATIONS, type Notification, RESOLVED_ALERT_LIFETIME } from "./describe.ts";
 import { ALERTMANAGER_REPEAT, FORMATS, type Message } from "./receivers.ts";
 import { timeLeft } from "./timers.ts";
 
@@ -70,7 +70,7 @@ interface Waits {
 }
 
 /** How long until a failed message may be retried, and until a firing alert must be repeated to Alertmanager. */
-const waitsOf = (project: Project, { id, at, retry_at }: Delivery): Waits => ({
+const waitsOf = (project: Project, { id, at, retry_at }: Notification): Waits => ({
   retry: timeLeft(project, { name: `retry ${id}`, from: at, until: retry_at }),
   repeat: timeLeft(project, { name: `repeat ${id}`, from: at, until: at + ALERTMANAGER_REPEAT }),
 });
@@ -81,26 +81,26 @@ const waitsOf = (project: Project, { id, at, retry_at }: Delivery): Waits => ({
 function nextStatus(
   receiver: ReceiverEntry,
   alert: AlertView,
-  delivery: Delivery,
+  notification: Notification,
   waits: Waits,
 ): AlertView["status"] | undefined {
   if (waits.retry > 0) return undefined;
-  if (delivery.sent === "firing" && alert.status === "resolved") return "resolved";
-  if (delivery.sent === "resolved" || alert.silenced_until) return undefined;
+  if (notification.sent === "firing" && alert.status === "resolved") return "resolved";
+  if (notification.sent === "resolved" || alert.silenced_until) return undefined;
   const repeats = receiver.type === "alertmanager" && waits.repeat === 0;
-  return delivery.sent === null || repeats ? "firing" : undefined;
+  return notification.sent === null || repeats ? "firing" : undefined;
 }
 
 async function deliverTo(
   project: Project,
   receiver: ReceiverEntry,
   alerts: AlertView[],
-  known: Map<string, Delivery>,
+  known: Map<string, Notification>,
 ): Promise<void> {
-  const save = (deliveries: Delivery[]): Promise<void> =>
-    project.store.use("alerts", (db) => DELIVERIES.write(db, deliveries));
+  const save = (notifications: Notification[]): Promise<void> =>
+    project.store.use("alerts", (db) => NOTIFICATIONS.write(db, notifications));
   const idOf = (alert: AlertView): string => `${alert.id}/${receiver.name}`;
-  // Store the deliveries before trying any, so that an alert which resolves while it waits is still sent.
+  // Store the notifications before trying any, so that an alert which resolves while it waits is still sent.
   const fresh = alerts
     .filter(
       (alert) =>
@@ -117,23 +117,25 @@ async function deliverTo(
       error: null,
     }));
   await save(fresh);
-  const deliveries = new Map([...known, ...fresh.map((delivery) => [delivery.id, delivery] as const)]);
+  const notifications = new Map([...known, ...fresh.map((notification) => [notification.id, notification] as const)]);
 
   let allowance = receiver.type === "slack" ? MESSAGES_PER_RUN : Infinity;
   for (const alert of alerts) {
-    const [delivery, now] = [deliveries.get(idOf(alert)), project.clock()];
-    const status = delivery && nextStatus(receiver, alert, delivery, waitsOf(project, delivery));
+    const [notification, now] = [notifications.get(idOf(alert)), project.clock()];
+    const status = notification && nextStatus(receiver, alert, notification, waitsOf(project, notification));
     if (!status || allowance-- <= 0) continue;
     const failure = await send(
       project,
       receiver,
       status === alert.status ? alert : { ...alert, status, resolved_at: null, resolution: null },
     );
-    const wait = failure ? Math.max(failure.retryAfter, Math.min(FIRST_RETRY * 2 ** delivery.failures, MAX_RETRY)) : 0;
+    const wait = failure
+      ? Math.max(failure.retryAfter, Math.min(FIRST_RETRY * 2 ** notification.failures, MAX_RETRY))
+      : 0;
     const outcome = failure
-      ? { failures: delivery.failures + 1, error: failure.error }
+      ? { failures: notification.failures + 1, error: failure.error }
       : { sent: status, failures: 0, error: null };
-    const tried = { ...delivery, ...outcome, at: now, retry_at: now + wait };
+    const tried = { ...notification, ...outcome, at: now, retry_at: now + wait };
     // Start its timers now, before the clock can jump.
     waitsOf(project, tried);
     await save([tried]);
@@ -147,13 +149,13 @@ export function notify(project: Project, site: string): Promise<void> {
   const { receivers = [] } = config.alerts;
   return store.withMutex("notify", async () => {
     if (receivers.length === 0) return;
-    const [listed, deliveries] = await store.use(
+    const [listed, notifications] = await store.use(
       "alerts",
       async (db) =>
-        [await listAlerts(project, db, site), await DELIVERIES.read(db, clock() - RESOLVED_ALERT_LIFETIME)] as const,
+        [await listAlerts(project, db, site), await NOTIFICATIONS.read(db, clock() - RESOLVED_ALERT_LIFETIME)] as const,
     );
     const alerts = listed.map(({ undelivered, silenced_by, ...alert }) => alert);
-    const known = new Map(deliveries.map((delivery) => [delivery.id, delivery]));
+    const known = new Map(notifications.map((notification) => [notification.id, notification]));
     await Promise.all(receivers.map((receiver) => deliverTo(project, receiver, alerts, known)));
   });
 }

@@ -27,7 +27,7 @@ export interface Header {
 }
 
 /** The first three files of a backup. */
-export interface Front {
+export interface Preamble {
   header: Header;
   secret: string;
   keys: string;
@@ -76,7 +76,7 @@ export async function* readEntries(
   }
 }
 
-export async function readFront(file: string): Promise<Front> {
+export async function readPreamble(file: string): Promise<Preamble> {
   const texts: string[] = [];
   for await (const { name, content } of readEntries(file)) {
     if (name !== [HEADER_FILE, SECRET_FILE, KEYS_FILE][texts.length]) break;
@@ -84,16 +84,16 @@ export async function readFront(file: string): Promise<Front> {
   }
   const [header, secret, keys] = texts;
   if (!header || !secret || !keys) throw damaged(`it does not begin with ${HEADER_FILE}, the secret and the keys`);
-  const front: Front = { header: JSON.parse(header), secret, keys };
-  refuseOlderFormat("backup", front.header.format);
-  refuseNewerFormat("backup", front.header.format);
-  return front;
+  const preamble: Preamble = { header: JSON.parse(header), secret, keys };
+  refuseOlderFormat("backup", preamble.header.format);
+  refuseNewerFormat("backup", preamble.header.format);
+  return preamble;
 }
 
 /**
  * Refuses another secret or `user_ids` setting than the backup's, under which one person would be stored with two ids.
  */
-export function refuseOtherIdentity({ header, secret }: Front, ownSecret: string, userIds: Config["userIds"]): void {
+export function refuseOtherIdentity({ header, secret }: Preamble, ownSecret: string, userIds: Config["userIds"]): void {
   if (secret !== ownSecret) {
     throw new UserError(
       "conflict",

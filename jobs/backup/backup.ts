@@ -12,7 +12,7 @@ import { KAFKA_ENTRY } from "../../lib/event-log/kafka.ts";
 import { KEYS_FILE, loadKeys } from "../../lib/project/keys.ts";
 import { type Project, SECRET_FILE } from "../../lib/project/project.ts";
 import { withLease } from "../../lib/store/lease.ts";
-import { formatOf } from "../../lib/store/migrate.ts";
+import { newestFormat } from "../../lib/store/migrate.ts";
 import { UPKEEP } from "../../lib/store/purges.ts";
 import { currentView } from "../../lib/store/read-view.ts";
 import { EXAMPLES_PREFIX } from "../../lib/store/tables.ts";
@@ -101,7 +101,12 @@ async function writeBackup(project: Project, archive: Pack): Promise<void> {
       for (const name of sampled ? [table, table + SAMPLE_SUFFIX] : [table]) exampleTables.add(name);
       return { ...idOfManifest(manifest), columns: manifest.columns, sampled };
     });
-    const header: Header = { format: formatOf(), created_at: formatTime(clock()), user_ids: config.userIds, examples };
+    const header: Header = {
+      format: newestFormat(),
+      created_at: formatTime(clock()),
+      user_ids: config.userIds,
+      examples,
+    };
     addText(HEADER_FILE, JSON.stringify(header));
     addText(SECRET_FILE, project.secret);
     addText(KEYS_FILE, JSON.stringify(loadKeys(project.dataDir, project.env), null, 2));

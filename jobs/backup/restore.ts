@@ -31,7 +31,7 @@ import {
   type End,
   parsePieceName,
   readEntries,
-  readFront,
+  readPreamble,
   refuseOtherIdentity,
   sha256Of,
 } from "./archive.ts";
@@ -125,10 +125,10 @@ export async function restore(
   { actor, updater, onProgress = () => {} }: { actor: string; updater: Updater; onProgress?: OnProgress },
 ): Promise<RestoreReport> {
   const { store, clock } = project;
-  const front = await readFront(request.file);
-  refuseOtherIdentity(front, project.secret, project.config.userIds);
+  const preamble = await readPreamble(request.file);
+  refuseOtherIdentity(preamble, project.secret, project.config.userIds);
   const erasures = ledgerFor(project, request);
-  const backup = `${front.header.created_at}, ${(await stat(request.file)).size} bytes`;
+  const backup = `${preamble.header.created_at}, ${(await stat(request.file)).size} bytes`;
 
   async function loadOnce(db: Db, requestErasures: (position: number) => Promise<void>): Promise<void> {
     if (await isUnfinished(db, backup)) return requestErasures((await currentView(db)).position);
@@ -136,7 +136,7 @@ export async function restore(
     const stopRenewing = keepAlive(store, owner);
     try {
       await clear(project, db);
-      for (const { columns, sampled, ...id } of front.header.examples)
+      for (const { columns, sampled, ...id } of preamble.header.examples)
         for (const suffix of sampled ? ["", SAMPLE_SUFFIX] : [""])
           await createExamplesTable(store, id, columns, suffix);
       const commitLog = await db.stage("commit_log", sql`SELECT * FROM ledger LIMIT 0`);
@@ -165,6 +165,6 @@ export async function restore(
     const events = await countRows(db, "current_events", sql`true`);
     const revisions = await countRows(db, "ledger", IS_REVISION);
     await insertIfAbsent(db, "restored", 1, backup);
-    return { backed_up_at: front.header.created_at, erasures_as_of, events, revisions };
+    return { backed_up_at: preamble.header.created_at, erasures_as_of, events, revisions };
   });
 }

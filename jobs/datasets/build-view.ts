@@ -30,7 +30,7 @@ export async function takeView(
 }
 
 /** The store as it stood at an earlier batch, less what erasure and retention have removed since. */
-export function rewind(
+export function atPosition(
   present: TimedReadView,
   { asOf, position }: { asOf?: number; position?: number },
 ): TimedReadView {

@@ -4,11 +4,17 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { type Column, columnsOf } from "../../lib/config/columns.ts";
 import { type Dataset, datasetKey } from "../../lib/config/dataset.ts";
 import { createExamplesTable } from "../../lib/datasets/examples.ts";
-import { type Revision, RULES, readLastBuilt, readRevision, revisionKind } from "../../lib/datasets/revisions.ts";
+import {
+  EXAMPLE_RULES_VERSION,
+  type Revision,
+  readLastBuilt,
+  readRevision,
+  revisionKind,
+} from "../../lib/datasets/revisions.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { insertIfAbsent } from "../../lib/store/commit-log.ts";
-import { formatOf } from "../../lib/store/migrate.ts";
+import { newestFormat } from "../../lib/store/migrate.ts";
 import { eventsOf, type TimedReadView } from "../../lib/store/read-view.ts";
 import { deleteRows } from "../../lib/store/remove.ts";
 import { SLICE_ROWS } from "../../lib/store/slices.ts";
@@ -20,13 +26,13 @@ import { matchRates } from "../health/report.ts";
 import { updateHealth } from "../health/update.ts";
 import { affectedHours } from "../join/affected-hours.ts";
 import { type Computed, computeHours, type Plan } from "../join/compute.ts";
-import type { Join } from "../join/context.ts";
+import type { JoinContext } from "../join/context.ts";
 import { resolveFeatureTypes } from "../join/feature-types.ts";
 import { addStats, type BuiltHours, EMPTY_STATS, insertHours, readHours } from "../join/hour-stats.ts";
 import { openJoin } from "../join/open-join.ts";
 import { definitionHash, withHashedUsers } from "../join/version.ts";
 import { longestWindow } from "../join/windows.ts";
-import { rewind, takeView } from "./build-view.ts";
+import { atPosition, takeView } from "./build-view.ts";
 import { findClockWarnings } from "./clock-warnings.ts";
 import { findDeadColumns } from "./dead-columns.ts";
 import { checkDefinition, withdrawBefore } from "./definition-guard.ts";
@@ -56,8 +62,10 @@ function whyRebuilt(
       .map(({ name }) => name)
       .toSorted()
       .join();
-  if (previous.rules !== RULES || namesOf(previous.manifest.columns) !== namesOf(columns))
+  if (previous.rules !== EXAMPLE_RULES_VERSION)
     return "The revision before was built by an earlier release, with other rules for labels and features. See the changelog.";
+  if (namesOf(previous.manifest.columns) !== namesOf(columns))
+    return "The revision before was built by an earlier release, with other columns. See the changelog.";
   if (previous.table !== table) return "A feature has had its first value, which settled its type.";
   const { as_of, position } = previous.manifest;
   return Date.parse(as_of) > view.asOf || position > view.position
@@ -66,7 +74,7 @@ function whyRebuilt(
 }
 
 /** The hours that have impressions, or had some in the revision before. */
-async function allHours({ db, view }: Join, before: BuiltHours): Promise<number[]> {
+async function allHours({ db, view }: JoinContext, before: BuiltHours): Promise<number[]> {
   const present = await db.column<number>(sql`SELECT DISTINCT hour FROM ${eventsOf(view, "impression")}`);
   return [...new Set([...present, ...before.keys()])];
 }
@@ -87,7 +95,7 @@ interface Build extends History {
   dataset: Dataset;
   options: BuildOptions;
   sure: SureTime;
-  join: Join & { view: TimedReadView };
+  join: JoinContext & { view: TimedReadView };
   plan: Plan;
   rebuiltBecause: string | null;
 }
@@ -109,7 +117,7 @@ async function planBuild(
   const { previous, latest, previousHours, isCorrection } = history;
   const kept = isCorrection ? undefined : previous;
   const sure = await project.steady.sureTime();
-  const view = rewind(await takeView(project, sure, options.asOf, latest), options);
+  const view = atPosition(await takeView(project, sure, options.asOf, latest), options);
   const opened = await openJoin(db, view, dataset, kept, project.clock());
   const join = { ...opened, view, sliceRows: options.sliceRows ?? SLICE_ROWS };
   const featureTypes = await resolveFeatureTypes(join, dataset.declaredTypes, kept?.featureTypes);
@@ -179,8 +187,8 @@ async function describeRevision(
     logs: cutoffs.logs,
     sessionMax: cutoffs.sessionMax,
     featureTypes: plan.featureTypes,
-    format: formatOf(),
-    rules: RULES,
+    format: newestFormat(),
+    rules: EXAMPLE_RULES_VERSION,
     hasDeadColumns: deadColumns.length > 0,
     supersedes: build.isCorrection || options.asOf === undefined,
   };

@@ -6,12 +6,12 @@ import { describeLeap, HOW_TO_ACCEPT, type SureTime } from "../../lib/time/doubt
 import { parseDuration } from "../../lib/time/duration.ts";
 import { hourOf } from "../../lib/time/instant.ts";
 import type { Leap } from "../../lib/time/leaps.ts";
-import type { Join } from "../join/context.ts";
+import type { JoinContext } from "../join/context.ts";
 import { maturesAt } from "../join/eligibility.ts";
 import { longestWindow } from "../join/windows.ts";
 
 /** Counts the live impressions that were still waiting for outcomes when Joinery stopped, and are mature in this build. */
-async function countMaturedSince({ db, view, definition, cutoffs }: Join, { from }: Leap): Promise<number> {
+async function countMaturedSince({ db, view, definition, cutoffs }: JoinContext, { from }: Leap): Promise<number> {
   const grace = Math.max(...Object.values(definition.labels).map((label) => parseDuration(label.grace)));
   const hours = betweenHours(hourOf(from - longestWindow(definition) - grace), hourOf(from));
   const { count } = await db.one<{ count: number }>(sql`
@@ -25,7 +25,7 @@ async function countMaturedSince({ db, view, definition, cutoffs }: Join, { from
  * A manifest's warnings about a doubtful clock. A build that named its `as_of` was not held back, so it is not told
  * that it was.
  */
-export async function findClockWarnings(join: Join, sure: SureTime, hasOwnAsOf: boolean): Promise<string[]> {
+export async function findClockWarnings(join: JoinContext, sure: SureTime, hasOwnAsOf: boolean): Promise<string[]> {
   const { heldBecause, unconfirmedStop: stop } = sure;
   const warnings = heldBecause && !hasOwnAsOf ? [heldBecause] : [];
   const matured = stop ? await countMaturedSince(join, stop) : 0;

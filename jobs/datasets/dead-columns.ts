@@ -4,7 +4,7 @@ import type { Label } from "../../lib/config/dataset.ts";
 import { plural } from "../../lib/figures.ts";
 import { eventsOf } from "../../lib/store/read-view.ts";
 import type { Plan } from "../join/compute.ts";
-import type { Join } from "../join/context.ts";
+import type { JoinContext } from "../join/context.ts";
 import { type BuiltHours, countOf, type HourStats, stageRuns } from "../join/hour-stats.ts";
 
 // A misspelt action or attribute builds without an error, into a "dead" column: all null or 0. These warnings name it.
@@ -16,7 +16,7 @@ const NEAR_EDITS = 2;
 const FIRST_LOOK_ROWS = 10_000;
 
 /** How many outcomes have an action, and sentences that name the actions which do occur. */
-async function lookForAction({ db, view }: Join, action: string): Promise<{ outcomes: number; words: string }> {
+async function lookForAction({ db, view }: JoinContext, action: string): Promise<{ outcomes: number; words: string }> {
   const found = await db.rows<{ action: string; outcomes: number }>(sql`
     SELECT toString(action) AS action, count() AS outcomes FROM ${eventsOf(view, "outcome")} GROUP BY action
     ORDER BY least(editDistance(lower(action), lower(${action})), ${NEAR_EDITS + 1}), outcomes DESC, action
@@ -31,7 +31,7 @@ async function lookForAction({ db, view }: Join, action: string): Promise<{ outc
   };
 }
 
-async function explainLabel(join: Join, name: string, { action }: Label): Promise<string> {
+async function explainLabel(join: JoinContext, name: string, { action }: Label): Promise<string> {
   const { outcomes, words } = await lookForAction(join, action);
   const cause = `The store has ${plural(outcomes, "outcome")} with its action, so check its where, window and attribution. `;
   return `The label ${name} has no positive. ${outcomes ? cause : ""}${words}`;
@@ -44,7 +44,7 @@ function hasSignal({ name, type }: Column): Sql {
 }
 
 /** Those of `columns` that are null, 0, false or empty in every one of `rows`. */
-async function deadAmong({ db }: Join, columns: Column[], rows: Relation): Promise<Column[]> {
+async function deadAmong({ db }: JoinContext, columns: Column[], rows: Relation): Promise<Column[]> {
   if (columns.length === 0) return [];
   const { signals } = await db.one<{ signals: number[] }>(
     sql`SELECT [${list(columns.map((column) => sql`countIf(${hasSignal(column)})`))}] AS signals FROM ${rows}`,
@@ -52,7 +52,7 @@ async function deadAmong({ db }: Join, columns: Column[], rows: Relation): Promi
   return columns.filter((_, index) => !signals[index]);
 }
 
-async function explainFeature(join: Join, { name, type }: Column): Promise<string> {
+async function explainFeature(join: JoinContext, { name, type }: Column): Promise<string> {
   const nothing = type.endsWith("list") ? "empty" : type === "text" ? "null" : "null or 0";
   const source = join.definition.features[name]?.source;
   const action = source && "where" in source ? source.where.action : undefined;
@@ -62,7 +62,12 @@ async function explainFeature(join: Join, { name, type }: Column): Promise<strin
 }
 
 /** `hours` and `total` are those of the whole revision, which need not be published yet. */
-export async function findDeadColumns(join: Join, plan: Plan, hours: BuiltHours, total: HourStats): Promise<string[]> {
+export async function findDeadColumns(
+  join: JoinContext,
+  plan: Plan,
+  hours: BuiltHours,
+  total: HourStats,
+): Promise<string[]> {
   const { labels, features } = join.definition;
   const warnings: string[] = [];
   for (const [name, label] of Object.entries(labels))

@@ -9,7 +9,7 @@ import { DAY, formatDuration, parseDuration } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, formatTime, hourOf, type TimeRange } from "../../lib/time/instant.ts";
 import type { DelayReport, LabelDelays } from "../../schemas/types/api.ts";
 import { prepareConditions } from "../join/conditions.ts";
-import type { Join } from "../join/context.ts";
+import type { JoinContext } from "../join/context.ts";
 import { leftOutBecause } from "../join/eligibility.ts";
 import { labelColumn, makesLabelPositive, stageLabels } from "../join/labels.ts";
 import { pairsOfSample } from "../join/last-touch.ts";
@@ -26,14 +26,14 @@ const SAMPLE_ROWS = 200_000;
 const HOUR_STRIDE = 23;
 
 /** The time of the latest impression or outcome. Predictions and attributes do not show that outcomes are being logged. */
-async function readHorizon(db: Db, view: ReadView): Promise<number> {
+async function readLatestEventTime(db: Db, view: ReadView): Promise<number> {
   const perType = (["impression", "outcome"] as const).map(
     (type) => sql`(SELECT event_time FROM ${eventsOf(view, type)} ORDER BY hour DESC, event_time DESC LIMIT 1)`,
   );
   return (await db.one<{ time: number }>(sql`SELECT max(event_time) AS time FROM (${unionAll(perType)})`)).time;
 }
 
-async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promise<Relation> {
+async function stageSample(join: JoinContext, { from, to }: Required<TimeRange>): Promise<Relation> {
   const { db, view, definition, cutoffs } = join;
   const hours = betweenHours(hourOf(from), hourOf(to));
   const { rows, first, last } = await db.one<Record<"rows" | "first" | "last", number>>(sql`
@@ -57,7 +57,7 @@ async function stageSample(join: Join, { from, to }: Required<TimeRange>): Promi
   );
 }
 
-async function readLateness(join: Join, sample: Relation): Promise<LabelDelays["days"][]> {
+async function readLateness(join: JoinContext, sample: Relation): Promise<LabelDelays["days"][]> {
   const { db, definition } = join;
   const pairs = await pairsOfSample(join, sample);
   const perLabel: LabelDelays["days"][] = [];
@@ -84,7 +84,7 @@ function withWindow({ session, labels, ...rest }: Definition, window: string): D
 
 /** Each step of the curve is measured only on impressions old enough to show it. Younger ones would bias it low. */
 async function readCurve(
-  join: Join,
+  join: JoinContext,
   labelled: Relation,
   index: number,
   windows: number[],
@@ -122,7 +122,7 @@ export async function delayReport(project: Project, dataset: Dataset, range: Tim
         clock(),
       );
       const labels = Object.entries(join.definition.labels);
-      const horizon = await readHorizon(db, view);
+      const horizon = await readLatestEventTime(db, view);
       const { to = Math.max(horizon || clock(), range.from ?? 0) + 1, from = to - DEFAULT_SPAN } = range;
       const sample = await stageSample(join, { from, to });
       const lateness = await db.withScope(() => readLateness(join, sample));

@@ -13,7 +13,8 @@ import { LOGGING_DELAY } from "../../lib/predictions/match.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { readEntry } from "../../lib/store/commit-log.ts";
-import { findLinked, ID_HIGH, ID_LOW } from "../../lib/store/hashes.ts";
+import { ID_HIGH, ID_LOW } from "../../lib/store/hashes.ts";
+import { findLinked } from "../../lib/store/lookups.ts";
 import {
   ALL_HOURS,
   changedSince,

@@ -1,9 +1,9 @@
 import { basename } from "node:path";
-import type { Delivery, Door, Rejection } from "../../lib/events/admit.ts";
+import type { DeliveryContext, Door, Rejection } from "../../lib/events/admit.ts";
 import { quarantineRow } from "../../lib/events/quarantine.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
-import { type Findings, noFindings } from "../../lib/mapping/findings.ts";
 import { compileMapping, type Mapper } from "../../lib/mapping/mapper.ts";
+import { noObservations, type Observations } from "../../lib/mapping/observations.ts";
 import { admitRow, digest, type RowVerdict } from "../../lib/mapping/row-events.ts";
 import { parseChunk, sampleOf } from "../../lib/tabular/parse.ts";
 import type { Chunk, Layout, Parsed, Row } from "../../lib/tabular/table.ts";
@@ -18,7 +18,7 @@ import { createLineWriter, type InboxLines } from "./inbox-lines.ts";
 /** What is the same for all chunks of an import. */
 export interface Setup {
   mapping: MappingFile;
-  delivery: Delivery;
+  delivery: DeliveryContext;
   /** The source of the inbox that takes the events. */
   source: string;
   complete: boolean;
@@ -46,7 +46,7 @@ export interface Task {
 
 export interface Mapped extends Pick<Parsed, "rest"> {
   counts: ImportCounts;
-  findings: Findings;
+  observations: Observations;
   lines: InboxLines;
   /** Why the file cannot be read on. An error would lose its class on the way from a thread. */
   failure?: string;
@@ -108,10 +108,10 @@ export function createChunkMapper({ mapping, delivery, source, complete }: Setup
       const mapper = mapperOf(task, rows);
       for (const row of rows) mapRow(row, mapper);
       counts.rows = rows.length;
-      return { counts, rest, findings: mapper.takeFindings(), lines: writer.endChunk() };
+      return { counts, rest, observations: mapper.takeObservations(), lines: writer.endChunk() };
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      return { counts, findings: noFindings(), lines: writer.endChunk(), failure: error.message };
+      return { counts, observations: noObservations(), lines: writer.endChunk(), failure: error.message };
     }
   };
 }

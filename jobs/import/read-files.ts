@@ -1,8 +1,14 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { sumOf } from "../../lib/groups.ts";
-import { addFindings, checkDecimalMarks, type Findings, neverPresent, noFindings } from "../../lib/mapping/findings.ts";
 import { neededColumns, wantedColumns } from "../../lib/mapping/mapping.ts";
+import {
+  addObservations,
+  checkDecimalMarks,
+  neverPresent,
+  noObservations,
+  type Observations,
+} from "../../lib/mapping/observations.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { workInOrder } from "../../lib/tabular/chunks.ts";
@@ -72,9 +78,9 @@ async function* listTasks(
 }
 
 /** A misspelt name would leave a field empty in every event, or make every label negative. */
-function refuseNeverPresent(findings: Findings, { files }: Files): void {
+function refuseNeverPresent(observations: Observations, { files }: Files): void {
   const tables = [...new Set(files.map(tableOf))];
-  const sentences = neverPresent(findings).map(
+  const sentences = neverPresent(observations).map(
     ([name, others]) =>
       `No row of ${tables.length === 1 ? tables[0] : "these files"} has ${name}, which the mapping names.${suggestName(name, others)}`,
   );
@@ -108,7 +114,7 @@ export async function readFiles(
   );
   const [counts, empty] = [emptyCounts(mapping.events?.length ?? 0), new Set(request.files.map(tableOf))];
   const lackedBy = new Map<string, string[]>();
-  let [ofFile, ofAll] = [noFindings(), noFindings()];
+  let [ofFile, ofAll] = [noObservations(), noObservations()];
   try {
     for await (const [{ file, chunk }, mapped] of workInOrder(
       listTasks(request, setup, reader, onProgress),
@@ -119,14 +125,14 @@ export async function readFiles(
       const part = request.files[file.number];
       if (part && mapped.counts.rows > 0) empty.delete(tableOf(part));
       addCounts(counts, mapped.counts);
-      addFindings(ofFile, mapped.findings);
+      addObservations(ofFile, mapped.observations);
       checkDecimalMarks(ofFile);
       await staging.add(mapped.lines);
       if (!chunk.isLast) continue;
       for (const [name] of neverPresent(ofFile))
         lackedBy.get(name)?.push(file.layout.name) ?? lackedBy.set(name, [file.layout.name]);
-      addFindings(ofAll, ofFile);
-      ofFile = noFindings();
+      addObservations(ofAll, ofFile);
+      ofFile = noObservations();
     }
   } finally {
     await Promise.all([pool.close(), reader.close(), staging.idle()]);

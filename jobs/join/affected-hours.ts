@@ -15,15 +15,15 @@ import { canonicalJson } from "../../lib/json/canonical.ts";
 import { isJoinedField } from "../../lib/predictions/joined-fields.ts";
 import { LOGGING_DELAY } from "../../lib/predictions/match.ts";
 import { KNOWN_AT } from "../../lib/store/event-columns.ts";
-import { hoursOfIds } from "../../lib/store/hashes.ts";
 import { columnsOf, loadsOf } from "../../lib/store/loads.ts";
+import { hoursOfIds } from "../../lib/store/lookups.ts";
 import { purgesSince } from "../../lib/store/purges.ts";
 import { betweenHours, type Cursor, changedSince, eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
 import { hourOf, parseTimeRange, type TimeRange } from "../../lib/time/instant.ts";
 import type { EventType } from "../../schemas/index.ts";
 import { conditionsReadPredictions } from "./conditions.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import type { HourStats } from "./hour-stats.ts";
 import { lastTouchLabels, seeksImpression } from "./last-touch.ts";
@@ -99,7 +99,7 @@ function hoursWithin(hours: number[], ranges: Period[]): number[] {
 }
 
 /** An impression can be the first of its request, and so give later ones their moment. Only features depend on that. */
-function requestInfluences({ definition, cutoffs }: Join, changed: Changed): Influence[] {
+function requestInfluences({ definition, cutoffs }: JoinContext, changed: Changed): Influence[] {
   if (!hasFeatures(definition)) return [];
   const changes = sql`
     SELECT hour AS first, hour + ${hoursSpanned(cutoffs.sessionMax)} AS last, cityHash64(${REQUEST_KEY}) AS key_hash
@@ -120,7 +120,7 @@ function predictionInfluence(changed: Changed): Influence {
  * An event changes features only from the time at which it was known. Keys are compared only for an attribute that is keyed
  * by one of the impression's own fields. For an aggregate, or a key that needs a lookup, every later hour is affected.
  */
-function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influence[] {
+function featureInfluences(join: JoinContext, changed: Changed, cursor: Cursor): Influence[] {
   const fromKnown = sql`intDiv(known_at, ${HOUR}) AS first, ${FOREVER} AS last`;
   const ofSource = (source: Source, key: KeyPart[]): Influence => {
     const [field] = key;
@@ -151,7 +151,7 @@ function featureInfluences(join: Join, changed: Changed, cursor: Cursor): Influe
 }
 
 /** A new outcome looks back for an impression, and a new impression may take an outcome from an earlier one. */
-function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[] {
+function lastTouchInfluences({ definition }: JoinContext, changed: Changed): Influence[] {
   return lastTouchLabels(definition).map((label) => ({
     changes: sql`
       SELECT hour - ${hoursSpanned(windowLength(label, definition))} AS first, hour AS last,
@@ -165,7 +165,7 @@ function lastTouchInfluences({ definition }: Join, changed: Changed): Influence[
 }
 
 /** Any activity of a user can close a gap. An outcome without a user counts as activity of its impression's user. */
-function sessionInfluences({ definition, view }: Join, changed: Changed): Influence[] {
+function sessionInfluences({ definition, view }: JoinContext, changed: Changed): Influence[] {
   if (!definition.session) return [];
   const sessionHours = hoursSpanned(parseDuration(definition.session.max));
   const affects = (changes: Relation, hours: number[]): Sql => {
@@ -186,7 +186,7 @@ function sessionInfluences({ definition, view }: Join, changed: Changed): Influe
 
 /** The `hours`, given in ascending order, that hold an impression which `influence` affects. */
 async function hoursInfluenced(
-  { db, view, sliceRows }: Join,
+  { db, view, sliceRows }: JoinContext,
   influence: Influence,
   hours: number[],
 ): Promise<number[]> {
@@ -204,7 +204,11 @@ async function hoursInfluenced(
 }
 
 /** The `hours` that hold an impression which a changed outcome names. A late click is found here. */
-async function hoursNamedByOutcomes({ db, sliceRows }: Join, changed: Changed, hours: number[]): Promise<number[]> {
+async function hoursNamedByOutcomes(
+  { db, sliceRows }: JoinContext,
+  changed: Changed,
+  hours: number[],
+): Promise<number[]> {
   if (hours.length === 0) return [];
   const ids = sql`SELECT impression_id AS id FROM ${changed("outcome")} WHERE impression_id != ''`;
   const { count } = await db.one<{ count: number }>(sql`SELECT count() AS count FROM (${ids})`);
@@ -215,7 +219,7 @@ async function hoursNamedByOutcomes({ db, sliceRows }: Join, changed: Changed, h
 
 /** The hours in which time, a log's end or an edited `exclude` changes which impressions are examples. */
 function hoursWithNewCutoffs(
-  { definition, cutoffs }: Join,
+  { definition, cutoffs }: JoinContext,
   previous: Revision,
   stats: Map<number, HourStats>,
 ): number[] {
@@ -237,7 +241,7 @@ function hoursWithNewCutoffs(
 }
 
 /** The hours that erasure and expiry have changed. An erased impression may have given a later one its moment. */
-async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): Promise<number[]> {
+async function hoursPurged(join: JoinContext, { position }: Cursor, hours: number[]): Promise<number[]> {
   const { db, view, definition, cutoffs } = join;
   const purges = view.purgedAt > position ? await purgesSince(db, position) : [];
   const erased = hasFeatures(definition) ? purges.flatMap((purge) => (purge.erasure ? purge.hours : [])) : [];
@@ -255,7 +259,11 @@ async function hoursPurged(join: Join, { position }: Cursor, hours: number[]): P
  * The hours that this build must compute. `stats` are those of `previous`, by ascending hour. The `as_of` of `previous`
  * must not be after this build's.
  */
-export async function affectedHours(join: Join, previous: Revision, stats: Map<number, HourStats>): Promise<number[]> {
+export async function affectedHours(
+  join: JoinContext,
+  previous: Revision,
+  stats: Map<number, HourStats>,
+): Promise<number[]> {
   const cursor = { position: previous.manifest.position, asOf: Date.parse(previous.manifest.as_of) };
   const changed: Changed = (type) => changedSince(cursor, join.view, type);
   const hours = [...stats.keys()];

@@ -6,7 +6,7 @@ import { groupBy, sumOf } from "../../lib/groups.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import { eventsOf, inHours, isPurgedSince } from "../../lib/store/read-view.ts";
 import { countByHour, type HourCount, planSlices } from "../../lib/store/slices.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { typedFeatures } from "./features.ts";
 import { addCounts, type BuiltHours } from "./hour-stats.ts";
 import { stageTouches } from "./last-touch.ts";
@@ -25,7 +25,7 @@ export type Plan = Omit<Target, "features" | "lookAhead" | "touches"> & Pick<Rev
 
 /** Events can be of any width, so slices shrink until they fit in memory. */
 async function computeOnNode(
-  join: Join,
+  join: JoinContext,
   plan: Plan,
   counts: HourCount[],
   onSlice: (result: SliceResult, rows: number) => void,
@@ -68,7 +68,7 @@ function splitAmongNodes(counts: HourCount[], total: number, nodes: number): Map
 /** Builds `hours` slice by slice, on all nodes at once. */
 export async function computeHours(
   store: Store,
-  join: Join,
+  join: JoinContext,
   plan: Plan,
   hours: number[],
   onProgress: OnProgress,

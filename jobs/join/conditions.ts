@@ -3,14 +3,14 @@ import { whereSql } from "../../lib/events/where-sql.ts";
 import { JOINED_FIELDS } from "../../lib/predictions/joined-fields.ts";
 import { stagePredictions } from "../../lib/predictions/match.ts";
 import type { Where } from "../../schemas/types/config.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 
 // A dataset's `where` and `exclude` judge what the example would show, and some of that comes from the prediction.
 
 /** A `where` as a condition on the `rows` that `prepareConditions` returns. */
 export const conditionSql = (where?: Where): Sql => whereSql("impression", where, JOINED_FIELDS);
 
-export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolean =>
+export const conditionsReadPredictions = ({ definition, cutoffs }: JoinContext): boolean =>
   [definition, ...cutoffs.exclude]
     .flatMap(({ where = {} }) => Object.keys(where))
     .some((field) => Object.hasOwn(JOINED_FIELDS, field.split(".")[0] ?? ""));
@@ -20,7 +20,7 @@ export const conditionsReadPredictions = ({ definition, cutoffs }: Join): boolea
  * `predictions` for reuse. Otherwise it returns them unchanged: predictions are then looked up later, only for examples.
  */
 export async function prepareConditions(
-  join: Join,
+  join: JoinContext,
   impressions: Relation,
 ): Promise<{ rows: Relation; predictions?: Relation }> {
   if (!conditionsReadPredictions(join)) return { rows: impressions };

@@ -15,9 +15,9 @@ export interface Cutoffs {
 }
 
 /** What every step of one build works with. */
-export interface Join extends Reader {
+export interface JoinContext extends Reader {
   definition: Definition;
   cutoffs: Cutoffs;
-  /** See `maxLinkLookups`. */
+  /** With more ids than this, the table `links` is scanned instead of searched. */
   maxLookups: number;
 }

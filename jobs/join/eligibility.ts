@@ -6,7 +6,7 @@ import { parseDuration } from "../../lib/time/duration.ts";
 import { parseTimeRange } from "../../lib/time/instant.ts";
 import type { ExclusionEntry } from "../../schemas/types/config.ts";
 import { conditionSql } from "./conditions.ts";
-import type { Cutoffs, Join } from "./context.ts";
+import type { Cutoffs, JoinContext } from "./context.ts";
 import { isCutShort } from "./log-ends.ts";
 import { longestWindow, windowLength } from "./windows.ts";
 
@@ -65,7 +65,7 @@ function hasExpired(definition: Definition, expiry?: Expiry): Sql {
  * A condition on an example's `moment`: its features cannot be computed as of then, since events that they need have
  * expired.
  */
-export const featuresHaveExpired = ({ definition, cutoffs: { expiry } }: Join): Sql =>
+export const featuresHaveExpired = ({ definition, cutoffs: { expiry } }: JoinContext): Sql =>
   anyOf(
     featureDelays(definition).flatMap((delay) =>
       expiry ? sql`moment - ${delay} BETWEEN ${expiry.firstKnown + 1} AND ${expiry.lastKnown}` : [],

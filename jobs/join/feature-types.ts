@@ -4,11 +4,15 @@ import { type AttributeSource, type Feature, isAttribute } from "../../lib/featu
 import { ownValue } from "../../lib/json/canonical.ts";
 import { eventsOf } from "../../lib/store/read-view.ts";
 import { UserError } from "../../lib/user-error.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 
 type Types = Record<string, ValueType>;
 
-async function inferType({ db, view }: Join, name: string, feature: AttributeSource): Promise<ValueType | undefined> {
+async function inferType(
+  { db, view }: JoinContext,
+  name: string,
+  feature: AttributeSource,
+): Promise<ValueType | undefined> {
   const seen = await db.column<ValueType>(sql`
     SELECT DISTINCT multiIf(start = '"', 'text', start = '[', 'list', start IN ('t', 'f'), 'boolean', 'number') AS type
     FROM (
@@ -33,7 +37,11 @@ function checkConstant(name: string, { fallback }: Feature, type: ValueType): vo
 }
 
 /** A feature keeps the type that it first had in a version. One that has had no value yet is left out. */
-export async function resolveFeatureTypes(join: Join, declared: Partial<Types>, earlier: Types = {}): Promise<Types> {
+export async function resolveFeatureTypes(
+  join: JoinContext,
+  declared: Partial<Types>,
+  earlier: Types = {},
+): Promise<Types> {
   const types: Types = {};
   for (const [name, feature] of Object.entries(join.definition.features)) {
     const [had, wanted] = [earlier, declared].map((source) => ownValue(source, name) as ValueType | undefined);

@@ -1,11 +1,11 @@
 import { anyOf, identifier, list, type Relation, type Sql, sql, unionAll } from "../../lib/clickhouse/sql.ts";
 import type { Definition, Label } from "../../lib/config/dataset.ts";
 import { whereSql } from "../../lib/events/where-sql.ts";
-import { findLinked } from "../../lib/store/hashes.ts";
+import { findLinked } from "../../lib/store/lookups.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { DAY } from "../../lib/time/duration.ts";
 import type { ValueRule } from "../../schemas/types/config.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { ACTOR, withContinuity } from "./sessions.ts";
 import { windowLength } from "./windows.ts";
 
@@ -19,7 +19,7 @@ import { windowLength } from "./windows.ts";
 // when an impression is mature enough to be labelled (`eligibility.ts`), and which revision first sees an outcome.
 //
 // With a window of 1h and an impression at 10:00, a click at 10:40 makes the label 1, even if it arrives a week later.
-// A click at 11:05 leaves it 0.
+// A click at 11:05 leaves it 0. A click at 09:55 that names the impression makes it 1: see `CLOCK_TOLERANCE`.
 
 /** An outcome that names an impression must have followed it, so it counts even if wrong clocks date it this much earlier. */
 const CLOCK_TOLERANCE = DAY;
@@ -35,7 +35,10 @@ export const matches = (label: Label): Sql => sql`(action = ${label.action} AND 
 export const ACTED_COLUMNS = sql`
   id AS acted_id, event_time AS acted_at, received_at AS acted_received_at, session_id AS acted_session, value`;
 
-/** A condition on a pair from `withContinuity`: the outcome happened inside the label's window. */
+/**
+ * A condition on a pair: the outcome happened inside the label's window. Without session ids, a session window uses
+ * `unbroken`, which `withContinuity` sets if the user was active all the way from the impression to the outcome.
+ */
 export function isInWindow(label: Label, definition: Definition): Sql {
   const inTime = sql`acted_at BETWEEN shown_at - ${CLOCK_TOLERANCE} AND shown_at + ${windowLength(label, definition)}`;
   if (label.window !== "session") return sql`(${inTime})`;
@@ -59,7 +62,10 @@ function labelValue(rule: ValueRule, counts: Sql): Sql {
   }[rule];
 }
 
-async function pairByImpressionId({ db, view, definition, maxLookups }: Join, candidates: Relation): Promise<Sql> {
+async function pairByImpressionId(
+  { db, view, definition, maxLookups }: JoinContext,
+  candidates: Relation,
+): Promise<Sql> {
   const linked = await findLinked(db, "outcome", sql`SELECT id FROM ${candidates}`, maxLookups);
   const matchesEach = Object.values(definition.labels).map(matches);
   return sql`
@@ -75,7 +81,7 @@ async function pairByImpressionId({ db, view, definition, maxLookups }: Join, ca
 }
 
 /** Each of the staged `candidates` with each of its outcomes. `touches` holds the pairs that last touch made. */
-export async function pairUp(join: Join, candidates: Relation, touches?: Sql): Promise<Relation> {
+export async function pairUp(join: JoinContext, candidates: Relation, touches?: Sql): Promise<Relation> {
   const named = await pairByImpressionId(join, candidates);
   return withContinuity(join, await join.db.stage("pairs", touches ? unionAll([named, touches]) : named));
 }
@@ -85,7 +91,7 @@ export const makesLabelPositive = (label: Label, index: number, definition: Defi
   sql`(matches_label[${index + 1}] AND ${isInWindow(label, definition)})`;
 
 /** One row for each impression of `pairs`: its labels, when the first outcome was, and whether one had no consent. */
-export function stageLabels({ db, definition }: Join, pairs: Relation): Promise<Relation> {
+export function stageLabels({ db, definition }: JoinContext, pairs: Relation): Promise<Relation> {
   const perLabel = Object.values(definition.labels).flatMap((label, index) => {
     const counts = makesLabelPositive(label, index, definition);
     return [

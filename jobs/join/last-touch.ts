@@ -5,7 +5,7 @@ import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { inPieces } from "../../lib/store/slices.ts";
 import { HOUR } from "../../lib/time/duration.ts";
 import { FAR_FUTURE, hourOf } from "../../lib/time/instant.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { isVisible } from "./eligibility.ts";
 import { ACTED_COLUMNS, isInWindow, matches, pairUp } from "./labels.ts";
 import { hoursAround } from "./periods.ts";
@@ -34,7 +34,7 @@ function searchGroupsOf({ window }: Label): { shown: Sql; acted: Sql } {
 }
 
 /** Gives each of some outcomes to one impression, or to none. */
-async function attribute(join: Join, label: Label, outcomes: Relation): Promise<Sql> {
+async function attribute(join: JoinContext, label: Label, outcomes: Relation): Promise<Sql> {
   const { db, view, definition } = join;
   const groups = searchGroupsOf(label);
   const seeking = await db.stage(
@@ -74,7 +74,7 @@ async function attribute(join: Join, label: Label, outcomes: Relation): Promise<
  * each slice, every one would read all the impressions that could take an outcome from it.
  */
 export async function stageTouches(
-  join: Join,
+  join: JoinContext,
   hours: readonly number[],
   only = sql`true`,
 ): Promise<Relation | undefined> {
@@ -100,7 +100,7 @@ export const touchesOf = (touches: Relation, hours: readonly number[], candidate
   SELECT * EXCEPT shown_hour FROM ${touches} WHERE ${inHours(hours, sql`shown_hour`)} AND shown_id IN (SELECT id FROM ${candidates})`;
 
 /** The pairs of a few staged candidates, for a trace. Unlike a build, it includes those whose window is still open. */
-export async function pairsOfSample(join: Join, candidates: Relation): Promise<Relation> {
+export async function pairsOfSample(join: JoinContext, candidates: Relation): Promise<Relation> {
   const hours = await join.db.column<number>(sql`SELECT DISTINCT hour FROM ${candidates}`);
   const withAllWindowsClosed = { ...join, cutoffs: { ...join.cutoffs, asOf: FAR_FUTURE } };
   const touches = await stageTouches(

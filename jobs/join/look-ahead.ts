@@ -8,7 +8,7 @@ import { sumOf } from "../../lib/groups.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import type { HourCount } from "../../lib/store/slices.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 
 // Each slice scans a feature's whole checkpoint to find its own keys. If a checkpoint has many more keys than a slice has
 // rows, a build's time would grow with slices times keys. So the history of the keys that the next several slices need is
@@ -35,7 +35,13 @@ function nextHours(counts: HourCount[], most: number): HourCount[] {
 type Copy = History & { lastHour: number; table: Relation };
 
 /** Copies the part of a history that has the keys that the impressions of `hours` have in `field`. */
-async function copyOut(join: Join, feature: Feature, field: string, hours: number[], from: number): Promise<Copy> {
+async function copyOut(
+  join: JoinContext,
+  feature: Feature,
+  field: string,
+  hours: number[],
+  from: number,
+): Promise<Copy> {
   const whole = await historyOf(join, feature.source);
   const lastHour = Math.max(...hours);
   const until = (lastHour + 1) * HOUR - parseDuration(feature.delay);
@@ -58,7 +64,7 @@ async function copyOut(join: Join, feature: Feature, field: string, hours: numbe
 }
 
 /** `counts` are the hours to be built, in order. */
-export function createLookAhead(join: Join, features: readonly Feature[], counts: HourCount[]): LookAhead {
+export function createLookAhead(join: JoinContext, features: readonly Feature[], counts: HourCount[]): LookAhead {
   const fewestRows = FEWEST_SLICES * join.sliceRows;
   const copies = new Map<string, Copy>();
   // A copy serves several slices, so it must outlast the scope of the slice that makes it.

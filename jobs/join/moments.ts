@@ -1,6 +1,6 @@
 import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { hoursAround } from "./periods.ts";
 import { hoursSpanned } from "./windows.ts";
 
@@ -13,7 +13,7 @@ export const REQUEST_KEY = sql`reinterpretAsUInt128(sipHash128(request_id, user_
 
 /** For each candidate without a prediction: when its request was first shown, up to `session_max` before it. */
 async function stageRequestStarts(
-  { db, view, cutoffs }: Join,
+  { db, view, cutoffs }: JoinContext,
   candidates: Relation,
   predictions: Relation,
 ): Promise<Relation> {
@@ -44,7 +44,7 @@ async function stageRequestStarts(
  * never after the impression or its first outcome, so that nothing that followed from it enters its own features.
  */
 export async function withMoments(
-  join: Join,
+  join: JoinContext,
   examples: Relation,
   candidates: Relation,
   predictions: Relation,

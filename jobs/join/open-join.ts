@@ -2,9 +2,9 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import type { Dataset } from "../../lib/config/dataset.ts";
 import type { Revision } from "../../lib/datasets/revisions.ts";
 import { openReader } from "../../lib/features/offline/open-reader.ts";
-import { maxLinkLookups } from "../../lib/store/hashes.ts";
+import { maxLinkLookups } from "../../lib/store/lookups.ts";
 import type { TimedReadView } from "../../lib/store/read-view.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { readLogPeriods } from "./log-ends.ts";
 import { longestWindow } from "./windows.ts";
 
@@ -15,7 +15,7 @@ export async function openJoin(
   dataset: Dataset,
   latest: Revision | undefined,
   now: number,
-): Promise<Join> {
+): Promise<JoinContext> {
   const { definition } = latest?.manifest ?? dataset;
   const cutoffs = {
     asOf: view.asOf,

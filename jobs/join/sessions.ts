@@ -1,13 +1,13 @@
 import { type Relation, relation, type Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { HOUR, parseDuration } from "../../lib/time/duration.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 
 /** Whose activity keeps an impression's session alive: its user's, or without one only its own outcomes. */
 export const ACTOR = sql`if(user_id != '', concat('user ', user_id), concat('impression ', id))`;
 
 /** The times at which the actors of `pairs` were active. An outcome without a user counts for the actor of its impression. */
-async function activityOf({ db, view }: Join, pairs: Relation, sessionMax: number): Promise<Sql> {
+async function activityOf({ db, view }: JoinContext, pairs: Relation, sessionMax: number): Promise<Sql> {
   const hours = await db.column<number>(sql`
     SELECT DISTINCT arrayJoin(range(intDiv(shown_at - ${sessionMax}, ${HOUR}), intDiv(acted_at, ${HOUR}) + 1))
     FROM ${pairs}`);
@@ -29,7 +29,7 @@ async function activityOf({ db, view }: Join, pairs: Relation, sessionMax: numbe
 }
 
 /** Adds `unbroken` to staged pairs: the actor's activity between impression and outcome leaves no gap above `session_gap`. */
-export async function withContinuity(join: Join, pairs: Relation): Promise<Relation> {
+export async function withContinuity(join: JoinContext, pairs: Relation): Promise<Relation> {
   const { session } = join.definition;
   if (!session) return pairs;
   const [max, gap] = [parseDuration(session.max), parseDuration(session.gap)];

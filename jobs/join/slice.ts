@@ -9,7 +9,7 @@ import { groupBy, sumOf } from "../../lib/groups.ts";
 import { eventsOf, inHours } from "../../lib/store/read-view.ts";
 import { type Slice, shardsBy } from "../../lib/store/slices.ts";
 import { conditionsReadPredictions, prepareConditions } from "./conditions.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { featuresHaveExpired, isKeptNegative, leftOutBecause, maturesAt } from "./eligibility.ts";
 import { exampleColumns } from "./example-columns.ts";
 import type { TypedFeature } from "./features.ts";
@@ -47,7 +47,10 @@ export interface SliceResult {
 /** Some of the counts of one hour. `unwritten` impressions were labelled and then left out, by consent or by sampling. */
 type PartialStats = Partial<HourStats> & { hour: number; unwritten?: number };
 
-async function countEligibility({ db, definition, cutoffs }: Join, impressions: Relation): Promise<PartialStats[]> {
+async function countEligibility(
+  { db, definition, cutoffs }: JoinContext,
+  impressions: Relation,
+): Promise<PartialStats[]> {
   const groups = await db.rows<{ hour: number; reason: string; count: number; openEnded: number; matures: number }>(sql`
     SELECT hour, ${leftOutBecause(definition, cutoffs)} AS reason, count() AS count, countIf(open_ended) AS openEnded,
       min(${maturesAt(definition)}) AS matures
@@ -64,12 +67,12 @@ async function countEligibility({ db, definition, cutoffs }: Join, impressions: 
  * A condition on `impressions`: the revision before labelled it negative and then dropped it by sampling. It has no row
  * there, but if it is positive now, it counts as a changed label.
  */
-async function wasDroppedNegative(join: Join, impressions: Relation, previous?: Revision): Promise<Sql> {
+async function wasDroppedNegative(join: JoinContext, impressions: Relation, previous?: Revision): Promise<Sql> {
   const { db, view, definition, cutoffs } = join;
   if (!previous || definition.keep_negatives === 1) return sql`false`;
   const { as_of, position, exclude } = previous.manifest;
   const asOf = Date.parse(as_of);
-  const earlier: Join = {
+  const earlier: JoinContext = {
     ...join,
     view: { ...view, position: Math.min(position, view.position), asOf },
     cutoffs: { ...cutoffs, asOf, exclude, logs: previous.logs ?? cutoffs.logs },
@@ -86,7 +89,7 @@ async function wasDroppedNegative(join: Join, impressions: Relation, previous?: 
 }
 
 async function countChangedLabels(
-  join: Join,
+  join: JoinContext,
   previous: NonNullable<Target["previous"]>,
   hours: number[],
   labelled: Relation,
@@ -108,7 +111,7 @@ async function countChangedLabels(
   return Object.fromEntries(names.map((name, index) => [name, changed[index] ?? 0]));
 }
 
-async function writeExamples(join: Join, target: Target, run: string, examples: Relation): Promise<void> {
+async function writeExamples(join: JoinContext, target: Target, run: string, examples: Relation): Promise<void> {
   const columns = exampleColumns(join.definition, target.features);
   await join.db.run(sql`
     INSERT INTO ${tableNamed(target.table)} (_stored_on, _hour, _run, ${list(columns.map(([name]) => identifier(name)))})
@@ -117,7 +120,7 @@ async function writeExamples(join: Join, target: Target, run: string, examples: 
 }
 
 /** Read back from the table, so that the manifest describes what was stored. */
-function countExamples({ db }: Join, target: Target, run: string, hours: number[]): Promise<PartialStats[]> {
+function countExamples({ db }: JoinContext, target: Target, run: string, hours: number[]): Promise<PartialStats[]> {
   return db.rows(sql`
     SELECT _hour AS hour, ${statsColumns(target.columns)}
     FROM ${tableNamed(target.table)} WHERE ${inHours(hours, sql`_hour`)} AND _run = ${run}
@@ -125,7 +128,7 @@ function countExamples({ db }: Join, target: Target, run: string, hours: number[
 }
 
 /** Writes the examples of some hours. Nothing in it depends on how the hours were cut into slices. */
-export async function buildSlice(join: Join, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
+export async function buildSlice(join: JoinContext, target: Target, { hours, shards }: Slice): Promise<SliceResult> {
   const { db, view, definition } = join;
   const run = RUN_PREFIX + uuid();
   const parts: PartialStats[] = [];

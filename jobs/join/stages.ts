@@ -3,7 +3,7 @@ import type { History } from "../../lib/features/offline/history.ts";
 import { keyColumns, withValues } from "../../lib/features/offline/values.ts";
 import { stagePredictions } from "../../lib/predictions/match.ts";
 import { COPIED_TO_EXAMPLES } from "../../lib/store/event-columns.ts";
-import type { Join } from "./context.ts";
+import type { JoinContext } from "./context.ts";
 import { isKeptNegative } from "./eligibility.ts";
 import { isAnyPositive, stageLabels } from "./labels.ts";
 import { withMoments } from "./moments.ts";
@@ -12,7 +12,7 @@ import { withMoments } from "./moments.ts";
 
 /** Stages the impressions that may become examples, with the columns that the later stages read. */
 export function stageCandidates(
-  { db, definition }: Join,
+  { db, definition }: JoinContext,
   impressions: Relation,
   wasDropped = sql`false`,
 ): Promise<Relation> {
@@ -27,7 +27,7 @@ export function stageCandidates(
 }
 
 /** Adds the labels, and the `reason` for which they leave a candidate out, or empty text. */
-export async function withLabels(join: Join, candidates: Relation, pairs: Relation): Promise<Relation> {
+export async function withLabels(join: JoinContext, candidates: Relation, pairs: Relation): Promise<Relation> {
   const isKept = sql`${isAnyPositive(join.definition)} OR ${isKeptNegative(join.definition)}`;
   return relation`
     SELECT *, multiIf(consent_refused, 'no_consent', ${isKept}, '', 'sampled') AS reason
@@ -44,7 +44,7 @@ interface InputOptions {
 
 /** Adds predictions and features to `labelled`, which holds some of the staged `candidates`. */
 export async function withInputs(
-  join: Join,
+  join: JoinContext,
   labelled: Relation,
   candidates: Relation,
   options: InputOptions,

@@ -25,7 +25,7 @@ type Counts = Pick<LoadReport, "changed" | "removed" | "renewed">;
 /** One thread, to leave a core for serving. */
 const ONE_THREAD = sql`SETTINGS max_threads = 1`;
 
-/** The keys to write, each with its `verdict`. */
+/** The keys to write, each with its `verdict`. `dated` is the event time that this load's rows get. */
 function verdictsOf(
   { view, source, rows, draft: { dated, oldest, known_at }, previous }: Comparison,
   others: Load[],
@@ -45,17 +45,18 @@ function verdictsOf(
           AND ${known_at ? sql`${KNOWN_AT} <= ${known_at}` : true} AND hasAny(JSONExtractKeys(values), ${source.attributes})`,
     );
   }
-  // An unchanged key is written again once in each `term`. Each key has its own offset, so every load renews an even
-  // share.
-  const term = dated - oldest;
-  const leaseAt = (time: Sql | number): Sql => sql`intDiv(${time} + toInt64(cityHash64(key) % ${term}), ${term})`;
+  // An unchanged key is written again once in each `period`, so that no key's last write is older than `oldest`. Each
+  // key has its own offset, so every load renews an even share.
+  const period = dated - oldest;
+  const renewalRoundAt = (time: Sql | number): Sql =>
+    sql`intDiv(${time} + toInt64(cityHash64(key) % ${period}), ${period})`;
   return sql`
     SELECT key, multiIf(NOT is_there, 'removed', NOT was_there OR differs, 'changed', 'renewed') AS verdict
     FROM (
       SELECT key, max(side = 'new') AS is_there, max(side = 'old') AS was_there, maxIf(at, side = 'old') AS written_at,
         maxIf(hash, side = 'new') != maxIf(hash, side = 'old') AS differs, maxIf(at, side = 'live') >= written_at AS was_overwritten
       FROM (${unionAll(sides)}) GROUP BY key)
-    WHERE is_there != was_there OR is_there AND (differs OR was_overwritten OR ${leaseAt(dated)} > ${leaseAt(sql`written_at`)})`;
+    WHERE is_there != was_there OR is_there AND (differs OR was_overwritten OR ${renewalRoundAt(dated)} > ${renewalRoundAt(sql`written_at`)})`;
 }
 
 /**

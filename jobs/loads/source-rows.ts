@@ -1,13 +1,13 @@
 import { stat } from "node:fs/promises";
 import { BadCell } from "../../lib/cells/bad-cell.ts";
-import { admit, type Delivery } from "../../lib/events/admit.ts";
+import { admit, type DeliveryContext } from "../../lib/events/admit.ts";
 import { describesPerson } from "../../lib/events/row.ts";
 import { type SnapshotSource, timeColumnOf } from "../../lib/features/managed-sources.ts";
 import { plural } from "../../lib/figures.ts";
 import { sentence, show } from "../../lib/json/schema-errors.ts";
 import { type Columns, openColumns } from "../../lib/mapping/columns.ts";
-import { addFindings, checkDecimalMarks, noFindings } from "../../lib/mapping/findings.ts";
 import { parseMapping } from "../../lib/mapping/mapping.ts";
+import { addObservations, checkDecimalMarks, noObservations } from "../../lib/mapping/observations.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
 import { workInOrder } from "../../lib/tabular/chunks.ts";
@@ -71,7 +71,7 @@ function compile(
     ...Object.entries(source.columns).map(([column, type]) => cellOf(column, type)),
   ];
   const now = project.clock();
-  const delivery: Delivery = {
+  const delivery: DeliveryContext = {
     now,
     producer: "import",
     allowedTypes: ["attribute"],
@@ -126,7 +126,7 @@ async function* readLines(
   faults: Faults,
 ): AsyncGenerator<string[]> {
   let compiled: { columns: Columns; lineOf: ReturnType<typeof compile> } | undefined;
-  const findings = noFindings();
+  const observations = noObservations();
   async function* tasks(): AsyncGenerator<{ chunk: Chunk }> {
     for await (const chunk of chunks) yield { chunk };
   }
@@ -142,8 +142,8 @@ async function* readLines(
         if (typeof made === "string") lines.push(made);
         else if (made && ++faults.count <= LISTED_FAULTS) faults.first.push(`${layout.name}:${line}: ${made.rule}`);
       }
-      addFindings(findings, compiled.columns.takeFindings());
-      checkDecimalMarks(findings);
+      addObservations(observations, compiled.columns.takeObservations());
+      checkDecimalMarks(observations);
       yield faults.count ? [] : lines;
     }
   }

@@ -2,7 +2,7 @@ import { setImmediate as yieldToReads } from "node:timers/promises";
 import { isIn, sql } from "../../lib/clickhouse/sql.ts";
 import { isAttribute } from "../../lib/features/definition.ts";
 import type { Reader } from "../../lib/features/offline/reader.ts";
-import { type Members, type Row, readEntry } from "../../lib/features/online/entry.ts";
+import { type Members, parseEntry, type Row } from "../../lib/features/online/entry.ts";
 import type { Cursor, OnlineStore, Write } from "../../lib/features/online/store.ts";
 import {
   createCommitter,
@@ -54,7 +54,7 @@ async function addRows(store: OnlineStore, table: Table, next: Served, added: [s
   const since = isAttribute(table.source) ? 0 : (next.loads?.[table.name]?.asOf ?? 0);
   return added.flatMap(([key, rows], index) => {
     const text = found?.entries[index];
-    const { step, cells } = readEntry(text, table.span, next.knownBefore);
+    const { step, cells } = parseEntry(text, table.span, next.knownBefore);
     // Skip an entry that got this step before a crash. Skip an evicted key too: it is recomputed when next read.
     if (step >= next.step || (text === undefined && found?.isPartial)) return [];
     const afterBaseline = rows.filter(([time]) => time >= since);

@@ -36,10 +36,10 @@ import { correctTombstonesAhead } from "../settle/erased.ts";
 import { sweepInbox } from "../settle/sweep.ts";
 import { settleToWatermark } from "../settle/watermark.ts";
 import { discover } from "./discover.ts";
-import { createFindings, type Findings } from "./findings.ts";
 import { mirrorLedger } from "./ledger-file.ts";
 import { findMentions } from "./mentions.ts";
 import { waitForOnlineStore } from "./online.ts";
+import { createReceiptWriter, type ReceiptWriter } from "./receipt-writer.ts";
 import { replaceSamples, stageUnchangedSamples } from "./samples.ts";
 import { invalidateWithheld } from "./withheld.ts";
 
@@ -65,7 +65,7 @@ interface Pass {
   /** The id of the pass's first request. The pass's purges, which tell builds what to compute again, are kept under it. */
   id: string;
   persons: Persons;
-  findings: Findings;
+  receiptWriter: ReceiptWriter;
 }
 
 const MAX_TRIES = 3;
@@ -172,7 +172,7 @@ interface Removal {
 }
 
 async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal> {
-  const { project, db, id, persons, findings } = pass;
+  const { project, db, id, persons, receiptWriter } = pass;
   onProgress({ step: "Finding what is theirs", done: 0, total: 1 });
   // Do not search for sessions twice. An earlier try has stored those that it found, and may have deleted the rows that
   // showed other sessions not to be the persons'.
@@ -180,7 +180,7 @@ async function removeEvents(pass: Pass, onProgress: OnProgress): Promise<Removal
   const { found, doubted } = await discover(db, persons, searched);
   await db.run(sql`
     INSERT INTO tombstones (mark, until, position, erasure) SELECT mark, until, position, erasure FROM ${found}`);
-  await findings.count(doubted);
+  await receiptWriter.count(doubted);
   // If an earlier try has deleted events, we cannot tell which samples they contributed to, so no sample is kept.
   const isFirstTry = (await purgesSince(db, 0, id)).length === 0;
   const samples = isFirstTry ? await stageUnchangedSamples(project, db, persons) : undefined;
@@ -260,7 +260,7 @@ async function runPass(
     requests,
     id: ids[0],
     persons,
-    findings: createFindings(project, db, requests, persons),
+    receiptWriter: createReceiptWriter(project, db, requests, persons),
   };
   // A request stores its tombstones with `until` negated, which settling ignores. This puts them in force.
   await db.run(sql`
@@ -287,7 +287,7 @@ async function runPass(
   await store.withMutex("import", () => store.withMutex("export", () => clearScratch(project)));
   await waitForOldParts(store);
   await mirrorLedger(project);
-  await pass.findings.verify();
+  await pass.receiptWriter.verify();
   invalidateWithheld(project);
 }
 

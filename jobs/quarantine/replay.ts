@@ -1,6 +1,6 @@
 import { identifier, list, type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import { type Db, toJsonLines } from "../../lib/clickhouse/store.ts";
-import { admit, type Delivery, type Door } from "../../lib/events/admit.ts";
+import { admit, type DeliveryContext, type Door } from "../../lib/events/admit.ts";
 import { fieldName, sentence } from "../../lib/json/schema-errors.ts";
 import type { OnProgress } from "../../lib/progress.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -96,7 +96,14 @@ async function readmit(
     const judged = page.map(({ event_type, event_id, received_at: now, producer, correction, payload, is_stored }) => {
       const event = `${event_type} ${event_id}`;
       if (is_stored) return { event, rank: rankOf("already_stored") };
-      const delivery: Delivery = { now, producer, correction, allowedTypes: EVENT_TYPES, bytes: 0, imported: false };
+      const delivery: DeliveryContext = {
+        now,
+        producer,
+        correction,
+        allowedTypes: EVENT_TYPES,
+        bytes: 0,
+        imported: false,
+      };
       const { row, rejection } = admit(JSON.parse(payload), delivery, door);
       if (rejection)
         return {

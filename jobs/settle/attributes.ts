@@ -1,7 +1,7 @@
 import { v4 as uuid } from "uuid";
 import { type Relation, relation, sql } from "../../lib/clickhouse/sql.ts";
 import type { Db } from "../../lib/clickhouse/store.ts";
-import { admit, type Delivery } from "../../lib/events/admit.ts";
+import { admit, type DeliveryContext } from "../../lib/events/admit.ts";
 import type { JsonObject } from "../../lib/json/canonical.ts";
 import { sentence } from "../../lib/json/schema-errors.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -64,7 +64,7 @@ export async function swapAttributes(
         `The version is ${found.version}, and not ${version}. Read the attributes again.`,
       );
     const now = Math.max(clock(), found.latest + 1);
-    const delivery: Delivery = {
+    const delivery: DeliveryContext = {
       now,
       producer: "server",
       allowedTypes: ["attribute"],

@@ -3,7 +3,8 @@ import type { Db } from "../../lib/clickhouse/store.ts";
 import { BY_SETTLING, ERASURES, newRequest } from "../../lib/erasure/receipts.ts";
 import { EVENT_SUBJECT_HASHES, INBOX_SUBJECTS, isAhead, subjectHash } from "../../lib/erasure/subjects.ts";
 import { sentByPublicKey } from "../../lib/project/keyring.ts";
-import { hoursOfIds, ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
+import { ID_HIGH, linkTarget } from "../../lib/store/hashes.ts";
+import { hoursOfIds } from "../../lib/store/lookups.ts";
 import { inHours } from "../../lib/store/read-view.ts";
 import { FAR_FUTURE } from "../../lib/time/instant.ts";
 

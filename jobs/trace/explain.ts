@@ -9,7 +9,7 @@ import { parseDuration, roughDuration } from "../../lib/time/duration.ts";
 import { formatTime } from "../../lib/time/instant.ts";
 import type { DatasetTrace } from "../../schemas/types/api.ts";
 import { prepareConditions } from "../join/conditions.ts";
-import type { Join } from "../join/context.ts";
+import type { JoinContext } from "../join/context.ts";
 import { featuresHaveExpired, isExcludedBy, leftOutBecause, maturesAt } from "../join/eligibility.ts";
 import { exampleColumns } from "../join/example-columns.ts";
 import { resolveFeatureTypes } from "../join/feature-types.ts";
@@ -41,7 +41,7 @@ function whyLeftOut(
   reason: LeftOutReason | "",
   shown: StoredEvent,
   eligibility: Eligibility,
-  { definition, cutoffs }: Join,
+  { definition, cutoffs }: JoinContext,
 ): string {
   const { visible, where, keep_negatives } = definition;
   return {
@@ -92,7 +92,7 @@ function whyLabelled(
 }
 
 async function readPublished(
-  { db, definition }: Join,
+  { db, definition }: JoinContext,
   shown: StoredEvent,
   latest?: Revision,
 ): Promise<DatasetTrace["published"]> {
@@ -113,7 +113,7 @@ export interface Subject {
 }
 
 export async function explain(
-  join: Join,
+  join: JoinContext,
   dataset: Dataset,
   latest: Revision | undefined,
   { shown, impression, named }: Subject,

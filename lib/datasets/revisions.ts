@@ -21,7 +21,7 @@ export interface Revision {
    * hold. Pulls were not recorded then, so retention never removes such a revision as unused.
    */
   format?: number;
-  /** The `RULES` that it was built under. Missing means 1. */
+  /** The `EXAMPLE_RULES_VERSION` that it was built under. Missing means 1. */
   rules?: number;
   /** Its manifest warns of a label without positives, or a feature without values. Missing before format 8. */
   hasDeadColumns?: boolean;
@@ -33,7 +33,7 @@ export interface Revision {
 }
 
 /** Raise it when the same definition and events give other rows. No hour is then shared with an older revision. */
-export const RULES = 2;
+export const EXAMPLE_RULES_VERSION = 2;
 
 /**
  * The commit log is never edited, so erasure and retention store their changes to a manifest here, to be applied on

@@ -35,7 +35,7 @@ export interface Door {
 }
 
 /** How some events arrived, and what they share. */
-export interface Delivery extends Pick<Batch, "consent" | "context"> {
+export interface DeliveryContext extends Pick<Batch, "consent" | "context"> {
   now: number;
   producer: string;
   allowedTypes: readonly EventType[];
@@ -80,7 +80,7 @@ const isGiven = (value: unknown): boolean => value !== undefined && value !== nu
  * Fills in what the batch or the configuration supplies, and drops the properties that are not to be kept. In place:
  * copying an event costs more than checking it.
  */
-export function addSharedValues(event: JsonObject, delivery: Delivery, config: DoorSettings): JsonObject {
+export function addSharedValues(event: JsonObject, delivery: DeliveryContext, config: DoorSettings): JsonObject {
   const consent = event.consent ?? delivery.consent ?? config.defaultConsent;
   if (consent !== undefined) event.consent = consent;
   for (const path of config.dropProperties) {
@@ -115,7 +115,7 @@ function describeFlaw({ kind, path }: Flaw, limits: Limits, largest: number): Re
   return { code: "over_limit", path: path.slice(0, 1), rule: `${path.length ? "" : "the event "}${rules[kind]}` };
 }
 
-function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: DoorSettings): Rejection | undefined {
+function checkLimits(event: JsonObject, { bytes }: DeliveryContext, { limits }: DoorSettings): Rejection | undefined {
   // Models mask an item with the lowest float, so a prediction's numbers and an impression's score may be any finite
   // number. The schema checks that of the score, and a feature ignores one that is too large to add up.
   const largest = event.type === "prediction" ? Number.MAX_VALUE : LARGEST_NUMBER;
@@ -127,7 +127,7 @@ function checkLimits(event: JsonObject, { bytes }: Delivery, { limits }: DoorSet
   return { code: "over_limit", path: [], rule: `the event is larger than the limit of ${limits.event_bytes} bytes` };
 }
 
-function checkType({ type, events }: JsonObject, { allowedTypes }: Delivery): Rejection | undefined {
+function checkType({ type, events }: JsonObject, { allowedTypes }: DeliveryContext): Rejection | undefined {
   if (allowedTypes.includes(type as EventType)) return undefined;
   if (EVENT_TYPES.includes(type as EventType)) {
     return { code: "not_allowed", path: ["type"], rule: `${type} needs a server key; a client key is public` };
@@ -136,7 +136,7 @@ function checkType({ type, events }: JsonObject, { allowedTypes }: Delivery): Re
   return { code: "schema", path: ["type"], rule: `must be one of ${EVENT_TYPES.join(", ")}`, got: show(type) };
 }
 
-function checkSchema(event: JsonObject, { imported }: Delivery): Rejection | undefined {
+function checkSchema(event: JsonObject, { imported }: DeliveryContext): Rejection | undefined {
   if (!imported && isGiven(event.received_at)) {
     return { code: "schema", path: ["received_at"], rule: "is stamped by the collector; only an import may set it" };
   }
@@ -215,7 +215,7 @@ function checkTeamSchemas(event: WireEvent, { teamSchemas }: DoorSettings): Reje
   return undefined;
 }
 
-function correctedTimes(event: WireEvent & { received_at?: unknown }, delivery: Delivery): Times | Violation {
+function correctedTimes(event: WireEvent & { received_at?: unknown }, delivery: DeliveryContext): Times | Violation {
   let receivedAt = delivery.imported ? undefined : delivery.now;
   if (isGiven(event.received_at)) {
     const stated = readTime("received_at", event.received_at);
@@ -232,7 +232,7 @@ function correctedTimes(event: WireEvent & { received_at?: unknown }, delivery: 
 }
 
 /** Checks an event, corrects its clock and makes its row. Posted, imported and replayed events all pass through here. */
-export function admit(input: unknown, delivery: Delivery, { config, hashUser }: Door): Verdict {
+export function admit(input: unknown, delivery: DeliveryContext, { config, hashUser }: Door): Verdict {
   if (!isObject(input)) return { rejection: { code: "schema", path: [], rule: "an event must be a JSON object" } };
   const event = addSharedValues(input, delivery, config) as unknown as WireEvent;
   const malformed =

@@ -7,6 +7,7 @@ import { FAR_FUTURE, parseRfc3339 } from "../time/instant.ts";
 // A device's clock can be hours off, yet windows and features compare times from many devices. So a sender also says what
 // its clock read when it sent the event (`sent_at`), or how far off it is (`clock_offset_ms`). `clockCorrection` turns that
 // into a difference from the server's clock, and `correctEventTime` adds it to the event's `time`.
+// The collector computes a batch's correction in `services/collector/envelope.ts`, and `admit.ts` applies it to each event.
 //
 // `event_time` is never after `received_at`, and `device_time` keeps the time as it was sent. So a retry is still
 // recognised as the same event, though its correction may differ.

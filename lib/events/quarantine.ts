@@ -3,7 +3,7 @@ import { findFlaw } from "../json/bounds.ts";
 import { canonicalJson, isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import { fieldName, sentence, shorten } from "../json/schema-errors.ts";
 import { ALL_FIELD_COLUMNS } from "../store/event-columns.ts";
-import { addSharedValues, type Delivery, type Door, findRequiredPlaceholder, type Rejection } from "./admit.ts";
+import { addSharedValues, type DeliveryContext, type Door, findRequiredPlaceholder, type Rejection } from "./admit.ts";
 import { CONTEXT_FIELDS, EVENT_FIELDS } from "./fields.ts";
 import { clearPlaceholders } from "./placeholders.ts";
 import type { InboxRow } from "./row.ts";
@@ -87,7 +87,7 @@ export function quarantineRow(
   id: string,
   input: unknown,
   rejection: Rejection,
-  delivery: Delivery,
+  delivery: DeliveryContext,
   door: Door,
   room = Infinity,
 ): InboxRow {

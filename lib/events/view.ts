@@ -1,7 +1,8 @@
+import type { EventType } from "../../schemas/index.ts";
 import type { JsonObject } from "../json/canonical.ts";
-import { ALL_FIELD_COLUMNS, type EventColumns } from "../store/event-columns.ts";
+import type { EventColumns, FieldColumnName } from "../store/event-columns.ts";
 import { formatTime } from "../time/instant.ts";
-import { CONTEXT_FIELDS } from "./fields.ts";
+import { CONTEXT_FIELDS, columnsOfType } from "./fields.ts";
 
 /** A stored event for people to read: its three times, and only the fields that it has. */
 export interface EventView extends JsonObject {
@@ -14,7 +15,7 @@ export interface EventView extends JsonObject {
 
 /** A whole row of `events` or `copies`. */
 export type StoredEvent = EventColumns & {
-  type: string;
+  type: EventType;
   hour: number;
   batch: number;
   event_time: number;
@@ -23,10 +24,9 @@ export type StoredEvent = EventColumns & {
   replayed_at: number;
 };
 
-// `shadow` is false in every event that is not a prediction, so it is shown only with a prediction's candidates.
-const TOP_LEVEL_COLUMNS = ALL_FIELD_COLUMNS.filter(({ name, inContext }) => !inContext && name !== "shadow");
-const PLAIN_FIELDS = TOP_LEVEL_COLUMNS.filter(({ kind }) => kind !== "json").map(({ name }) => name);
-const JSON_FIELDS = TOP_LEVEL_COLUMNS.filter(({ kind }) => kind === "json").map(({ name }) => name);
+/** Only the type's own fields are shown, since a boolean column is false in the events of every other type. */
+const namesOf = (type: EventType, areJson: boolean): FieldColumnName[] =>
+  columnsOfType(type).flatMap(({ name, kind, inContext }) => (!inContext && (kind === "json") === areJson ? name : []));
 
 const parsed = (text: unknown): unknown => (text ? JSON.parse(String(text)) : undefined);
 const withoutMissing = (entries: [string, unknown][]): JsonObject =>
@@ -50,10 +50,10 @@ export function viewOf(
     device_time: formatTime(row.device_time),
     received_at: formatTime(row.received_at),
     ...(row.replayed_at > 0 && { replayed_at: formatTime(row.replayed_at) }),
-    ...withoutMissing(PLAIN_FIELDS.map((name) => [name, row[name]])),
+    ...withoutMissing(namesOf(row.type, false).map((name) => [name, row[name]])),
     ...withoutMissing([["producer", row.producer]]),
     ...(Object.keys(context).length > 0 && { context }),
-    ...withoutMissing(JSON_FIELDS.map((name) => [name, parsed(row[name])])),
-    ...(row.type === "prediction" && { shadow: row.shadow, scored: row.candidate_items.length, candidates }),
+    ...withoutMissing(namesOf(row.type, true).map((name) => [name, parsed(row[name])])),
+    ...(row.type === "prediction" && { scored: row.candidate_items.length, candidates }),
   };
 }

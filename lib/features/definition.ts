@@ -71,7 +71,7 @@ export const idOf = (described: object): string =>
  * Raise it when an unchanged source comes to give other values. Checkpoints and online tables carry it in their names, so
  * those that were made under earlier rules are made again.
  */
-export const RULES_VERSION = 2;
+export const FEATURE_RULES_VERSION = 2;
 
 /** The event field that a key part reads. For an attribute, that is the id of its entity. */
 export const fieldOf = (part: KeyPart): string => (isAttribute(part) ? `${part.entity}_id` : part);

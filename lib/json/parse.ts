@@ -1,4 +1,4 @@
-/** Written out and not as `\d{16}`, which lets the regular expression engine skip most characters of most text. */
+/** A quick first test. V8 skips through text when `\d` is repeated like this, but not for `\d{16}`. */
 const SIXTEEN_DIGITS = new RegExp("\\d".repeat(16));
 const MAY_HOLD_LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:\d[\d.eE+-]*|Infinity)|NaN/g;

@@ -5,12 +5,12 @@ import type { JsonObject } from "../json/canonical.ts";
 import { once } from "../once.ts";
 import { holdersOf, looseName, splitsOf, suggestName } from "../tabular/names.ts";
 import { UserError } from "../user-error.ts";
-import { type Findings, noFindings, noteAbsent, noteDecimalMark } from "./findings.ts";
 import { isElementName, neededColumns } from "./mapping.ts";
+import { noObservations, noteAbsent, noteDecimalMark, type Observations } from "./observations.ts";
 import { follow, NO_HOLDER, pathsIn } from "./paths.ts";
 
 /** Where records come from. With only a name, they are objects that are mapped one at a time. */
-export interface Source {
+export interface RecordSource {
   name: string;
   /** If given, a record is a list of cells in this order. */
   columns?: string[];
@@ -64,7 +64,7 @@ export interface Columns extends Scope {
   /** The columns of a record that the mapping names nowhere. */
   unmapped(cells: unknown): Column[];
   /** What was found since the last call. */
-  takeFindings(): Findings;
+  takeObservations(): Observations;
 }
 
 interface Lookup extends Pick<Column, "isUntypedAt"> {
@@ -78,7 +78,7 @@ interface Lookup extends Pick<Column, "isUntypedAt"> {
 const RECORDS_FOR_SUGGESTIONS = 20;
 const REMEMBERED_UNMAPPED = 10_000;
 
-function indexOfColumn({ name: file, columns = [] }: Source, name: string): number | undefined {
+function indexOfColumn({ name: file, columns = [] }: RecordSource, name: string): number | undefined {
   const indexesOf = (same: (column: string) => boolean): number[] =>
     [...columns.keys()].filter((at) => same(columns[at] ?? ""));
   const exact = indexesOf((column) => column === name);
@@ -102,7 +102,7 @@ function lookUpElement(name: string): Lookup {
   };
 }
 
-function lookUpIndex({ delimiter, floatBits }: Source, index: number): Lookup {
+function lookUpIndex({ delimiter, floatBits }: RecordSource, index: number): Lookup {
   const find = delimiter
     ? ({ cells }: Place) => (cells as string[])[index]?.trim()
     : ({ cells }: Place) => (cells as unknown[])[index];
@@ -110,7 +110,7 @@ function lookUpIndex({ delimiter, floatBits }: Source, index: number): Lookup {
 }
 
 /** A record's own column comes before a partition of the same name. */
-function lookUp(source: Source, name: string): Lookup {
+function lookUp(source: RecordSource, name: string): Lookup {
   const partition = source.partitions?.findLast(([column]) => looseName(column) === looseName(name))?.[1];
   const { columns } = source;
   if (!columns) {
@@ -137,11 +137,11 @@ function lookUp(source: Source, name: string): Lookup {
   );
 }
 
-export function openColumns(source: Source, mapping: MappingFile): Columns {
+export function openColumns(source: RecordSource, mapping: MappingFile): Columns {
   const nulls = new Set(["", ...(mapping.null_values ?? []).map(String)]);
   const declared = new Map(Object.entries(mapping.types ?? {}).map(([column, type]) => [looseName(column), type]));
   const records = once(() => source.sample?.() ?? []);
-  let findings = noFindings();
+  let observations = noObservations();
 
   // -999.0 is the -999 of `null_values` in a column of floats.
   const isListed = (cell: unknown): boolean =>
@@ -154,7 +154,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       const cell = find(place);
       return cell === "" || cell === null || cell === NO_HOLDER || isListed(cell) ? undefined : cell;
     }
-    const doubt = (words: string): void => void findings.doubts.add(`The column ${name} ${words}`);
+    const doubt = (words: string): void => void observations.doubts.add(`The column ${name} ${words}`);
     const read = createCellReader({
       onDoubt: doubt,
       settings: mapping,
@@ -162,7 +162,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       delimiter: source.delimiter,
       floatBits,
       sample: () => places().map(cellAt),
-      onMark: (mark, isAssumed) => noteDecimalMark(findings, name, mark, isAssumed),
+      onMark: (mark, isAssumed) => noteDecimalMark(observations, name, mark, isAssumed),
     });
     return { name, cellAt, spellingAt: (place) => find(place, true), isUntypedAt, read, doubt };
   }
@@ -170,14 +170,14 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
   function createScope(lookUpName: (name: string) => Lookup, places: () => Place[]): Scope {
     const known = new Map<string, Column>();
     const watched: { name: string; lookup: Lookup; timesAbsent: number }[] = [];
-    let [unseen, unseenIn]: [typeof watched, Findings?] = [[], undefined];
+    let [unseen, unseenIn]: [typeof watched, Observations?] = [[], undefined];
 
     function isSeenAt(place: Place, one: (typeof watched)[number]): boolean {
       const found = one.lookup.find(place);
       if (found === undefined && one.timesAbsent++ < RECORDS_FOR_SUGGESTIONS)
-        noteAbsent(findings, one.name, one.lookup.namesAt?.(place) ?? []);
+        noteAbsent(observations, one.name, one.lookup.namesAt?.(place) ?? []);
       if (found === undefined || found === NO_HOLDER || found instanceof BadCell) return false;
-      findings.present.add(one.name);
+      observations.present.add(one.name);
       return true;
     }
 
@@ -192,7 +192,7 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
         return column;
       },
       watch(place) {
-        if (unseenIn !== findings) [unseen, unseenIn] = [watched.map((one) => ({ ...one })), findings];
+        if (unseenIn !== observations) [unseen, unseenIn] = [watched.map((one) => ({ ...one })), observations];
         if (unseen.length) unseen = unseen.filter((one) => !isSeenAt(place, one));
       },
     };
@@ -234,9 +234,9 @@ export function openColumns(source: Source, mapping: MappingFile): Columns {
       source.columns
         ? unmappedEverywhere()
         : [...Object.keys(cells as object).flatMap((name) => unmappedMember(name) ?? []), ...unmappedEverywhere()],
-    takeFindings() {
-      const taken = findings;
-      findings = noFindings();
+    takeObservations() {
+      const taken = observations;
+      observations = noObservations();
       return taken;
     },
   };

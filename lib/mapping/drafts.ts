@@ -3,7 +3,7 @@ import { isPlaceholder, LINKING_IDS } from "../events/placeholders.ts";
 import type { InboxRow } from "../events/row.ts";
 import { isObject, type JsonObject, ownValue } from "../json/canonical.ts";
 import type { Violation } from "../json/schema-errors.ts";
-import type { Column, Place, Scope, Source } from "./columns.ts";
+import type { Column, Place, RecordSource, Scope } from "./columns.ts";
 import { fieldReader, type ReadField } from "./field-readers.ts";
 
 /** What is the same for all events of one entry of a mapping. */
@@ -70,7 +70,11 @@ export function put(draft: Draft, path: string[], value: unknown, cell: unknown)
 }
 
 /** Sorted so that a whole object, such as `properties`, is filled before its members and does not overwrite them. */
-export function sourcesOf(fields: [field: string, columns: string[]][], scope: Scope, source: Source): FieldSource[] {
+export function sourcesOf(
+  fields: [field: string, columns: string[]][],
+  scope: Scope,
+  source: RecordSource,
+): FieldSource[] {
   return fields
     .map(([field, names]) => ({
       path: field.split("."),

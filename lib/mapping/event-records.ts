@@ -5,7 +5,7 @@ import { createTimeReader } from "../cells/times.ts";
 import { EVENT_FIELDS } from "../events/fields.ts";
 import { type JsonObject, ownValue } from "../json/canonical.ts";
 import { looseName } from "../tabular/names.ts";
-import type { Columns, Source } from "./columns.ts";
+import type { Columns, RecordSource } from "./columns.ts";
 import { type Draft, type DraftRecord, type Entry, fill, put, sourcesOf } from "./drafts.ts";
 import { TIME_FIELDS } from "./field-readers.ts";
 
@@ -36,7 +36,7 @@ function withoutOtherTypesFields(draft: Draft): Draft[] {
  * For records that are events already. An object is read as the collector would read it, except that times may be in
  * any format.
  */
-export function compileEventRecords(settings: MappingFile, columns: Columns, source: Source): DraftRecord {
+export function compileEventRecords(settings: MappingFile, columns: Columns, source: RecordSource): DraftRecord {
   const partitions = (source.partitions ?? [])
     .map(([name]) => name)
     .filter((name) => EVENT_FIELDS.includes(fieldNamed(name)));

@@ -6,7 +6,7 @@ import { isMissing } from "../cells/missing.ts";
 import { findField } from "../events/fields.ts";
 import { isPlaceholder, LINKING_IDS } from "../events/placeholders.ts";
 import { isObject } from "../json/canonical.ts";
-import type { Column, Place, Source } from "./columns.ts";
+import type { Column, Place, RecordSource } from "./columns.ts";
 
 /** Gives a field's value from a cell that is not empty: undefined if it is missing after all, or a `BadCell`. */
 export type ReadField = (cell: unknown, place: Place) => unknown;
@@ -53,7 +53,7 @@ function readLinkingId(cell: unknown, { read }: Column): unknown {
 }
 
 /** Chooses how to read a column's cells for a field: as a time, a number, an id, text or JSON. */
-export function fieldReader(field: string, column: Column, { columns, delimiter }: Source): ReadField {
+export function fieldReader(field: string, column: Column, { columns, delimiter }: RecordSource): ReadField {
   const { read } = column;
   const isParquet = columns !== undefined && delimiter === undefined;
   const whole = (cell: unknown): unknown => (isParquet ? withoutNulls(cell) : cell);

@@ -19,7 +19,8 @@ const lastParsed = {
   spelt: { text: "", value: undefined as unknown },
 };
 
-function opened(value: unknown, asSpelt = false): unknown {
+/** A cell's list or record, parsed if it is still text. With `asSpelt`, unquoted numbers keep their spelling, as text. */
+function parsedCell(value: unknown, asSpelt = false): unknown {
   if (typeof value !== "string") return value;
   const last = asSpelt ? lastParsed.spelt : lastParsed.typed;
   if (last.text !== value) [last.text, last.value] = [value, readNested(value, asSpelt)];
@@ -59,7 +60,7 @@ function ownMember(record: JsonObject, name: string): unknown {
 /** The value at `path`: undefined if there is no such name, `NO_HOLDER`, or a `BadCell` if a cell on the way is not JSON. */
 export function follow(holder: unknown, path: string, asSpelt = false): unknown {
   if (isMissing(holder)) return NO_HOLDER;
-  const value = opened(holder, asSpelt);
+  const value = parsedCell(holder, asSpelt);
   if (value instanceof BadCell) return value;
   // JSON that was encoded twice.
   if (typeof value === "string") return follow(value, path, asSpelt);
@@ -81,7 +82,7 @@ export function follow(holder: unknown, path: string, asSpelt = false): unknown 
 
 /** The dotted names in a value, each after `prefix`. */
 export function pathsIn(holder: unknown, prefix: string, depth = DEEPEST_SUGGESTION): string[] {
-  const value = looksNested(holder) ? opened(holder) : holder;
+  const value = looksNested(holder) ? parsedCell(holder) : holder;
   if (depth === 0 || typeof value !== "object" || value === null || value instanceof BadCell) return [];
   return Object.entries(Array.isArray(value) ? asRecord(value) : value)
     .slice(0, 500)

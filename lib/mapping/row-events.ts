@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { admit, type Delivery, type Door, type Rejection } from "../events/admit.ts";
+import { admit, type DeliveryContext, type Door, type Rejection } from "../events/admit.ts";
 import { createCanonicalWriter, type JsonObject } from "../json/canonical.ts";
 import type { Admitted, Draft } from "./drafts.ts";
 import { createImpressionFinder } from "./row-impressions.ts";
@@ -23,7 +23,7 @@ function generateId({ draft, row }: Admitted, taken: Set<string>): string {
 }
 
 /** A row is taken or rejected whole: an impression kept without its unreadable click would be a false negative. */
-export function admitRow(drafts: Draft[], delivery: Delivery, door: Door): RowVerdict {
+export function admitRow(drafts: Draft[], delivery: DeliveryContext, door: Door): RowVerdict {
   const admitted: Admitted[] = [];
   const impressions: Admitted[] = [];
   const taken = new Set<string>();

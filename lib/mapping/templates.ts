@@ -4,7 +4,7 @@ import { createTimeReader } from "../cells/times.ts";
 import type { JsonObject } from "../json/canonical.ts";
 import type { Violation } from "../json/schema-errors.ts";
 import { looseName } from "../tabular/names.ts";
-import type { Columns, Place, Source } from "./columns.ts";
+import type { Columns, Place, RecordSource } from "./columns.ts";
 import { compileCondition } from "./conditions.ts";
 import { type Draft, type DraftRecord, type Entry, type FieldSource, fill, put, sourcesOf } from "./drafts.ts";
 import { compileElements } from "./elements.ts";
@@ -68,7 +68,7 @@ export function compileTemplate(
   number: number,
   mapping: MappingFile,
   columns: Columns,
-  source: Source,
+  source: RecordSource,
 ): DraftRecord {
   const entry: Entry = {
     number,

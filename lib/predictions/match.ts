@@ -1,6 +1,6 @@
 import { list, type Relation, relation, type Sql, sql } from "../clickhouse/sql.ts";
 import type { Db } from "../clickhouse/store.ts";
-import { findLinked } from "../store/hashes.ts";
+import { findLinked } from "../store/lookups.ts";
 import { eventsOf, inHours, type ReadView } from "../store/read-view.ts";
 import { MINUTE } from "../time/duration.ts";
 
@@ -38,8 +38,8 @@ export async function scoredItems(
 }
 
 /**
- * Adds `models`, those whose prediction could have led to the impression, and `first_arrival`, when the first of their
- * predictions came. An impression is joined only if there is one model, so no more than the first two are listed.
+ * Adds two columns to the impressions. `models` lists the models whose prediction could have led to the impression, but at
+ * most two, since it is joined only if there is exactly one. `first_arrival` is when the first such prediction was received.
  */
 export function withModels(impressions: Relation, scored: Relation): Relation {
   // Each model is listed twice: under its name for impressions that name a model, and under empty text for those that do not.

@@ -1,13 +1,7 @@
 import { identifier, list, sql } from "../clickhouse/sql.ts";
 
-// The registry of event columns. To add a field to events:
-//
-// 1. Add it to the JSON Schema of each type that has it, in `schemas/events`, and run `npm run types`.
-// 2. Write a migration that adds its column to `inbox`, `events` and `copies`, and to the views of them.
-// 3. Add an entry to `FIELD_COLUMNS`, and its name to `COPIED_TO_EXAMPLES` if datasets should have it.
-//
-// Rows, the content hash, mappings, conditions, features, health, traces and examples all follow from the entry.
-// `test/lib/event-columns.test.ts` says which step is missing.
+// The registry of event columns. Rows, the content hash, mappings, conditions, features, health, traces and examples all
+// follow from its entries. docs/architecture.md has the steps for adding a field.
 
 /** A missing value is stored as empty text for `text` and `json`, as null for a number, and as false for a `boolean`. */
 export type ColumnKind = "text" | "json" | "number" | "integer" | "boolean";

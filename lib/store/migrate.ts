@@ -8,10 +8,10 @@ import { checkTopology, defineTable } from "./topology.ts";
 const OLDEST_FORMAT = 7;
 
 /** A store's format is the number of its last migration. This gives the format that this release writes. */
-export const formatOf = (migrations: Migration[] = readMigrations()): number =>
+export const newestFormat = (migrations: Migration[] = readMigrations()): number =>
   Math.max(...migrations.map((migration) => migration.number));
 
-export function refuseNewerFormat(what: string, stored: number, known: number = formatOf()): void {
+export function refuseNewerFormat(what: string, stored: number, known: number = newestFormat()): void {
   if (stored <= known) return;
   throw new UserError(
     "conflict",
@@ -53,7 +53,7 @@ export async function migrate(store: Store, migrations: Migration[] = readMigrat
       SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`);
     return db.column<number>(sql`SELECT number FROM migrations`);
   });
-  refuseNewerFormat("store", Math.max(0, ...applied), formatOf(migrations));
+  refuseNewerFormat("store", Math.max(0, ...applied), newestFormat(migrations));
   for (const { number, name, statements } of migrations) {
     if (applied.includes(number)) continue;
     for (const statement of statements) await defineTable(store, new Sql(statement));

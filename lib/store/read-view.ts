@@ -77,7 +77,7 @@ export type TimedReadView = ReadView & { asOf: number };
 /** The part of a view that a job stores, to ask later what has changed since. */
 export type Cursor = Pick<ReadView, "position" | "asOf">;
 
-/** A restore opens batch 1 with this value, which keeps everything else from settling. */
+/** A restore opens batch 1 with this value. While it holds that batch, nothing else can store events. */
 export const RESTORING = "restoring";
 
 /** The view of the store now, or at an earlier position. */

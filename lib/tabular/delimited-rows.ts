@@ -68,8 +68,8 @@ export function splitRecords(text: string, dialect: Dialect): { records: string[
 }
 
 /**
- * A cell that begins with a stray quote runs on to the next one, and takes in the rows between. A list or a record may
- * have as many commas by chance.
+ * A cell that begins with a stray quote runs on to the next one, and takes in the rows between. A valid list or record
+ * is exempt, since its commas may match the number of columns by chance.
  */
 function holdsRows(cell: string, { columns, delimiter }: DelimitedLayout): boolean {
   const breaks = countBreaks(cell);

@@ -1,4 +1,4 @@
-import type { Delivery, Rejection } from "../../lib/events/admit.ts";
+import type { DeliveryContext, Rejection } from "../../lib/events/admit.ts";
 import { clockCorrection } from "../../lib/events/clock-correction.ts";
 import { CONTEXT_FIELDS } from "../../lib/events/fields.ts";
 import type { Limits } from "../../lib/events/limits.ts";
@@ -13,7 +13,7 @@ export const UNREADABLE = Symbol("unreadable");
 
 export interface Envelope {
   events: unknown[];
-  shared: Pick<Delivery, "consent" | "context" | "correction">;
+  shared: Pick<DeliveryContext, "consent" | "context" | "correction">;
   /** A fault in the batch's own fields. It rejects every event, so that they reach quarantine and health. */
   fault?: Rejection;
 }

@@ -1,6 +1,6 @@
 import { v4 as uuid } from "uuid";
 import { WRITE_LIMIT } from "../../lib/event-log/event-log.ts";
-import { admit, type Delivery, type Rejection, type Verdict } from "../../lib/events/admit.ts";
+import { admit, type DeliveryContext, type Rejection, type Verdict } from "../../lib/events/admit.ts";
 import { idText, quarantineRow } from "../../lib/events/quarantine.ts";
 import type { InboxRow } from "../../lib/events/row.ts";
 import { ownValue } from "../../lib/json/canonical.ts";
@@ -29,7 +29,7 @@ const CLIENT_TYPES = ["impression", "outcome"] as const;
 const QUARANTINE_ALLOWANCE = 64 * 1024;
 const utf8 = new TextDecoder();
 
-function admitOrReject(event: unknown, { fault }: Envelope, delivery: Delivery, project: Project): Verdict {
+function admitOrReject(event: unknown, { fault }: Envelope, delivery: DeliveryContext, project: Project): Verdict {
   if (event === UNREADABLE) return { rejection: { code: "unreadable", path: [], rule: "the line is not JSON" } };
   return fault ? { rejection: fault } : admit(event, delivery, project);
 }
@@ -60,7 +60,7 @@ function check(project: Project, post: Post, now: number): Checked {
     );
   }
   post.charge?.(envelope.events.length, sharedBytes);
-  const delivery: Delivery = {
+  const delivery: DeliveryContext = {
     now,
     producer: post.producer,
     allowedTypes: post.role === "client" ? CLIENT_TYPES : EVENT_TYPES,

@@ -1,5 +1,5 @@
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import { readEntry } from "../../lib/features/online/entry.ts";
+import { parseEntry } from "../../lib/features/online/entry.ts";
 import { type Found, LINGER } from "../../lib/features/online/store.ts";
 import type { Table } from "../../lib/features/online/tables.ts";
 import type { Project } from "../../lib/project/project.ts";
@@ -97,7 +97,7 @@ export function createReadLog({ store, clock, monotonic }: Project): ReadLog {
         const text = entries[index];
         if (Math.random() * keys.length >= SAMPLED_KEYS || (isPartial && text === undefined)) continue;
         // Take the value as of the table's cursor, a moment that the parity job can reproduce exactly.
-        const json = JSON.stringify(aggregator.value(readEntry(text, span, knownBefore).cells, knownBefore));
+        const json = JSON.stringify(aggregator.value(parseEntry(text, span, knownBefore).cells, knownBefore));
         add(log.feature_samples, {
           stored_on: formatDay(at),
           at,

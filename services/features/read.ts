@@ -2,7 +2,7 @@ import { clearPlaceholders, isPlaceholder } from "../../lib/events/placeholders.
 import type { ValueType } from "../../lib/events/where-sql.ts";
 import { expandGroups, fieldOf, isAttribute, type KeyPart, type ServedFeature } from "../../lib/features/definition.ts";
 import { shortKey } from "../../lib/features/long-text.ts";
-import { type Cell, isConfirmed, latestOf, readEntry } from "../../lib/features/online/entry.ts";
+import { type Cell, isConfirmed, latestOf, parseEntry } from "../../lib/features/online/entry.ts";
 import type { Found } from "../../lib/features/online/store.ts";
 import { layOut, readServed, type Table } from "../../lib/features/online/tables.ts";
 import { canonicalJson, type JsonObject, valueAt } from "../../lib/json/canonical.ts";
@@ -89,7 +89,7 @@ function valueWithStatus(
 ): ServedValue {
   if (!cursor?.served || (isPartial && text === undefined)) return UNKNOWN;
   const moment = now - table.delay;
-  const cells = filter(readEntry(text, table.span, moment).cells);
+  const cells = filter(parseEntry(text, table.span, moment).cells);
   if (!cells) return UNKNOWN;
   const value = typed(table.aggregator.value(cells, moment), feature.type);
   const confirmedAt = isConfirmed(cells[0]) ? cursor.served.loads?.[table.name]?.asOf : undefined;
@@ -157,7 +157,7 @@ export function createFeatureReader(
       const groupOf = (text?: string): string | undefined =>
         !cursor?.served || (isPartial && text === undefined)
           ? undefined
-          : shortKey(textOf(table.aggregator.value(readEntry(text, table.span, now).cells, now)));
+          : shortKey(textOf(table.aggregator.value(parseEntry(text, table.span, now).cells, now)));
       columns.push(ids.map((id, row) => id && groupOf(entries[row])));
     }
     return keyed(

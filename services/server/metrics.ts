@@ -1,5 +1,5 @@
 import { Gauge, type Registry } from "prom-client";
-import { DELIVERIES } from "../../jobs/alerts/describe.ts";
+import { NOTIFICATIONS } from "../../jobs/alerts/describe.ts";
 import { matchRates } from "../../jobs/health/report.ts";
 import { behindBy } from "../../jobs/monitor/features.ts";
 import { countUnsettled } from "../../jobs/settle/settle.ts";
@@ -63,7 +63,7 @@ export function measureStore(project: Project, registry: Registry): void {
     ]);
   });
   measure("joinery_undelivered_alerts", "Alerts that a receiver has not taken.", ["receiver"], async (db) => {
-    const failing = (await DELIVERIES.read(db, clock())).filter(({ error, at }) => error && at > clock() - HOUR);
+    const failing = (await NOTIFICATIONS.read(db, clock())).filter(({ error, at }) => error && at > clock() - HOUR);
     return (config.alerts.receivers ?? []).map(({ name }) => [
       { receiver: name },
       failing.filter(({ receiver }) => receiver === name).length,

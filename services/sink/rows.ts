@@ -1,6 +1,6 @@
 import { v4 as uuid } from "uuid";
 import type { KafkaLog } from "../../lib/event-log/kafka.ts";
-import { admit, type Delivery, type Rejection } from "../../lib/events/admit.ts";
+import { admit, type DeliveryContext, type Rejection } from "../../lib/events/admit.ts";
 import { quarantineRow } from "../../lib/events/quarantine.ts";
 import { isObject } from "../../lib/json/canonical.ts";
 import type { Fetched } from "../../lib/kafka/client.ts";
@@ -13,7 +13,7 @@ type Message = Fetched["messages"][number];
 const utf8 = new TextDecoder();
 
 /** Kafka's append time is used as `received_at`, so that a message gives the same row however late or often it is read. */
-const deliveryOf = ({ appendedAt, value }: Message): Delivery => ({
+const deliveryOf = ({ appendedAt, value }: Message): DeliveryContext => ({
   now: appendedAt,
   producer: "kafka",
   allowedTypes: EVENT_TYPES,

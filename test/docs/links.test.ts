@@ -9,7 +9,7 @@ const PAGES = ["README.md", "CHANGELOG.md", ...readdirSync("docs").map((name) =>
 
 function tokensOf(page, ...types) {
   const found = [];
-  marked.walkTokens(marked.lexer(readFileSync(page, "utf8")), (token) => {
+  void marked.walkTokens(marked.lexer(readFileSync(page, "utf8")), (token) => {
     if (types.includes(token.type)) found.push(token);
   });
   return found;

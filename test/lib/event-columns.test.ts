@@ -93,10 +93,22 @@ test("the SQL views show every field of their type of event", async () => {
 
 test("the Python client's type hints have every optional field", () => {
   const hints = readFileSync("sdk/python/joinery/fields.py", "utf8");
-  const missing = schemaFields.filter(
-    ({ type, name }) => !eventSchemas[type].required.includes(name) && !hints.includes(`    ${name}: `),
-  );
-  expect(missing.map(({ name }) => `Add ${name} to sdk/python/joinery/fields.py`)).toEqual([]);
+  const hintsOf = (name) => {
+    const [, base, body] = new RegExp(`^class ${name}\\((\\w+).*((?:\n(?: .*)?)*)`, "m").exec(hints);
+    return base === "TypedDict" ? body : body + hintsOf(base);
+  };
+  const classes = {
+    impression: "ImpressionFields",
+    prediction: "PredictionFields",
+    outcome: "OutcomeFields",
+    attribute: "Common",
+  };
+  const toDo = schemaFields.flatMap(({ type, name, inContext }) => {
+    const holder = inContext ? "Context" : classes[type];
+    const isDone = eventSchemas[type].required.includes(name) || hintsOf(holder).includes(`    ${name}: `);
+    return isDone ? [] : `Add ${name} to ${holder} in sdk/python/joinery/fields.py`;
+  });
+  expect(toDo).toEqual([]);
 });
 
 test("a long-term sample that was stored before examples had a column is pulled with that column missing", async () => {

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { restore } from "../../jobs/backup/restore.ts";
 import { Sql, sql } from "../../lib/clickhouse/sql.ts";
 import { toJsonLines } from "../../lib/clickhouse/store.ts";
-import { formatOf, migrate } from "../../lib/store/migrate.ts";
+import { migrate, newestFormat } from "../../lib/store/migrate.ts";
 import { defineTable } from "../../lib/store/topology.ts";
 import { readMigrations } from "../../schemas/index.ts";
 import { newStore, startJoinery, writeTemp } from "../support/harness.ts";
@@ -41,7 +41,7 @@ test.each([
 test("a new store whose first migrations were interrupted is finished", async () => {
   const store = await storeOfFormat(3);
   await migrate(store);
-  expect(await store.use("test", (db) => db.column(sql`SELECT max(number) FROM migrations`))).toEqual([formatOf()]);
+  expect(await store.use("test", (db) => db.column(sql`SELECT max(number) FROM migrations`))).toEqual([newestFormat()]);
 });
 
 test("a store that release 0.1.0 converted loses nothing until its owner accepts the retention periods", async () => {

@@ -1,6 +1,6 @@
 import { anyOf, list, type Relation, relation, type Sql, sql } from "../../clickhouse/sql.ts";
 import { KNOWN_AT } from "../../store/event-columns.ts";
-import { hoursOfIds } from "../../store/hashes.ts";
+import { hoursOfIds } from "../../store/lookups.ts";
 import { eventsOf, inHours } from "../../store/read-view.ts";
 import { idOf, type Source } from "../definition.ts";
 import { eventTypeOf, groupingName, groupingsOf, keyTerm, setsGroupingAttribute, termsOf } from "./contributions.ts";

@@ -11,9 +11,9 @@ import { FAR_FUTURE, hourOf } from "../../time/instant.ts";
 import {
   type AggregateSource,
   type AttributeSource,
+  FEATURE_RULES_VERSION,
   idOf,
   isAttribute,
-  RULES_VERSION,
   type Source,
 } from "../definition.ts";
 import { earliestAt, spanOf } from "../span.ts";
@@ -55,12 +55,12 @@ export const CHECKPOINT_POSITION = sql`toUInt64OrZero(substringIndex(toString(ba
 
 /**
  * Selects a source's expired aggregate state, which retention keeps in the table `remains`. Unlike a checkpoint it
- * cannot be computed again, so its name does not include `RULES_VERSION`.
+ * cannot be computed again, so its name does not include `FEATURE_RULES_VERSION`.
  */
 export const isExpiredStateOf = ({ carriedOn }: Expiry, source: Source): Sql =>
   sql`stored_on = ${carriedOn} AND source = ${idOf(source)}`;
 
-const checkpointSourceId = (source: Source): string => idOf({ source, rules: RULES_VERSION });
+const checkpointSourceId = (source: Source): string => idOf({ source, rules: FEATURE_RULES_VERSION });
 
 export interface History {
   /**

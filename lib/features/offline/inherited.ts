@@ -2,7 +2,7 @@ import type { EventType } from "../../../schemas/index.ts";
 import { anyOf, identifier, type Sql, sql } from "../../clickhouse/sql.ts";
 import type { Db } from "../../clickhouse/store.ts";
 import { whereSql } from "../../events/where-sql.ts";
-import { findLinked } from "../../store/hashes.ts";
+import { findLinked } from "../../store/lookups.ts";
 import { inHours } from "../../store/read-view.ts";
 import { type AggregateSource, fieldsOf, idOf, isAttribute, type Source } from "../definition.ts";
 import { originOf, withoutPrefix } from "../inheritance.ts";

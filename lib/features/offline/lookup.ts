@@ -10,7 +10,7 @@ import {
   unionAll,
 } from "../../clickhouse/sql.ts";
 import { stageEach, stagePrepared } from "../../clickhouse/staging.ts";
-import { lookingUpAtMost } from "../../store/hashes.ts";
+import { lookingUpAtMost } from "../../store/lookups.ts";
 import { isAttribute, type Source } from "../definition.ts";
 import { spanOf } from "../span.ts";
 import { stageConfirmations, withConfirmedValue } from "./confirmations.ts";

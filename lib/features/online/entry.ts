@@ -180,7 +180,7 @@ export interface Entry {
 export const writeEntry = ({ step, cells }: Entry): string => JSON.stringify([step, ...cells]);
 
 /** Parses an entry, and keeps only the cells that still count at `moment`. */
-export function readEntry(text: string | undefined, span: Span, moment: number): Entry {
+export function parseEntry(text: string | undefined, span: Span, moment: number): Entry {
   const cells = text ? JSON.parse(text) : [0];
   const step = cells.shift();
   return {

@@ -2,7 +2,7 @@ import { groupBy } from "../../groups.ts";
 import { DAY, parseDuration } from "../../time/duration.ts";
 import { FAR_FUTURE } from "../../time/instant.ts";
 import type { ServedFeature } from "../definition.ts";
-import { idOf, isAttribute, RULES_VERSION, type Source } from "../definition.ts";
+import { FEATURE_RULES_VERSION, idOf, isAttribute, type Source } from "../definition.ts";
 import type { ManagedSources } from "../managed-sources.ts";
 import { managedSourceOf } from "../managed-sources.ts";
 import { expiryOf, type Span, spanOf } from "../span.ts";
@@ -44,7 +44,7 @@ export interface TableGroup {
 export const KEYS_PER_COMMIT = 250;
 
 export const tableName = (source: Source, delay = "0s"): string =>
-  idOf({ source, delay: parseDuration(delay), rules: RULES_VERSION });
+  idOf({ source, delay: parseDuration(delay), rules: FEATURE_RULES_VERSION });
 
 /** The online tables that the configured features need, in their groups. */
 export function layOut(config: ManagedSources & { features: ServedFeature[] }): {

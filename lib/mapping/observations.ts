@@ -2,7 +2,7 @@ import { SET_DECIMAL } from "../cells/numbers.ts";
 import { UserError } from "../user-error.ts";
 
 /** What some rows showed about their columns. It is plain data, so that those of several threads can be put together. */
-export interface Findings {
+export interface Observations {
   /** Mapped names that a row had. */
   present: Set<string>;
   /** Mapped names that a row lacked, each with some names that such rows did have. */
@@ -15,26 +15,26 @@ export interface Findings {
 
 const MAX_NAMES = 2000;
 
-export const noFindings = (): Findings => ({
+export const noObservations = (): Observations => ({
   present: new Set(),
   lacked: new Map(),
   marks: new Map(),
   doubts: new Set(),
 });
 
-export function noteAbsent({ lacked }: Findings, name: string, others: Iterable<string>): void {
+export function noteAbsent({ lacked }: Observations, name: string, others: Iterable<string>): void {
   const known = lacked.get(name) ?? new Set();
   for (const other of others) if (known.size < MAX_NAMES) known.add(other);
   lacked.set(name, known);
 }
 
-export function noteDecimalMark({ marks }: Findings, column: string, mark: string, isAssumed: boolean): void {
+export function noteDecimalMark({ marks }: Observations, column: string, mark: string, isAssumed: boolean): void {
   const known = marks.get(column);
   if (!known) marks.set(column, { used: new Set([mark]), isAssumed });
   else [known.used, known.isAssumed] = [known.used.add(mark), known.isAssumed || isAssumed];
 }
 
-export function addFindings(total: Findings, { present, lacked, marks, doubts }: Findings): void {
+export function addObservations(total: Observations, { present, lacked, marks, doubts }: Observations): void {
   for (const doubt of doubts) total.doubts.add(doubt);
   for (const name of present) total.present.add(name);
   for (const [name, others] of lacked) noteAbsent(total, name, others);
@@ -43,11 +43,11 @@ export function addFindings(total: Findings, { present, lacked, marks, doubts }:
 }
 
 /** The mapped names that no row had, each with the names that rows did have. */
-export const neverPresent = ({ present, lacked }: Findings): [name: string, others: string[]][] =>
+export const neverPresent = ({ present, lacked }: Observations): [name: string, others: string[]][] =>
   [...lacked].flatMap(([name, others]) => (present.has(name) ? [] : [[name, [...others]]]));
 
 /** Refuses a file in which 1.250 was read with one decimal mark while another cell of its column shows the other. */
-export function checkDecimalMarks({ marks }: Findings): void {
+export function checkDecimalMarks({ marks }: Observations): void {
   for (const [column, { used, isAssumed }] of marks) {
     if (isAssumed && used.size > 1)
       throw new UserError(

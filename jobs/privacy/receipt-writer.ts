@@ -20,7 +20,7 @@ import { findMentions } from "./mentions.ts";
 import type { Sessions } from "./sessions.ts";
 
 /** What a pass finds for each of its requests. It changes their receipts in place, and stores them. */
-export interface Findings {
+export interface ReceiptWriter {
   /** Counts the rows that are about to go. It comes before the removal, so that a crash loses no finding. */
   count(doubted: Sessions["doubted"]): Promise<void>;
   /** Completes the receipts, which ends the erasure. */
@@ -72,7 +72,7 @@ function unmatchedWarning({ config }: Project, { people, matched }: Receipt, rep
 const doubtedWarning = (sessions: number): string =>
   `The guest events of ${plural(sessions, "session")} were kept. Only a client key named the person in them, and in too many at once for sign-ins.`;
 
-export function createFindings(project: Project, db: Db, requests: Receipt[], persons: Persons): Findings {
+export function createReceiptWriter(project: Project, db: Db, requests: Receipt[], persons: Persons): ReceiptWriter {
   const ids = idsOf(requests);
   const byId = new Map(requests.map((request) => [request.id, request]));
   const receiptOf = (id: string): Receipt => byId.get(id) as Receipt;
