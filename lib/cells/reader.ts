@@ -100,6 +100,10 @@ export function createCellReader({
   );
   // PostgreSQL's empty list is spelt like JSON's empty record.
   const holdsLists = once(() => sample().some((cell) => looksNested(cell) && Array.isArray(readNested(cell))));
+  const holdsAmounts = once(() => {
+    const cells = sample().filter((cell) => !isMissing(cell));
+    return contents() === "text" && 2 * cells.filter((cell) => DRESSED_NUMBER.test(String(cell))).length > cells.length;
+  });
   // Between commas, "1,2" is more likely a list than a number.
   const commasAreText = delimiter === "," && !settings.decimal;
   const isAbsentText = (cell: unknown): boolean =>
@@ -132,6 +136,10 @@ export function createCellReader({
     if (isMissing(cell) && contents() !== "text" && contents() !== "nothing") return undefined;
     if (isSpreadsheetError(cell) && contents() !== "text") return SPREADSHEET_ERROR;
     const value = isUntyped ? inferText(cell) : cell;
+    if (holdsAmounts())
+      onDoubt(
+        "holds numbers with a currency or a percent sign, which stay text. Export plain numbers, or call it text under types.",
+      );
     if (typeof value !== "string" || contents() !== "numbers" || looksLikeNumber(value) || asFlag(value) !== undefined)
       return value;
     if (DRESSED_NUMBER.test(value)) return NO_PLAIN_NUMBER;

@@ -119,3 +119,10 @@ test("in a column of numbers, a price with its currency rejects its row and a wo
   });
   expect(report.samples[0].properties).toEqual({ price: 12.5 });
 });
+
+test("a column in which every price has its currency is reported", async () => {
+  const log = ["ts,item,price", `${AT},a,$6`, `${AT},b,$7.50`].join("\n");
+  const mapping = { events: [shown({}, { properties: "rest" })] };
+  const report = await (await start()).importFile("log.csv", log, mapping, { dry_run: true });
+  expect(report.warnings).toEqual([expect.stringContaining("price holds numbers with a currency")]);
+});
